@@ -1,0 +1,25 @@
+"""Errors that belong to more than one built-in class, so that PyTorch's `except` clauses hold."""
+
+
+class UnsafeCastError(ValueError, RuntimeError):
+    """A number is of a higher category than the operands that it goes with."""
+
+
+class OutOfRangeError(IndexError, RuntimeError):
+    """An index or a dimension is out of range."""
+
+
+class DTypeError(NotImplementedError, TypeError):
+    """An op is not defined for a dtype. NotImplementedError is a RuntimeError."""
+
+
+class NumberOverflowError(OverflowError, RuntimeError):
+    """A Python number does not fit the dtype that it must take."""
+
+
+class TooLargeError(MemoryError, RuntimeError):
+    """A result cannot be allocated."""
+
+
+class TracingError(RuntimeError):
+    """A traced function needs something that only running it can give, such as a value."""

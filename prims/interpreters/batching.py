@@ -1,0 +1,95 @@
+"""vmap's interpreter: it runs each op once, on operands that have the batch as their first dim."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from prims.interpreters.fused import Fused
+from prims.interpreters.writing import overwrite
+from prims.op import Op, bind
+from prims.ops.effects import random
+from prims.ops.shapes import broadcast_in_dim, expand
+from prims.state import CALLER, STATE, Interpreter, using
+from prims.values import Attrs, Shape, Tracer, Value
+
+
+class Batched(Tracer):
+    """One example's view of a `primal` that holds them all."""
+
+    __slots__ = ()
+
+    def __init__(self, owner: Interpreter, primal: Value) -> None:
+        self.owner, self.primal = owner, primal
+        self.shape, self.dtype = primal.shape[1:], primal.dtype
+
+
+class Vmap(Interpreter):
+    """Maps over `size` examples. `randomness` is 'error', 'same' or 'different'."""
+
+    def __init__(self, size: int, randomness: str) -> None:
+        super().__init__()
+        self.size, self.randomness = size, randomness
+
+    def stacked(self, value: Value) -> Any:
+        """`value` for all examples, along a first dimension."""
+        return self.strip(value) if self.owns(value) else expand(value, (self.size, *value.shape))
+
+    def _aligned(self, value: Value, shape: Shape) -> Any:
+        """A batched operand, broadcast to `shape` for each example."""
+        primal = self.strip(value)
+        if value.ndim == len(shape):
+            return primal
+        dims = (0, *range(1 + len(shape) - value.ndim, 1 + len(shape)))
+        return broadcast_in_dim(primal, shape=(self.size, *shape), dims=dims)
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """Apply `op` to the whole batch."""
+        if op is random:
+            return self._draw(operands, attrs)
+        spec = op.infer(operands, attrs)  # An error then speaks of one example's shapes.
+        if isinstance(op, Fused):
+            arrays = [self._aligned(x, spec.shape) if self.owns(x) else x for x in operands]
+            result = bind(op, arrays, attrs)
+        elif op.pointwise:
+            shape = max((x.shape for x in operands), key=len)
+            arrays = [
+                self._aligned(x, shape) if self.owns(x) else self.stacked(x) if x.shape else x
+                for x in operands
+            ]
+            result = bind(op, arrays, attrs)
+        else:
+            result = op.batch(*map(self.stacked, operands), **attrs)  # type: ignore[attr-defined]
+        return None if result is None else Batched(self, result)
+
+    def _draw(self, operands: Sequence[Value], attrs: Attrs) -> Any:
+        name = CALLER.get() or "this op"
+        if self.randomness == "error":
+            raise RuntimeError(
+                f"vmap: {name} is a random operation, which is ambiguous under vmap. Pass "
+                "randomness='same' to share one draw or randomness='different' to draw for each "
+                "example, or draw outside vmap."
+            )
+        with using(vmaps=tuple(outer for outer in STATE.get().vmaps if outer.level < self.level)):
+            if self.randomness == "different":
+                shape = (self.size, *attrs["shape"])
+                rates = [self.stacked(x) for x in operands]
+                return Batched(self, bind(random, rates, {**attrs, "shape": shape}))
+            if any(map(self.owns, operands)):
+                raise RuntimeError(
+                    f"vmap: {name} cannot share one random draw between examples whose rates "
+                    "differ. Pass randomness='different'."
+                )
+            return bind(random, operands, attrs)
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """Each example writes its own part."""
+        if not self.owns(old):
+            raise RuntimeError(
+                f"vmap: {name} cannot write a batched value in-place into a tensor that is not "
+                "batched. Use the out-of-place op, or make the target from a batched tensor, as "
+                "with zeros_like."
+            )
+        return Batched(self, overwrite(self.strip(old), self.stacked(new), name))
+
+    def leftover(self, tracer: Tracer) -> Value:
+        """One example cannot stand for the batch."""
+        raise RuntimeError("a batched tensor escaped from its vmap. Return it from the function.")

@@ -1,0 +1,55 @@
+"""Forward-mode differentiation: the only interpreter that reads the prims' derivative rules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from prims import dtypes
+from prims.interpreters.fused import Fused
+from prims.interpreters.writing import overwrite
+from prims.op import Op, bind
+from prims.ops.shapes import expand
+from prims.state import Interpreter
+from prims.values import Attrs, Tracer, Value
+
+
+class Dual(Tracer):
+    """A value beside its tangent."""
+
+    __slots__ = ("tangent",)
+
+    def __init__(self, owner: Interpreter, primal: Value, tangent: Value) -> None:
+        self.owner, self.primal, self.tangent = owner, primal, tangent
+        self.shape, self.dtype = primal.shape, primal.dtype
+
+
+def is_differentiable(result: Any) -> bool:
+    """Whether an op's result is a floating or complex value."""
+    return getattr(result, "dtype", None) in dtypes.INEXACT
+
+
+class Jvp(Interpreter):
+    """Carries a tangent beside each value that depends on its inputs."""
+
+    def tangent(self, value: Any) -> Value | None:
+        """The tangent of `value`; None stands for zero."""
+        return value.tangent if self.owns(value) else None
+
+    def pair(self, primal: Value, tangent: Value | None) -> Value:
+        """`primal` with `tangent`."""
+        return primal if tangent is None else Dual(self, primal, expand(tangent, primal.shape))
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """Apply `op` and its rule. A fused op that has none is opened."""
+        if isinstance(op, Fused) and op.jvp is None and op.dtype in dtypes.INEXACT:
+            return op.open(operands)
+        primals = [self.strip(x) for x in operands]
+        out = bind(op, primals, attrs)
+        if not is_differentiable(out):
+            return out
+        if op.jvp is None:
+            raise NotImplementedError(f"{op} has a {out.dtype} output but no derivative for it.")
+        return self.pair(out, op.jvp([self.tangent(x) for x in operands], out, *primals, **attrs))
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """The tangent is replaced along with the value."""
+        return self.pair(overwrite(self.strip(old), self.strip(new), name), self.tangent(new))

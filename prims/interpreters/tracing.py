@@ -1,0 +1,128 @@
+"""The interpreter that records ops as a graph, and runs none of them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+from typing import Literal as OneOf
+
+import numpy as np
+
+from prims.dtypes import DType
+from prims.errors import TracingError
+from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
+from prims.interpreters.fused import Fused
+from prims.op import Op
+from prims.ops.arithmetic import clone
+from prims.ops.effects import item, nonzero
+from prims.state import Interpreter
+from prims.symbolic import Symbolic
+from prims.values import Array, Attrs, Spec, Tracer, Value
+
+#: The largest ops that become nodes; larger ones are opened.
+Keep = OneOf["refs", "fused", "prims"]
+
+
+class Trace(Interpreter):
+    """Records every op that runs while it is the state's trace."""
+
+    def __init__(self, keep: Keep, data_dependent: bool = True) -> None:
+        super().__init__()
+        self.keep, self.data_dependent = keep, data_dependent
+        self.inputs: list[Variable] = []
+        self.nodes: list[Node] = []
+        self.guards: dict[Any, Symbolic] = {}
+        #: The symbols that nodes define, whose values depend on data.
+        self.unknowns: set[Any] = set()
+        #: Every ref and prim that was called, opened or not.
+        self.called: set[Op] = set()
+        #: By id, each array from outside that was used, beside the copy that the graph holds.
+        self.captured: dict[int, tuple[Array, Array]] = {}
+
+    def recording(self, **changes: Any) -> AbstractContextManager[None]:
+        """The block in which this trace records, with the modes of a new thread by default."""
+        fresh = {"vmaps": (), "grad": True, "grad_level": 0, "inference": False, "overrides": {}}
+        return self.running(trace=self, **(fresh | changes))
+
+    def variable(self, spec: Spec | Value) -> Variable:
+        """A new variable."""
+        return Variable(self, spec.shape, spec.dtype)
+
+    def input(self, spec: Spec | Value) -> Variable:
+        """A new variable that is the graph's next input."""
+        self.inputs.append(self.variable(spec))
+        return self.inputs[-1]
+
+    def literal(self, number: Symbolic, dtype: DType) -> Literal:
+        """The 0-d value of a symbolic number."""
+        return Literal(self, number, dtype)
+
+    def assume(self, condition: Symbolic) -> None:
+        """Make `condition` a guard of the graph."""
+        self.guards.setdefault(condition.expr, condition)
+
+    def operand(self, leaf: Any) -> Any:
+        """`leaf` as a graph holds it. An array that could change is copied as it is now."""
+        if isinstance(leaf, Tracer) and leaf.owner.level == 0:
+            leaf = leaf.primal
+        if type(leaf) is not np.ndarray or not leaf.flags.writeable:
+            return leaf
+        if id(leaf) not in self.captured:
+            copy = np.array(leaf)
+            copy.flags.writeable = False
+            self.captured[id(leaf)] = leaf, copy
+        return self.captured[id(leaf)][1]
+
+    def record(
+        self, op: Op, args: Sequence[Any], kwargs: Attrs, result: Any, effectful: bool
+    ) -> None:
+        """Add a node."""
+        args, kwargs = substitute((tuple(args), kwargs), self.operand)
+        self.nodes.append(Node(op, tuple(args), kwargs, result, effectful))
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """Record `op`, and return variables for its result."""
+        if isinstance(op, Fused) and self.keep != "fused":
+            return op.open(operands)
+        if not self.data_dependent and op in (item, nonzero):
+            raise TracingError(f"{op} depends on data, which this trace cannot follow.")
+        self.called.add(op)
+        result = op.infer(operands, attrs)
+        if isinstance(result, type):
+            result = Symbolic.unknown(result)
+            self.unknowns.add(result.expr)
+        elif result is not None:
+            if op is nonzero:
+                self.unknowns.add(result.shape[0].expr)
+            result = self.variable(result)
+        self.record(op, operands, attrs, result, op.effectful)
+        return result
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """A variable is never changed: the tensor that held it holds the new one."""
+        if not self.owns(old):
+            raise TracingError(
+                f"{name}: a traced function cannot write to a tensor from outside it. "
+                "Pass that tensor as an argument."
+            )
+        if self.owns(new) and not isinstance(new, Literal):
+            return new
+        from_constant: Value = self.process(clone, [new], {})
+        return from_constant
+
+    def leftover(self, tracer: Tracer) -> Value:
+        """A variable means nothing outside its graph."""
+        raise TracingError(
+            "a tensor escaped from the traced function that made it, and has no data. Return it."
+        )
+
+    def graph(self, outputs: Any) -> Graph:
+        """What was recorded, as far as `outputs` or an effect needs it."""
+        returned = [self.operand(x) for x in leaves(outputs)]
+        return Graph(self.inputs, self.nodes, returned, list(self.guards.values())).pruned()
+
+
+def trace_values(function: Callable[..., Any], specs: Sequence[Spec | Value], keep: Keep) -> Graph:
+    """The graph of a function from values to values."""
+    trace = Trace(keep)
+    with trace.recording():
+        return trace.graph(function(*map(trace.input, specs)))

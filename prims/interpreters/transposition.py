@@ -1,0 +1,121 @@
+"""Reverse mode, derived: trace an op's jvp, which is linear in the tangent, and run it backward."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from prims import dtypes
+from prims.graph import Environment, Graph, Variable
+from prims.interpreters.fused import Fused
+from prims.interpreters.jvp import Jvp
+from prims.interpreters.tracing import trace_values
+from prims.op import Op, Prim, bind
+from prims.ops.arithmetic import add
+from prims.ops.reductions import matmul
+from prims.ops.shapes import broadcast_in_dim, full
+from prims.symbolic import same_shape
+from prims.values import Attrs, Spec, Value, spec_of
+
+
+class Pullback(NamedTuple):
+    """How the cotangent of one operand follows from the result's."""
+
+    #: Takes the cotangent, and a list of the operands followed by the result.
+    apply: Callable[[Value, Sequence[Any]], Value]
+    #: The places in that list that it reads. The others may be mere Specs.
+    needs: tuple[int, ...]
+
+
+def unbroadcast(cotangent: Value, operand: Spec | Value) -> Any:
+    """`cotangent`, summed over the dimensions along which `operand` was broadcast."""
+    if same_shape(cotangent.shape, operand.shape):
+        return cotangent
+    dims = tuple(range(cotangent.ndim - operand.ndim, cotangent.ndim))
+    assert broadcast_in_dim.transpose
+    return broadcast_in_dim.transpose(cotangent, 0, operand, cotangent.shape, dims)
+
+
+def _transposed(graph: Graph, env: Environment, cotangent: Value) -> Any:
+    """The cotangent of the first input of `graph`, in which its last output is linear."""
+    seed = graph.inputs[0]
+    linear, backward = {seed}, []
+    for node in graph.nodes:
+        if not linear.isdisjoint(node.reads()):
+            linear.add(node.result)
+            backward.append(node)
+        elif node.result not in env.values:
+            env.values[node.result] = bind(node.op, [env.read(x) for x in node.args], node.kwargs)
+    cotangents = {x: cotangent for x in graph.outputs[-1:] if isinstance(x, Variable)}
+    for node in reversed(backward):
+        assert isinstance(node.op, Prim) and node.op.transpose, f"{node.op} is not linear"
+        args = [env.read(x) for x in node.args]
+        for index, x in enumerate(node.args):
+            if isinstance(x, Variable) and x in linear and node.result in cotangents:
+                part = node.op.transpose(cotangents[node.result], index, *args, **node.kwargs)
+                part = unbroadcast(part, x)
+                cotangents[x] = add(cotangents[x], part) if x in cotangents else part
+    return cotangents[seed] if seed in cotangents else full(seed.shape, 0, seed.dtype)
+
+
+def _derive(op: Op, specs: tuple[Spec, ...], attrs: Attrs, index: int) -> Pullback:
+    def forward(tangent: Value, *operands: Value) -> list[Value]:
+        jvp = Jvp()
+        duals = [jvp.pair(x, tangent if i == index else None) for i, x in enumerate(operands)]
+        out = bind(op, duals, attrs)
+        return [jvp.strip(out), out.tangent if jvp.owns(out) else full(out.shape, 0, out.dtype)]
+
+    graph = trace_values(forward, (specs[index], *specs), "fused")
+    out = graph.outputs[0]
+    # Most of PyTorch's ops let their result be overwritten, so by default it is computed again.
+    reads_result = isinstance(out, Variable) and getattr(op, "saves_output", True)
+
+    def backward(cotangent: Value, *values: Value) -> Any:
+        env = Environment()
+        env.values.update({out: values[-1]} if reads_result else {})
+        env.values.update(zip(graph.inputs[1:], values, strict=False))
+        return _transposed(graph, env, cotangent)
+
+    back = trace_values(backward, (out, *specs, out), "fused")
+    used = back.used()
+    needs = tuple(i for i, x in enumerate(back.inputs[1:]) if x in used)
+    back = replace(back, inputs=[back.inputs[0], *(back.inputs[i + 1] for i in needs)])
+    if not op.pointwise:
+        back.guards += graph.guards
+        return Pullback(lambda ct, values: back.evaluate(ct, *(values[i] for i in needs))[0], needs)
+    if back.outputs[0] is back.inputs[0]:
+        return Pullback(lambda ct, values: unbroadcast(ct, values[index]), ())
+    fused = Fused(f"{op}.backward", back)
+
+    def apply(ct: Value, values: Sequence[Any]) -> Any:
+        return unbroadcast(bind(fused, [ct, *[values[i] for i in needs]], {}), values[index])
+
+    return Pullback(apply, needs)
+
+
+@functools.lru_cache(1024)
+def _derive_cached(op: Op, specs: tuple[Spec, ...], attrs: tuple[Any, ...], index: int) -> Pullback:
+    return _derive(op, specs, dict(attrs), index)
+
+
+def _of_linear(op: Prim, operands: Sequence[Value], attrs: Attrs, index: int) -> Pullback:
+    rule = op.transpose
+    assert rule
+    indices = tuple(i for i, x in enumerate(operands) if x.dtype not in dtypes.INEXACT)
+    needs = (1 - index,) if op is matmul else indices
+    return Pullback(lambda ct, values: rule(ct, index, *values[:-1], **attrs), needs)
+
+
+def pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int) -> Pullback:
+    """The pullback of a prim or a fused op to its operand `index`."""
+    if isinstance(op, Fused):
+        if index not in op.pullbacks:
+            op.pullbacks[index] = _derive(op, tuple(map(spec_of, op.graph.inputs)), {}, index)
+        return op.pullbacks[index]  # type: ignore[no-any-return]
+    assert isinstance(op, Prim)
+    if op.pointwise and op.layout is None:
+        specs = tuple(Spec((), x.dtype) for x in operands)
+        return _derive_cached(op, specs, tuple(attrs.items()), index)
+    if op.transpose and attrs.get("combiner", "sum") in ("sum", "set"):
+        return _of_linear(op, operands, attrs, index)
+    return _derive_cached(op, tuple(map(spec_of, operands)), tuple(attrs.items()), index)

@@ -1,0 +1,180 @@
+"""Pointwise kernels, where NumPy's own function is missing, slow, or differs from PyTorch's.
+
+Like ufuncs, they broadcast and take `out`, which overlaps no operand.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from prims import dtypes
+from prims.dtypes import DType
+from prims.values import Array
+
+Kernel = Callable[..., Any]
+
+#: From this many elements on, selecting by bit masks beats `np.where` on an unpredictable mask.
+_BITWISE_SELECT = 4096
+
+
+def deliver(result: Any, out: Array | None) -> Any:
+    """`result`, copied into `out` if there is one."""
+    if out is None:
+        return result
+    np.copyto(out, result, casting="unsafe")
+    return out
+
+
+def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
+    """For each dtype its kernel: low precision computes widened, and rounds once."""
+
+    @functools.cache
+    def specialise(dtype: DType) -> Kernel:
+        if dtype not in dtypes.WIDENED:
+            return kernel
+        wide = dtypes.WIDENED[dtype]
+        narrow = {wide: dtype, dtypes.REAL_OF.get(wide): dtypes.REAL_OF.get(dtype)}
+
+        def widened(*operands: Array, out: Array | None = None) -> Any:
+            result = kernel(*(x.astype(wide) for x in operands))
+            return deliver(result.astype(narrow.get(result.dtype, result.dtype), copy=False), out)
+
+        return widened
+
+    return specialise
+
+
+def special(name: str) -> Kernel:
+    """The function `name` of scipy.special, which is imported on first use."""
+
+    def kernel(*operands: Array, out: Array | None = None) -> Any:
+        function = getattr(importlib.import_module("scipy.special"), name)
+        # Some of SciPy's float32 loops lose digits that its float64 ones keep.
+        wide = function(*operands, dtype=np.float64)
+        return wide.astype(operands[0].dtype, copy=False) if out is None else deliver(wide, out)
+
+    return kernel
+
+
+def lgamma(x: Array, out: Array | None = None) -> Any:
+    """SciPy gives -inf at -inf, and overflows on the way for subnormals."""
+    tiny = np.abs(x) < 2.0**-70
+    result = np.where(tiny, -np.log(np.abs(x), dtype=np.float64), special("gammaln")(x))
+    return deliver(np.where(np.isinf(x), np.inf, result).astype(x.dtype), out)
+
+
+def log1p(x: Array, out: Array | None = None) -> Any:
+    """NumPy's complex log1p is log(1 + z), which has no correct real part near 0."""
+    if x.dtype.kind != "c":
+        return np.log1p(x, out=out)
+    z = x.astype(np.complex128)
+    result = np.array(np.log1p(z))
+    near = 0.5 * np.log1p(z.real * (2 + z.real) + z.imag**2)
+    np.copyto(result.real, near, where=np.abs(z) < 0.5)
+    return deliver(result.astype(x.dtype), out)
+
+
+def _require_nonzero(divisor: Array, dividend: Array) -> None:
+    if not divisor.all() and dividend.size:
+        raise RuntimeError("ZeroDivisionError: integer division by zero.")
+
+
+def fmod(a: Array, b: Array, out: Array | None = None) -> Any:
+    """NumPy gives 0 for an integer divisor of 0."""
+    if a.dtype in dtypes.INTEGER:
+        _require_nonzero(b, a)
+    return np.fmod(a, b, out=out)
+
+
+def idiv(a: Array, b: Array, out: Array | None = None) -> Any:
+    """NumPy rounds down; removing the remainder first makes that round toward zero."""
+    return np.floor_divide(np.subtract(a, fmod(a, b)), b, out=out)
+
+
+def power(base: Array, exponent: Array, out: Array | None = None) -> Any:
+    """NumPy refuses negative integer powers, and takes a lone 0.5 for sqrt even at -inf and -0."""
+    if base.dtype in dtypes.INTEGER:
+        negative = exponent < 0
+        result = np.power(base, np.where(negative, exponent & 1, exponent))
+        return deliver(np.where(negative & (np.abs(base) != 1), 0, result), out)
+    if base.dtype.kind == "f" and exponent.size and exponent.flat[0] == 0.5:
+        base = np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), np.abs(base), base)
+    return np.power(base, exponent, out=out)
+
+
+def where(condition: Array, a: Array, b: Array, out: Array | None = None) -> Any:
+    """`np.where`, but with no branch to mispredict when the mask is long."""
+    bits = dtypes.BITS.get(a.itemsize)
+    if condition.size < _BITWISE_SELECT or bits is None:
+        return deliver(np.where(condition, a, b), out)
+    first, second = a.view(bits), b.view(bits)
+    if out is None:
+        if any(x.ndim and x.shape != condition.shape for x in (a, b)):
+            return np.where(condition, a, b)
+        out = np.empty_like(condition, a.dtype)
+    result = out.view(bits)
+    if not b.ndim and not second:
+        np.multiply(first, condition, out=result)
+    elif not a.ndim and not first:
+        np.multiply(second, ~condition, out=result)
+    else:
+        np.bitwise_xor(first, second, out=result)
+        np.multiply(result, condition, out=result)
+        np.bitwise_xor(result, second, out=result)
+    return out
+
+
+def parts(z: Array) -> Array:
+    """A view of a complex array with its real and imaginary parts along a new last dimension."""
+    return np.asarray(z)[..., None].view(dtypes.REAL_OF[z.dtype])
+
+
+def real(z: Array, out: Array | None = None) -> Any:
+    """`.real` is silently wrong for complex32."""
+    return deliver(parts(z)[..., 0], out)
+
+
+def imag(z: Array, out: Array | None = None) -> Any:
+    """`.imag` is silently wrong for complex32."""
+    return deliver(parts(z)[..., 1], out)
+
+
+def make_complex(re: Array, im: Array, out: Array | None = None) -> Any:
+    """`re + 1j * im` would turn an infinite part into NaN."""
+    if out is None:
+        out = np.empty(np.broadcast_shapes(re.shape, im.shape), dtypes.COMPLEX_OF[re.dtype])
+    halves = parts(out)
+    halves[..., 0], halves[..., 1] = re, im
+    return out
+
+
+def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
+    """`astype`, without its warning for complex numbers or its undefined narrow casts."""
+    if x.dtype in dtypes.COMPLEX and dtype not in dtypes.COMPLEX:
+        x = x.astype(np.complex128) != 0 if dtype == dtypes.bool_ else real(x)
+    if x.dtype in dtypes.FLOATING and dtype in dtypes.INTEGER and dtype.itemsize < 4:
+        x = x.astype(np.int64)
+    return x.astype(dtype) if out is None else deliver(x, out)
+
+
+def bitcast(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
+    """A narrower dtype adds a last dimension, and a wider one consumes it."""
+    x = np.asarray(x)
+    if dtype.itemsize < x.itemsize:
+        return x[..., None].view(dtype)
+    if dtype.itemsize > x.itemsize:
+        return (x if x.strides[-1] == x.itemsize else x.copy()).view(dtype)[..., 0]
+    return deliver(x.view(dtype), out)
+
+
+def clone(x: Array, out: Array | None = None) -> Any:
+    """A row-major copy."""
+    return np.array(x, order="C") if out is None else deliver(x, out)
+
+
+def alias(x: Array, out: Array | None = None) -> Any:
+    """Another array object on the same memory."""
+    return deliver(np.asarray(x).view(), out)

@@ -1,0 +1,1 @@
+"""One declaration per prim, by family."""

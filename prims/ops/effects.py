@@ -1,0 +1,120 @@
+"""The four prims that are not pure functions from arrays to an array of known shape."""
+
+from typing import Any
+
+import numpy as np
+
+from prims import dtypes
+from prims.dtypes import DType
+from prims.generator import Generator, default_generator
+from prims.op import Prim, require
+from prims.ops.rules import common_dtype, common_shape, constant
+from prims.ops.shapes import require_sizes
+from prims.state import CALLER, STATE
+from prims.symbolic import Symbolic
+from prims.values import Array, Shape, Spec, Value
+
+_FLOATS = frozenset({dtypes.float32, dtypes.float64})
+_DISTRIBUTIONS = {
+    "uniform": _FLOATS,
+    "normal": _FLOATS,
+    "poisson": _FLOATS,
+    "bits": frozenset({dtypes.int64}),
+}
+
+
+def _random_spec(
+    *rate: Value, distribution: str, shape: Shape, dtype: DType, generator: Generator | None = None
+) -> Spec:
+    require_sizes(shape)
+    require(dtype in _DISTRIBUTIONS.get(distribution, ()), f"no {distribution!r} draws {dtype}.")
+    require(len(rate) == (distribution == "poisson"), "'poisson' alone takes an operand, its rate.")
+    require(not rate or common_shape(rate) == shape, "the rate must have the result's shape.")
+    if not isinstance(generator, Generator | None):
+        raise TypeError(f"generator must be a refs.Generator, got {type(generator).__name__}.")
+    return Spec(shape, dtype)
+
+
+def _draw(
+    *rate: Array, distribution: str, shape: Shape, dtype: DType, generator: Generator | None
+) -> Any:
+    stream = (generator or default_generator)._stream
+    if distribution == "bits":
+        return stream.integers(-(2**63), 2**63, shape, np.int64)
+    if distribution == "poisson":
+        return stream.poisson(rate[0], shape).astype(dtype)
+    return (stream.random if distribution == "uniform" else stream.standard_normal)(shape, dtype)
+
+
+random = Prim(
+    "random",
+    "Independent draws: 'uniform' in [0, 1), standard 'normal', 64 'bits', or 'poisson' of `rate`.",
+    _random_spec,
+    _draw,
+    jvp=constant,
+    effectful=True,
+)
+
+
+def _refuse_batch(problem: str, advice: str) -> Any:
+    def refuse(*_: Value, **__: Any) -> None:
+        raise RuntimeError(f"vmap: {CALLER.get() or 'this op'} {problem}. {advice}")
+
+    return refuse
+
+
+def _nonzero_spec(mask: Value) -> Spec:
+    require(mask.ndim == 1, "it takes one dimension; flatten the mask.")
+    common_dtype([mask], dtypes.BOOL)
+    count: Any = Symbolic.unknown(int, size=True) if STATE.get().trace else None
+    return Spec((count,), dtypes.int64)
+
+
+nonzero = Prim(
+    "nonzero",
+    "The positions at which a 1-d mask is true.",
+    _nonzero_spec,
+    lambda mask: np.flatnonzero(mask).astype(np.int64, copy=False),
+    batch=_refuse_batch(
+        "gives a result of dynamic shape, which may differ between examples",
+        "Keep the shape fixed with where(mask, x, 0), or call it outside vmap.",
+    ),
+    effectful=True,
+)
+
+
+def _item_spec(x: Value) -> type:
+    require(x.ndim == 0, "it takes a 0-d operand.")
+    return dtypes.TYPE_OF[x.dtype]
+
+
+item = Prim(
+    "item",
+    "The Python number in a 0-d `x`.",
+    _item_spec,
+    lambda x: x.item(),
+    batch=_refuse_batch(
+        "needs .item() of a batched tensor, which holds one value for each example",
+        "Compute with the tensor itself, or read the values outside vmap.",
+    ),
+    effectful=True,
+)
+
+
+def _check_spec(condition: Value, *, message: str, error: type[Exception] = RuntimeError) -> None:
+    common_dtype([condition], dtypes.BOOL)
+
+
+def _check(condition: Array, *, message: str, error: type[Exception]) -> None:
+    if not condition.all():
+        raise error(message)
+
+
+check: Prim = Prim(
+    "check",
+    "Raise `error(message)` unless all of `condition` holds.",
+    _check_spec,
+    _check,
+    batch=lambda condition, **attrs: check(condition, **attrs),
+    effectful=True,
+)

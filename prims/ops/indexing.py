@@ -1,0 +1,201 @@
+"""Prims that address elements by position: iota, gather, scatter and affine views."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import OutOfRangeError
+from prims.kernels import shapes as shape_kernels
+from prims.kernels import structure as kernels
+from prims.layout import Layout, equal_shapes
+from prims.op import Prim, require
+from prims.ops.arithmetic import add, convert_element_type, div, eq, mul, sub, where
+from prims.ops.rules import (
+    Tangents,
+    batched_along_dim,
+    common_dtype,
+    linear,
+    require_dims,
+    require_one_per_dim,
+    without,
+)
+from prims.ops.shapes import broadcast_in_dim, full, require_sizes, reshape
+from prims.symbolic import definitely, expect
+from prims.values import Shape, Spec, Value, spec_of
+
+
+def _iota_spec(*, length: int, dtype: DType = dtypes.int64) -> Spec:
+    require_sizes((length,))
+    require(dtype in dtypes.INTEGER, "it counts in an integer dtype; convert the result.")
+    return Spec((length,), dtype)
+
+
+iota = Prim(
+    "iota",
+    "The integers from 0 to `length - 1`.",
+    _iota_spec,
+    lambda length, dtype: np.arange(length).astype(dtype, copy=False),
+)
+
+
+def positions(shape: Shape, dim: int) -> Any:
+    """The position along `dim` of each element of `shape`."""
+    return broadcast_in_dim(iota(length=shape[dim]), shape=shape, dims=(dim,))
+
+
+def flattened(x: Value) -> Any:
+    """`x` in one dimension."""
+    return reshape(x, shape=(math.prod(x.shape),))
+
+
+def _gather_spec(x: Value, index: Value, *, dim: int) -> Spec:
+    require_dims(x, dim)
+    common_dtype([index], frozenset({dtypes.int64}))
+    if index.ndim != x.ndim or not equal_shapes(without(x.shape, dim), without(index.shape, dim)):
+        raise RuntimeError(f"shape {x.shape} and index {index.shape} differ outside dim {dim}.")
+    return Spec(index.shape, x.dtype)
+
+
+gather: Prim = linear(
+    "gather",
+    "`x[i, index[i, j, k], k]` for `dim=1`, and likewise. Raises unless `0 <= index < size`.",
+    _gather_spec,
+    kernels.gather,
+    lambda ct, _, x, index, dim: scatter(full(x.shape, 0, x.dtype), index, ct, dim, "sum"),
+    batch=batched_along_dim("gather"),
+)
+
+
+def require_combiner(x: Value, combiner: str, *known: str) -> None:
+    """Refuse a combiner that is not among `known`, or that needs an order which `x` lacks."""
+    require(combiner in known, f"the combiner must be one of {known}, got {combiner!r}.")
+    if combiner in ("max", "min"):
+        common_dtype([x], dtypes.REAL)
+
+
+def _scatter_spec(
+    x: Value, index: Value, source: Value, *, dim: int, combiner: str = "set"
+) -> Spec:
+    _gather_spec(x, index, dim=dim)
+    common_dtype([x, source])
+    require_combiner(x, combiner, "set", *kernels.COMBINERS)
+    require(equal_shapes(index.shape, source.shape), "index and source must have one shape.")
+    return spec_of(x)
+
+
+def indicator(condition: Value, like: Value) -> Any:
+    """1 where `condition` holds and else 0, in the dtype of `like`."""
+    return convert_element_type(condition, dtype=like.dtype)
+
+
+def _scatter_extremum_jvp(
+    tx: Value, ts: Value, y: Value, x: Value, index: Value, source: Value, dim: int
+) -> Any:
+    """Whatever equals the extremum shares its tangent evenly."""
+    own, sent = indicator(eq(x, y), x), indicator(eq(source, gather(y, index, dim)), x)
+    total = scatter(mul(tx, own), index, mul(ts, sent), dim, "sum")
+    return div(total, scatter(own, index, sent, dim, "sum"))
+
+
+def _scatter_product_jvp(
+    tx: Value, ts: Value, y: Value, x: Value, index: Value, source: Value, dim: int
+) -> Any:
+    """A factor's slope is the product of the others: of the nonzero ones, times any zeros."""
+    is_zero = eq(source, 0)
+    safe = where(is_zero, 1, source)
+    none = full(x.shape, 0, x.dtype)
+    nonzero = gather(scatter(x, index, safe, dim, "prod"), index, dim)
+    count = gather(scatter(none, index, indicator(is_zero, x), dim, "sum"), index, dim)
+    other_count = sub(count, indicator(is_zero, x))
+    # A lone other zero is kept as a variable, not as the number 0, for the second derivative.
+    zeros = where(is_zero, source, 0)
+    other_zero = sub(gather(scatter(none, index, zeros, dim, "sum"), index, dim), zeros)
+    factor = where(eq(other_count, 0), 1, where(eq(other_count, 1), other_zero, 0))
+    slope = mul(div(nonzero, safe), factor)
+    return scatter(
+        mul(tx, scatter(add(none, 1), index, source, dim, "prod")),
+        index,
+        mul(ts, slope),
+        dim,
+        "sum",
+    )
+
+
+def _scatter_jvp(
+    tangents: Tangents, y: Value, x: Value, index: Value, source: Value, dim: int, combiner: str
+) -> Any:
+    tx, ts = (
+        full(v.shape, 0, v.dtype) if t is None else t
+        for t, v in ((tangents[0], x), (tangents[2], source))
+    )
+    if combiner in ("set", "sum"):
+        return scatter(tx, index, ts, dim, combiner)
+    rule = _scatter_product_jvp if combiner == "prod" else _scatter_extremum_jvp
+    return rule(tx, ts, y, x, index, source, dim)
+
+
+def _scatter_transpose(
+    ct: Value, operand: int, x: Value, index: Value, source: Value, dim: int, combiner: str
+) -> Any:
+    if operand == 2:
+        return gather(ct, index, dim)
+    return scatter(ct, index, full(index.shape, 0, x.dtype), dim) if combiner == "set" else ct
+
+
+scatter: Prim = Prim(
+    "scatter",
+    "`x` with `source` combined in at the places that gather would read. The last 'set' wins.",
+    _scatter_spec,
+    kernels.scatter,
+    jvp=_scatter_jvp,
+    transpose=_scatter_transpose,
+    batch=batched_along_dim("scatter"),
+)
+
+
+def _affine_spec(x: Value, *, shape: Shape, starts: Shape, steps: tuple[Shape, ...]) -> Spec:
+    require_sizes(shape)
+    require_one_per_dim(x, starts, *steps)
+    require(len(steps) == len(shape), "expected one step for each dimension of the result.")
+    require(all(expect(n >= 0) for row in (starts, *steps) for n in row), "a step is negative.")
+    if not any(definitely(size == 0) for size in shape):
+        for dim, start in enumerate(starts):
+            last = start + sum((n - 1) * step[dim] for n, step in zip(shape, steps, strict=True))
+            if not expect(last < x.shape[dim]):
+                raise OutOfRangeError(f"index {last} is out of bounds for size {x.shape[dim]}.")
+    return Spec(shape, x.dtype)
+
+
+def _affine_transpose(ct: Value, index: int, x: Value, **attrs: Any) -> Any:
+    count = math.prod(x.shape)
+    places = flattened(affine_view(reshape(iota(length=count), shape=x.shape), **attrs))
+    return reshape(scatter(full((count,), 0, x.dtype), places, flattened(ct), 0, "sum"), x.shape)
+
+
+def _affine_batch(x: Value, shape: Shape, starts: Shape, steps: tuple[Shape, ...]) -> Any:
+    along_batch = (1, *(0 for _ in starts))
+    steps = (along_batch, *((0, *step) for step in steps))
+    return affine_view(x, shape=(x.shape[0], *shape), starts=(0, *starts), steps=steps)
+
+
+def _affine_layout(
+    x: Spec, layout: Layout, shape: Shape, starts: Shape, steps: tuple[Shape, ...]
+) -> Layout:
+    def distance(move: Shape) -> int:
+        return sum(stride * n for stride, n in zip(layout.strides, move, strict=True))
+
+    return Layout(tuple(map(distance, steps)), layout.offset + distance(starts))
+
+
+affine_view: Prim = linear(
+    "affine_view",
+    "The view whose element `[i, j, ...]` is `x[starts + i * steps[0] + j * steps[1] + ...]`.",
+    _affine_spec,
+    shape_kernels.affine_view,
+    _affine_transpose,
+    batch=_affine_batch,
+    layout=_affine_layout,
+)

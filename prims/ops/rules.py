@@ -1,0 +1,132 @@
+"""The parts from which prims of every family build their rules."""
+
+import functools
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import DTypeError
+from prims.kernels.pointwise import Kernel, widening
+from prims.layout import equal_shapes
+from prims.op import PRIMS, Prim, Rule, require
+from prims.values import Shape, Spec, Value
+
+Tangents = Sequence[Value | None]
+
+
+def common_dtype(operands: Sequence[Value], accepted: frozenset[DType] = dtypes.ALL) -> DType:
+    """The one dtype of `operands`."""
+    dtype = operands[0].dtype
+    for operand in operands:
+        if operand.dtype != dtype:
+            raise DTypeError(
+                f"prims do not promote, and got both {dtype} and {operand.dtype}. "
+                "Convert one with convert_element_type, or call the ref."
+            )
+    if dtype not in accepted:
+        raise DTypeError(f"{dtype} is not supported; it takes {dtypes.listed(accepted)}.")
+    return dtype
+
+
+def common_shape(operands: Sequence[Value]) -> Shape:
+    """The one shape of those `operands` that are not 0-d."""
+    shape: Shape = ()
+    for operand in operands:
+        if shape and operand.shape and not equal_shapes(shape, operand.shape):
+            raise RuntimeError(
+                f"prims do not broadcast, and got both shapes {shape} and {operand.shape}. "
+                "Expand one with broadcast_in_dim, or call the ref."
+            )
+        shape = shape or operand.shape
+    return shape
+
+
+def require_dims(x: Value, *dims: int) -> None:
+    """Refuse dims that are negative, repeated, or past the rank of `x`."""
+    if len(set(dims)) < len(dims) or not all(0 <= dim < x.ndim for dim in dims):
+        raise RuntimeError(f"dims {dims} must be distinct and within 0..{x.ndim - 1}.")
+
+
+def require_one_per_dim(x: Value, *attrs: Shape) -> None:
+    """Refuse attributes that do not have one entry for each dimension of `x`."""
+    require(all(len(attr) == x.ndim for attr in attrs), "expected one entry for each dimension.")
+
+
+def replaced(shape: Sequence[int], dim: int, size: int) -> Shape:
+    """`shape` with `size` at `dim`."""
+    return (*shape[:dim], size, *shape[dim + 1 :])
+
+
+def without(shape: Shape, *dims: int) -> Shape:
+    """`shape` without its entries at `dims`."""
+    return tuple(size for dim, size in enumerate(shape) if dim not in dims)
+
+
+def shifted(dims: Shape) -> Shape:
+    """`dims` once a batch dimension stands before them."""
+    return tuple(dim + 1 for dim in dims)
+
+
+def partials(*rules: Rule | None) -> Rule:
+    """A jvp that adds one term per operand: `rule(tangent, out, ...)`, or nothing for None."""
+
+    def jvp(tangents: Tangents, out: Value, *operands: Value, **attrs: Any) -> Any:
+        terms = [
+            rule(tangent, out, *operands, **attrs)
+            for rule, tangent in zip(rules, tangents, strict=True)
+            if rule is not None and tangent is not None
+        ]
+        return functools.reduce(PRIMS["add"], terms) if terms else None
+
+    return jvp
+
+
+def constant(*_: Any, **__: Any) -> None:
+    """The jvp of a prim whose derivative is zero."""
+
+
+def linear(name: str, doc: str, spec: Rule, kernel: Rule, transpose: Rule, **rules: Any) -> Prim:
+    """A prim that is linear in its first operand, so that it is its own derivative."""
+
+    def jvp(tangents: Tangents, out: Value, x: Value, *others: Value, **attrs: Any) -> Any:
+        return prim(tangents[0], *others, **attrs)
+
+    prim: Prim = Prim(name, doc, spec, kernel, jvp=jvp, transpose=transpose, **rules)
+    return prim
+
+
+def batched_along_dim(name: str) -> Rule:
+    """The batching rule of a prim whose only attribute that counts dimensions is `dim`."""
+    return lambda *operands, dim, **attrs: PRIMS[name](*operands, dim=dim + 1, **attrs)
+
+
+def pointwise(
+    name: str,
+    doc: str,
+    kernel: Kernel,
+    accepted: frozenset[DType],
+    *terms: Rule | None,
+    result: Rule = lambda dtype: dtype,
+    transpose: Rule | None = None,
+    widen: bool = True,
+) -> Prim:
+    """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`."""
+
+    def spec(*operands: Value) -> Spec:
+        return Spec(common_shape(operands), result(common_dtype(operands, accepted)))
+
+    names = "x" if len(terms) == 1 else "ab"
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    return Prim(
+        name,
+        doc,
+        spec,
+        kernel,
+        jvp=partials(*terms),
+        transpose=transpose,
+        pointwise=True,
+        specialise=widening(kernel) if widen else None,
+        signature=inspect.Signature(parameters),
+    )

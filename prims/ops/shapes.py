@@ -1,0 +1,297 @@
+"""Prims that rearrange elements. All are linear, and those with a layout rule are views."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from prims.dtypes import DType
+from prims.kernels import shapes as kernels
+from prims.kernels.structure import widened
+from prims.layout import Layout, equal_shapes, inverse_permutation, reshaped_strides
+from prims.op import PRIMS, Prim, require
+from prims.ops.rules import (
+    Tangents,
+    batched_along_dim,
+    common_dtype,
+    linear,
+    partials,
+    replaced,
+    require_dims,
+    require_one_per_dim,
+    shifted,
+    without,
+)
+from prims.symbolic import definitely, expect, same_shape
+from prims.values import Shape, Spec, Value, scalar, spec_of
+
+
+def expand(x: Value, shape: Shape) -> Any:
+    """`x` broadcast to `shape` by NumPy's rule, which aligns the last dimensions."""
+    if same_shape(x.shape, shape):
+        return x
+    return broadcast_in_dim(x, shape=shape, dims=range(len(shape) - x.ndim, len(shape)))
+
+
+def full(shape: Shape, number: Any, dtype: DType) -> Any:
+    """One number, broadcast to `shape`."""
+    return expand(scalar(number, dtype), shape)
+
+
+def slice_along(x: Value, dim: int, start: int, stop: int, step: int = 1) -> Any:
+    """`x[start:stop:step]` along `dim`, for bounds that are within range."""
+    return slice(
+        x,
+        starts=replaced((0,) * x.ndim, dim, start),
+        stops=replaced(x.shape, dim, stop),
+        steps=replaced((1,) * x.ndim, dim, step),
+    )
+
+
+def pad_along(x: Value, dim: int, low: int, high: int, value: Any = 0) -> Any:
+    """`x` with `low` copies of `value` before it along `dim`, and `high` after."""
+    none = (0,) * x.ndim
+    low_, high_ = replaced(none, dim, low), replaced(none, dim, high)
+    return pad(x, low=low_, high=high_, interior=none, value=value)
+
+
+def require_sizes(shape: Shape) -> None:
+    """Refuse a shape with a negative size, or with more elements than an index can count."""
+    if not all(expect(size >= 0) for size in shape):
+        raise RuntimeError(f"shape {shape} has a negative size.")
+    if definitely(math.prod(size for size in shape if type(size) is int and size) >= 2**59):
+        raise RuntimeError(f"shape {shape} is too large: its size in bytes overflows.")
+
+
+def _broadcast_spec(x: Value, *, shape: Shape, dims: Shape) -> Spec:
+    require_sizes(shape)
+    require_one_per_dim(x, dims)
+    ordered = all(a < b for a, b in zip((-1, *dims), (*dims, len(shape)), strict=True))
+    require(ordered, "dims must ascend, and lie within the shape.")
+    for size, dim in zip(x.shape, dims, strict=True):
+        if not (definitely(size == 1) or size == shape[dim] or size == 1):
+            raise RuntimeError(f"shape {x.shape} cannot be broadcast to {shape}.")
+    return Spec(shape, x.dtype)
+
+
+def _broadcast_transpose(ct: Value, index: int, x: Value, shape: Shape, dims: Shape) -> Any:
+    kept = [dim for dim, size in zip(dims, x.shape, strict=True) if size == shape[dim]]
+    summed = [dim for dim in range(len(shape)) if dim not in kept]
+    # Looked up by name, because the rules of reduce are in turn built on this prim.
+    total = PRIMS["reduce"](ct, dims=summed, combiner="sum") if summed else ct
+    return total if same_shape(total.shape, x.shape) else reshape(total, shape=x.shape)
+
+
+def _broadcast_layout(x: Spec, layout: Layout, shape: Shape, dims: Shape) -> Layout:
+    strides = [0] * len(shape)
+    for dim, size, stride in zip(dims, x.shape, layout.strides, strict=True):
+        strides[dim] = stride if definitely(size == shape[dim]) else 0
+    for dim in reversed(range(len(shape) - 1)):
+        if dim not in dims and definitely(shape[dim] == 1) and dims:
+            strides[dim] = strides[dim + 1] * shape[dim + 1]
+    return Layout(tuple(strides), layout.offset)
+
+
+broadcast_in_dim: Prim = linear(
+    "broadcast_in_dim",
+    "A view of `shape` in which dimension `i` of `x` lies at `dims[i]`, and the others repeat.",
+    _broadcast_spec,
+    kernels.broadcast_in_dim,
+    _broadcast_transpose,
+    batch=lambda x, shape, dims: broadcast_in_dim(x, (x.shape[0], *shape), (0, *shifted(dims))),
+    layout=_broadcast_layout,
+)
+
+
+def _reshape_spec(x: Value, *, shape: Shape) -> Spec:
+    require_sizes(shape)
+    if not expect(math.prod(shape) == math.prod(x.shape)):
+        raise RuntimeError(f"shapes {x.shape} and {shape} differ in their number of elements.")
+    return Spec(shape, x.dtype)
+
+
+def _reshape_layout(x: Spec, layout: Layout, shape: Shape) -> Layout | None:
+    strides = reshaped_strides(x.shape, layout.strides, shape)
+    return None if strides is None else Layout(strides, layout.offset)
+
+
+reshape: Prim = linear(
+    "reshape",
+    "The elements of `x`, in row-major order, in `shape`. A view if the strides allow one.",
+    _reshape_spec,
+    lambda x, shape: x.reshape(shape),
+    lambda ct, index, x, shape: reshape(ct, shape=x.shape),
+    batch=lambda x, shape: reshape(x, shape=(x.shape[0], *shape)),
+    layout=_reshape_layout,
+)
+
+
+def _transpose_spec(x: Value, *, order: Shape) -> Spec:
+    require_one_per_dim(x, order)
+    require_dims(x, *order)
+    return Spec(tuple(x.shape[dim] for dim in order), x.dtype)
+
+
+transpose: Prim = linear(
+    "transpose",
+    "A view whose dimension `i` is dimension `order[i]` of `x`.",
+    _transpose_spec,
+    lambda x, order: x.transpose(order),
+    lambda ct, index, x, order: transpose(ct, order=inverse_permutation(order)),
+    batch=lambda x, order: transpose(x, order=(0, *shifted(order))),
+    layout=lambda x, at, order: Layout(tuple(at.strides[dim] for dim in order), at.offset),
+)
+
+
+def _slice_spec(x: Value, *, starts: Shape, stops: Shape, steps: Shape) -> Spec:
+    require_one_per_dim(x, starts, stops, steps)
+    shape = []
+    for size, start, stop, step in zip(x.shape, starts, stops, steps, strict=True):
+        if not (expect(start >= 0) and expect(start <= stop) and expect(stop <= size) and step > 0):
+            raise RuntimeError(f"{start}:{stop}:{step} is not an ascending range within {size}.")
+        shape.append((stop - start + step - 1) // step)
+    return Spec(tuple(shape), x.dtype)
+
+
+def _slice_transpose(
+    ct: Value, index: int, x: Value, starts: Shape, stops: Shape, steps: Shape
+) -> Any:
+    gaps = tuple(step - 1 for step in steps)
+    ends = kernels.padded_shape(ct.shape, starts, (0,) * x.ndim, gaps)
+    high = [size - end for size, end in zip(x.shape, ends, strict=True)]
+    return pad(ct, low=starts, high=high, interior=gaps)
+
+
+def _slice_layout(x: Spec, layout: Layout, starts: Shape, stops: Shape, steps: Shape) -> Layout:
+    strides = tuple(s * step for s, step in zip(layout.strides, steps, strict=True))
+    skipped = sum(s * start for s, start in zip(layout.strides, starts, strict=True))
+    return Layout(strides, layout.offset + skipped)
+
+
+slice: Prim = linear(
+    "slice",
+    "The view `x[start:stop:step, ...]`, for ascending ranges within bounds.",
+    _slice_spec,
+    kernels.slice_,
+    _slice_transpose,
+    batch=lambda x, starts, stops, steps: slice(x, (0, *starts), (x.shape[0], *stops), (1, *steps)),
+    layout=_slice_layout,
+)
+
+
+def _flip_spec(x: Value, *, dims: Shape) -> Spec:
+    require_dims(x, *dims)
+    return spec_of(x)
+
+
+flip: Prim = linear(
+    "flip",
+    "A copy of `x`, reversed along `dims`.",
+    _flip_spec,
+    lambda x, dims: np.array(np.flip(x, dims), order="C"),
+    lambda ct, index, x, dims: flip(ct, dims=dims),
+    batch=lambda x, dims: flip(x, dims=shifted(dims)),
+)
+
+
+def _pad_spec(x: Value, *, low: Shape, high: Shape, interior: Shape, value: Any = 0) -> Spec:
+    require_one_per_dim(x, low, high, interior)
+    require(all(expect(n >= 0) for n in low + high + interior), "padding cannot be negative.")
+    return Spec(kernels.padded_shape(x.shape, low, high, interior), x.dtype)
+
+
+def _pad_transpose(
+    ct: Value, index: int, x: Value, low: Shape, high: Shape, interior: Shape, value: Any
+) -> Any:
+    stops = [size - after for size, after in zip(ct.shape, high, strict=True)]
+    return slice(ct, starts=low, stops=stops, steps=[gap + 1 for gap in interior])
+
+
+pad: Prim = Prim(
+    "pad",
+    "`x` with copies of `value`: `low` before, `high` after and `interior` between its elements.",
+    _pad_spec,
+    kernels.pad,
+    jvp=partials(lambda t, y, x, value, **amounts: pad(t, **amounts)),
+    transpose=_pad_transpose,
+    batch=lambda x, value, **amounts: pad(
+        x, value=value, **{name: (0, *amount) for name, amount in amounts.items()}
+    ),
+)
+
+
+def _cat_spec(*operands: Value, dim: int) -> Spec:
+    require(operands, "expected at least one operand.")
+    first = operands[0]
+    for x in operands:
+        require_dims(x, dim)
+        if not equal_shapes(without(x.shape, dim), without(first.shape, dim)):
+            raise RuntimeError(f"shapes {first.shape} and {x.shape} differ outside dim {dim}.")
+    length = sum(x.shape[dim] for x in operands)
+    return Spec(replaced(first.shape, dim, length), common_dtype(operands))
+
+
+def _cat_jvp(tangents: Tangents, y: Value, *operands: Value, dim: int) -> Any:
+    pairs = zip(tangents, operands, strict=True)
+    return cat(*(full(x.shape, 0, x.dtype) if t is None else t for t, x in pairs), dim=dim)
+
+
+def _cat_transpose(ct: Value, index: int, *operands: Value, dim: int) -> Any:
+    start = sum(x.shape[dim] for x in operands[:index])
+    return slice_along(ct, dim, start, start + operands[index].shape[dim])
+
+
+cat: Prim = Prim(
+    "cat",
+    "The operands joined along `dim`.",
+    _cat_spec,
+    kernels.cat,
+    jvp=_cat_jvp,
+    transpose=_cat_transpose,
+    batch=batched_along_dim("cat"),
+)
+
+
+def _window_count(length: int, size: int, step: int, dilation: int) -> int:
+    span = dilation * (size - 1) + 1
+    require(step > 0 and dilation > 0 and size >= 0, "size, step and dilation must be positive.")
+    if not expect(span <= length):
+        raise RuntimeError(f"a window that spans {span} does not fit in {length}.")
+    return (length - span) // step + 1
+
+
+def _unfold_spec(x: Value, *, dim: int, size: int, step: int, dilation: int = 1) -> Spec:
+    require_dims(x, dim)
+    count = _window_count(x.shape[dim], size, step, dilation)
+    return Spec((*replaced(x.shape, dim, count), size), x.dtype)
+
+
+def _unfold_layout(x: Spec, at: Layout, dim: int, size: int, step: int, dilation: int) -> Layout:
+    stride = at.strides[dim]
+    return Layout((*replaced(at.strides, dim, stride * step), stride * dilation), at.offset)
+
+
+def _fold_spec(x: Value, *, dim: int, length: int, step: int, dilation: int = 1) -> Spec:
+    require_dims(x, dim, x.ndim - 1)
+    count = _window_count(length, x.shape[-1], step, dilation)
+    require(expect(count == x.shape[dim]), f"a length of {length} has {count} windows.")
+    return Spec(replaced(x.shape[:-1], dim, length), x.dtype)
+
+
+unfold: Prim = linear(
+    "unfold",
+    "A view of the windows that slide along `dim`, with each window along a new last dimension.",
+    _unfold_spec,
+    kernels.unfold,
+    lambda ct, index, x, dim, size, **spacing: fold(ct, dim, x.shape[dim], **spacing),
+    batch=batched_along_dim("unfold"),
+    layout=_unfold_layout,
+)
+fold: Prim = linear(
+    "fold",
+    "The transpose of unfold: each window is added back at its place in a `dim` of `length`.",
+    _fold_spec,
+    widened(kernels.fold),
+    lambda ct, index, x, dim, length, **spacing: unfold(ct, dim, x.shape[-1], **spacing),
+    batch=batched_along_dim("fold"),
+)

@@ -1,0 +1,200 @@
+"""Numbers that are known only when a graph runs: symbolic sizes, and the results of `item`.
+
+A Symbolic behaves as a Python number. Branching on one takes the branch that its example value
+takes, and records the condition as a guard of the trace. SymPy is imported by the first one made.
+"""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from prims.errors import TracingError
+from prims.state import STATE
+
+_SERIAL = itertools.count()
+
+#: The example for a size that has none: large enough to be no special case, such as 0 or 1.
+GENERIC_SIZE = 5040
+
+
+def _sympy() -> Any:
+    return importlib.import_module("sympy")
+
+
+def _method(
+    compute: Callable[[Any, Any], Any],
+    build: Callable[[Any, Any], Any] | None = None,
+    kind: type | None = None,
+    reflected: bool = False,
+) -> Callable[[Symbolic, Any], Any]:
+    def method(self: Symbolic, other: Any) -> Any:
+        if not isinstance(other, Symbolic | int | float):
+            return NotImplemented
+        pair = (other, self) if reflected else (self, other)
+        return combine(compute, build or compute, *pair, kind=kind)
+
+    return method
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    return _sympy().floor(_sympy().cancel(a / b) if b.free_symbols else a / b)
+
+
+class Symbolic:
+    """A SymPy expression, the Python type of its value, and an example value if there is one."""
+
+    __slots__ = ("example", "expr", "kind")
+    __array_ufunc__ = None
+
+    def __init__(self, expr: Any, kind: type, example: Any) -> None:
+        self.expr, self.kind, self.example = expr, kind, example
+
+    @staticmethod
+    def size(name: str, example: int = GENERIC_SIZE) -> Symbolic:
+        """The size called `name`."""
+        return Symbolic(_sympy().Symbol(name, integer=True, nonnegative=True), int, example)
+
+    @staticmethod
+    def unknown(kind: type, size: bool = False) -> Symbolic:
+        """A new number that depends on data. Only an int can be branched on."""
+        name = f"?{next(_SERIAL)}"
+        if size:
+            return Symbolic.size(name)
+        facts = {"integer": True} if kind is int else {}
+        return Symbolic(_sympy().Symbol(name, **facts), kind, GENERIC_SIZE if kind is int else None)
+
+    @property
+    def depends_on_data(self) -> bool:
+        """Whether it involves a symbol made by `unknown`."""
+        return any(symbol.name.startswith("?") for symbol in self.expr.free_symbols)
+
+    def evaluate(self, bindings: Mapping[Any, Any]) -> Any:
+        """The value, given that of each symbol, which under another trace may be symbolic."""
+        if self.expr in bindings:
+            return bindings[self.expr]
+        symbols = list(self.expr.free_symbols)
+
+        def build(*values: Any) -> Any:
+            return self.expr.xreplace(dict(zip(symbols, values, strict=True)))
+
+        def compute(*values: Any) -> Any:
+            return self.kind(build(*map(_sympy().sympify, values)))
+
+        return combine(compute, build, *(bindings[symbol] for symbol in symbols), kind=self.kind)
+
+    def _known_example(self) -> Any:
+        if self.example is None:
+            raise TracingError(
+                "a traced function cannot base control flow on the value of a tensor. "
+                "Select with where(), or move the branch out of the function."
+            )
+        return self.example
+
+    def __bool__(self) -> bool:
+        if self.kind is not bool:
+            return bool(self != 0)
+        outcome = bool(self._known_example())
+        expect(self if outcome else ~self)
+        return outcome
+
+    def __index__(self) -> int:
+        if self.kind is not int:
+            raise TypeError(f"the {self.kind.__name__} {self} cannot be used as an integer")
+        return int(self.__float__())
+
+    def __float__(self) -> float:
+        expect(self == self._known_example())
+        return float(self.example)
+
+    def __hash__(self) -> int:
+        return hash((self.expr, self.example))
+
+    def __repr__(self) -> str:
+        return str(self.expr)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __invert__(self) -> Any:
+        return combine(operator.not_, _sympy().Not, self, kind=bool)
+
+    def __abs__(self) -> Any:
+        return combine(abs, abs, self)
+
+    def __floor__(self) -> Any:
+        return self // 1 if self.kind is int else combine(_floor, _sympy().floor, self, kind=int)
+
+    def __ceil__(self) -> Any:
+        return -(-self).__floor__()
+
+    __add__ = __radd__ = _method(operator.add)
+    __mul__ = __rmul__ = _method(operator.mul)
+    __sub__ = _method(operator.sub)
+    __rsub__ = _method(operator.sub, reflected=True)
+    __truediv__ = _method(operator.truediv, kind=float)
+    __rtruediv__ = _method(operator.truediv, kind=float, reflected=True)
+    __floordiv__ = _method(operator.floordiv, _floor_divide)
+    __rfloordiv__ = _method(operator.floordiv, _floor_divide, reflected=True)
+    __mod__ = _method(operator.mod)
+    __rmod__ = _method(operator.mod, reflected=True)
+    __pow__ = _method(operator.pow)
+    __rpow__ = _method(operator.pow, reflected=True)
+    __lt__ = _method(operator.lt, kind=bool)
+    __le__ = _method(operator.le, kind=bool)
+    __gt__ = _method(operator.gt, kind=bool)
+    __ge__ = _method(operator.ge, kind=bool)
+    __eq__ = _method(operator.eq, lambda a, b: _sympy().Eq(a, b), bool)
+    __ne__ = _method(operator.ne, lambda a, b: _sympy().Ne(a, b), bool)
+
+
+def _floor(x: float) -> int:
+    return int(x // 1)
+
+
+def combine(
+    compute: Callable[..., Any], build: Callable[..., Any], *numbers: Any, kind: type | None = None
+) -> Any:
+    """`compute` of `numbers`, with `build` as its SymPy form; a plain number if that is constant."""
+    examples = [x.example if isinstance(x, Symbolic) else x for x in numbers]
+    if not any(isinstance(x, Symbolic) for x in numbers):
+        return compute(*numbers)
+    expr = build(*(x.expr if isinstance(x, Symbolic) else _sympy().sympify(x) for x in numbers))
+    kinds = {x.kind if isinstance(x, Symbolic) else type(x) for x in numbers}
+    kind = kind or (float if float in kinds else int)
+    if not expr.free_symbols:
+        return kind(expr)
+    unknown = any(example is None for example in examples)
+    return Symbolic(expr, kind, None if unknown else compute(*examples))
+
+
+def sym_max(a: Any, b: Any) -> Any:
+    """`max(a, b)`, without assuming which is the larger of two symbolic sizes."""
+    return combine(max, lambda x, y: _sympy().Max(x, y), a, b)
+
+
+def sym_min(a: Any, b: Any) -> Any:
+    """`min(a, b)`, without assuming which is the smaller of two symbolic sizes."""
+    return combine(min, lambda x, y: _sympy().Min(x, y), a, b)
+
+
+def definitely(condition: Any) -> bool:
+    """Whether `condition` holds at every size. For shortcuts, which should leave no guard."""
+    return not isinstance(condition, Symbolic) and bool(condition)
+
+
+def same_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+    """Whether two shapes are equal at every size."""
+    return len(a) == len(b) and all(m is n or definitely(m == n) for m, n in zip(a, b, strict=True))
+
+
+def expect(condition: Any) -> bool:
+    """Whether `condition` can hold. If that depends on a symbol, it becomes a guard."""
+    if not isinstance(condition, Symbolic):
+        return bool(condition)
+    if trace := STATE.get().trace:
+        trace.assume(condition)
+    return True

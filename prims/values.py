@@ -1,0 +1,190 @@
+"""The immutable values that ops work on: arrays and tracers, and how users' data becomes one."""
+
+from __future__ import annotations
+
+import cmath
+import contextvars
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import NumberOverflowError, TracingError, UnsafeCastError
+from prims.state import STATE, Interpreter
+from prims.symbolic import Symbolic
+
+if TYPE_CHECKING:
+    from prims.op import Prim
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Number: TypeAlias = bool | int | float | complex
+#: Under a trace, a size may be a Symbolic, which stands in for an int.
+Shape: TypeAlias = tuple[int, ...]
+Attrs: TypeAlias = Mapping[str, Any]
+
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+#: `quiet().run(f, *args)` calls `f` with NumPy's warnings off, at a tenth of `np.errstate`'s cost.
+quiet = _QUIET.copy
+
+
+class Spec(NamedTuple):
+    """A shape and a dtype: all that is known of a value without its data."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+
+class Tracer:
+    """A value inside a transform. All but a trace's wrap a `primal` from outside it."""
+
+    __slots__ = ("dtype", "owner", "primal", "shape")
+    __array_ufunc__ = None
+
+    owner: Interpreter
+    primal: Value
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+
+Value: TypeAlias = Array | Tracer
+
+
+class Handle:
+    """All that this package knows of `refs.Tensor`: a mutable box around a value."""
+
+    def _current(self) -> Value:
+        raise NotImplementedError
+
+    def _apply(self, prim: Prim, operands: Sequence[Any], attrs: Attrs) -> Any:
+        raise NotImplementedError
+
+    def _write(self, new: Value, name: str, fill: bool = False) -> None:
+        raise NotImplementedError
+
+
+def spec_of(value: Value | Spec) -> Spec:
+    """The shape and dtype of `value`."""
+    return Spec(value.shape, value.dtype)
+
+
+def live(value: Value) -> Value:
+    """`value` without the tracers of transforms that have ended."""
+    while isinstance(value, Tracer) and value.owner.finished:
+        value = value.owner.leftover(value)
+    return value
+
+
+def layers(value: Value) -> list[Value]:
+    """`value`, what it wraps, and so on down to an array or a traced variable."""
+    found = [value]
+    while (inner := getattr(found[-1], "primal", None)) is not None:
+        found.append(inner)
+    return found
+
+
+def array_under(value: Value) -> Array | None:
+    """The array that holds the data of `value`; None under a trace."""
+    bottom = value if type(value) is np.ndarray else layers(value)[-1]
+    return bottom if isinstance(bottom, np.ndarray) else None
+
+
+def number_type(x: Any) -> type | None:
+    """Which of bool, int, float and complex the Python number `x` is; None if it is no number."""
+    if type(x) in dtypes.TYPES:
+        return type(x)
+    if isinstance(x, Symbolic):
+        return x.kind
+    if isinstance(x, np.generic):
+        return None
+    return next((kind for kind in dtypes.TYPES if isinstance(x, kind)), None)
+
+
+def as_value(x: Any) -> Value:
+    """The value of a Tensor, an array or a NumPy scalar. It shares memory if it can."""
+    if isinstance(x, Handle):
+        return x._current()
+    if isinstance(x, Tracer) or (type(x) is np.ndarray and x.dtype in dtypes.ALL):
+        return x
+    if not isinstance(x, np.ndarray | np.generic):
+        raise TypeError(
+            f"expected a Tensor, a NumPy array or a number, got {type(x).__qualname__}. "
+            "Convert it with refs.tensor()."
+        )
+    if type(x).__module__.startswith("numpy.ma"):
+        raise TypeError("masked arrays are not supported: the mask would be lost. Use .filled().")
+    array: Array = np.asarray(x, dtypes.as_dtype(x.dtype))
+    if not x.dtype.isnative:
+        array.flags.writeable = False  # This is a copy: a write to it would be lost.
+    return array
+
+
+def cast_number(number: Any, dtype: DType) -> Array:
+    """`number` as a 0-d array. Integers wrap, and floats overflow to infinity."""
+    if isinstance(number, int) and not -(2**63) <= number < 2**64:
+        raise NumberOverflowError(f"{number} does not fit in 64 bits. Pass a float.")
+    if isinstance(number, complex) and dtype not in dtypes.COMPLEX and dtype != dtypes.bool_:
+        number = number.real
+    result: Array = quiet().run(np.array(number).astype, dtype)
+    return result
+
+
+def cast_number_checked(number: Any, dtype: DType) -> Array:
+    """`number` as a 0-d array, or an error if `dtype` cannot hold it."""
+    low, high = dtypes.limits(dtype)
+    if dtype == dtypes.uint8 and isinstance(number, int):
+        low = -high  # PyTorch lets a negative int wrap.
+    parts = (number.real, number.imag)
+    if dtype in dtypes.INEXACT:
+        fits = all(low <= part <= high or not cmath.isfinite(part) for part in parts)
+    else:
+        fits = low <= number.real <= high
+    if dtype != dtypes.bool_ and (not fits or (number.imag and dtype not in dtypes.COMPLEX)):
+        raise NumberOverflowError(f"{number} cannot be converted to {dtype} without overflow.")
+    return cast_number(number, dtype)
+
+
+def number_caster(kind: type, dtype: DType, checked: bool) -> Callable[[Any], Array]:
+    """`cast_number` or its checked form, quick for the numbers of type `kind` that fit `dtype`."""
+    careful = cast_number_checked if checked else cast_number
+    low, high = dtypes.limits(dtype)
+    if kind is complex:
+        return lambda number: careful(number, dtype)
+    if kind is int:
+        low, high = max(low, -(2**53)), min(high, 2**53)
+    array = np.array
+    return lambda number: array(number, dtype) if low <= number <= high else careful(number, dtype)
+
+
+def scalar(number: Any, dtype: DType, checked: bool = False) -> Value:
+    """The 0-d value of a number, which may be symbolic."""
+    if not isinstance(number, Symbolic):
+        return cast_number_checked(number, dtype) if checked else cast_number(number, dtype)
+    trace = STATE.get().trace
+    if trace is None:
+        raise TracingError(f"the symbolic number {number} was used after its trace ended.")
+    return trace.literal(number, dtype)
+
+
+def require_category(op: str, name: str, number: Any, kind: type, dtype: DType) -> None:
+    """Refuse a number whose type `kind` is of a higher category than `dtype`."""
+    wanted = dtypes.TYPE_OF[dtype]
+    if dtypes.TYPES.index(kind) > dtypes.TYPES.index(wanted):
+        raise UnsafeCastError(
+            f"{op}: {name}={number} is of type {kind.__name__}, which cannot be safely cast to "
+            f"the operands' {dtype}. Pass {'an' if wanted is int else 'a'} {wanted.__name__}, "
+            "or convert the operands."
+        )

@@ -1,0 +1,28 @@
+"""PyTorch's operators as readable Python on NumPy: `import refs as torch` runs tensor code.
+
+Every op takes Tensors, NumPy arrays or numbers, and returns Tensors.
+"""
+
+from refs import autograd as autograd
+from refs import fft as fft
+from refs import foreach as foreach
+from refs import func as func
+from refs import linalg as linalg
+from refs import nn as nn
+from refs import special as special
+from refs._tensor import Tensor as Tensor
+from refs.core.namespaces import export
+from refs.creation import *
+from refs.dtypes import *
+from refs.elementwise import *
+from refs.indexing import *
+from refs.nn.functional import celu as celu
+from refs.nn.functional import elu as elu
+from refs.nn.functional import leaky_relu as leaky_relu
+from refs.nn.functional import softplus as softplus
+from refs.products import *
+from refs.reductions import *
+from refs.sampling import *
+from refs.shapes import *
+
+export(__name__, "autograd", "fft", "foreach", "func", "linalg", "nn", "special")

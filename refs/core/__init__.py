@@ -1,0 +1,49 @@
+"""What a ref is written with: the decorators, the promotion kinds, and the common argument checks.
+
+A module of operators imports from here, from `prims` and from other operators, and names Tensor
+only under TYPE_CHECKING.
+"""
+
+from prims.dtypes import (
+    ALL,
+    BOOL,
+    COMPLEX,
+    FLOATING,
+    INEXACT,
+    INTEGER,
+    INTEGRAL,
+    NUMERIC,
+    REAL,
+    DType,
+)
+from prims.promotion import Kind
+from prims.values import Number, Shape
+from refs.core.arguments import (
+    Dims,
+    as_tensor,
+    canonical_dim,
+    canonical_dims,
+    cast,
+    constant,
+    is_int,
+    is_tensor,
+    require_dtype,
+    sizes,
+    widened,
+)
+from refs.core.handle import wrap
+from refs.core.pointwise import known, pointwise
+from refs.core.ref import Result, ref
+from refs.core.variants import inplace
+
+DEFAULT, OP_MATH, INT_TO_FLOAT = Kind.DEFAULT, Kind.OP_MATH, Kind.INT_TO_FLOAT
+COMPLEX_TO_FLOAT, BOOL_TO_LONG = Kind.COMPLEX_TO_FLOAT, Kind.BOOL_TO_LONG
+ALWAYS_BOOL = Kind.ALWAYS_BOOL
+
+__all__ = [
+    "ALL", "ALWAYS_BOOL", "BOOL", "BOOL_TO_LONG", "COMPLEX", "COMPLEX_TO_FLOAT", "DEFAULT",
+    "FLOATING", "INEXACT", "INTEGER", "INTEGRAL", "INT_TO_FLOAT", "NUMERIC", "OP_MATH", "REAL",
+    "DType", "Dims", "Number", "Result", "Shape", "as_tensor", "canonical_dim", "canonical_dims",
+    "cast", "constant", "inplace", "is_int", "is_tensor", "known", "pointwise", "ref",
+    "require_dtype", "sizes", "widened", "wrap",
+]  # fmt: skip

@@ -1,0 +1,154 @@
+"""How one tensor's value follows from another's, and how a write to it flows back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import prims
+from prims.layout import Layout, inverse_permutation
+from prims.op import Prim, bind
+from prims.ops.indexing import flattened
+from prims.state import STATE, State
+from prims.values import Attrs, Shape, Value
+
+if TYPE_CHECKING:
+    from refs.core.handle import TensorCore
+
+
+class Step(NamedTuple):
+    """One view prim, applied to an operand of `shape` that the `previous` steps gave."""
+
+    previous: Step | None
+    prim: Prim
+    attrs: Attrs
+    shape: Shape
+
+
+def unrolled(step: Step | None) -> list[Step]:
+    """The steps up to `step`, in order."""
+    steps = []
+    while step is not None:
+        steps.append(step)
+        step = step.previous
+    return steps[::-1]
+
+
+class Source:
+    """The tie of a tensor to the one whose memory it shows."""
+
+    __slots__ = ("generation", "owner", "seen", "state")
+
+    def __init__(self, owner: TensorCore, state: State) -> None:
+        self.owner, self.generation, self.state = owner, len(owner._former), state
+        #: The value of the owner from which the tensor's own was last derived.
+        self.seen: Value | None = owner._value
+
+    @property
+    def tensor(self) -> TensorCore:
+        """The owner, or the handle that took over its memory when its shape was changed."""
+        former = self.owner._former
+        return former[self.generation] if self.generation < len(former) else self.owner
+
+    def derive(self, parent: Value) -> Value:
+        """The tensor's value for a new `parent`, under the modes in which the tie was made."""
+        before = STATE.get()
+        try:
+            STATE.set(self.state)
+            return self.get(parent)
+        finally:
+            STATE.set(before)
+
+    def get(self, parent: Value) -> Value:
+        """The tensor's value, given the owner's."""
+        raise NotImplementedError
+
+    def put(self, parent: Value, new: Value) -> Value:
+        """The owner's value, once the tensor's is `new`."""
+        raise NotImplementedError
+
+
+class Link(Source):
+    """A tie that users do not see as a view, such as that of a transform's input to its argument."""
+
+    __slots__ = ("_get", "_put", "detached")
+
+    def __init__(
+        self,
+        owner: TensorCore,
+        get: Callable[[Value], Value],
+        put: Callable[[Value], Value],
+        detached: bool = False,
+    ) -> None:
+        super().__init__(owner, STATE.get())
+        #: If `detached`, a write changes the owner's value but not its history.
+        self._get, self._put, self.detached = get, put, detached
+
+    def get(self, parent: Value) -> Value:
+        """The tensor's value, given the owner's."""
+        return self._get(parent)
+
+    def put(self, parent: Value, new: Value) -> Value:
+        """The owner's value, once the tensor's is `new`."""
+        return self._put(new)
+
+
+class View(Source):
+    """A chain of view prims from a base."""
+
+    __slots__ = ("ban", "layout", "step")
+
+    def __init__(
+        self, base: TensorCore, state: State, step: Step | None, layout: Layout, ban: str | None
+    ) -> None:
+        super().__init__(base, state)
+        #: `ban` says why autograd cannot follow a write to this view.
+        self.step, self.layout, self.ban = step, layout, ban
+
+    def get(self, parent: Value) -> Value:
+        """Replay the chain."""
+        return _replay(parent, unrolled(self.step))
+
+    def put(self, parent: Value, new: Value) -> Value:
+        """A copy of the base with the viewed elements replaced."""
+        return _write_back(parent, unrolled(self.step), new)  # type: ignore[no-any-return]
+
+
+def _replay(value: Value, steps: Sequence[Step]) -> Value:
+    for step in steps:
+        value = bind(step.prim, [value], step.attrs)
+    return value
+
+
+_RETYPING = (prims.real, prims.imag, prims.bitcast)
+_REPEATING = (prims.broadcast_in_dim, prims.unfold)
+
+
+def _write_back(parent: Value, steps: Sequence[Step], new: Value) -> Any:
+    split = next((i for i, step in enumerate(steps) if step.prim in _RETYPING), len(steps))
+    moves, rest = steps[:split], steps[split:]
+    if rest:
+        whole = _replay(parent, moves)
+        if any(step.prim in _REPEATING for step in moves):
+            raise RuntimeError(
+                "cannot follow a write to a part of overlapping numbers. Clone them."
+            )
+        part = _write_back(_replay(whole, rest[:1]), rest[1:], new)
+        if rest[0].prim is prims.bitcast:
+            new = prims.bitcast(part, whole.dtype)
+        elif rest[0].prim is prims.real:
+            new = prims.complex(part, prims.imag(whole))
+        else:
+            new = prims.complex(prims.real(whole), part)
+    if all(step.prim in (prims.reshape, prims.transpose) for step in moves):
+        for step in reversed(moves):
+            if step.prim is prims.reshape:
+                new = prims.reshape(new, step.shape)
+            else:
+                new = prims.transpose(new, inverse_permutation(step.attrs["order"]))
+        return new
+    # The same view of the positions tells where each element came from.
+    positions = prims.reshape(prims.iota(math.prod(parent.shape)), parent.shape)
+    places = flattened(prims.clone(_replay(positions, moves)))
+    return prims.reshape(prims.scatter(flattened(parent), places, flattened(new), 0), parent.shape)

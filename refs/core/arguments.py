@@ -1,0 +1,98 @@
+"""Checking and normalising the arguments that many refs share: tensors, dtypes, dims and sizes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+import prims
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import DTypeError, OutOfRangeError
+from prims.symbolic import Symbolic
+from prims.values import Shape, as_value, number_type, scalar
+from refs.core.handle import TensorCore, wrap
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+Dims: TypeAlias = int | Sequence[int]
+
+
+def is_tensor(obj: Any) -> TypeGuard[Tensor]:
+    """Whether `obj` is a Tensor."""
+    return isinstance(obj, TensorCore)
+
+
+def is_int(x: Any) -> TypeGuard[int]:
+    """Whether `x` is an int, which under a trace may be symbolic. A bool is none."""
+    return number_type(x) is int or isinstance(x, np.integer)
+
+
+def as_tensor(x: Any) -> Tensor:
+    """A Tensor itself, an array without a copy, or a number in the default dtype of its type."""
+    if is_tensor(x):
+        return x
+    kind = number_type(x)
+    return wrap(scalar(x, dtypes.default_of(kind)) if kind else as_value(x))
+
+
+def constant(number: Any, dtype: DType, checked: bool = False) -> Tensor:
+    """`number` as a 0-d tensor. If `checked`, it is an error that `dtype` cannot hold it."""
+    return wrap(scalar(number, dtype, checked))
+
+
+def cast(x: Tensor, dtype: DType | None) -> Tensor:
+    """`x` in `dtype`: itself if it has that dtype, or if `dtype` is None."""
+    if dtype is None or x.dtype == dtype:
+        return x
+    converted: Tensor = prims.convert_element_type(x, dtype=dtype)
+    return converted
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in the dtype that it is computed in: single precision, if it has less."""
+    return cast(x, dtypes.WIDENED.get(x.dtype))
+
+
+def require_dtype(op: str, dtype: DType, accepted: frozenset[DType], what: str = "input") -> None:
+    """Refuse a `dtype` outside `accepted`, with an error that is also a RuntimeError."""
+    if dtype not in accepted:
+        raise DTypeError(
+            f"{op}: not implemented for {what} of dtype {dtype}. "
+            f"Convert it to one of: {dtypes.listed(accepted)}."
+        )
+
+
+def canonical_dim(op: str, dim: int, ndim: int) -> int:
+    """`dim`, counted from 0. As in PyTorch, a 0-d tensor takes 0 and -1."""
+    if isinstance(dim, bool) or not hasattr(dim, "__index__"):
+        raise TypeError(f"{op}: a dim must be an int, got {dim!r}.")
+    rank, dim = max(ndim, 1), operator.index(dim)
+    if not -rank <= dim < rank:
+        raise OutOfRangeError(
+            f"{op}: dim {dim} is out of range for {ndim} dimensions; use {-rank} to {rank - 1}."
+        )
+    return dim % rank
+
+
+def canonical_dims(op: str, dims: Dims, ndim: int) -> tuple[int, ...]:
+    """One dim or several, each counted from 0, in the order given. None may repeat."""
+    given = dims if isinstance(dims, Sequence) else (dims,)
+    found = tuple(canonical_dim(op, dim, ndim) for dim in given)
+    if len(set(found)) < len(found):
+        raise RuntimeError(f"{op}: a dim appears more than once in {tuple(given)}.")
+    return found
+
+
+def sizes(op: str, given: Any) -> Shape:
+    """Ints from one, from a sequence, or from `*args` that hold either. They may be negative."""
+    items = given if isinstance(given, Sequence) else (given,)
+    if len(items) == 1 and isinstance(items[0], Sequence) and not isinstance(items[0], str):
+        items = items[0]
+    if not all(hasattr(n, "__index__") and not isinstance(n, bool) for n in items):
+        raise TypeError(f"{op}: expected ints, got {tuple(items)!r}.")
+    return tuple(n if isinstance(n, Symbolic) else operator.index(n) for n in items)  # type: ignore[misc]

@@ -1,0 +1,247 @@
+"""The heart of Tensor: a mutable handle on an immutable value, its views, and the one write path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+import prims
+from prims.dtypes import DType
+from prims.interpreters.jvp import Dual
+from prims.interpreters.tape import recorded_layers
+from prims.interpreters.writing import overwrite, require_distinct, require_writable
+from prims.layout import (
+    Layout,
+    broadcast_strides,
+    dense_strides,
+    is_dense,
+    memory_order,
+    strides_of,
+)
+from prims.memory import is_inference, record_of
+from prims.op import Prim, bind
+from prims.state import STATE, using
+from prims.values import Attrs, Handle, Shape, Tracer, Value, array_under, layers, live, spec_of
+from refs.core.aliasing import Link, Source, Step, View
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+class Hooks:
+    """What this module needs from those built on it, each of which fills in its own."""
+
+    tensor: ClassVar[type[Tensor]]
+    override: ClassVar[Callable[..., Any]]
+
+
+def wrap(value: Value) -> Tensor:
+    """A new Tensor that holds `value`."""
+    tensor = object.__new__(Hooks.tensor)
+    tensor._value = value
+    return tensor
+
+
+def wrap_new(value: Value) -> Tensor:
+    """A new Tensor for a value that was just computed, which inference mode may have to mark."""
+    if STATE.get().inference and (array := array_under(value)) is not None:
+        record_of(array).inference = True
+    return wrap(value)
+
+
+def carries_derivative(value: Value) -> bool:
+    """Whether an op on `value` would be differentiated now, in either mode."""
+    if type(value) is np.ndarray:
+        return False
+    return bool(recorded_layers(value)) or any(type(x) is Dual for x in layers(value))
+
+
+class TensorCore(Handle):
+    """The state of a Tensor. Only `_value` is set on most, which keeps a new one cheap."""
+
+    #: Out of date if there is a source: read it through `_current`.
+    _value: Value
+    _source: Source | None = None
+    #: The strides of a tensor that is no view, where no array gives them.
+    _strides: Shape | None = None
+    #: The handles that took over its memory each time that its shape was changed in place.
+    _former: tuple[TensorCore, ...] = ()
+    #: How often it was written, itself or through an alias that is tied to it.
+    _writes = 0
+    #: Whether it stands for a ref's argument, of whose memory only the strides are known.
+    _stands_in = False
+    #: The number that it was made from, if a pointwise body may look at that.
+    _known: Any = None
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each dimension."""
+        return self._value.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, a NumPy dtype."""
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._value.shape)
+
+    def _current(self) -> Value:
+        source = self._source
+        if source is not None and (parent := source.tensor._current()) is not source.seen:
+            self._value, source.seen = source.derive(parent), parent
+        if isinstance(self._value, Tracer) and self._value.owner.finished:
+            self._value = live(self._value)
+        return self._value
+
+    def _root(self) -> TensorCore:
+        """The base of a view; otherwise the tensor itself."""
+        return self._source.tensor if isinstance(self._source, View) else self
+
+    def _layout(self) -> Layout:
+        if isinstance(self._source, View):
+            return self._source.layout
+        if self._strides is not None:
+            return Layout(self._strides)
+        if (array := array_under(self._value)) is None:
+            return Layout(dense_strides(self.shape))
+        return Layout(strides_of(array)[array.ndim - self.ndim :])  # Without any batch dims.
+
+    def _is_row_major(self) -> bool:
+        if type(self._value) is np.ndarray and self._strides is None and self._source is None:
+            return self._value.flags.c_contiguous
+        return is_dense(self.shape, self._layout().strides)
+
+    def _apply(self, prim: Prim, operands: Sequence[Any], attrs: Attrs) -> Any:
+        state = STATE.get()
+        if prim in state.overrides:
+            return Hooks.override(prim, operands, attrs)
+        values = prim.values(operands)
+        result = bind(prim, values, attrs)
+        if not isinstance(result, np.ndarray | Tracer):
+            return result
+        if prim.layout is None:
+            if prim is prims.stop_gradient:
+                return self._detached(result)
+            tensor = wrap_new(result)
+            if state.trace and prim.pointwise and prim is not prims.clone:
+                tensor._follow_order([x for x in operands if isinstance(x, TensorCore)])
+            return tensor
+        layout = prim.layout(spec_of(values[0]), self._layout(), **attrs)
+        if layout is not None:
+            return self._view(result, [Step(None, prim, attrs, self.shape)], layout)
+        array = array_under(result)
+        is_copy = array is None or not np.may_share_memory(array, array_under(values[0]))
+        return wrap_new(result if is_copy else prims.clone(result))
+
+    def _view(
+        self, value: Value, steps: Sequence[Step], layout: Layout, ban: str | None = None
+    ) -> Tensor:
+        """The Tensor for `value`, which `steps` made from this tensor."""
+        view, state, source = wrap(value), STATE.get(), self._source
+        if type(value) is np.ndarray and is_inference(value):
+            return view
+        last = None
+        if isinstance(source, View):
+            last, ban = source.step, source.ban or ban
+            state = source.state if state.grad and not source.state.grad else state
+        if state.inference or not state.grad:
+            ban = "made in inference mode" if state.inference else "made under no_grad"
+        for step in steps:
+            last = Step(last, *step[1:])
+        view._source = View(self._root(), state, last, layout, ban)
+        return view
+
+    def _linked(
+        self, get: Callable[[Any], Value], put: Callable[[Any], Value], detached: bool = False
+    ) -> Tensor:
+        """A Tensor that holds `get` of this one's value, and writes `put` of its own back."""
+        value = get(self._current())
+        tensor = wrap(value)
+        tensor._source = Link(self, get, put, detached)
+        if array_under(value) is None and value.ndim == self.ndim:
+            tensor._strides = self._layout().strides
+        return tensor
+
+    def _detached(self, value: Value) -> Tensor:
+        """Shared memory alone ties a detached array to its origin; a traced value needs a link."""
+        if array_under(value) is not None:
+            return wrap(value)
+        return self._linked(prims.stop_gradient, lambda new: new, detached=True)
+
+    def _follow_order(self, operands: Sequence[TensorCore]) -> None:
+        """Give a traced pointwise result the strides that running the op would."""
+        if self.ndim > 1 and not all(x._is_row_major() for x in operands):
+            strides = [
+                broadcast_strides(x.shape, x._layout().strides, self.shape) for x in operands
+            ]
+            self._strides = dense_strides(self.shape, memory_order(self.shape, strides))
+
+    def _retire(self) -> Tensor:
+        """Hand the memory, and the views of it, over to a new handle, which is returned."""
+        heir = wrap(self._current())
+        heir._source, heir._strides, heir._writes = self._source, self._strides, self._writes
+        self._former = (*self._former, heir)
+        self._source = self._strides = None
+        return heir
+
+    def _become(self, change: Callable[[Tensor], TensorCore]) -> None:
+        """Turn into `change` of this tensor, as `unsqueeze_` does. Its views stay as they are."""
+        change(self)  # type: ignore[arg-type]  # If it fails, it does so before anything changes.
+        other = change(self._retire())
+        self._value, self._source, self._strides = other._current(), other._source, other._strides
+
+    def _require_writable(self, name: str, new: Value | None = None, fill: bool = False) -> None:
+        """Raise if `new` may not be written. A `fill` writes one number everywhere."""
+        old = self._current()
+        if (array := array_under(old)) is not None:
+            require_writable(array, name, fill)
+        elif not fill:
+            require_distinct(self.shape, self._layout().strides, name)
+        if not STATE.get().grad or (self._source is None and type(old) is np.ndarray):
+            return
+        needs_grad = new is not None and bool(recorded_layers(new))
+        tensor = self
+        while True:
+            if any(x.node.pull is None for x in recorded_layers(tensor._current())):
+                what = "a leaf tensor" if tensor is self else "a view of a leaf tensor"
+                raise RuntimeError(
+                    f"{name}: {what} that requires grad cannot be used in an in-place operation. "
+                    "Write under no_grad(), or to a clone()."
+                )
+            source = tensor._source
+            if source is None:
+                return
+            if isinstance(source, Link) and source.detached:
+                if needs_grad:
+                    raise RuntimeError(f"{name}: a traced detach() cannot take on a new history.")
+                return
+            tensor = source.tensor
+            banned = isinstance(source, View) and source.ban
+            if banned and (needs_grad or recorded_layers(tensor._current())):
+                raise RuntimeError(
+                    f"{name}: autograd cannot follow an in-place operation on a view that was "
+                    f"{banned}. Make the view again with grad mode on, by itself, or clone() it."
+                )
+
+    def _write(self, new: Value, name: str, fill: bool = False) -> None:
+        """All mutation goes through here. `new` has this tensor's shape and dtype."""
+        self._require_writable(name, new, fill)
+        self._store(new, name)
+
+    def _store(self, new: Value, name: str) -> None:
+        old, source = self._current(), self._source
+        if source is None:
+            self._value = overwrite(old, new, name)
+        elif array_under(old) is not None and not any(map(carries_derivative, (old, new))):
+            overwrite(old, new, name)  # Shared memory does the rest.
+        else:
+            owner = source.tensor
+            with using(grad=STATE.get().grad and not getattr(source, "detached", False)):
+                owner._store(source.put(owner._current(), new), name)
+            source.seen = None  # Whatever the owner holds now, derive this tensor from it again.
+        self._writes += 1

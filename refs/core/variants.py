@@ -1,0 +1,170 @@
+"""The forms of a ref that write their result somewhere: `out=` and in-place."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import prims
+from prims import dtypes
+from prims.graph import leaves, substitute
+from prims.interpreters.tape import recorded_layers
+from prims.interpreters.writing import overwrite, require_writable
+from prims.layout import equal_shapes
+from prims.memory import owner_of
+from prims.state import CALLER, STATE
+from prims.values import Value, array_under, as_value
+from refs.core.arguments import as_tensor, cast, is_tensor
+from refs.core.handle import wrap
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> None:
+    """Refuse to write a result into a target of a lower category."""
+    if dtypes.TYPES.index(dtypes.TYPE_OF[result]) > dtypes.TYPES.index(dtypes.TYPE_OF[target]):
+        raise RuntimeError(
+            f"{name}: the result type {result} can't be cast to the target's {target}. "
+            "Convert the target first, or use the result as a new tensor."
+        )
+
+
+def _require_target(name: str, target: Any) -> None:
+    if not is_tensor(target) and not isinstance(target, np.ndarray):
+        raise TypeError(f"{name}: cannot write into a {type(target).__name__}. Pass a Tensor.")
+
+
+def _check(name: str, target: Any, value: Value, fill: bool = False) -> None:
+    if is_tensor(target):
+        target._require_writable(name, value, fill)
+        return
+    require_writable(target, name, fill)
+    if type(value) is not np.ndarray:
+        raise RuntimeError(f"{name}: a NumPy array cannot take part in a transform. Pass a Tensor.")
+
+
+def _store(name: str, target: Any, value: Value) -> Tensor:
+    if is_tensor(target):
+        target._store(value, name)
+        return target
+    overwrite(np.asarray(target), value, name)  # The array itself, which may be big-endian.
+    return as_tensor(target)
+
+
+def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -> Tensor:
+    """Write `result` into `target`, which keeps its shape and dtype."""
+    dtype = target.dtype if is_tensor(target) else as_value(target).dtype
+    if result.shape != target.shape and not equal_shapes(result.shape, target.shape):
+        raise RuntimeError(
+            f"{name}: the result has shape {result.shape}, which doesn't match the shape "
+            f"{target.shape} of the target. Use the out-of-place op."
+        )
+    if result.dtype != dtype:
+        require_safe_cast(name, result.dtype, dtype)
+    value = cast(result, dtype)._current()
+    _check(name, target, value, fill)
+    return _store(name, target, value)
+
+
+def run_in_place(
+    name: str, op: Callable[..., Tensor], args: Sequence[Any], kwargs: Any, fill: bool = False
+) -> Tensor:
+    """Call `op`, and write its result into its first argument."""
+    target = args[0]
+    _require_target(name, target)
+    if STATE.get().grad:
+        args, kwargs = _protected(target, args, kwargs)
+    if CALLER.get() is not None:
+        return write_in_place(name, target, op(*args, **kwargs), fill)
+    try:
+        CALLER.set(name)
+        return write_in_place(name, target, op(*args, **kwargs), fill)
+    finally:
+        CALLER.set(None)
+
+
+def _protected(target: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    """The arguments, with a copy of each that backward may need and that the write will change."""
+    values = [x._current() for x in leaves((args, kwargs)) if is_tensor(x)]
+    if not any(type(value) is not np.ndarray and recorded_layers(value) for value in values):
+        return args, kwargs
+    written = array_under(as_value(target))
+    if written is None:
+        return args, kwargs
+
+    def protect(x: Any) -> Any:
+        array = array_under(as_value(x)) if is_tensor(x) or isinstance(x, np.ndarray) else None
+        shared = array is not None and owner_of(array) is owner_of(written)
+        return prims.clone(as_tensor(x)) if shared else x
+
+    return substitute((args, kwargs), protect)
+
+
+def inplace(op: Callable[..., Tensor], fill: bool = False) -> Callable[..., Tensor]:
+    """The variant of `op` that writes into its first argument, such as `add_` for `add`.
+
+    A `fill` writes what does not depend on an element's place, so its target may be expanded.
+    """
+    name = f"{op.__name__}_"
+
+    def variant(input: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        if "out" in kwargs:
+            raise TypeError(f"{name}() writes into its first argument, and takes no out=")
+        return run_in_place(name, op, (input, *args), kwargs, fill)
+
+    signature = inspect.signature(op)
+    kept = [p for p in signature.parameters.values() if p.name not in ("out", "inplace")]
+    variant.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    variant.__name__ = variant.__qualname__ = name
+    variant.__doc__ = f"`{op.__name__}` in place: its result is written into the first argument."
+    return variant
+
+
+def refuse_out_with_grad(name: str, arguments: Any) -> None:
+    """`out=` is not differentiated."""
+    if any(recorded_layers(x._current()) for x in leaves(arguments) if is_tensor(x)):
+        raise RuntimeError(
+            f"{name}: functions with out= arguments don't support automatic differentiation, but "
+            "an argument requires grad. Use the returned tensor, or call it under no_grad()."
+        )
+
+
+def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False) -> Any:
+    """Write each result into its `out`, resized if need be. If one cannot be, none is."""
+    results = leaves(result)
+    several = isinstance(result, tuple | list)
+    targets = list(out) if several and isinstance(out, tuple | list) else [out]
+    if len(targets) != len(results):
+        raise TypeError(f"{name}: out= must be a tuple of {len(results)} tensors.")
+    values = []
+    for tensor, target in zip(results, targets, strict=True):
+        _require_target(name, target)
+        dtype = as_value(target).dtype
+        if exact and dtype != tensor.dtype:
+            raise RuntimeError(f"{name}: out= must have the dtype {tensor.dtype}, not {dtype}.")
+        require_safe_cast(name, tensor.dtype, dtype)
+        values.append(cast(tensor, dtype)._current())
+        _check(name, target, values[-1])
+        fixed = not is_tensor(target) or any(target is x for x in leaves(inputs))
+        if fixed and target.shape != tensor.shape:
+            raise RuntimeError(
+                f"{name}: out= has shape {target.shape} and the result {tensor.shape}, but an "
+                "operand or a NumPy array cannot be resized. Pass one of the right shape."
+            )
+    written = iter([_store_resized(name, *pair) for pair in zip(targets, values, strict=True)])
+    return substitute(result, lambda _: next(written))
+
+
+def _store_resized(name: str, target: Any, value: Value) -> Tensor:
+    if target.shape == value.shape:
+        return _store(name, target, value)
+    if math.prod(target.shape) == math.prod(value.shape) and target._is_row_major():
+        target._become(lambda old: prims.reshape(old, value.shape))
+    else:
+        target._become(lambda old: wrap(prims.clone(value)))
+    return _store(name, target, value)

@@ -1,0 +1,6 @@
+"""The operators of neural networks, as in `torch.nn.functional`."""
+
+from refs.core.namespaces import export
+from refs.nn.functional.activations import *
+
+export(__name__)

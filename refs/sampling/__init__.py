@@ -1,0 +1,5 @@
+"""Random operators."""
+
+from refs.core.namespaces import export
+
+export(__name__)
