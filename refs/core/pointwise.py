@@ -69,6 +69,12 @@ def _call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> An
     return function(*(arguments[name] for name in _parameters_of(function)))
 
 
+def _dtype_of(x: Any) -> DType | None:
+    """The dtype of a tensor, or the one that a number would take on its own."""
+    kind = number_type(x)
+    return x.dtype if is_tensor(x) else all_dtypes.default_of(kind) if kind else None
+
+
 class Plan(NamedTuple):
     """A pointwise ref for one choice of dtypes, types of numbers and static arguments."""
 
@@ -84,7 +90,7 @@ class Plan(NamedTuple):
 class Declaration:
     """The arguments of `pointwise`."""
 
-    kind: Kind
+    kind: Kind | Callable[..., Kind]
     dtypes: frozenset[DType]
     masks: Collection[str]
     fills: Collection[str]
@@ -198,16 +204,17 @@ class Pointwise(Ref):
         promoted = promoted_dtype(
             *(x for n, x in arguments.items() if self.roles[n] is Role.OPERAND)
         )
-        computation, result = apply_kind(promoted, declared.kind)
-        types = {}
+        types = {
+            name: x if self.roles[name] is Role.STATIC else _dtype_of(x)
+            for name, x in arguments.items()
+        }
+        chosen = _call_with(declared.kind, types) if callable(declared.kind) else declared.kind
+        computation, result = apply_kind(promoted, chosen)
         for name, x in arguments.items():
-            role, kind = self.roles[name], number_type(x)
-            types[name] = x.dtype if is_tensor(x) else all_dtypes.default_of(kind) if kind else x
-            if role is Role.STATIC:
-                types[name] = x
-            elif role is Role.MASK:
+            role = self.roles[name]
+            if role is Role.MASK:
                 require_dtype(self.name, x.dtype, all_dtypes.BOOL, f"a {name}")
-            elif role is not Role.OPERAND and is_tensor(x) and x.ndim:
+            elif role in (Role.PARAMETER, Role.FILL) and is_tensor(x) and x.ndim:
                 raise RuntimeError(f"{self}: {name} must be a number or 0-d, got shape {x.shape}.")
             if role is Role.PARAMETER and x is not None and x is not self.defaults[name]:
                 kind = all_dtypes.TYPE_OF[types[name]]
@@ -353,7 +360,7 @@ class Pointwise(Ref):
 
 
 def pointwise(
-    kind: Kind,
+    kind: Kind | Callable[..., Kind],
     *,
     dtypes: frozenset[DType] = all_dtypes.ALL,
     name: str | None = None,
@@ -374,7 +381,7 @@ def pointwise(
     stands for a parameter's default. A parameter called `inplace` is handled for the body.
 
     Args:
-        kind: the type promotion kind.
+        kind: the type promotion kind, or a function that picks it, called as `check_dtypes` is.
         dtypes: what the operands may promote to.
         name: PyTorch's name for the op, where the body's name and module do not give it.
         out: whether it takes `out=`.
