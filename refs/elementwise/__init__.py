@@ -2,6 +2,13 @@
 
 from refs.core.namespaces import export
 from refs.elementwise.arithmetic import *
+from refs.elementwise.bits import *
+from refs.elementwise.comparison import *
+from refs.elementwise.complex_numbers import *
+from refs.elementwise.division import *
+from refs.elementwise.exponentials import *
+from refs.elementwise.rounding import *
 from refs.elementwise.selection import *
+from refs.elementwise.trigonometry import *
 
 export(__name__)

@@ -1,4 +1,4 @@
-"""The four operations and their signs."""
+"""Sums, products and signs."""
 
 from __future__ import annotations
 
@@ -6,12 +6,35 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import bool_
-from refs.core import INT_TO_FLOAT, NUMERIC, OP_MATH, DType, Number, known, pointwise
+from refs.core import (
+    BOOL,
+    COMPLEX,
+    COMPLEX_TO_FLOAT,
+    DEFAULT,
+    INEXACT,
+    INT_TO_FLOAT,
+    NUMERIC,
+    OP_MATH,
+    REAL,
+    DType,
+    Number,
+    Result,
+    cast,
+    known,
+    pointwise,
+    ref,
+    require_dtype,
+)
+from refs.elementwise.comparison import signbit
+from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["add", "div", "mul", "neg", "sub"]
+__all__ = [
+    "abs", "absolute", "add", "addcdiv", "addcmul", "copysign", "lerp", "mul", "multiply", "neg",
+    "negative", "positive", "rsub", "sgn", "sign", "sub", "subtract",
+]  # fmt: skip
 
 
 def _scaled(other: Tensor, alpha: Number) -> Tensor:
@@ -36,19 +59,79 @@ def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     return prims.sub(input, _scaled(other, alpha))
 
 
+@pointwise(OP_MATH, check_dtypes=_refuse_bools, out=False)
+def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return other - _scaled(input, alpha)
+
+
 @pointwise(OP_MATH)
 def mul(input: Tensor, other: Tensor) -> Tensor:
     """`input * other`."""
     return prims.mul(input, other)
 
 
-@pointwise(INT_TO_FLOAT)
-def div(input: Tensor, other: Tensor) -> Tensor:
-    """`input / other`."""
-    return prims.div(input, other)
+@pointwise(OP_MATH, dtypes=NUMERIC)
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return input + _scaled(tensor1, value) * tensor2
+
+
+@pointwise(OP_MATH, dtypes=INEXACT)
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return input + _scaled(tensor1, value) / tensor2
+
+
+@pointwise(OP_MATH, dtypes=INEXACT)
+def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    """`input + weight * (end - input)`."""
+    # Starting from the nearer end makes the weights 0 and 1 exact.
+    early = abs(weight) < 0.5
+    return where(early, input, end) + where(early, weight, weight - 1) * (end - input)
 
 
 @pointwise(OP_MATH, dtypes=NUMERIC)
 def neg(input: Tensor) -> Tensor:
     """`-input`."""
     return prims.neg(input)
+
+
+@ref(result=Result.VIEW)
+def positive(input: Tensor) -> Tensor:
+    """`+input`, which is `input` itself."""
+    require_dtype("positive", input.dtype, NUMERIC)
+    return input
+
+
+@pointwise(COMPLEX_TO_FLOAT, dtypes=NUMERIC)
+def abs(input: Tensor) -> Tensor:
+    """`|input|`."""
+    return prims.abs(input)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def sign(input: Tensor) -> Tensor:
+    """1 where `input` is positive, -1 where it is negative, else 0."""
+    if input.dtype in BOOL:
+        return input
+    return cast(input > 0, input.dtype) - cast(input < 0, input.dtype)
+
+
+@pointwise(OP_MATH)
+def sgn(input: Tensor) -> Tensor:
+    """`input / |input|`, and 0 at 0: `sign` for complex numbers too."""
+    if input.dtype not in COMPLEX:
+        return sign(input)
+    zero = input == 0
+    length = where(zero, 1, abs(input))
+    return where(zero, 0, prims.complex(prims.real(input) / length, prims.imag(input) / length))
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL)
+def copysign(input: Tensor, other: Tensor) -> Tensor:
+    """The magnitude of `input` with the sign bit of `other`."""
+    return where(signbit(other), -abs(input), abs(input))
+
+
+subtract, multiply, negative, absolute = sub, mul, neg, abs

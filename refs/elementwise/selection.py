@@ -1,31 +1,124 @@
-"""Choosing between values."""
+"""Choosing between values: by a mask, by size, or by what kind of number they are."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 import prims
-from refs.core import ALWAYS_BOOL, DEFAULT, REAL, Number, pointwise
+from prims.dtypes import limits
+from refs.core import COMPLEX, DEFAULT, FLOATING, REAL, DType, Number, as_tensor, pointwise
+from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["gt", "masked_fill", "where"]
+__all__ = [
+    "clamp", "clamp_max", "clamp_min", "clip", "fmax", "fmin", "heaviside", "masked_fill",
+    "maximum", "minimum", "nan_to_num", "where",
+]  # fmt: skip
 
 
-@pointwise(ALWAYS_BOOL, dtypes=REAL)
-def gt(input: Tensor, other: Tensor) -> Tensor:
-    """`input > other`."""
-    return prims.lt(other, input)
-
-
-@pointwise(DEFAULT, masks=["condition"])
-def where(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
+@pointwise(DEFAULT, name="where", masks=["condition"])
+def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """`input` where `condition` holds, else `other`."""
     return prims.where(condition, input, other)
+
+
+@overload
+def where(condition: Any) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, input: Any, other: Any, *, out: Any = None) -> Tensor: ...
+def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
+    """`input` where `condition` holds, else `other`; with neither, the indices where it holds."""
+    if input is None and other is None and out is None:
+        return as_tensor(condition).nonzero(as_tuple=True)
+    return _choose(condition, input, other, out=out)
+
+
+where.op = _choose.op  # type: ignore[attr-defined]
 
 
 @pointwise(DEFAULT, masks=["mask"], fills=["value"], out=False)
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
-    return prims.where(mask, value, input)
+    return where(mask, value, input)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def maximum(input: Tensor, other: Tensor) -> Tensor:
+    """The greater of the two; NaN if either is."""
+    return prims.maximum(input, other)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def minimum(input: Tensor, other: Tensor) -> Tensor:
+    """The lesser of the two; NaN if either is."""
+    return prims.minimum(input, other)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """The greater of the two; NaN only if both are."""
+    return where((input >= other) | isnan(other), input, other)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """The lesser of the two; NaN only if both are."""
+    return where((input <= other) | isnan(other), input, other)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def clamp_min(input: Tensor, min: Tensor) -> Tensor:
+    """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
+    return where((input < min) | isnan(min), min, input)
+
+
+@pointwise(DEFAULT, dtypes=REAL)
+def clamp_max(input: Tensor, max: Tensor) -> Tensor:
+    """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
+    return where((input > max) | isnan(max), max, input)
+
+
+def _require_a_bound(min: DType | None, max: DType | None) -> None:
+    if min is None and max is None:
+        raise RuntimeError("clamp: at least one of 'min' and 'max' must not be None.")
+
+
+@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_a_bound)
+def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    """`minimum(maximum(input, min), max)`. Either bound may be None."""
+    raised = input if min is None else clamp_min(input, min)
+    return raised if max is None else clamp_max(raised, max)
+
+
+clip = clamp
+
+
+def _require_one_dtype(input: DType, values: DType) -> None:
+    if input != values:
+        raise RuntimeError(f"heaviside: got both {input} and {values}. Convert one to the other.")
+
+
+@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype)
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """1 where `input` is positive, `values` where it is zero, else 0."""
+    return where(input == 0, values, input > 0)
+
+
+@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"])
+def nan_to_num(
+    input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """`input` with NaN and the infinities replaced; by default with 0 and the finite extremes."""
+    if input.dtype in COMPLEX:
+        given = [None if x is None else prims.real(x) for x in (nan, posinf, neginf)]
+        return prims.complex(
+            *(nan_to_num(part(input), *given) for part in (prims.real, prims.imag))
+        )
+    if input.dtype not in FLOATING:
+        return input
+    lowest, highest = limits(input.dtype)
+    result = where(isposinf(input), highest if posinf is None else posinf, input)
+    result = where(isneginf(input), lowest if neginf is None else neginf, result)
+    return where(isnan(input), nan, result)

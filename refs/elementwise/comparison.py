@@ -1,0 +1,130 @@
+"""Comparisons, logic, and the tests of what kind of number an element is."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import BITS, bool_
+from refs.core import ALWAYS_BOOL, COMPLEX, FLOATING, INEXACT, REAL, cast, constant, pointwise
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "eq", "ge", "greater", "greater_equal", "gt", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "le", "less", "less_equal", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "lt", "ne", "not_equal", "signbit",
+]  # fmt: skip
+
+
+@pointwise(ALWAYS_BOOL)
+def logical_not(input: Tensor) -> Tensor:
+    """Whether `input` is zero."""
+    return prims.bitwise_xor(cast(input, bool_), True)
+
+
+@pointwise(ALWAYS_BOOL)
+def logical_and(input: Tensor, other: Tensor) -> Tensor:
+    """Whether both are not zero."""
+    return prims.bitwise_and(cast(input, bool_), cast(other, bool_))
+
+
+@pointwise(ALWAYS_BOOL)
+def logical_or(input: Tensor, other: Tensor) -> Tensor:
+    """Whether either is not zero."""
+    return prims.bitwise_or(cast(input, bool_), cast(other, bool_))
+
+
+@pointwise(ALWAYS_BOOL)
+def logical_xor(input: Tensor, other: Tensor) -> Tensor:
+    """Whether exactly one is not zero."""
+    return prims.bitwise_xor(cast(input, bool_), cast(other, bool_))
+
+
+@pointwise(ALWAYS_BOOL)
+def eq(input: Tensor, other: Tensor) -> Tensor:
+    """`input == other`."""
+    return prims.eq(input, other)
+
+
+@pointwise(ALWAYS_BOOL)
+def ne(input: Tensor, other: Tensor) -> Tensor:
+    """`input != other`."""
+    return logical_not(eq(input, other))
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def lt(input: Tensor, other: Tensor) -> Tensor:
+    """`input < other`."""
+    return prims.lt(input, other)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def le(input: Tensor, other: Tensor) -> Tensor:
+    """`input <= other`."""
+    return prims.le(input, other)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def gt(input: Tensor, other: Tensor) -> Tensor:
+    """`input > other`."""
+    return prims.lt(other, input)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def ge(input: Tensor, other: Tensor) -> Tensor:
+    """`input >= other`."""
+    return prims.le(other, input)
+
+
+not_equal, less, less_equal, greater, greater_equal = ne, lt, le, gt, ge
+
+
+@pointwise(ALWAYS_BOOL, out=False)
+def isnan(input: Tensor) -> Tensor:
+    """Whether `input`, or either part of a complex one, is NaN."""
+    return input != input if input.dtype in INEXACT else constant(False, bool_)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def isposinf(input: Tensor) -> Tensor:
+    """Whether `input` is `inf`."""
+    return input == math.inf if input.dtype in FLOATING else constant(False, bool_)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def isneginf(input: Tensor) -> Tensor:
+    """Whether `input` is `-inf`."""
+    return input == -math.inf if input.dtype in FLOATING else constant(False, bool_)
+
+
+@pointwise(ALWAYS_BOOL, out=False)
+def isinf(input: Tensor) -> Tensor:
+    """Whether `input`, or either part of a complex one, is infinite."""
+    if input.dtype in COMPLEX:
+        return isinf(prims.real(input)) | isinf(prims.imag(input))
+    return abs(input) == math.inf if input.dtype in FLOATING else constant(False, bool_)
+
+
+@pointwise(ALWAYS_BOOL, out=False)
+def isfinite(input: Tensor) -> Tensor:
+    """Whether `input` is neither infinite nor NaN, in both parts if it is complex."""
+    if input.dtype in COMPLEX:
+        return isfinite(prims.real(input)) & isfinite(prims.imag(input))
+    return abs(input) < math.inf if input.dtype in FLOATING else constant(True, bool_)
+
+
+@pointwise(ALWAYS_BOOL, out=False)
+def isreal(input: Tensor) -> Tensor:
+    """Whether the imaginary part of `input` is zero."""
+    return prims.imag(input) == 0 if input.dtype in COMPLEX else constant(True, bool_)
+
+
+@pointwise(ALWAYS_BOOL, dtypes=REAL)
+def signbit(input: Tensor) -> Tensor:
+    """Whether the sign bit of `input` is set: it is negative, or `-0.0`."""
+    if input.dtype in FLOATING:
+        input = prims.bitcast(input, dtype=BITS[input.dtype.itemsize])
+    return input < 0

@@ -1,0 +1,115 @@
+"""Making complex numbers, and taking them apart."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import COMPLEX_OF, bfloat16
+from prims.layout import broadcast_shapes
+from prims.ops.shapes import expand
+from refs.core import (
+    COMPLEX,
+    COMPLEX_TO_FLOAT,
+    DEFAULT,
+    FLOATING,
+    INT_TO_FLOAT,
+    Result,
+    cast,
+    pointwise,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise.comparison import isnan
+from refs.elementwise.selection import where
+from refs.elementwise.trigonometry import atan2, cos, sin
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "angle", "complex", "conj", "conj_physical", "imag", "is_conj", "is_neg", "polar", "real",
+    "resolve_conj", "resolve_neg",
+]  # fmt: skip
+
+
+@ref(result=Result.VIEW)
+def real(input: Tensor) -> Tensor:
+    """The real part, as a view; a real `input` itself."""
+    return prims.real(input) if input.dtype in COMPLEX else input
+
+
+@ref(result=Result.VIEW)
+def imag(input: Tensor) -> Tensor:
+    """The imaginary part of a complex `input`, as a view."""
+    require_dtype("imag", input.dtype, COMPLEX)
+    return prims.imag(input)
+
+
+def _require_parts(op: str, first: Tensor, second: Tensor) -> None:
+    require_dtype(op, first.dtype, FLOATING - {bfloat16})
+    if first.dtype != second.dtype:
+        raise RuntimeError(
+            f"{op}: got both {first.dtype} and {second.dtype}. Convert one to the other."
+        )
+
+
+@ref(result=Result.STRIDED, out="exact")
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    """`real + imag * 1j`."""
+    _require_parts("complex", real, imag)
+    shape = broadcast_shapes("complex", [real.shape, imag.shape])
+    result: Tensor = prims.complex(*(expand(x, shape) if x.ndim else x for x in (real, imag)))  # type: ignore[arg-type]
+    return result
+
+
+@ref(result=Result.STRIDED, out="exact")
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """`abs * (cos(angle) + sin(angle) * 1j)`."""
+    _require_parts("polar", abs, angle)
+    length, turn = widened(abs), widened(angle)
+    return cast(complex(length * cos(turn), length * sin(turn)), COMPLEX_OF[abs.dtype])
+
+
+@pointwise(lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT)
+def angle(input: Tensor) -> Tensor:
+    """The angle of `input` from the positive real axis: `pi` for a negative real number."""
+    if input.dtype in COMPLEX:
+        return atan2(imag(input), real(input))
+    return where(isnan(input), input, cast(input < 0, input.dtype) * math.pi)
+
+
+@pointwise(DEFAULT)
+def conj_physical(input: Tensor) -> Tensor:
+    """The complex conjugate."""
+    return complex(real(input), -imag(input)) if input.dtype in COMPLEX else input
+
+
+@ref(result=Result.VIEW)
+def conj(input: Tensor) -> Tensor:
+    """The complex conjugate, as a copy; a real `input` itself."""
+    return conj_physical(input) if input.dtype in COMPLEX else input
+
+
+def is_conj(input: Tensor) -> bool:
+    """False: `conj` computes its result at once, so no tensor has a conjugation pending."""
+    return False
+
+
+def is_neg(input: Tensor) -> bool:
+    """False: no tensor has a negation pending."""
+    return False
+
+
+@ref(result=Result.VIEW)
+def resolve_conj(input: Tensor) -> Tensor:
+    """`input` itself, since it has no conjugation pending."""
+    return input
+
+
+@ref(result=Result.VIEW)
+def resolve_neg(input: Tensor) -> Tensor:
+    """`input` itself, since it has no negation pending."""
+    return input

@@ -1,0 +1,79 @@
+"""Quotients, remainders and common divisors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.promotion import Kind
+from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, OP_MATH, cast, pointwise
+from refs.elementwise.rounding import floor, round, trunc
+from refs.elementwise.selection import where
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["div", "divide", "floor_divide", "fmod", "reciprocal", "remainder", "true_divide"]
+
+
+@pointwise(INT_TO_FLOAT)
+def true_divide(input: Tensor, other: Tensor) -> Tensor:
+    """`input / other`."""
+    return prims.div(input, other)
+
+
+@pointwise(INT_TO_FLOAT, saves_output=True)
+def reciprocal(input: Tensor) -> Tensor:
+    """`1 / input`."""
+    return 1 / input
+
+
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+def fmod(input: Tensor, other: Tensor) -> Tensor:
+    """`input - trunc(input / other) * other`, exactly. It has the sign of `input`."""
+    return prims.fmod(input, other)
+
+
+def _overshoots(rest: Tensor, divisor: Tensor) -> Tensor:
+    """Whether the quotient that leaves the `fmod` of `rest` was rounded up, being negative."""
+    return (rest != 0) & ((rest < 0) ^ (divisor < 0))
+
+
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+def remainder(input: Tensor, other: Tensor) -> Tensor:
+    """`input - floor(input / other) * other`, rounded once. It has the sign of `other`."""
+    rest = fmod(input, other)
+    return where(_overshoots(rest, other), rest + other, rest)
+
+
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+def floor_divide(input: Tensor, other: Tensor) -> Tensor:
+    """`floor(input / other)`, of the exact quotient."""
+    rest = fmod(input, other)
+    excess = cast(_overshoots(rest, other), input.dtype)
+    if input.dtype in INTEGER:
+        return prims.idiv(input, other) - excess
+    # The plain quotient may have been rounded up to a whole number. It serves for signs alone.
+    whole = round((input - rest) / other) - excess
+    return where((whole == 0) | (other == 0), floor(input / other), whole)
+
+
+def _kind_of_division(rounding_mode: str | None) -> Kind:
+    if rounding_mode not in (None, "trunc", "floor"):
+        raise RuntimeError(
+            f"div: rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}."
+        )
+    return OP_MATH if rounding_mode else INT_TO_FLOAT
+
+
+@pointwise(_kind_of_division)
+def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
+    """`input / other`, rounded toward zero if the mode is 'trunc' and down if it is 'floor'."""
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if rounding_mode == "trunc":
+        return trunc(input / other) if input.dtype in FLOATING else prims.idiv(input, other)
+    return prims.div(input, other)
+
+
+divide = div
