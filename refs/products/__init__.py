@@ -1,5 +1,8 @@
 """Matrix and tensor products."""
 
 from refs.core.namespaces import export
+from refs.products.contractions import *
+from refs.products.matrices import *
+from refs.products.vectors import *
 
 export(__name__)

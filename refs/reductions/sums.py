@@ -1,17 +1,20 @@
-"""Sums and products of elements."""
+"""Sums and products of elements, and their logical counterparts."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import int64
-from refs.core import INTEGRAL, Dims, DType, canonical_dims, cast, ref
+from prims.dtypes import bool_, int64, uint8
+from prims.symbolic import definitely
+from refs.core import Dims, DType, Result, cast, ref, sizes
+from refs.elementwise import where
+from refs.reductions.axes import reduce, reduced_dims, summand
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["sum"]
+__all__ = ["all", "any", "count_nonzero", "nansum", "prod", "sum", "trace"]
 
 
 @ref(out=True)
@@ -19,9 +22,68 @@ def sum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim`, or of all elements. Bools and integers are summed in int64."""
-    dims = canonical_dims("sum", () if dim is None else dim, input.ndim)
-    dims = dims if dims and input.ndim else tuple(range(input.ndim))
-    default = int64 if input.dtype in INTEGRAL else None
-    total = prims.reduce(cast(input, default if dtype is None else dtype), dims, "sum")
-    kept = [1 if d in dims else size for d, size in enumerate(input.shape)]
-    return prims.reshape(total, kept) if keepdim else total
+    return reduce(summand(input, dtype), reduced_dims("sum", input, dim), "sum", keepdim)
+
+
+@ref(out=True)
+def nansum(
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum along `dim` of the elements that are not NaN."""
+    numbers = where(prims.eq(input, input), input, False)
+    return sum(numbers, reduced_dims("nansum", input, dim), keepdim, dtype=dtype)
+
+
+@ref(out=True)
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The product along `dim`, or of all elements. Bools and integers are multiplied in int64."""
+    return reduce(summand(input, dtype), reduced_dims("prod", input, dim), "prod", keepdim)
+
+
+def _logical(op: str, x: Tensor, dim: Dims | None, keepdim: bool, combiner: str) -> Tensor:
+    # Unlike in the other reductions, an empty list names no dim.
+    dims = () if dim in ((), []) else reduced_dims(op, x, dim)
+    result = reduce(cast(x, bool_), dims, combiner, keepdim)
+    return cast(result, uint8) if x.dtype == uint8 else result
+
+
+@ref(out=True)
+def all(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+    """Whether every element along `dim` is nonzero: as bool, or as uint8 for uint8."""
+    return _logical("all", input, dim, keepdim, "prod")
+
+
+@ref(out=True)
+def any(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+    """Whether some element along `dim` is nonzero: as bool, or as uint8 for uint8."""
+    return _logical("any", input, dim, keepdim, "sum")
+
+
+@ref()
+def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
+    """How many elements along `dim` are not zero."""
+    return sum(cast(input, bool_), reduced_dims("count_nonzero", input, dim), dtype=int64)
+
+
+@ref()
+def trace(input: Tensor) -> Tensor:
+    """The sum of the diagonal of a matrix."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, got shape {input.shape}. Sum a diagonal().")
+    return sum(input.diagonal())
+
+
+@ref(result=Result.VIEW)
+def sum_to_size(input: Tensor, *shape: Dims, size: Dims | None = None) -> Tensor:
+    """Undo a broadcast from `size`: sum along every dim that it would add or stretch."""
+    target = sizes("sum_to_size", shape if size is None else size)
+    lead = input.ndim - len(target)
+    dims = list(range(lead))
+    for dim, wanted in enumerate(target, lead):
+        if lead < 0 or not (definitely(wanted == 1) or wanted == input.shape[dim]):
+            raise RuntimeError(f"sum_to_size: {target} is not expandable to {input.shape}.")
+        if definitely(wanted == 1) and not definitely(input.shape[dim] == 1):
+            dims.append(dim)
+    return prims.reshape(sum(input, dims), target) if dims else input

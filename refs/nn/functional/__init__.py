@@ -2,5 +2,6 @@
 
 from refs.core.namespaces import export
 from refs.nn.functional.activations import *
+from refs.nn.functional.probabilities import *
 
 export(__name__)

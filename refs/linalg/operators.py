@@ -1,0 +1,27 @@
+"""The operators whose signatures are those of `torch.linalg` alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from refs.core import INEXACT, Result, cast, ref, require_dtype, widened
+from refs.products.matrices import require_same_dtype
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["diagonal", "vecdot"]
+
+
+@ref(result=Result.VIEW)
+def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """A view of the diagonal of each matrix, by default of the last two dims."""
+    return A.diagonal(offset, dim1, dim2)
+
+
+@ref(out=True)
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    """`sum(conj(x) * y)` along `dim`."""
+    require_dtype("linalg.vecdot", x.dtype, INEXACT)
+    require_same_dtype("linalg.vecdot", x, y)
+    return cast((widened(x).conj() * widened(y)).sum(dim), x.dtype)

@@ -1,0 +1,171 @@
+"""Products of matrices and vectors, alone or added to a tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.layout import broadcast_shapes, equal_shapes
+from prims.ops.shapes import expand
+from prims.symbolic import definitely, expect
+from refs.core import NUMERIC, Number, Shape, cast, constant, ref, require_dtype, widened
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot"]
+
+
+def require_same_dtype(op: str, *operands: Tensor) -> None:
+    """Matrix products do not promote."""
+    if len({x.dtype for x in operands}) > 1:
+        given = " and ".join(str(x.dtype) for x in operands)
+        raise RuntimeError(f"{op}: the operands must have the same dtype, got {given}. Use .to().")
+
+
+def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) -> None:
+    """Refuse factors that cannot be multiplied. With `ranks`, they do not broadcast either."""
+    if ranks and (a.ndim, b.ndim) != ranks:
+        raise RuntimeError(
+            f"{op}: expected a {ranks[0]}-d and a {ranks[1]}-d tensor, got shapes {a.shape} and "
+            f"{b.shape}. Use matmul, which broadcasts."
+        )
+    if not a.ndim or not b.ndim:
+        raise RuntimeError(f"{op}: shapes {a.shape} and {b.shape} need a dimension each. Use mul.")
+    require_same_dtype(op, a, b)
+    require_dtype(op, a.dtype, NUMERIC)
+    batches_fit = not ranks or equal_shapes(a.shape[:-2], b.shape[:-2])
+    if not batches_fit or not expect(a.shape[-1] == b.shape[-min(b.ndim, 2)]):
+        raise RuntimeError(
+            f"{op}: shapes {a.shape} and {b.shape} cannot be multiplied: expected (..., m, k) "
+            "and (..., k, n)."
+        )
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    return x if len(shape) == x.ndim else prims.reshape(x, shape)
+
+
+@ref(out="exact")
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product over the last two dims, broadcast over the others.
+
+    A vector counts as a row on the left and as a column on the right, and the result lacks that dim.
+    """
+    _require_factors("matmul", input, other)
+    inner = input.shape[-1]
+    if other.ndim <= 2:
+        # As one tall product, the gradient of `other` needs no matrix for each batch entry.
+        rows = _reshaped(input, (math.prod(input.shape[:-1]), inner))
+        columns = _reshaped(other, (inner, math.prod(other.shape[1:])))
+        return _reshaped(prims.matmul(rows, columns), (*input.shape[:-1], *other.shape[1:]))
+    batch = broadcast_shapes("matmul", [input.shape[:-2], other.shape[:-2]])
+    rows = expand(input, (*batch, math.prod(input.shape[-2:-1]), inner))  # type: ignore[arg-type]
+    product = prims.matmul(rows, expand(other, (*batch, *other.shape[-2:])))  # type: ignore[arg-type]
+    return _reshaped(product, (*batch, *input.shape[-2:-1], other.shape[-1]))
+
+
+@ref(name="__rmatmul__")
+def rmatmul(input: Tensor, other: Tensor) -> Tensor:
+    """`other @ input`."""
+    return matmul(other, input)
+
+
+@ref(out="exact")
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of an (m, k) and a (k, n) matrix."""
+    _require_factors("mm", input, mat2, (2, 2))
+    return prims.matmul(input, mat2)
+
+
+@ref(out="exact")
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of a batch of (m, k) matrices with as many (k, n) ones."""
+    _require_factors("bmm", input, mat2, (3, 3))
+    return prims.matmul(input, mat2)
+
+
+@ref(out="exact")
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of an (m, k) matrix and a vector of length k."""
+    _require_factors("mv", input, vec, (2, 1))
+    return matmul(input, vec)
+
+
+@ref(out="exact")
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """`sum(input * tensor)` of two vectors."""
+    _require_factors("dot", input, tensor, (1, 1))
+    return matmul(input, tensor)
+
+
+@ref(out="exact")
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """`sum(conj(input) * other)` of two vectors."""
+    _require_factors("vdot", input, other, (1, 1))
+    return matmul(input.conj(), other)
+
+
+def _scaled(x: Tensor, factor: Any) -> Tensor:
+    return x if definitely(factor == 1) else x * constant(factor, x.dtype, checked=True)
+
+
+def accumulated(op: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    """`beta * input + alpha * product`, rounded once. A `beta` of 0 drops even a NaN input."""
+    shape = broadcast_shapes(op, [input.shape, product.shape])
+    if not equal_shapes(shape, product.shape):
+        raise RuntimeError(
+            f"{op}: input of shape {input.shape} cannot be broadcast to the product's "
+            f"{product.shape}."
+        )
+    start = widened(input)
+    # Selecting none of the input, unlike leaving it out, gives it a gradient: zero.
+    start = prims.where(False, start, 0) if definitely(beta == 0) else _scaled(start, beta)
+    return cast(start + _scaled(product, alpha), input.dtype)
+
+
+def _added(op: str, input: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
+    require_same_dtype(op, input, a)
+    product = matmul(widened(a), widened(b))
+    if definitely(alpha == 0):
+        product = prims.where(False, product, 0)
+    return accumulated(op, input, product, beta, alpha)
+
+
+@ref(out="exact")
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * mm(mat1, mat2)`. As in BLAS, a factor of 0 drops its term."""
+    _require_factors("addmm", mat1, mat2, (2, 2))
+    return _added("addmm", input, mat1, mat2, beta, alpha)
+
+
+@ref(out="exact")
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * mv(mat, vec)`. As in BLAS, a factor of 0 drops its term."""
+    _require_factors("addmv", mat, vec, (2, 1))
+    return _added("addmv", input, mat, vec, beta, alpha)
+
+
+@ref(out="exact")
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2)`. As in BLAS, a factor of 0 drops its term."""
+    _require_factors("baddbmm", batch1, batch2, (3, 3))
+    return _added("baddbmm", input, batch1, batch2, beta, alpha)
+
+
+@ref(out="exact")
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`. A factor of 0 drops its term."""
+    _require_factors("addbmm", batch1, batch2, (3, 3))
+    # The matrices side by side, times the others one above another.
+    rows, columns = batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1)
+    return _added("addbmm", input, rows, columns, beta, alpha)

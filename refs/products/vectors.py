@@ -1,0 +1,133 @@
+"""Products that are made of pointwise ones: outer, Kronecker and cross products, and distances."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from prims.dtypes import bool_
+from prims.layout import broadcast_shapes
+from prims.promotion import promoted_dtype
+from prims.symbolic import expect
+from refs import shapes
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    NUMERIC,
+    Number,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.products.matrices import accumulated, require_same_dtype
+from refs.reductions.norms import vector_norm
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["addr", "cdist", "cross", "ger", "kron", "outer"]
+
+#: `cdist` holds the differences of about this many coordinates at once, for each pair of points.
+_COORDINATES = 16
+_MOST_BLOCKS = 64
+
+
+@ref(out=True)
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """`y[i, j] = input[i] * vec2[j]`."""
+    if input.ndim != 1 or vec2.ndim != 1:
+        raise RuntimeError(f"outer: expected two vectors, got {input.shape} and {vec2.shape}.")
+    return input.unsqueeze(1) * vec2
+
+
+ger = outer
+
+
+@ref(out=True)
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`. A `beta` of 0 drops its term."""
+    dtype = promoted_dtype(input, vec1, vec2)
+    for name, factor in (("beta", beta), ("alpha", alpha)):
+        if isinstance(factor, bool) and dtype != bool_:
+            raise RuntimeError(f"addr: a bool {name} needs bool operands, got {dtype}.")
+        if dtype not in INEXACT and isinstance(factor, float | complex):
+            raise RuntimeError(
+                f"addr: {name}={factor} must be an int, as the operands are {dtype}."
+            )
+    product = outer(widened(cast(vec1, dtype)), widened(cast(vec2, dtype)))
+    return accumulated("addr", cast(input, dtype), product, beta, alpha)
+
+
+@ref(out=True)
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a block `x * other` in the place of each element `x` of `input`."""
+    ndim = max(input.ndim, other.ndim)
+    blocks, within = ((1,) * (ndim - x.ndim) + x.shape for x in (input, other))
+    a = input.reshape([n for size in blocks for n in (size, 1)])
+    b = other.reshape([n for size in within for n in (1, size)])
+    return (a * b).reshape([m * n for m, n in zip(blocks, within, strict=True)])
+
+
+@ref(name="linalg.cross", out="exact")
+def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross product of the 3-vectors along `dim`, broadcast over the other dims."""
+    require_same_dtype("cross", input, other)
+    require_dtype("cross", input.dtype, NUMERIC)
+    dim = canonical_dim("cross", dim, input.ndim)
+    fits = input.ndim == other.ndim > 0 and all(expect(x.shape[dim] == 3) for x in (input, other))
+    if not fits:
+        raise RuntimeError(
+            f"cross: expected as many dims on both sides, and size 3 along dim {dim}; "
+            f"got shapes {input.shape} and {other.shape}."
+        )
+    a, b = widened(input).split(1, dim), widened(other).split(1, dim)
+    parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return cast(shapes.cat(parts, dim), input.dtype)
+
+
+@ref(out="exact")
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """`linalg.cross`, by default along the first dim of size 3."""
+    if dim is None and 3 not in input.shape:
+        raise RuntimeError(f"cross: shape {input.shape} has no dimension of size 3.")
+    return cross_along(input, other, dim=input.shape.index(3) if dim is None else dim)
+
+
+def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """The norm of `a - b` along the last dim, as a norm of the norms of its halves."""
+    width = a.shape[-1]
+    if width <= _COORDINATES:
+        return vector_norm(a - b, p, -1, keepdim=True)
+    halves = zip(a.tensor_split(2, -1), b.tensor_split(2, -1), strict=True)
+    parts = shapes.cat([_distances(*half, p) for half in halves], -1)
+    return vector_norm(parts, p or 1, -1, keepdim=True)
+
+
+_MODES = (
+    "use_mm_for_euclid_dist_if_necessary",
+    "use_mm_for_euclid_dist",
+    "donot_use_mm_for_euclid_dist",
+)
+
+
+@ref()
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0]) -> Tensor:
+    """`y[..., i, j]` is the `p`-norm of `x1[..., i, :] - x2[..., j, :]`.
+
+    Every mode takes the differences, because a matrix product would lose those of near points.
+    """
+    if compute_mode not in _MODES:
+        raise ValueError(f"cdist: compute_mode must be one of {_MODES}, got {compute_mode!r}.")
+    if min(x1.ndim, x2.ndim) < 2 or not expect(x1.shape[-1] == x2.shape[-1]) or p < 0:
+        raise RuntimeError(
+            f"cdist: expected shapes (..., m, k) and (..., n, k) and p >= 0, got {x1.shape}, "
+            f"{x2.shape} and p={p}."
+        )
+    require_same_dtype("cdist", x1, x2)
+    require_dtype("cdist", x1.dtype, FLOATING)
+    broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
+    a, b = widened(x1).unsqueeze(-2), widened(x2).unsqueeze(-3)
+    return cast(_distances(a, b, p if x1.shape[-1] else 1).squeeze(-1), x1.dtype)

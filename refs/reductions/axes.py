@@ -1,0 +1,70 @@
+"""What reductions share: which dims they run along, and the shape and dtype that they leave."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import prims
+from prims.dtypes import int64
+from prims.errors import OutOfRangeError
+from prims.symbolic import definitely
+from refs.core import INTEGRAL, Dims, DType, Shape, canonical_dim, canonical_dims, cast
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+class Selection(NamedTuple):
+    """Elements, and their positions along the dim from which they were picked."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def reduced_dims(op: str, x: Tensor, dim: Dims | None) -> Shape:
+    """The dims that `dim` names, in ascending order. None and an empty list name them all."""
+    dims = canonical_dims(op, () if dim is None else dim, x.ndim)
+    return tuple(sorted(dims) if dims and x.ndim else range(x.ndim))
+
+
+def count(x: Tensor, dims: Shape) -> int:
+    """How many elements make up each result."""
+    return math.prod(x.shape[dim] for dim in dims)
+
+
+def require_elements(op: str, x: Tensor, dims: Shape) -> None:
+    """Refuse to pick an element from none."""
+    if definitely(count(x, dims) == 0):
+        raise OutOfRangeError(
+            f"{op}: shape {x.shape} has no elements to pick from along dims {dims}. "
+            "Reduce along dims of non-zero size."
+        )
+
+
+def shaped(result: Tensor, x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+    """A reduction of `x` in its final shape: with size 1 along `dims`, or without them."""
+    sizes = enumerate(x.shape)
+    shape = [1 if dim in dims else size for dim, size in sizes if keepdim or dim not in dims]
+    return result if len(shape) == result.ndim else prims.reshape(result, shape)
+
+
+def reduce(x: Tensor, dims: Shape, combiner: str, keepdim: bool) -> Tensor:
+    """`prims.reduce`, which can keep the dims."""
+    return shaped(prims.reduce(x, dims, combiner), x, dims, keepdim)
+
+
+def along(op: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
+    """`x` and `dim` for a prim that runs along one dim, which a 0-d tensor is given."""
+    dim = canonical_dim(op, dim, x.ndim)
+    return (x if x.ndim else prims.reshape(x, (1,))), dim
+
+
+def unpadded(result: Tensor, x: Tensor) -> Tensor:
+    """`result` without the dim that `along` gave to a 0-d `x`."""
+    return result if x.ndim else prims.reshape(result, ())
+
+
+def summand(x: Tensor, dtype: DType | None) -> Tensor:
+    """`x` in `dtype`. By default, bools and integers are added and multiplied in int64."""
+    return cast(x, int64 if dtype is None and x.dtype in INTEGRAL else dtype)

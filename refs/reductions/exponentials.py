@@ -1,0 +1,71 @@
+"""Softmax, and logarithms of sums of exponentials."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import get_default_dtype
+from refs.core import (
+    COMPLEX,
+    FLOATING,
+    INTEGRAL,
+    Dims,
+    DType,
+    Shape,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise import where
+from refs.reductions.axes import reduced_dims, shaped
+from refs.reductions.scaling import peak
+from refs.reductions.sums import sum
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
+
+def _shifted(op: str, x: Tensor, dim: int) -> tuple[Tensor, Shape]:
+    """`x`, widened, less its greatest element along `dim`; and the dims to reduce."""
+    require_dtype(op, x.dtype, FLOATING)
+    x, dims = widened(x), reduced_dims(op, x, canonical_dim(op, dim, x.ndim))
+    return x - peak(x, dims), dims
+
+
+def _log_of_sum(terms: Tensor, dims: Shape) -> Tensor:
+    """`log(sum(terms))`. Terms of 1 are counted apart, or they would swallow the small ones."""
+    ones = cast(terms == 1, terms.dtype)
+    return (sum(terms - ones, dims, keepdim=True) + (sum(ones, dims, keepdim=True) - 1)).log1p()
+
+
+@ref(out="exact")
+def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    """`exp(x) / sum(exp(x))` along `dim`, after a cast to `dtype`."""
+    input = cast(input, dtype)
+    shifted, dims = _shifted("softmax", input, dim)
+    terms = shifted.exp()
+    return cast(terms / sum(terms, dims, keepdim=True), input.dtype)
+
+
+@ref(out="exact")
+def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    """`x - log(sum(exp(x)))` along `dim`, after a cast to `dtype`."""
+    input = cast(input, dtype)
+    shifted, dims = _shifted("log_softmax", input, dim)
+    return cast(shifted - _log_of_sum(shifted.exp(), dims), input.dtype)
+
+
+@ref(out=True)
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` along `dim`."""
+    dims = reduced_dims("logsumexp", input, dim)
+    dtype = get_default_dtype() if input.dtype in INTEGRAL else input.dtype
+    x = cast(input, prims.get_computation_dtype(dtype))
+    shift = peak(prims.real(x) if dtype in COMPLEX else x, dims)
+    shift = where(shift.isfinite(), shift, 0)
+    return shaped(cast(_log_of_sum((x - shift).exp(), dims) + shift, dtype), x, dims, keepdim)

@@ -1,0 +1,140 @@
+"""Means, variances and standard deviations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import REAL_OF
+from prims.symbolic import sym_max
+from refs.core import (
+    COMPLEX,
+    INEXACT,
+    Dims,
+    DType,
+    Number,
+    Shape,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise import where
+from refs.reductions.axes import count, reduced_dims, shaped
+from refs.reductions.scaling import binary_scale
+from refs.reductions.sums import sum
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["mean", "nanmean", "std", "std_mean", "var", "var_mean"]
+
+#: More than any tensor has elements, so that terms divided by it have a finite sum.
+_HEADROOM = 2.0**48
+
+
+def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
+    """`sum(x) / n`, which is finite even where that sum is not."""
+    wide = widened(x)
+    plain = sum(wide, dims, keepdim) / n
+    shrunk = sum(wide * (1 / _HEADROOM), dims, keepdim) / n
+    return cast(where(plain.isfinite(), plain, shrunk * _HEADROOM), x.dtype)
+
+
+@ref(out=True)
+def mean(
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum along `dim` over the number of its terms."""
+    dtype = input.dtype if dtype is None else dtype
+    require_dtype("mean", dtype, INEXACT)
+    dims = reduced_dims("mean", input, dim)
+    x = cast(input, prims.get_computation_dtype(dtype))
+    return cast(_average(x, dims, keepdim, count(x, dims)), dtype)
+
+
+@ref(out=True)
+def nanmean(
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean along `dim` of the elements that are not NaN."""
+    require_dtype("nanmean", input.dtype, INEXACT)
+    require_dtype("nanmean", input.dtype if dtype is None else dtype, INEXACT, "a result")
+    dims, present = reduced_dims("nanmean", input, dim), prims.eq(input, input)
+    numbers = cast(where(present, input, 0), dtype)
+    return _average(numbers, dims, keepdim, sum(present, dims, keepdim))
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    """`|x|^2`, which unlike `|x|` is smooth at 0."""
+    if x.dtype in COMPLEX:
+        return squared_magnitude(prims.real(x)) + squared_magnitude(prims.imag(x))
+    return x * x
+
+
+def root(x: Tensor) -> Tensor:
+    """`sqrt(x)`, with the subgradient 0 at 0."""
+    zero = x == 0
+    return where(zero, 0, where(zero, 1, x).sqrt())
+
+
+def _correction(op: str, unbiased: bool | None, correction: Number | None) -> Any:
+    if correction is None:
+        return 1 if unbiased is None else int(unbiased)
+    if unbiased is not None:
+        raise TypeError(f"{op}: got both unbiased and correction. Pass one of them.")
+    if isinstance(correction, complex):
+        raise RuntimeError(f"{op}: the correction must be real, got {correction}.")
+    return correction
+
+
+def _spread(x: Tensor, dims: Shape, freedom: float, rooted: bool) -> tuple[Tensor, Tensor]:
+    """The variance or its root, and the mean, with `dims` kept."""
+    scale, n = binary_scale(x, dims), count(x, dims)
+    if not rooted:
+        # A variance that needs more scaling is itself out of range, though its gradient is not.
+        scale = scale.clamp(1, 2.0**32)
+    x = x / scale
+    centre = sum(x, dims, keepdim=True) / n
+    deviation = x - prims.stop_gradient(centre)
+    # Centring again takes out the rounding error of a mean that is large beside the spread.
+    deviation = deviation - sum(deviation, dims, keepdim=True) / n
+    variance = sum(squared_magnitude(deviation), dims, keepdim=True) / freedom
+    return (root(variance) if rooted else variance * scale) * scale, centre * scale
+
+
+def _statistic(name: str, doc: str) -> Callable[..., Any]:
+    def body(
+        input: Tensor,
+        dim: Dims | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        *,
+        correction: Number | None = None,
+    ) -> Any:
+        if isinstance(dim, bool) and unbiased is None:  # The signature (input, unbiased).
+            dim, unbiased = None, dim
+        require_dtype(name, input.dtype, INEXACT)
+        dims = reduced_dims(name, input, dim)
+        freedom = sym_max(count(input, dims) - _correction(name, unbiased, correction), 0)
+        spread, centre = _spread(widened(input), dims, freedom, rooted=name.startswith("std"))
+        spread = shaped(cast(spread, REAL_OF.get(input.dtype, input.dtype)), input, dims, keepdim)
+        if not name.endswith("_mean"):
+            return spread
+        return spread, shaped(cast(centre, input.dtype), input, dims, keepdim)
+
+    body.__name__, body.__qualname__, body.__doc__ = name, name, doc
+    return ref(out=not name.endswith("_mean"))(body)
+
+
+var = _statistic(
+    "var",
+    """`sum(|x - mean|^2) / max(n - correction, 0)` along `dim`.
+
+    The correction is 1 by default, and 0 for `unbiased=False`.
+    """,
+)
+std = _statistic("std", "The square root of `var`. Where it is 0, so is its gradient.")
+var_mean = _statistic("var_mean", "`var` and `mean` together.")
+std_mean = _statistic("std_mean", "`std` and `mean` together.")

@@ -1,0 +1,125 @@
+"""Norms of vectors, and the ops that measure with them."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import REAL_OF, TYPE_OF
+from prims.promotion import join
+from prims.symbolic import definitely
+from refs.core import (
+    DEFAULT,
+    INEXACT,
+    Dims,
+    DType,
+    Number,
+    Shape,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise import where
+from refs.reductions.axes import count, reduce, reduced_dims, shaped
+from refs.reductions.extrema import amin
+from refs.reductions.moments import root, squared_magnitude
+from refs.reductions.scaling import binary_scale, peak
+from refs.reductions.sums import sum
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["dist", "norm", "renorm"]
+
+
+def _power(x: Tensor, exponent: float) -> Tensor:
+    """`x ** exponent`, with the subgradient 0 at 0."""
+    zero = x == 0
+    return where(zero, 0 if exponent > 0 else math.inf, where(zero, 1, x) ** exponent)
+
+
+def _p_norm(x: Tensor, p: float, dims: Shape) -> Tensor:
+    """The norm along `dims`, which are kept."""
+    if p == 2:
+        scale = binary_scale(x, dims)
+        return root(sum(squared_magnitude(x / scale), dims, keepdim=True)) * scale
+    size = x.abs()
+    if p == 0:
+        return sum(where(size.isnan(), 1, size).sign(), dims, keepdim=True)
+    if p == 1 or definitely(count(x, dims) == 0):
+        return sum(size, dims, keepdim=True)
+    if math.isinf(p):
+        return reduce(size, dims, "max" if p > 0 else "min", keepdim=True)
+    # With the dominant term at 1, no power overflows, however large `p` is.
+    scale = peak(size, dims) if p > 0 else amin(prims.stop_gradient(size), dims, keepdim=True)
+    scale = where(scale.isfinite() & (scale > 0), scale, 1)
+    return _power(sum(_power(size / scale, p), dims, keepdim=True), 1 / p) * scale
+
+
+@ref(name="linalg.vector_norm", out="exact")
+def vector_norm(
+    x: Tensor,
+    ord: Number = 2,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`sum(|x|^ord)^(1 / ord)` along `dim`.
+
+    An `ord` of inf or -inf gives the greatest or the least magnitude, and 0 counts the nonzeros.
+    """
+    op = "linalg.vector_norm"
+    require_dtype(op, x.dtype, INEXACT)
+    dtype = x.dtype if dtype is None else dtype
+    if TYPE_OF[dtype] is not TYPE_OF[x.dtype] or join(dtype, x.dtype) != dtype:
+        raise RuntimeError(f"{op}: dtype={dtype} must be {x.dtype} or a wider one of its kind.")
+    if not isinstance(ord, int | float):
+        error = RuntimeError if isinstance(ord, complex) else TypeError
+        raise error(f"{op}: ord must be a real number, got {ord!r}.")
+    dims = reduced_dims(op, x, dim)
+    if (ord < 0 or ord == math.inf) and definitely(count(x, dims) == 0):
+        raise RuntimeError(f"{op}: no elements have a norm of order {ord}; got shape {x.shape}.")
+    result = _p_norm(widened(cast(x, dtype)), ord, dims)
+    return shaped(cast(result, REAL_OF.get(dtype, dtype)), x, dims, keepdim)
+
+
+@ref(out="exact")
+def norm(
+    input: Tensor,
+    p: Number | str | None = "fro",
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`linalg.vector_norm` of order `p`, where 'fro' stands for 2."""
+    if isinstance(p, str) and p != "fro":
+        raise NotImplementedError(f"norm: p={p!r} is not supported. Pass a number or 'fro'.")
+    return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+@ref()
+def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
+    """The `p`-norm of `input - other`."""
+    dtype = prims.elementwise_dtypes(input, other, type_promotion=DEFAULT)[1]
+    require_dtype("dist", dtype, INEXACT)
+    difference = widened(cast(input, dtype)) - widened(cast(other, dtype))
+    return cast(vector_norm(difference, p), REAL_OF.get(dtype, dtype))
+
+
+@ref(out="exact")
+def renorm(input: Tensor, p: Number, dim: int, maxnorm: Number) -> Tensor:
+    """Each slice along `dim` whose `p`-norm exceeds `maxnorm`, times `maxnorm / (norm + 1e-7)`."""
+    if isinstance(p, complex) or isinstance(maxnorm, complex) or p <= 0 or maxnorm < 0:
+        raise RuntimeError(f"renorm: expected real p > 0 and maxnorm >= 0, got {p} and {maxnorm}.")
+    if input.ndim < 2:
+        raise RuntimeError(f"renorm: expected at least 2 dimensions, got shape {input.shape}.")
+    require_dtype("renorm", input.dtype, INEXACT)
+    x, dim = widened(input), canonical_dim("renorm", dim, input.ndim)
+    norms = vector_norm(x, p, [other for other in range(x.ndim) if other != dim], keepdim=True)
+    too_long = norms > maxnorm
+    return cast(x * where(too_long, maxnorm / (where(too_long, norms, 1) + 1e-7), 1), input.dtype)

@@ -1,0 +1,39 @@
+"""Factors that keep sums of squares and of exponentials clear of overflow and underflow.
+
+Each cancels out of the result that it serves, so it is a constant to every derivative.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import finfo
+from prims.symbolic import definitely
+from refs.core import COMPLEX, Shape, constant
+from refs.elementwise import maximum
+from refs.reductions.axes import count
+from refs.reductions.extrema import amax
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+#: The exponent of a binary scale is a multiple of this, so that ordinary data has the scale 1.
+_STEP = 32
+
+
+def peak(x: Tensor, dims: Shape) -> Tensor:
+    """The greatest element along `dims`, which are kept; 0 if there is none."""
+    if definitely(count(x, dims) == 0):
+        return constant(0, x.dtype)
+    return amax(prims.stop_gradient(x), dims, keepdim=True)
+
+
+def binary_scale(x: Tensor, dims: Shape) -> Tensor:
+    """A power of two near the largest magnitude along `dims`. Dividing by it is exact."""
+    x = prims.stop_gradient(x)
+    size = maximum(prims.real(x).abs(), prims.imag(x).abs()) if x.dtype in COMPLEX else x.abs()
+    limit = math.floor(-finfo(x.dtype).minexp / _STEP)
+    steps = (peak(size, dims).log2() / _STEP).round().clamp(-limit, limit)
+    return prims.pow(2.0, steps * _STEP)

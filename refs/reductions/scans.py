@@ -1,0 +1,110 @@
+"""Running sums, products and extrema, and the differences that undo a running sum."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import bool_
+from prims.ops.indexing import positions
+from prims.symbolic import sym_max, sym_min
+from refs import shapes
+from refs.core import INEXACT, REAL, DType, canonical_dim, cast, ref, require_dtype, widened, wrap
+from refs.elementwise import where
+from refs.reductions.axes import Selection, along, summand, unpadded
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
+
+
+@ref(out=True)
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
+    return unpadded(prims.scan(*along("cumsum", summand(input, dtype), dim), "sum"), input)
+
+
+@ref(out=True)
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """`y[i] = x[0] * ... * x[i]` along `dim`. Bools and integers are multiplied in int64."""
+    return unpadded(prims.scan(*along("cumprod", summand(input, dtype), dim), "prod"), input)
+
+
+def _running_extremum(op: str, input: Tensor, dim: int, combiner: str) -> Selection:
+    require_dtype(op, input.dtype, REAL)
+    x, dim = along(op, input, dim)
+    leads = (x == prims.scan(prims.stop_gradient(x), dim, combiner)) | x.isnan()
+    indices = prims.scan(where(leads, wrap(positions(x.shape, dim)), 0), dim, "max")
+    return Selection(unpadded(prims.gather(x, indices, dim), input), unpadded(indices, input))
+
+
+@ref(out="exact")
+def cummax(input: Tensor, dim: int) -> Selection:
+    """The greatest element so far along `dim`, and its latest position. NaN beats every number."""
+    return _running_extremum("cummax", input, dim, "max")
+
+
+@ref(out="exact")
+def cummin(input: Tensor, dim: int) -> Selection:
+    """The least element so far along `dim`, and its latest position. NaN beats every number."""
+    return _running_extremum("cummin", input, dim, "min")
+
+
+def _log_add(a: Tensor, b: Tensor) -> Tensor:
+    """`logaddexp`, whose own gradient is NaN where both terms are -inf."""
+    absent = a == -math.inf
+    return where(absent, b, where(absent, 0, a).logaddexp(b))
+
+
+def _running_log_sum(x: Tensor) -> Tensor:
+    """Along the last dim: scan the sums of neighbouring pairs, then fill in the places between."""
+    *lead, length = x.shape
+    if length < 2:
+        return x
+    half, none = (length + 1) // 2, (0,) * len(lead)
+
+    def padded(rows: Tensor, low: int, high: int) -> Tensor:
+        return prims.pad(rows, (*none, low), (*none, high), (*none, 0), -math.inf)
+
+    first, second = padded(x, 0, 2 * half - length).reshape(*lead, half, 2).unbind(-1)
+    odd = _running_log_sum(_log_add(first, second))
+    even = _log_add(padded(odd, 1, 0).narrow(-1, 0, half), first)
+    pairs = prims.cat(even.unsqueeze(-1), odd.unsqueeze(-1), dim=x.ndim)
+    return pairs.reshape(*lead, 2 * half).narrow(-1, 0, length)
+
+
+@ref(out="exact")
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """`y[i] = log(exp(x[0]) + ... + exp(x[i]))` along `dim`."""
+    require_dtype("logcumsumexp", input.dtype, INEXACT)
+    x, dim = along("logcumsumexp", widened(input), dim)
+    # Under one shift for a whole row, the terms before a large one would underflow.
+    result = _running_log_sum(x.transpose(dim, -1)).transpose(dim, -1)
+    return unpadded(cast(result, input.dtype), input)
+
+
+@ref(out=True)
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """`x[i + 1] - x[i]` along `dim`, `n` times over, once `prepend` and `append` are joined on."""
+    if not input.ndim or n < 0:
+        raise RuntimeError(
+            f"diff: expected at least one dimension and n >= 0, got shape {input.shape} and n={n}."
+        )
+    dim = canonical_dim("diff", dim, input.ndim)
+    parts = [part for part in (prepend, input, append) if part is not None]
+    if any(part.ndim != input.ndim for part in parts):
+        raise RuntimeError(f"diff: prepend and append must have {input.ndim} dims, as input has.")
+    x = shapes.cat(parts, dim) if n and len(parts) > 1 else input
+    for _ in range(n if n < 2 else min(n, x.shape[dim])):
+        length = sym_max(x.shape[dim] - 1, 0)
+        later, earlier = x.narrow(dim, sym_min(x.shape[dim], 1), length), x.narrow(dim, 0, length)
+        x = later ^ earlier if x.dtype == bool_ else later - earlier
+    return x

@@ -1,0 +1,148 @@
+"""Finding values among others by binary search, and counting integers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import bool_, float32, float64, int32, int64
+from prims.layout import equal_shapes
+from prims.ops.indexing import flattened
+from prims.ops.shapes import full
+from prims.promotion import promoted_dtype
+from prims.symbolic import Symbolic, definitely, expect
+from refs.core import (
+    BOOL,
+    FLOATING,
+    INTEGER,
+    REAL,
+    DType,
+    Number,
+    cast,
+    constant,
+    is_tensor,
+    ref,
+    require_dtype,
+    wrap,
+)
+from refs.elementwise import where
+from refs.reductions.sorting import sort
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["bincount", "bucketize", "isin", "searchsorted"]
+
+#: A search takes this many steps where the length is symbolic, which suits any that fits in memory.
+_MOST_STEPS = 40
+
+
+def _promoted(op: str, a: Any, b: Any, accepted: frozenset[DType]) -> list[Tensor]:
+    dtype = promoted_dtype(a, b)
+    require_dtype(op, dtype, accepted)
+    return [cast(x, dtype) if is_tensor(x) else constant(x, dtype) for x in (a, b)]
+
+
+def _bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:
+    """Binary search along the last dim, for all `values` at once."""
+    length = rows.shape[-1]
+    steps = _MOST_STEPS if isinstance(length, Symbolic) else length.bit_length()
+    expect(length < 2**steps)
+    low, high = (wrap(full(values.shape, bound, int64)) for bound in (0, length))
+    for _ in range(steps):
+        middle = (low + high) >> 1
+        probe = prims.gather(rows, middle.clamp(max=length - 1), rows.ndim - 1)
+        found = (probe > values if right else probe >= values) | (low == high)
+        low, high = where(found, low, middle + 1), where(found, middle, high)
+    return low
+
+
+@ref(out="exact")
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | Number,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """The first place in each row, or with `right` the last, where a value keeps it sorted.
+
+    One row serves all values; several must match the values in all dims but the last.
+    """
+    if side not in (None, "left", "right") or (side == "left" and right):
+        raise RuntimeError(
+            f"searchsorted: side must be 'left' or 'right' and agree with right={right}, "
+            f"got {side!r}."
+        )
+    rows, values = _promoted("searchsorted", sorted_sequence, input, REAL - BOOL)
+    if rows.ndim != 1 and not (rows.ndim and equal_shapes(rows.shape[:-1], values.shape[:-1])):
+        raise RuntimeError(
+            f"searchsorted: the sequence must be 1-d, or match the values in all dims but the "
+            f"last; got shapes {rows.shape} and {values.shape}."
+        )
+    if sorter is not None:
+        if sorter.dtype != int64 or not equal_shapes(sorter.shape, rows.shape):
+            raise RuntimeError(
+                f"searchsorted: the sorter must be int64 of shape {rows.shape}, "
+                f"got {sorter.dtype} of shape {sorter.shape}."
+            )
+        rows = prims.gather(rows, sorter, rows.ndim - 1)
+    found = _bisect(rows, values if rows.ndim > 1 else flattened(values), right or side == "right")
+    return cast(prims.reshape(found, values.shape), int32 if out_int32 else int64)
+
+
+@ref(out="exact")
+def bucketize(
+    input: Tensor | Number, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """How many of the sorted `boundaries` are below each value, or with `right` not above it."""
+    if boundaries.ndim != 1:
+        raise RuntimeError(f"bucketize: the boundaries must be 1-d, got shape {boundaries.shape}.")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+@ref(out="exact")
+def isin(
+    elements: Tensor | Number,
+    test_elements: Tensor | Number,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+) -> Tensor:
+    """Whether each of `elements` equals one of `test_elements`, or with `invert` none."""
+    for x in (elements, test_elements):
+        require_dtype("isin", promoted_dtype(x), REAL - BOOL)
+    values, candidates = _promoted("isin", elements, test_elements, REAL)
+    candidates = sort(flattened(candidates)).values
+    if definitely(candidates.shape[0] == 0):
+        return wrap(full(values.shape, invert, bool_))
+    # NaN sorts last, but would turn the search the wrong way.
+    keys = (
+        where(candidates.isnan(), math.inf, candidates) if values.dtype in FLOATING else candidates
+    )
+    places = _bisect(keys, flattened(values), right=False).clamp(max=keys.shape[0] - 1)
+    nearest = prims.reshape(prims.gather(candidates, places, 0), values.shape)
+    return nearest != values if invert else nearest == values
+
+
+@ref(nondifferentiable=["weights"])
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, ..., `max(input)` occurs, or the sum of its `weights`."""
+    require_dtype("bincount", input.dtype, INTEGER)
+    if input.ndim != 1 or minlength < 0:
+        raise RuntimeError(
+            f"bincount: expected a 1-d input and minlength >= 0, got {input.shape} and {minlength}."
+        )
+    if weights is None or definitely(input.shape[0] == 0):
+        weights = wrap(full(input.shape, 1, int64))
+    elif not equal_shapes(weights.shape, input.shape):
+        raise RuntimeError(f"bincount: weights {weights.shape} must have the shape {input.shape}.")
+    elif weights.dtype != float32:
+        weights = cast(weights, float64)
+    bins = cast(input, int64)
+    prims.check(bins >= 0, message="bincount: the input must not be negative.")
+    length = prims.item(prims.pad(bins + 1, (0,), (1,), (0,), minlength).amax())
+    return prims.scatter(wrap(full((length,), 0, weights.dtype)), bins, weights, 0, "sum")
