@@ -51,7 +51,7 @@ def _reshaped(x: Tensor, shape: Shape) -> Tensor:
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dims, broadcast over the others.
 
-    A vector counts as a row on the left and as a column on the right, and the result lacks that dim.
+    A vector is a row on the left and a column on the right, and the result lacks that dim.
     """
     _require_factors("matmul", input, other)
     inner = input.shape[-1]

@@ -105,7 +105,7 @@ def max(
     *,
     other: Tensor | None = None,
 ) -> Any:
-    """`amax` of all elements; along a dim, the first greatest and its index; or `maximum` of two."""
+    """`amax` of all; along a dim, the first greatest and its index; or `maximum` of two."""
     return _max_or_min("max", input, dim, keepdim, other)
 
 
@@ -117,5 +117,5 @@ def min(
     *,
     other: Tensor | None = None,
 ) -> Any:
-    """`amin` of all elements; along a dim, the first least and its index; or `minimum` of two."""
+    """`amin` of all; along a dim, the first least and its index; or `minimum` of two."""
     return _max_or_min("min", input, dim, keepdim, other)

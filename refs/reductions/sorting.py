@@ -88,7 +88,7 @@ def _median_along(input: Tensor, dim: int, keepdim: bool) -> Selection:
 
 @ref(out="exact")
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The middle element, the lower of two, or else the first NaN; with `dim`, also its position."""
+    """The middle element, the lower of two, or the first NaN; with `dim`, also its position."""
     require_dtype("median", input.dtype, REAL - BOOL)
     if dim is not None:
         return _median_along(input, dim, keepdim)
