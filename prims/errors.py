@@ -23,3 +23,7 @@ class TooLargeError(MemoryError, RuntimeError):
 
 class TracingError(RuntimeError):
     """A traced function needs something that only running it can give, such as a value."""
+
+
+class ArgumentError(ValueError, RuntimeError):
+    """An argument has a value that the op does not take."""

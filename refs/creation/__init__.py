@@ -1,5 +1,10 @@
-"""Making tensors, and converting them."""
+"""Operators that make a tensor: from data, from a shape, or as a copy of another."""
 
 from refs.core.namespaces import export
+from refs.creation.copying import *
+from refs.creation.devices import *
+from refs.creation.filling import *
+from refs.creation.importing import *
+from refs.creation.sequences import *
 
 export(__name__)

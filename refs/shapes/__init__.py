@@ -1,5 +1,11 @@
 """Views, and operators that rearrange or join tensors."""
 
 from refs.core.namespaces import export
+from refs.shapes.broadcasting import *
+from refs.shapes.joining import *
+from refs.shapes.permuting import *
+from refs.shapes.queries import *
+from refs.shapes.reshaping import *
+from refs.shapes.slicing import *
 
 export(__name__)

@@ -1,0 +1,123 @@
+"""Copies of a tensor: in another order in memory, in another dtype, or into another tensor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import prims
+from prims.layout import inverse_permutation, is_dense
+from prims.state import STATE
+from refs.core import DType, Result, Shape, as_tensor, cast, is_tensor, ref
+from refs.core.ref import Function, require_cpu
+from refs.core.variants import write_in_place
+from refs.creation.devices import device
+from refs.shapes.broadcasting import stretched
+from refs.shapes.queries import MemoryFormat, contiguous_format, is_contiguous, order_like
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["clone"]
+
+
+def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
+    """A copy of `x` in `dtype`, whose dims lie in memory in `order`, from outermost to innermost."""
+    if order != tuple(range(x.ndim)):
+        dense = laid_out(prims.transpose(x, order), tuple(range(x.ndim)), dtype)
+        return prims.transpose(dense, inverse_permutation(order))
+    converted = cast(x, dtype)
+    return converted if converted is not x and converted._is_row_major() else prims.clone(converted)
+
+
+@ref(result=Result.STRIDED)
+def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    """A copy in memory of its own. By default its dims lie in the order of those of `input`."""
+    return laid_out(input, order_like("clone", input, memory_format))
+
+
+@ref(result=Result.VIEW)
+def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format) -> Tensor:
+    """`input` itself if it lies without gaps in `memory_format`, else a copy that does."""
+    if is_contiguous(input, memory_format):
+        return input
+    if memory_format is MemoryFormat.preserve_format:
+        raise RuntimeError("contiguous: preserve_format is no order to copy to. Use clone().")
+    return clone(input, memory_format=memory_format)
+
+
+@ref(name="to", result=Result.VIEW)
+def converted(
+    input: Tensor, dtype: DType, *, copy: bool = False, memory_format: MemoryFormat | None = None
+) -> Tensor:
+    """`input` in `dtype` and `memory_format`: itself if it has both, unless a `copy` is asked for."""
+    order, strides = order_like("to", input, memory_format), input._layout().strides
+    in_order = memory_format in (None, MemoryFormat.preserve_format) or (
+        is_dense(input.shape, strides, order)
+        or (memory_format is contiguous_format and not _is_channels_last(input))
+    )
+    return (
+        input if dtype == input.dtype and in_order and not copy else laid_out(input, order, dtype)
+    )
+
+
+def _is_channels_last(x: Tensor) -> bool:
+    """PyTorch's `to` counts every other order of dims as contiguous_format."""
+    return x.ndim in (4, 5) and order_like("to", x, None) == (0, *range(2, x.ndim), 1)
+
+
+def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """`input` in another dtype; itself if nothing changes and no `copy` is asked for.
+
+    The call is `to(dtype)`, `to(device, dtype)` or `to(other)`, and then `non_blocking`, `copy`
+    and `memory_format`.
+    """
+    if args and (is_tensor(args[0]) or isinstance(args[0], np.ndarray)):
+        args = (None, args[0].dtype, *args[1:])
+    elif args and args[0] is not None and not isinstance(args[0], str | int | device):
+        args = (None, *args)
+    return _to(input, *args, **kwargs)
+
+
+def _to(
+    input: Tensor,
+    device: Any = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    *,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    require_cpu("to", device)
+    given = {"copy": copy, "memory_format": memory_format}
+    options = {name: value for name, value in given.items() if value}
+    return converted(input, input.dtype if dtype is None else dtype, **options)
+
+
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """`input` in the dtype of `other`."""
+    return converted(input, as_tensor(other).dtype)
+
+
+def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
+    """The method `name`, which converts to `dtype`."""
+
+    def body(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        return converted(input, dtype, memory_format=memory_format)
+
+    body.__name__ = body.__qualname__ = name
+    body.__doc__ = f"`input` in {dtype}: itself if it has that dtype."
+    return ref(result=Result.VIEW)(body)
+
+
+def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:
+    """Write `source` into `target`, whose dtype it is cast to and whose shape it is broadcast to."""
+    value = stretched(op, cast(source, target.dtype), target.shape)
+    # In a graph the value becomes the target, which must not alias the source.
+    return write_in_place(op, target, prims.clone(value) if STATE.get().trace else value, fill)
+
+
+def copy_(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:
+    """Write `other` into `input`, whose dtype it is cast to and whose shape it is broadcast to."""
+    return write_broadcast("copy_", input, as_tensor(other))

@@ -1,0 +1,160 @@
+"""Tensors whose values follow from their positions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims import dtypes
+from prims.dtypes import float32, float64, int64
+from prims.ops.indexing import positions
+from prims.symbolic import Symbolic, expect, sym_max
+from prims.values import number_type
+from refs.core import (
+    COMPLEX,
+    FLOATING,
+    INTEGER,
+    NUMERIC,
+    DType,
+    Number,
+    cast,
+    constant,
+    is_tensor,
+    ref,
+    require_dtype,
+    wrap,
+)
+from refs.creation.filling import new_shape, or_default
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["arange", "eye", "linspace", "logspace"]
+
+
+def _split(number: float, bits: int) -> tuple[float, float]:
+    """The leading `bits` of `number`, and the rest."""
+    fraction, exponent = math.frexp(number)
+    high = math.ldexp(math.trunc(math.ldexp(fraction, bits)), exponent - bits)
+    return high, number - high
+
+
+def _progression(start: Any, step: Any, count: int, dtype: DType) -> Tensor:
+    """`start + i * step` for `i` below `count`, in int64, float32 or float64."""
+    index = wrap(prims.iota(count))
+    fixed = not any(isinstance(x, Symbolic) for x in (start, step, count))
+    if dtype != float32 or not fixed or not step or not math.isfinite(start / step):
+        scaled = cast(index, dtype) if step == 1 and fixed else prims.mul(cast(index, dtype), step)
+        return scaled if fixed and start == 0 else prims.add(scaled, start)
+    # Counting from the term nearest zero avoids cancellation. With a step short enough that its
+    # multiples are exact, and what it lacks added apart, float32 does nearly as well as float64.
+    nearest = min(max(round(-start / step), 0), max(count - 1, 0))
+    offset = cast(prims.sub(index, nearest), dtype)
+    step_high, step_low = _split(step, max(23 - count.bit_length(), 0))
+    origin = start + nearest * step
+    origin_high = origin - math.remainder(
+        origin, 2.0 ** math.frexp(abs(origin) + abs(step) * count)[1] / 2**24
+    )
+    high = prims.add(prims.mul(offset, step_high), origin_high)
+    return prims.add(high, prims.add(prims.mul(offset, step_low), origin - origin_high))
+
+
+def _number(op: str, x: Any) -> Any:
+    if is_tensor(x) and not x.ndim:
+        return x.item()
+    if not number_type(x):
+        raise TypeError(f"{op}: expected a number or a 0-d tensor, got {type(x).__name__}.")
+    return x
+
+
+@ref(out=True, factory=True)
+def arange(
+    start: Number = 0, end: Number | None = None, step: Number = 1, *, dtype: DType | None = None
+) -> Tensor:
+    """`start, start + step, ...` short of `end`. One argument is the end. Ints give int64."""
+    given = (0, start, step) if end is None else (start, end, step)
+    first, last, by = numbers = [_number("arange", x) for x in given]
+    kinds = {number_type(x) for x in numbers}
+    whole = kinds <= {bool, int}
+    dtype = or_default(dtype, int64 if whole else None)
+    require_dtype("arange", dtype, INTEGER | FLOATING, "a result")
+    if complex in kinds or not all(type(x) is not float or math.isfinite(x) for x in numbers):
+        raise RuntimeError(f"arange: start, end and step must be real and finite, got {given}.")
+    if dtype == int64 and not whole:
+        (first, last, by), whole = map(int, numbers), True
+    if by == 0 or not expect((last - first) * by >= 0):
+        raise RuntimeError(f"arange: a step of {by} does not lead from {first} to {last}.")
+    length = -((first - last) // by) if whole else (last - first) / by
+    if not expect(length < 2**59):
+        raise RuntimeError(f"arange: from {first} to {last} by {by} is too many elements.")
+    count = sym_max(math.ceil(length), 0)
+    if dtype in INTEGER and not whole:
+        first, by, whole = int(first), int(by), True
+    exact = int64 if whole else dtypes.WIDENED.get(dtype, dtype)
+    return cast(_progression(first, by, count, exact), dtype)
+
+
+def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
+    """`linspace` in a dtype of at least single precision. Each half counts from its own end."""
+    if is_tensor(start) or is_tensor(end):
+        start, end = (cast(x, dtype) if is_tensor(x) else constant(x, dtype) for x in (start, end))
+        step = prims.div(prims.sub(end, start), sym_max(steps - 1, 1))
+        index = wrap(prims.iota(steps))
+        early = prims.lt(index, sym_max(steps // 2, 1))
+        offset = cast(prims.where(early, index, prims.sub(index, steps - 1)), dtype)
+        return prims.add(prims.where(early, start, end), prims.mul(offset, step))
+    if dtype in COMPLEX:
+        part = dtypes.REAL_OF[dtype]
+        real = _spaced(start.real, end.real, steps, part)
+        return prims.complex(real, _spaced(start.imag, end.imag, steps, part))
+    step, late = (end - start) / sym_max(steps - 1, 1), steps // 2
+    falling = prims.flip(_progression(end, -step, late, dtype), (0,))
+    return prims.cat(_progression(start, step, steps - late, dtype), falling, dim=0)
+
+
+def _spacing_dtypes(op: str, ends: tuple[Any, Any], dtype: DType | None) -> tuple[DType, DType]:
+    """The computation dtype and the result dtype of `linspace` or `logspace`."""
+    if not all((is_tensor(x) and not x.ndim) or number_type(x) for x in ends):
+        raise RuntimeError(f"{op}: start and end must be numbers or 0-d tensors.")
+    is_complex = any(x.dtype in COMPLEX if is_tensor(x) else isinstance(x, complex) for x in ends)
+    dtype = or_default(dtype, dtypes.default_of(complex if is_complex else float))
+    require_dtype(op, dtype, COMPLEX if is_complex else NUMERIC, "a result")
+    return float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype), dtype
+
+
+@ref(out=True, factory=True)
+def linspace(
+    start: Tensor | Number, end: Tensor | Number, steps: int, *, dtype: DType | None = None
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    computation, dtype = _spacing_dtypes("linspace", (start, end), dtype)
+    ends: Any = (start, end)
+    if dtype in INTEGER:
+        ends = [cast(x, dtype) if is_tensor(x) else int(x) for x in ends]
+    return cast(_spaced(ends[0], ends[1], new_shape("linspace", steps)[0], computation), dtype)
+
+
+@ref(out=True, factory=True)
+def logspace(
+    start: Tensor | Number,
+    end: Tensor | Number,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`base ** linspace(start, end, steps)`."""
+    computation, dtype = _spacing_dtypes("logspace", (start, end), dtype)
+    ends: Any = (start, end)
+    if dtype in INTEGER:
+        ends = [cast(x, dtype) if is_tensor(x) else int(x) for x in ends]
+    exponents = _spaced(ends[0], ends[1], new_shape("logspace", steps)[0], computation)
+    return cast(prims.pow(base, exponents), dtype)
+
+
+@ref(out=True, factory=True)
+def eye(n: int, m: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """A matrix of `n` rows and `m` columns, with ones on its diagonal and zeros elsewhere."""
+    shape = new_shape("eye", (n, n if m is None else m))
+    return cast(wrap(prims.eq(positions(shape, 0), positions(shape, 1))), or_default(dtype))

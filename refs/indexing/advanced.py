@@ -1,0 +1,183 @@
+"""Reading and writing the elements that tensors of indices, or masks, pick out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import prims
+from prims import dtypes
+from prims.dtypes import bool_, int64
+from prims.errors import OutOfRangeError
+from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
+from prims.ops.rules import replaced
+from prims.symbolic import definitely, same_shape
+from refs.core import Shape, cast, ref
+from refs.shapes.broadcasting import stretched
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["index_put"]
+
+#: For each leading dim an index, or None to keep all of it. A mask stands for as many dims as it has.
+Indices = Sequence["Tensor | None"]
+
+_MASKS = (bool_, dtypes.uint8)
+
+
+def is_mask(index: Tensor) -> bool:
+    """Whether `index` selects by truth, and not by position."""
+    return index.dtype in _MASKS
+
+
+def shaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """`x` in `shape`: itself if it has it, which keeps a graph short."""
+    return x if same_shape(x.shape, tuple(shape)) else prims.reshape(x, shape)
+
+
+def flat(x: Tensor) -> Tensor:
+    """`x` in one dim."""
+    return shaped(x, (math.prod(x.shape),))
+
+
+def along(index: Tensor, shape: Shape, dim: int) -> Tensor:
+    """A vector of indices along `dim`, repeated along the other dims of `shape`."""
+    if len(shape) == 1:
+        return index
+    return prims.broadcast_in_dim(index, replaced(shape, dim, index.shape[0]), (dim,))
+
+
+def from_start(op: str, index: Tensor, size: int) -> Tensor:
+    """Indices counted from 0, where a negative one counts from the end. One out of range raises."""
+    index = cast(index, int64)
+    inside = prims.bitwise_and(prims.le(-size, index), prims.lt(index, size))
+    message = f"{op}: an index is out of bounds for a dimension of size {size}."
+    prims.check(inside, message=message, error=OutOfRangeError)
+    return prims.where(prims.lt(index, 0), prims.add(index, size), index)
+
+
+class Picked(NamedTuple):
+    """A call's indices as one vector of positions, along one dim that merges the indexed dims."""
+
+    #: The order of dims that brings the indexed ones together, at `dim`.
+    order: Shape
+    dim: int
+    #: The shape once they are merged, and the shape of what is picked.
+    merged: Shape
+    result: Shape
+    index: Tensor
+
+    def arranged(self, x: Tensor) -> Tensor:
+        """`x` with its indexed dims merged."""
+        in_order = self.order == tuple(range(x.ndim))
+        return shaped(x if in_order else prims.transpose(x, self.order), self.merged)
+
+    def restored(self, x: Tensor, shape: Shape) -> Tensor:
+        """The inverse of `arranged`, for a tensor of `shape`."""
+        x = shaped(x, [shape[dim] for dim in self.order])
+        in_order = self.order == tuple(range(x.ndim))
+        return x if in_order else prims.transpose(x, inverse_permutation(self.order))
+
+
+def _covered(op: str, shape: Shape, indices: Indices) -> list[tuple[Tensor, range]]:
+    """Each index beside the dims that it stands for."""
+    found, dim = [], 0
+    for index in indices:
+        dims = range(dim, dim + (index.ndim if index is not None and is_mask(index) else 1))
+        dim = dims.stop
+        if dim > len(shape):
+            raise OutOfRangeError(f"{op}: too many indices for a tensor of shape {shape}.")
+        if index is None:
+            continue
+        if index.dtype not in (int64, dtypes.int32, *_MASKS):
+            raise OutOfRangeError(
+                f"{op}: an index must be int64, int32 or bool, not {index.dtype}."
+            )
+        if is_mask(index) and not equal_shapes(index.shape, shape[dims.start : dim]):
+            raise OutOfRangeError(
+                f"{op}: a mask of shape {index.shape} does not match the shape {shape} from dim "
+                f"{dims.start} on."
+            )
+        found.append((index, dims))
+    if not found:
+        raise OutOfRangeError(f"{op}: expected at least one index.")
+    return found
+
+
+def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
+    covered = _covered(op, shape, indices)
+    lengths = [math.prod(shape[d] for d in dims) for _, dims in covered]
+    places = [
+        prims.nonzero(flat(cast(index, bool_))) if is_mask(index) else from_start(op, index, size)
+        for (index, _), size in zip(covered, lengths, strict=True)
+    ]
+    try:
+        common = broadcast_shapes(op, [place.shape for place in places])
+    except RuntimeError as error:
+        raise OutOfRangeError(f"{error} They are the shapes of the indices.") from None
+    index, *others = (
+        x if same_shape(x.shape, common) else stretched(op, x, common) for x in places
+    )
+    for place, size in zip(others, lengths[1:], strict=True):
+        index = prims.add(prims.mul(index, size), place)
+    # Adjacent indexed dims give their place to the result's; those that lie apart put them first.
+    indexed = [dim for _, dims in covered for dim in dims]
+    start, stop = covered[0][1].start, covered[-1][1].stop
+    dim = start if stop - start == len(indexed) else 0
+    kept = [d for d in range(len(shape)) if d not in indexed]
+    before, after = [shape[d] for d in kept[:dim]], [shape[d] for d in kept[dim:]]
+    merged, result = (*before, math.prod(lengths), *after), (*before, *common, *after)
+    return Picked((*kept[:dim], *indexed, *kept[dim:]), dim, merged, result, flat(index))
+
+
+def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
+    """A copy of `x[indices]`."""
+    picked = _picked(op, x.shape, indices)
+    index = along(picked.index, picked.merged, picked.dim)
+    return shaped(prims.gather(picked.arranged(x), index, picked.dim), picked.result)
+
+
+def without_leading_ones(x: Tensor, ndim: int) -> Tensor:
+    """`x` without the dims of size 1 in front that it has beyond `ndim`, as assignment allows."""
+    extra = max(x.ndim - ndim, 0)
+    return shaped(x, x.shape[extra:]) if all(size == 1 for size in x.shape[:extra]) else x
+
+
+def _put_through_mask(x: Tensor, mask: Tensor, dims: range, values: Tensor, add: bool) -> Tensor:
+    """The same `values` wherever `mask` holds. No shape depends on the mask, so this can batch."""
+    condition = prims.broadcast_in_dim(cast(mask, bool_), x.shape, dims)
+    if values.ndim:
+        rest = x.shape[dims.stop :]
+        values = stretched("index_put", stretched("index_put", values, rest), x.shape)
+    return prims.where(condition, prims.add(x, values) if add else values, x)
+
+
+@ref()
+def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
+    """`input` with `values` at `indices`, or added there. Among equal indices the last one wins."""
+    if not isinstance(indices, tuple | list):
+        raise TypeError(f"index_put: indices must be a tuple of tensors: {type(indices).__name__}.")
+    if values.dtype != input.dtype:
+        raise RuntimeError(
+            f"index_put: the values must have the target's dtype {input.dtype}, not "
+            f"{values.dtype}. Convert them."
+        )
+    (mask, dims), *others = _covered("index_put", input.shape, indices)
+    trailing = input.ndim - dims.stop
+    if (
+        is_mask(mask)
+        and not others
+        and all(definitely(n == 1) for n in values.shape[: -trailing or None])
+    ):
+        values = without_leading_ones(values, trailing)
+        return _put_through_mask(input, mask, dims, values, accumulate)
+    picked = _picked("index_put", input.shape, indices)
+    index = along(picked.index, picked.merged, picked.dim)
+    values = stretched("index_put", without_leading_ones(values, len(picked.result)), picked.result)
+    combiner = "sum" if accumulate else "set"
+    result = prims.scatter(
+        picked.arranged(input), index, shaped(values, index.shape), picked.dim, combiner
+    )
+    return picked.restored(result, input.shape)

@@ -1,0 +1,58 @@
+"""Ops whose result, or its shape, is known only once the data has been read."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import bool_
+from prims.layout import broadcast_shapes
+from prims.symbolic import expect
+from refs.core import BOOL, cast, ref, require_dtype
+from refs.indexing.advanced import flat, shaped
+from refs.shapes import atleast_1d, stack, unbind
+from refs.shapes.broadcasting import stretched
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["argwhere", "masked_select", "nonzero"]
+
+
+@ref(cached=False)
+def item(input: Tensor) -> Any:
+    """The only element, as a Python number."""
+    if not expect(math.prod(input.shape) == 1):
+        raise RuntimeError(
+            f"item: a tensor of shape {input.shape} is not one number. Use tolist()."
+        )
+    return prims.item(shaped(input, ()))
+
+
+@ref(cached=False)
+def argwhere(input: Tensor) -> Tensor:
+    """A row of indices for each element that is not zero, in row-major order."""
+    places = prims.nonzero(flat(cast(input, bool_)))
+    if not input.ndim:
+        return prims.broadcast_in_dim(places, (places.shape[0], 0), (0,))
+    columns = []
+    for size in reversed(input.shape[1:]):
+        columns.append(prims.fmod(places, size))
+        places = prims.idiv(places, size)
+    return stack([places, *reversed(columns)], 1)
+
+
+@ref(out="exact", cached=False)
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """`argwhere`; or with `as_tuple`, its columns: a tensor of indices for each dim."""
+    return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)
+
+
+@ref(out="exact", cached=False)
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements where `mask` holds, as a vector. The two tensors broadcast."""
+    require_dtype("masked_select", mask.dtype, BOOL, "a mask")
+    shape = broadcast_shapes("masked_select", [input.shape, mask.shape])
+    input, mask = (flat(stretched("masked_select", x, shape)) for x in (input, mask))
+    return prims.gather(input, prims.nonzero(mask), 0)

@@ -1,0 +1,93 @@
+"""Joining tensors along a dim."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import prims
+from prims.errors import ArgumentError
+from prims.layout import equal_shapes
+from prims.ops.rules import without
+from prims.promotion import join
+from prims.symbolic import same_shape
+from refs.core import canonical_dim, cast, ref
+from refs.shapes.reshaping import atleast_1d, atleast_2d, atleast_3d, reshape, unsqueeze
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "cat", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack", "stack",
+    "vstack",
+]  # fmt: skip
+
+
+def _require_some(op: str, tensors: Sequence[Tensor]) -> None:
+    if not tensors:
+        raise ArgumentError(f"{op}: expected a non-empty list of tensors.")
+
+
+@ref(out=True)
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """The tensors end to end along `dim`, in their promoted dtype. Any of shape `(0,)` is skipped."""
+    _require_some("cat", tensors)
+    if not all(x.ndim for x in tensors):
+        raise RuntimeError("cat: a 0-d tensor has no dim to be joined along. Use stack().")
+    dtype = functools.reduce(join, (x.dtype for x in tensors))
+    parts = [x for x in tensors if not same_shape(x.shape, (0,))]
+    if not parts:
+        parts, dim = list(tensors), 0
+    elif parts[0].ndim == 1:
+        parts = list(tensors)
+    first = parts[0].shape
+    dim = canonical_dim("cat", dim, len(first))
+    for x in parts:
+        if x.ndim != len(first) or not equal_shapes(without(x.shape, dim), without(first, dim)):
+            raise RuntimeError(f"cat: shapes {first} and {x.shape} must match except in dim {dim}.")
+    result: Tensor = prims.cat(*(cast(x, dtype) for x in parts), dim=dim)
+    return result
+
+
+concat = concatenate = cat
+
+
+@ref(out=True)
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Tensors of one shape, side by side along a new `dim`."""
+    _require_some("stack", tensors)
+    first = tensors[0].shape
+    dim = canonical_dim("stack", dim, len(first) + 1)
+    for x in tensors:
+        if not equal_shapes(x.shape, first):
+            raise RuntimeError(f"stack: expected one shape, got {first} and {x.shape}.")
+    return cat([unsqueeze(x, dim) for x in tensors], dim)
+
+
+@ref(out=True)
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along dim 1, or along the only dim of vectors."""
+    _require_some("hstack", tensors)
+    return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
+
+
+@ref(out=True)
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along dim 0, with vectors as rows."""
+    return cat(atleast_2d(tensors), 0)
+
+
+row_stack = vstack
+
+
+@ref(out=True)
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along dim 2, after `atleast_3d`."""
+    return cat(atleast_3d(tensors), 2)
+
+
+@ref(out=True)
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along dim 1, with vectors as columns."""
+    return cat([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors], 1)

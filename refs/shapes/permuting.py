@@ -1,0 +1,91 @@
+"""Views that put the dims in another order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import prims
+from refs.core import Dims, Result, canonical_dim, canonical_dims, ref
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["adjoint", "moveaxis", "movedim", "permute", "swapaxes", "swapdims", "t", "transpose"]
+
+
+@ref(result=Result.VIEW)
+def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
+    """A view whose dim `i` is dim `dims[i]` of `input`."""
+    if len(dims) != input.ndim:
+        raise RuntimeError(f"permute: {tuple(dims)} must name each of {input.ndim} dims once.")
+    return prims.transpose(input, canonical_dims("permute", dims, input.ndim))
+
+
+@ref(result=Result.VIEW)
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with `dim0` and `dim1` swapped."""
+    a, b = (canonical_dim("transpose", dim, input.ndim) for dim in (dim0, dim1))
+    return prims.transpose(input, [{a: b, b: a}.get(dim, dim) for dim in range(input.ndim)])
+
+
+swapdims = transpose
+
+
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's names."""
+    return transpose(input, axis0, axis1)
+
+
+@ref(result=Result.VIEW)
+def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
+    """A view with the dims `source` at `destination`, and the others in their order."""
+    moved, places = (canonical_dims("movedim", dims, input.ndim) for dims in (source, destination))
+    if len(moved) != len(places):
+        raise RuntimeError(f"movedim: source {source} and destination {destination} must pair up.")
+    placed = dict(zip(places, moved, strict=True))
+    others = (dim for dim in range(input.ndim) if dim not in moved)
+    order = [placed[dim] if dim in placed else next(others) for dim in range(input.ndim)]
+    return prims.transpose(input, order)
+
+
+moveaxis = movedim
+
+
+@ref(result=Result.VIEW)
+def T(input: Tensor) -> Tensor:
+    """A view with the dims in reverse order."""
+    return prims.transpose(input, range(input.ndim)[::-1])
+
+
+@ref(result=Result.VIEW)
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix, as a view. A vector or a 0-d tensor keeps its shape."""
+    if input.ndim > 2:
+        raise RuntimeError(f"t: expected at most 2 dims, got shape {input.shape}. Use mT.")
+    return T(input)
+
+
+@ref(result=Result.VIEW)
+def mT(input: Tensor) -> Tensor:
+    """The transpose of each matrix in the last two dims, as a view."""
+    if input.ndim == 1:
+        raise RuntimeError("mT: a vector is no matrix or batch of matrices. Unsqueeze it.")
+    return transpose(input, -2, -1) if input.ndim else T(input)
+
+
+@ref(result=Result.VIEW)
+def mH(input: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix in the last two dims. A view, if `input` is real."""
+    return mT(input).conj()
+
+
+adjoint = mH
+
+
+@ref(result=Result.VIEW)
+def H(input: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix. A view, if `input` is real."""
+    if input.ndim not in (0, 2):
+        raise RuntimeError(f"H: expected a matrix, got shape {input.shape}. For a batch, use mH.")
+    return mH(input)

@@ -1,0 +1,98 @@
+"""What can be asked of a tensor without reading its data, and the memory formats."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import TYPE_CHECKING
+
+from prims.layout import is_dense, memory_order
+from refs.core import COMPLEX, FLOATING, Shape, as_tensor
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "Size", "channels_last", "channels_last_3d", "contiguous_format", "is_complex",
+    "is_floating_point", "is_same_size", "memory_format", "numel", "preserve_format",
+]  # fmt: skip
+
+
+class Size(tuple[int, ...]):
+    """A shape. It equals the plain tuple that `Tensor.shape` is."""
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+
+class MemoryFormat(enum.Enum):
+    """An order of the dims in memory."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
+    channels_last_3d = enum.auto()
+
+    def __repr__(self) -> str:
+        return f"refs.{self.name}"
+
+    __str__ = __repr__
+
+
+memory_format = MemoryFormat
+contiguous_format, preserve_format, channels_last, channels_last_3d = MemoryFormat
+_RANKS = {channels_last: 4, channels_last_3d: 5}
+
+
+def format_order(op: str, format: MemoryFormat | None, ndim: int) -> Shape:
+    """The dims from outermost to innermost in `format`, which is row-major by default."""
+    if format is None or format is contiguous_format:
+        return tuple(range(ndim))
+    if not isinstance(format, MemoryFormat):
+        raise TypeError(f"{op}: memory_format must be one such as refs.channels_last: {format!r}.")
+    if _RANKS.get(format) != ndim:
+        raise RuntimeError(
+            f"{op}: {format} cannot lay out {ndim} dims. Use contiguous_format, or channels_last "
+            "for 4 dims and channels_last_3d for 5."
+        )
+    return (0, *range(2, ndim), 1)
+
+
+def order_like(op: str, x: Tensor, format: MemoryFormat | None) -> Shape:
+    """The order in memory for a copy of `x` in `format`, which is that of `x` by default."""
+    if format is not None and format is not preserve_format:
+        return format_order(op, format, x.ndim)
+    if x._is_row_major():
+        return tuple(range(x.ndim))
+    return memory_order(x.shape, [x._layout().strides])
+
+
+def is_contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
+    """Whether the elements lie without gaps in the order of `memory_format`."""
+    if memory_format is contiguous_format or memory_format is preserve_format:
+        return input._is_row_major()
+    if _RANKS.get(memory_format, input.ndim) != input.ndim:
+        return False
+    order = format_order("is_contiguous", memory_format, input.ndim)
+    return is_dense(input.shape, input._layout().strides, order)
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return math.prod(as_tensor(input).shape)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is float16, bfloat16, float32 or float64."""
+    return as_tensor(input).dtype in FLOATING
+
+
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
+    return as_tensor(input).dtype in COMPLEX
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have one shape."""
+    return as_tensor(input).shape == as_tensor(other).shape

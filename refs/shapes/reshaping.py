@@ -1,0 +1,160 @@
+"""Views that keep the order of the elements and regroup their dims."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.layout import Layout, reshaped_strides
+from prims.symbolic import definitely, expect
+from refs.core import Dims, Result, Shape, canonical_dim, canonical_dims, ref, sizes
+from refs.core.aliasing import View
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel", "reshape", "squeeze",
+    "unflatten", "unsqueeze",
+]  # fmt: skip
+
+
+def alias(x: Tensor) -> Tensor:
+    """A new view of all of `x`."""
+    return prims.reshape(x, x.shape)
+
+
+def regrouped(x: Tensor, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """`x` with dims of size 1 added or dropped. Their strides address nothing, but users see them."""
+    result = prims.reshape(x, shape)
+    if isinstance(result._source, View):
+        result._source.layout = Layout(tuple(strides), result._source.layout.offset)
+    return result
+
+
+def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
+    """The shape `given`, with the size in place of its -1 that makes `count` elements."""
+    shape = sizes(op, given)
+    known = [size for size in shape if not definitely(size == -1)]
+    if len(known) < len(shape) - 1 or any(definitely(size < 0) for size in known):
+        raise RuntimeError(f"{op}: {shape} is no shape: one size may be -1, and none be below it.")
+    product = math.prod(known)
+    if len(known) < len(shape):
+        if definitely(product == 0):
+            raise RuntimeError(f"{op}: beside a 0, the -1 in {shape} could be any size. Give it.")
+        shape = tuple(count // product if definitely(size == -1) else size for size in shape)
+    if not expect(math.prod(shape) == count):
+        raise RuntimeError(f"{op}: the shape {tuple(given)} is invalid for {count} elements.")
+    return shape
+
+
+@ref(result=Result.VIEW)
+def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
+    """The elements in `shape`, where one size may be -1: a view if the strides allow, else a copy."""
+    return prims.reshape(input, _inferred("reshape", shape, math.prod(input.shape)))
+
+
+@ref(result=Result.VIEW)
+def view(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`reshape`, but an error where that would copy."""
+    shape, strides = _inferred("view", size, math.prod(input.shape)), input._layout().strides
+    if reshaped_strides(input.shape, strides, shape) is None:
+        raise RuntimeError(
+            f"view: the size {shape} is not compatible with a tensor of shape {input.shape} and "
+            f"strides {strides}. Use reshape(), which copies where it must."
+        )
+    return prims.reshape(input, shape)
+
+
+@ref(result=Result.VIEW)
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of `other`."""
+    return reshape(input, other.shape)
+
+
+@ref(result=Result.VIEW)
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`view` in the shape of `other`."""
+    return view(input, other.shape)
+
+
+@ref(result=Result.VIEW)
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """The dims from `start_dim` to `end_dim` merged into one. If they are one, `input` itself."""
+    first, last = (canonical_dim("flatten", dim, input.ndim) for dim in (start_dim, end_dim))
+    if first > last:
+        raise RuntimeError(f"flatten: start_dim={start_dim} cannot come after end_dim={end_dim}.")
+    if first == last and input.ndim:
+        return input
+    shape, end = input.shape, last + 1
+    return prims.reshape(input, (*shape[:first], math.prod(shape[first:end]), *shape[end:]))
+
+
+@ref(result=Result.VIEW)
+def ravel(input: Tensor) -> Tensor:
+    """The elements in one contiguous dim: a view if `input` is contiguous, else a copy."""
+    dense = input if input._is_row_major() else prims.clone(input)
+    return prims.reshape(dense, (math.prod(input.shape),))
+
+
+@ref(result=Result.VIEW)
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with `dim` split into dims of `sizes`, one of which may be -1."""
+    dim = canonical_dim("unflatten", dim, input.ndim)
+    if not input.ndim or not sizes:
+        raise RuntimeError(f"unflatten: cannot split a dim of shape {input.shape} into {sizes}.")
+    parts = _inferred("unflatten", sizes, input.shape[dim])
+    return prims.reshape(input, (*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
+
+
+@ref(result=Result.VIEW)
+def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
+    """A view without the dims of size 1, or without those of them that `dim` names."""
+    dims = range(input.ndim) if dim is None else canonical_dims("squeeze", dim, input.ndim)
+    kept = [d for d, size in enumerate(input.shape) if d not in dims or size != 1]
+    strides = input._layout().strides
+    return regrouped(input, [input.shape[d] for d in kept], [strides[d] for d in kept])
+
+
+@ref(result=Result.VIEW)
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """A view with a new dim of size 1 at `dim`."""
+    dim = canonical_dim("unsqueeze", dim, input.ndim + 1)
+    shape, strides = list(input.shape), list(input._layout().strides)
+    strides.insert(dim, shape[dim] * strides[dim] if dim < input.ndim else 1)
+    shape.insert(dim, 1)
+    return regrouped(input, shape, strides)
+
+
+def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:
+    """Each tensor, unsqueezed at the `new_dims` for its rank. A lone tensor gives a lone result."""
+    if len(tensors) == 1 and isinstance(tensors[0], tuple | list):
+        return tuple(_at_least([x], new_dims) for x in tensors[0])
+    if len(tensors) != 1:
+        return _at_least([tensors], new_dims)
+    x = tensors[0]
+    if not hasattr(x, "ndim"):
+        raise TypeError(f"atleast_{len(new_dims)}d: expected tensors, got {type(x).__name__}.")
+    for dim in new_dims[x.ndim] if x.ndim < len(new_dims) else ():
+        x = unsqueeze(x, dim)
+    return x
+
+
+@ref(result=Result.VIEW)
+def atleast_1d(*tensors: Any) -> Any:
+    """Each tensor itself, or if it is 0-d a view of shape `(1,)`."""
+    return _at_least(tensors, [(0,)])
+
+
+@ref(result=Result.VIEW)
+def atleast_2d(*tensors: Any) -> Any:
+    """Each tensor itself, or a view of shape `(1, 1)` if it is 0-d and `(1, n)` if it is 1-d."""
+    return _at_least(tensors, [(0, 0), (0,)])
+
+
+@ref(result=Result.VIEW)
+def atleast_3d(*tensors: Any) -> Any:
+    """Each tensor itself, or by its rank a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
+    return _at_least(tensors, [(0, 0, 0), (0, 2), (2,)])

@@ -1,0 +1,192 @@
+"""Views of a part of one dim, and the ways to cut a dim into several such parts."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import int64
+from prims.errors import OutOfRangeError
+from prims.ops.rules import without
+from prims.ops.shapes import slice_along
+from prims.symbolic import definitely, expect, sym_max, sym_min
+from refs.core import Result, canonical_dim, is_int, is_tensor, ref, sizes
+from refs.shapes.reshaping import regrouped, unsqueeze
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "chunk", "dsplit", "hsplit", "narrow", "select", "split", "split_with_sizes", "tensor_split",
+    "unbind", "vsplit",
+]  # fmt: skip
+
+
+def existing_dim(op: str, x: Tensor, dim: int) -> int:
+    """`dim`, counted from 0, for an op that cannot take a 0-d tensor."""
+    if not x.ndim:
+        raise OutOfRangeError(f"{op}: a 0-d tensor has no dim {dim}. Unsqueeze it, or use item().")
+    return canonical_dim(op, dim, x.ndim)
+
+
+def position(op: str, index: int, size: int, dim: int) -> int:
+    """`index` counted from 0, where a negative one counts from the end."""
+    place = index + size if index < 0 else index
+    if not (expect(place >= 0) and expect(place < size)):
+        raise OutOfRangeError(f"{op}: index {index} is out of bounds for dim {dim} of size {size}.")
+    return place
+
+
+def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
+    """The start, stop and step of a slice, brought within `size` as Python does for a list."""
+
+    def clamped(bound: Any, default: int) -> Any:
+        if bound is None or definitely(bound >= 2**62):
+            return default if bound is None else size
+        (bound,) = sizes(op, [bound])
+        return sym_max(bound + size, 0) if bound < 0 else sym_min(bound, size)
+
+    (step,) = sizes(op, [1 if part.step is None else part.step])
+    if not expect(step > 0):
+        raise ValueError(f"{op}: the step must be greater than zero, got {step}. Use flip().")
+    start, stop = clamped(part.start, 0), clamped(part.stop, size)
+    return start, stop if part.start is None or part.stop is None else sym_max(start, stop), step
+
+
+@ref(result=Result.VIEW)
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
+    """A view of `length` elements from `start` along `dim`. A negative start counts from the end."""
+    dim = existing_dim("narrow", input, dim)
+    if is_tensor(start) and (start.ndim or start.dtype.kind not in "iu"):
+        raise RuntimeError("narrow: a tensor for start must be a 0-d integer.")
+    (given, length), size = sizes("narrow", [start, length]), input.shape[dim]
+    first = given + size if given < 0 else given
+    if not (expect(first >= 0) and expect(length >= 0) and expect(first + length <= size)):
+        raise OutOfRangeError(
+            f"narrow: {length} elements from {given} do not lie within dim {dim} of size {size}."
+        )
+    result: Tensor = slice_along(input, dim, first, first + length)
+    return result
+
+
+@ref(result=Result.VIEW)
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view of position `index` along `dim`, without that dim."""
+    dim = existing_dim("select", input, dim)
+    place = position("select", sizes("select", [index])[0], input.shape[dim], dim)
+    row = slice_along(input, dim, place, place + 1)
+    return regrouped(row, without(input.shape, dim), without(input._layout().strides, dim))
+
+
+@ref(result=Result.VIEWS)
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """`select` at each position along `dim`."""
+    dim = existing_dim("unbind", input, dim)
+    return tuple(select(input, dim, index) for index in range(input.shape[dim]))
+
+
+def _cut(x: Tensor, dim: int, edges: Iterable[int]) -> tuple[Tensor, ...]:
+    """The views between consecutive `edges`."""
+    return tuple(slice_along(x, dim, *ends) for ends in itertools.pairwise(edges))
+
+
+@ref(result=Result.VIEWS)
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Consecutive views along `dim`, of the lengths `split_sizes`."""
+    dim = existing_dim("split_with_sizes", input, dim)
+    lengths, size = sizes("split_with_sizes", split_sizes), input.shape[dim]
+    if not (all(expect(n >= 0) for n in lengths) and expect(sum(lengths) == size)):
+        raise RuntimeError(
+            f"split_with_sizes: {lengths} must be 0 or more each, and sum to {size}, the size of "
+            f"dim {dim}."
+        )
+    return _cut(input, dim, itertools.accumulate(lengths, initial=0))
+
+
+@ref(result=Result.VIEWS)
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Consecutive views along `dim`: of the lengths given, or of one length and then the rest."""
+    if isinstance(split_size_or_sections, Sequence):
+        return split_with_sizes(tensor, split_size_or_sections, dim)
+    dim = existing_dim("split", tensor, dim)
+    (length,), size = sizes("split", split_size_or_sections), tensor.shape[dim]
+    if length < 0 or (length == 0 and size != 0):
+        raise RuntimeError(f"split: a dim of size {size} cannot be cut into parts of {length}.")
+    count = -(-size // length) if size != 0 else 1
+    return _cut(tensor, dim, [*(i * length for i in range(count)), size])
+
+
+@ref(result=Result.VIEWS)
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split` into parts of `ceil(size / chunks)`, of which there may be fewer than `chunks`."""
+    size = input.shape[existing_dim("chunk", input, dim)]
+    if sizes("chunk", chunks)[0] <= 0:
+        raise RuntimeError(f"chunk: chunks must be greater than 0, got {chunks}.")
+    return split(input, [0] * chunks if size == 0 else (size + chunks - 1) // chunks, dim)
+
+
+@ref(result=Result.VIEW)
+def tensor_split(
+    input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views along `dim`: between the indices given, or so many, whose lengths differ by at most 1."""
+    dim, cuts = existing_dim("tensor_split", input, dim), indices_or_sections
+    size = input.shape[dim]
+    if is_tensor(cuts):
+        if cuts.ndim > 1 or cuts.dtype != int64:
+            raise RuntimeError("tensor_split: a tensor of indices must be int64, and 0-d or 1-d.")
+        cuts = [cut.item() for cut in cuts] if cuts.ndim else cuts.item()
+    if is_int(cuts):
+        if cuts <= 0:
+            raise RuntimeError(f"tensor_split: expected 1 section or more, got {cuts}.")
+        edges = (i * (size // cuts) + sym_min(i, size % cuts) for i in range(cuts + 1))
+        return _cut(input, dim, edges)
+    parts = itertools.starmap(slice, itertools.pairwise([0, *sizes("tensor_split", cuts), None]))
+    return tuple(slice_along(input, dim, *bounds("tensor_split", part, size)) for part in parts)
+
+
+def _split_evenly(op: str, x: Tensor, cuts: int | Sequence[int], dim: int) -> tuple[Tensor, ...]:
+    if x.ndim <= dim:
+        raise RuntimeError(f"{op}: expected at least {dim + 1} dims, got shape {x.shape}.")
+    if is_int(cuts) and (cuts == 0 or not expect(x.shape[dim] % cuts == 0)):
+        raise RuntimeError(f"{op}: {cuts} does not divide {x.shape[dim]}. Use tensor_split().")
+    return tensor_split(x, cuts, dim)
+
+
+@ref(result=Result.VIEW)
+def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` of the rows of a matrix. A number of sections must divide them evenly."""
+    if input.ndim < 2:
+        raise RuntimeError(f"vsplit: expected at least 2 dims, got shape {input.shape}.")
+    return _split_evenly("vsplit", input, indices_or_sections, 0)
+
+
+@ref(result=Result.VIEW)
+def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along dim 1, or along a vector. A number of sections must divide it evenly."""
+    return _split_evenly("hsplit", input, indices_or_sections, int(input.ndim > 1))
+
+
+@ref(result=Result.VIEW)
+def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along dim 2. A number of sections must divide it evenly."""
+    return _split_evenly("dsplit", input, indices_or_sections, 2)
+
+
+@ref(result=Result.VIEW)
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A view of the windows of `size`, `step` apart along `dimension`, each in a new last dim."""
+    dim = canonical_dim("unfold", dimension, input.ndim)
+    length = input.shape[dim] if input.ndim else 1
+    size, step = sizes("unfold", [size, step])
+    if not (expect(size >= 0) and expect(size <= length) and expect(step > 0)):
+        raise RuntimeError(
+            f"unfold: expected a size from 0 to {length} and a step above 0, got {size} and {step}."
+        )
+    if not input.ndim:
+        return narrow(unsqueeze(input, 0), 0, 0, size)
+    return prims.unfold(input, dim, size, step)
