@@ -224,11 +224,7 @@ class Ref(Op):
     def _refuse_gradients(self, args: Sequence[Any], kwargs: Attrs) -> None:
         given = dict(zip(self.signature.parameters, args, strict=False)) | dict(kwargs)
         for name in self.nondifferentiable:
-            if any(recorded_layers(x._current()) for x in tensors_in(given.get(name))):
-                raise RuntimeError(
-                    f"{self} is not differentiable with respect to its argument '{name}', which "
-                    "requires grad. Pass it detached."
-                )
+            refuse_gradient(self.name, name, given.get(name))
 
     def publish(self, function: Any, extra: dict[str, Any]) -> Any:
         """Make `function` the public face of the op, with `extra` keywords in its signature."""
@@ -247,6 +243,15 @@ class Ref(Op):
 def tensors_in(arguments: Any) -> list[Tensor]:
     """The Tensors among `arguments`, however nested."""
     return [x for x in leaves(arguments) if is_tensor(x)]
+
+
+def refuse_gradient(op: str, name: str, argument: Any) -> None:
+    """Raise if a tensor in the argument `name`, in which `op` has no derivative, requires grad."""
+    if any(recorded_layers(x._current()) for x in tensors_in(argument)):
+        raise RuntimeError(
+            f"{op} is not differentiable with respect to its argument '{name}', which requires "
+            "grad. Pass it detached."
+        )
 
 
 def boxed(arguments: Any) -> Any:
