@@ -20,6 +20,7 @@ from refs.nn.functional import celu as celu
 from refs.nn.functional import elu as elu
 from refs.nn.functional import leaky_relu as leaky_relu
 from refs.nn.functional import softplus as softplus
+from refs.nn.top_level import *
 from refs.products import *
 from refs.reductions import *
 from refs.sampling import *

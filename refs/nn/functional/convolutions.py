@@ -1,0 +1,209 @@
+"""Convolutions, each as one matrix product of the weights with the windows of the input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from prims.symbolic import definitely, expect
+from refs.core import NUMERIC, Shape, cast, is_int, ref, require_dtype, widened
+from refs.core.ref import Function
+from refs.nn.functional.operands import require_same_dtype
+from refs.nn.functional.windows import (
+    PerDim,
+    Window,
+    geometry,
+    named,
+    overlap_add,
+    padded,
+    per_dim,
+    slide,
+    swap_places_and_kernel,
+    window_counts,
+)
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+
+def _correlate(input: Tensor, weight: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
+    """Each group's filters, as rows, times its windows, as columns."""
+    batch, filters, depth = input.shape[0], weight.shape[0], math.prod(weight.shape[1:])
+    places = window_counts("convolution", windows, input.shape[2:])
+    rows = weight.reshape(groups, filters // groups, depth)
+    # Reshaping these is the one copy of the input; for a 1 x 1 kernel it is a view.
+    columns = swap_places_and_kernel(slide(input, windows), len(windows))
+    if definitely(math.prod(places) < filters // groups):
+        # Small images share one product, so that the weights are not read once for each.
+        columns = columns.movedim(0, -len(places) - 1)
+        product = rows @ columns.reshape(groups, depth, batch * math.prod(places))
+        return product.reshape(filters, batch, *places).transpose(0, 1)
+    product = rows @ columns.reshape(batch, groups, depth, math.prod(places))
+    return product.reshape(batch, filters, *places)
+
+
+def _spread(
+    input: Tensor, weight: Tensor, windows: Sequence[Window], groups: int, output_padding: Shape
+) -> Tensor:
+    """The transpose of `_correlate`: each input element adds its multiple of the filters."""
+    batch, channels, *places = input.shape
+    lengths = tuple(
+        (count - 1) * w.stride + w.span - w.low - w.high + extra
+        for count, w, extra in zip(places, windows, output_padding, strict=True)
+    )
+    if not all(expect(n > 0) for n in lengths):
+        raise RuntimeError(f"convolution: the padding leaves a size of {lengths}. Use less of it.")
+    rows = weight.reshape(groups, channels // groups, math.prod(weight.shape[1:])).mT
+    product = rows @ input.reshape(batch, groups, channels // groups, math.prod(places))
+    columns = product.reshape(batch, groups * weight.shape[1], *weight.shape[2:], *places)
+    # An output padding of a stride or more makes room for further windows, which hold zeros.
+    further = [
+        w._replace(low=0, high=extra // w.stride)
+        for w, extra in zip(windows, output_padding, strict=True)
+    ]
+    columns = swap_places_and_kernel(padded(columns, further), len(windows))
+    return overlap_add(columns, windows, lengths)
+
+
+def _check_operands(
+    input: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, groups: int
+) -> None:
+    require_dtype("convolution", input.dtype, NUMERIC)
+    require_same_dtype("convolution", input, weight=weight, bias=bias)
+    if not is_int(groups):
+        raise TypeError(f"convolution: groups must be an int, got {groups!r}.")
+    if not 3 <= weight.ndim == input.ndim:
+        raise RuntimeError(
+            "convolution: input and weight need the same number of dimensions, at least 3, got "
+            f"shapes {input.shape} and {weight.shape}."
+        )
+    if not 0 < groups <= weight.shape[0] or weight.shape[0] % groups:
+        raise RuntimeError(
+            f"convolution: weight of shape {weight.shape} does not split into {groups} groups "
+            "along dim 0."
+        )
+    channels, filters = weight.shape[1] * groups, weight.shape[0]
+    if transposed:
+        channels, filters = filters, channels
+    if not expect(input.shape[1] == channels):
+        raise RuntimeError(
+            f"convolution: weight of shape {weight.shape} with groups={groups} takes {channels} "
+            f"channels, but input of shape {input.shape} has {input.shape[1]}."
+        )
+    if not all(expect(n > 0) for n in input.shape[2:]) and input.shape[0] * channels:
+        raise RuntimeError(f"convolution: input of shape {input.shape} has a spatial size of 0.")
+    if bias is not None and bias.shape != (filters,):
+        raise RuntimeError(f"convolution: bias must have shape ({filters},), got {bias.shape}.")
+
+
+@ref(name="convolution")
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: PerDim,
+    padding: PerDim,
+    dilation: PerDim,
+    transposed: bool,
+    output_padding: PerDim,
+    groups: int,
+) -> Tensor:
+    """`y[n, f, i] = bias[f] + sum(weight[f, c, k] * x[n, c, i * stride + k * dilation - padding])`.
+
+    The sum is over `k` and the channels `c` of the group of `f`, in any number of spatial
+    dimensions. If `transposed`, the sum is replaced by its transpose as a linear map of `x`, and
+    `output_padding` lengthens the result at its far ends.
+    """
+    _check_operands(input, weight, bias, transposed, groups)
+    rank = weight.ndim - 2
+    windows = geometry("convolution", rank, weight.shape[2:], stride, padding, dilation)
+    extra = per_dim("convolution", "output_padding", output_padding, rank, 0)
+    if not transposed:
+        result = _correlate(widened(input), widened(weight), windows, groups)
+    elif all(n < max(w.stride, w.dilation) for n, w in zip(extra, windows, strict=True)):
+        result = _spread(widened(input), widened(weight), windows, groups, extra)
+    else:
+        raise RuntimeError(
+            f"convolution: output_padding {extra} must be less than the stride or the dilation."
+        )
+    if bias is not None:
+        result = result + bias.reshape(-1, *[1] * rank)
+    return cast(result, input.dtype)
+
+
+def _batched(op: str, input: Tensor, rank: int) -> Tensor:
+    if input.ndim not in (rank + 1, rank + 2):
+        raise RuntimeError(
+            f"{op}: expected a {rank + 1}-d input or a batch of them, got shape {input.shape}."
+        )
+    return input if input.ndim == rank + 2 else input.unsqueeze(0)
+
+
+def _same_padding(op: str, x: Tensor, windows: Sequence[Window]) -> tuple[Tensor, Shape]:
+    """The padding that keeps the size, and `x` with the odd element of it at its far ends."""
+    if any(w.stride != 1 for w in windows):
+        raise RuntimeError(f"{op}: padding='same' needs a stride of 1. Give the padding as ints.")
+    odd = [w._replace(high=(w.span - 1) % 2) for w in windows]
+    return padded(x, odd), tuple((w.span - 1) // 2 for w in windows)
+
+
+def _conv(rank: int) -> Function[..., Tensor]:
+    op = f"conv{rank}d"
+
+    def conv(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: PerDim = 1,
+        padding: PerDim | str = 0,
+        dilation: PerDim = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """`convolution` of `([N,] C, *spatial)` with a weight of `(filters, C / groups, *kernel)`.
+
+        `padding` may be 'valid', for none, or 'same', for as much as keeps the size.
+        """
+        x = _batched(op, input, rank)
+        if padding == "same":
+            windows = geometry(op, rank, weight.shape[2:], stride, 0, dilation)
+            x, padding = _same_padding(op, x, windows)
+        elif padding == "valid":
+            padding = 0
+        elif isinstance(padding, str):
+            raise RuntimeError(f"{op}: padding must be 'same', 'valid' or ints, got {padding!r}.")
+        result = convolution(x, weight, bias, stride, padding, dilation, False, 0, groups)
+        return result if input.ndim == x.ndim else result.squeeze(0)
+
+    return ref()(named(op, conv))
+
+
+def _conv_transpose(rank: int) -> Function[..., Tensor]:
+    op = f"conv_transpose{rank}d"
+
+    def conv_transpose(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: PerDim = 1,
+        padding: PerDim = 0,
+        output_padding: PerDim = 0,
+        groups: int = 1,
+        dilation: PerDim = 1,
+    ) -> Tensor:
+        """Transposed `convolution` of `([N,] C, *spatial)` by `(C, filters / groups, *kernel)`."""
+        x = _batched(op, input, rank)
+        result = convolution(
+            x, weight, bias, stride, padding, dilation, True, output_padding, groups
+        )
+        return result if input.ndim == x.ndim else result.squeeze(0)
+
+    return ref()(named(op, conv_transpose))
+
+
+conv1d, conv2d, conv3d = _conv(1), _conv(2), _conv(3)
+conv_transpose1d = _conv_transpose(1)
+conv_transpose2d = _conv_transpose(2)
+conv_transpose3d = _conv_transpose(3)

@@ -1,0 +1,196 @@
+"""Resizing images, one spatial dimension at a time."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
+
+from prims.dtypes import float32, int64, uint8
+from prims.symbolic import definitely, expect, sym_max, sym_min
+from refs.core import FLOATING, DType, Shape, cast, ref, require_dtype, sizes, widened
+from refs.creation import arange
+from refs.elementwise import where
+from refs.nn.functional import filters, pooling
+from refs.nn.functional.windows import require_channels
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["interpolate"]
+
+
+class _Filter(NamedTuple):
+    """An interpolating mode: the spatial dimensions that it takes, its reach and its weights."""
+
+    rank: int
+    radius: int
+    plain: Callable[[Tensor], Tensor] | None
+    antialiased: Callable[[Tensor], Tensor] | None = None
+
+
+_FILTERS = {
+    "linear": _Filter(1, 1, filters.triangle),
+    "bilinear": _Filter(2, 1, filters.triangle, filters.triangle),
+    "trilinear": _Filter(3, 1, filters.triangle),
+    "bicubic": _Filter(2, 2, filters.cubic, functools.partial(filters.cubic, a=-0.5)),
+    "lanczos": _Filter(2, 3, None, filters.lanczos),
+}
+_UNFILTERED = ("nearest", "nearest-exact", "area")
+
+
+def _nearest(length: int, count: int, factor: float | None, exact: bool) -> Tensor:
+    """The sample at or before each output's start, or its centre if `exact`."""
+    # Single precision is part of the definition: its rounding decides between two samples.
+    places = cast(arange(count), float32) + (0.5 if exact else 0)
+    return cast(places * (1 / factor if factor else length / count), int64).clamp(max=length - 1)
+
+
+def _step(length: int, count: int, factor: float | None, align_corners: bool) -> tuple[int, int]:
+    """The distance between outputs, in samples, as a numerator and a denominator."""
+    if align_corners:
+        return (length - 1) * sym_min(count - 1, 1), sym_max(count - 1, 1)
+    if factor:
+        return (1 / Fraction(factor)).limit_denominator(2**30).as_integer_ratio()
+    return length, count
+
+
+def _taps(
+    mode: _Filter,
+    length: int,
+    count: int,
+    factor: float | None,
+    align_corners: bool,
+    antialias: bool,
+    dtype: DType,
+) -> tuple[Tensor, Tensor]:
+    """The samples that each output draws on and their weights, both of shape `(taps, count)`."""
+    # Positions are integers, `unit` to a sample, so that they stay exact far from the origin.
+    step, half = _step(length, count, factor, align_corners)
+    unit, centres = 2 * half, 2 * step * arange(count)
+    if antialias or not align_corners:
+        centres = centres + (step - half)
+    if not antialias and mode.radius == 1:
+        centres = centres.clamp(min=0)
+    stretch = 2 * sym_max(step, half) if antialias else unit
+    reach = mode.radius * stretch
+    samples = (centres - reach) // unit + 1 + arange(-(-2 * reach // unit)).unsqueeze(1)
+    distances = (samples * unit - centres).abs()
+    weigh = mode.antialiased if antialias else mode.plain
+    assert weigh
+    weights = weigh(cast(distances, dtype) / stretch)
+    if antialias:
+        weights = where((distances < reach) & (samples >= 0) & (samples < length), weights, 0)
+        weights = weights / weights.sum(0)
+    return samples.clamp(0, length - 1), weights
+
+
+def _resample(x: Tensor, dim: int, samples: Tensor, weights: Tensor) -> Tensor:
+    chosen = x.index_select(dim, samples.flatten()).unflatten(dim, samples.shape)
+    return (chosen * weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))).sum(dim)
+
+
+def _resample_bytes(x: Tensor, dim: int, samples: Tensor, weights: Tensor) -> Tensor:
+    """As image libraries do it: weights in 16-bit fixed point, and bytes again after each pass."""
+    unit = (32767.5 / weights.amax()).log2().floor().clamp(max=22).exp2()
+    total = _resample(x, dim, samples, (weights * unit).round())
+    return (total / unit + 0.5).floor().clamp(0, 255)
+
+
+def _per_dim(name: str, given: float | Sequence[float], input: Tensor) -> Sequence[float]:
+    found = given if isinstance(given, Sequence) else [given] * (input.ndim - 2)
+    if len(found) != input.ndim - 2:
+        raise ValueError(
+            f"interpolate: {name} {given} must have one entry for each spatial dimension of "
+            f"{input.shape}, which is (N, C, *spatial)."
+        )
+    return found
+
+
+def _target(
+    input: Tensor,
+    size: int | Sequence[int] | None,
+    scale_factor: float | Sequence[float] | None,
+    recompute: bool | None,
+) -> tuple[Shape, Sequence[float | None]]:
+    """The output's spatial sizes, and the factors to place samples by; None to go by the sizes."""
+    by_size = [None] * (input.ndim - 2)
+    if size is not None and scale_factor is None and not recompute:
+        return sizes("interpolate", _per_dim("size", size, input)), by_size
+    if size is not None or scale_factor is None:
+        raise ValueError(
+            "interpolate: pass either size, or scale_factor and perhaps recompute_scale_factor."
+        )
+    factors = [float(factor) for factor in _per_dim("scale_factor", scale_factor, input)]
+    pairs = zip(input.shape[2:], factors, strict=True)
+    counts = tuple(n * int(f) if f.is_integer() else math.floor(n * f) for n, f in pairs)
+    return counts, by_size if recompute else factors
+
+
+def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
+    known, rank = _FILTERS.get(mode), input.ndim - 2
+    if mode in _UNFILTERED and align_corners is not None:
+        raise ValueError(f"interpolate: mode {mode!r} takes no align_corners. Leave it None.")
+    if antialias and not (known and known.antialiased and rank == 2):
+        raise ValueError(
+            "interpolate: antialias needs a 4-d input and bilinear, bicubic or lanczos."
+        )
+    if not (known.rank == rank if known else mode in _UNFILTERED and 1 <= rank <= 3):
+        modes = [name for name, f in _FILTERS.items() if f.rank == rank] + list(_UNFILTERED)
+        advice = f"Use one of {modes}" if 1 <= rank <= 3 else "Pass 3 to 5 dimensions"
+        raise NotImplementedError(
+            f"interpolate: no mode {mode!r} for shape {input.shape}. {advice}."
+        )
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("interpolate: mode 'lanczos' needs antialias=True, without align_corners.")
+    takes_bytes = rank == 2 if known else mode != "area"
+    require_dtype("interpolate", input.dtype, FLOATING | {uint8} if takes_bytes else FLOATING)
+
+
+@ref()
+def interpolate(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """`(N, C, *spatial)` resized to `size`, or to its size times `scale_factor`, rounded down.
+
+    Output `i` lies at `(i + 0.5) / scale - 0.5` in the input, or with `align_corners` the first and
+    last of both coincide. The scale is the ratio of the sizes, or `scale_factor` unless
+    `recompute_scale_factor`. `antialias` widens the filter by as much as the image shrinks.
+
+    The modes are 'nearest', 'nearest-exact', 'area' (adaptive average pooling), and the filters
+    'linear', 'bilinear', 'trilinear', 'bicubic' and 'lanczos'.
+    """
+    counts, factors = _target(input, size, scale_factor, recompute_scale_factor)
+    _check_mode(input, mode, align_corners, antialias)
+    if mode == "area":
+        pools = (
+            pooling.adaptive_avg_pool1d,
+            pooling.adaptive_avg_pool2d,
+            pooling.adaptive_avg_pool3d,
+        )
+        return pools[len(counts) - 1](input, counts)
+    require_channels("interpolate", input, len(counts))
+    if not all(expect(count > 0) for count in counts):
+        raise RuntimeError(f"interpolate: the output's sizes must be positive, got {counts}.")
+    x = input
+    if mode in _FILTERS:
+        x = cast(input, float32) if input.dtype == uint8 else widened(input)
+    resample = _resample_bytes if input.dtype == uint8 else _resample
+    for dim, (count, factor) in reversed(list(enumerate(zip(counts, factors, strict=True), 2))):
+        length = x.shape[dim]
+        if mode not in _FILTERS:
+            x = x.index_select(dim, _nearest(length, count, factor, mode == "nearest-exact"))
+        elif not definitely(count == length):
+            taps = _taps(
+                _FILTERS[mode], length, count, factor, bool(align_corners), antialias, x.dtype
+            )
+            x = resample(x, dim, *taps)
+    return cast(x, input.dtype)

@@ -1,0 +1,251 @@
+"""Normalisation layers: each standardises over some dimensions, then scales and shifts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import WIDENED, finfo
+from prims.layout import equal_shapes
+from prims.symbolic import definitely, expect
+from refs.core import FLOATING, INEXACT, DType, Shape, cast, ref, require_dtype, sizes, widened
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    """`x - mean`, the mean and the biased variance over `dims`, which the last two keep."""
+    # A large mean is rounded by more than the deviations can bear; a second pass finds the rest.
+    rough = prims.stop_gradient(x).mean(dims, True)
+    shifted = x - rough
+    rest = shifted.mean(dims, True)
+    deviation = shifted - rest
+    return deviation, rough + rest, (deviation * deviation).mean(dims, True)
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+def _parameter_dtype(op: str, input: Tensor, shape: Shape, **parameters: Tensor | None) -> DType:
+    """The one dtype of `parameters`: that of `input`, or float32 beside half precision."""
+    require_dtype(op, input.dtype, FLOATING)
+    given = {name: x for name, x in parameters.items() if x is not None}
+    dtype = next((x.dtype for x in given.values()), input.dtype)
+    for name, x in given.items():
+        if not equal_shapes(x.shape, shape):
+            raise RuntimeError(f"{op}: {name} must have shape {shape}, got {x.shape}.")
+        if x.dtype != dtype or dtype not in (input.dtype, WIDENED.get(input.dtype, input.dtype)):
+            raise RuntimeError(
+                f"{op}: input is {input.dtype} but {name} is {x.dtype}. Give all parameters the "
+                "dtype of the input, or float32 if that is half precision."
+            )
+    return dtype
+
+
+def _last_dims(op: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[Shape, Shape]:
+    """The last dims of `input`, and their sizes, which must be `normalized_shape`."""
+    shape = sizes(op, normalized_shape)
+    if not shape or not equal_shapes(input.shape[-len(shape) :], shape):
+        raise RuntimeError(
+            f"{op}: normalized_shape must be one or more of the last sizes of the input's shape "
+            f"{input.shape}, got {shape}."
+        )
+    return tuple(range(input.ndim - len(shape), input.ndim)), shape
+
+
+@ref(name="native_layer_norm")
+def native_layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`layer_norm`, with the mean and the `1 / sqrt(var + eps)` that it used."""
+    dims, shape = _last_dims("layer_norm", input, normalized_shape)
+    dtype = _parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
+    deviation, mean, variance = _moments(widened(input), dims)
+    if definitely(math.prod(shape) == 0):
+        mean = mean.new_zeros(mean.shape)
+    rstd = (variance + eps).rsqrt()
+    result = _affine(deviation * rstd, weight, bias)
+    return cast(result, input.dtype), _statistic(mean, dtype), _statistic(rstd, dtype)
+
+
+def _statistic(x: Tensor, dtype: DType) -> Tensor:
+    return cast(prims.stop_gradient(x), dtype)
+
+
+@ref()
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, over the last dims, of `normalized_shape`."""
+    return native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
+
+
+@ref()
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last dims, of `normalized_shape`.
+
+    `eps` defaults to the machine epsilon of the dtype that `x` is computed in.
+    """
+    require_dtype("rms_norm", input.dtype, INEXACT)
+    dims, shape = _last_dims("rms_norm", input, normalized_shape)
+    if weight is not None and not equal_shapes(weight.shape, shape):
+        raise RuntimeError(f"rms_norm: weight must have shape {shape}, got {weight.shape}.")
+    x = widened(input)
+    eps = float(finfo(x.dtype).eps) if eps is None else eps
+    return cast(_affine(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight, None), input.dtype)
+
+
+def _channels(op: str, input: Tensor) -> int:
+    if input.ndim < 2:
+        raise RuntimeError(f"{op}: expected an input of shape (N, C, ...), got {input.shape}.")
+    return input.shape[1]
+
+
+def _require_several(op: str, input: Tensor, count: int) -> None:
+    if not expect(count != 1):
+        raise ValueError(
+            f"{op}: statistics need more than one value each, which shape {input.shape} does not "
+            "give. Pass a larger input."
+        )
+
+
+@ref(name="native_group_norm")
+def native_group_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    N: int,
+    C: int,
+    HxW: int,
+    group: int,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`group_norm` of `input` as `(N, C, HxW)`, and each group's mean and `1 / sqrt(var + eps)`."""
+    if group <= 0 or not expect(C % group == 0):
+        raise RuntimeError(f"group_norm: {C} channels do not split into {group} equal groups.")
+    dtype = _parameter_dtype("group_norm", input, (C,), weight=weight, bias=bias)
+    deviation, mean, variance = _moments(widened(input).reshape(N, group, C // group, HxW), (2, 3))
+    rstd = (variance + eps).rsqrt()
+    weight, bias = (p if p is None else p.reshape(group, C // group, 1) for p in (weight, bias))
+    result = _affine(deviation, _affine(rstd, weight, None), bias).reshape(input.shape)
+    mean, rstd = (_statistic(x, dtype).reshape(N, group) for x in (mean, rstd))
+    return cast(result, input.dtype), mean, rstd
+
+
+@ref()
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, over each group of an example's channels."""
+    channels = _channels("group_norm", input)
+    batch, area = input.shape[0], math.prod(input.shape[2:])
+    if num_groups > 0:
+        _require_several("group_norm", input, batch * channels // num_groups * area)
+    return native_group_norm(input, weight, bias, batch, channels, area, num_groups, eps)[0]
+
+
+def _track(running: Tensor, observed: Tensor, momentum: float) -> None:
+    """Move `running` toward the mean over the batch of `observed`."""
+    target = prims.stop_gradient(observed).mean(0).reshape(running.shape)
+    running.copy_((1 - momentum) * widened(running) + momentum * target)
+
+
+def _channel_norm(
+    op: str,
+    input: Tensor,
+    dims: Shape | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """Standardise by the statistics over `dims`, and track them; with no dims, by those tracked."""
+    channels = _channels(op, input)
+    running = {"running_mean": running_mean, "running_var": running_var}
+    _parameter_dtype(op, input, (channels,), weight=weight, bias=bias, **running)
+    if (running_mean is None) != (running_var is None):
+        raise ValueError(f"{op}: pass both running_mean and running_var, or neither.")
+    along_channels = (channels, *[1] * (input.ndim - 2))
+    if dims is not None:
+        count = math.prod(input.shape[dim] for dim in dims)
+        _require_several(op, input, count)
+        deviation, mean, variance = _moments(widened(input), dims)
+        if running_mean is not None and running_var is not None and math.prod(input.shape) > 0:
+            _track(running_mean, mean, momentum)
+            _track(running_var, variance * count / (count - 1), momentum)
+    elif running_mean is not None and running_var is not None:
+        deviation = widened(input) - running_mean.reshape(along_channels)
+        variance = widened(running_var).reshape(along_channels)
+    else:
+        raise RuntimeError(f"{op}: evaluation needs running_mean and running_var. Pass them.")
+    weight, bias = (p if p is None else p.reshape(along_channels) for p in (weight, bias))
+    scale = _affine((variance + eps).rsqrt(), weight, None)
+    return cast(_affine(deviation, scale, bias), input.dtype)
+
+
+@ref(nondifferentiable=["running_mean", "running_var"])
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, for each channel of `(N, C, ...)`.
+
+    In `training` the statistics are the batch's, and the running ones move in place by `momentum`
+    toward its mean and unbiased variance. Otherwise the running ones are used.
+    """
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm: eps must be positive, or 0 outside training, got {eps}.")
+    dims = (0, *range(2, input.ndim)) if training else None
+    return _channel_norm(
+        "batch_norm", input, dims, running_mean, running_var, weight, bias, momentum, eps
+    )
+
+
+@ref(nondifferentiable=["running_mean", "running_var"])
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`batch_norm` of each example by itself. The running statistics follow the examples' mean."""
+    dims = tuple(range(2, input.ndim)) if use_input_stats else None
+    return _channel_norm(
+        "instance_norm", input, dims, running_mean, running_var, weight, bias, momentum, eps
+    )

@@ -1,0 +1,30 @@
+"""Bringing the operands of a layer that is not pointwise to the dtype that it computes in."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from prims.promotion import Kind, apply_kind, promoted_dtype
+from refs.core import DType, cast, require_dtype
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+def promoted(
+    op: str, kind: Kind, accepted: frozenset[DType], *operands: Tensor
+) -> tuple[list[Tensor], DType]:
+    """`operands` in their computation dtype under `kind`, and the dtype of the result."""
+    common = promoted_dtype(*operands)
+    require_dtype(op, common, accepted)
+    computation, result = apply_kind(common, kind)
+    return [cast(x, computation) for x in operands], result
+
+
+def require_same_dtype(op: str, input: Tensor, **others: Tensor | None) -> None:
+    """Refuse those `others` that are given and differ from `input` in dtype."""
+    for name, x in others.items():
+        if x is not None and x.dtype != input.dtype:
+            raise RuntimeError(
+                f"{op}: input is {input.dtype} but {name} is {x.dtype}. Convert one of them."
+            )
