@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from prims.kernels.shapes import restride
 from prims.values import Array
 
 
@@ -31,6 +32,17 @@ def owner_of(array: Array) -> Array:
             array = base
         base = getattr(base, "base", None)
     return array
+
+
+def surroundings(array: Array, before: int) -> Array:
+    """The memory from `before` elements ahead of `array` to the end of its owner, as a vector."""
+    low, high = np.lib.array_utils.byte_bounds(owner_of(array))
+    size, start = array.itemsize, array.ctypes.data
+    assert start - before * size >= low
+    first = restride(array, (before + 1,), (-size,))[before:]
+    return np.lib.stride_tricks.as_strided(
+        first.view(f"V{size}"), (before + (high - start) // size,), (size,)
+    ).view(array.dtype)
 
 
 def _forget(record: Record, records: dict[int, Record] = _RECORDS) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from prims import dtypes
 from prims.dtypes import DType, as_dtype
-from prims.errors import TooLargeError
-from prims.state import STATE, Interpreter
+from prims.errors import OutOfRangeError, TooLargeError
+from prims.state import CALLER, STATE, Interpreter
 from prims.values import (
     Attrs,
     Handle,
@@ -191,7 +191,10 @@ class Prim(Op):
         try:
             result = quiet().run(self.kernel_for(operands), *operands, **attrs)
         except MemoryError as error:
-            raise TooLargeError(f"{self}: the result is too large. {error}.") from None
+            name = CALLER.get() or self
+            raise TooLargeError(f"{name}: the result is too large. {error}.") from None
+        except OutOfRangeError as error:
+            raise OutOfRangeError(f"{CALLER.get() or self}: {error}") from None
         return result if spec is None or isinstance(spec, type) else np.asarray(result)
 
 

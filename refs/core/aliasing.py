@@ -7,10 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
+from prims.dtypes import bool_
+from prims.kernels.shapes import padded_shape
 from prims.layout import Layout, inverse_permutation
 from prims.op import Prim, bind
 from prims.ops.indexing import flattened
+from prims.ops.shapes import full, slice_along
 from prims.state import STATE, State
+from prims.symbolic import definitely
 from prims.values import Attrs, Shape, Value
 
 if TYPE_CHECKING:
@@ -122,6 +126,7 @@ def _replay(value: Value, steps: Sequence[Step]) -> Value:
 
 
 _RETYPING = (prims.real, prims.imag, prims.bitcast)
+_UNDONE = (prims.reshape, prims.transpose, prims.slice)
 _REPEATING = (prims.broadcast_in_dim, prims.unfold)
 
 
@@ -141,14 +146,40 @@ def _write_back(parent: Value, steps: Sequence[Step], new: Value) -> Any:
             new = prims.complex(part, prims.imag(whole))
         else:
             new = prims.complex(prims.real(whole), part)
-    if all(step.prim in (prims.reshape, prims.transpose) for step in moves):
-        for step in reversed(moves):
-            if step.prim is prims.reshape:
-                new = prims.reshape(new, step.shape)
-            else:
-                new = prims.transpose(new, inverse_permutation(step.attrs["order"]))
-        return new
+    # Undo each step in turn, as far as they show no element twice.
+    count = next((i for i, step in enumerate(moves) if step.prim not in _UNDONE), len(moves))
+    wholes = [parent]
+    for step in moves[:count]:
+        wholes.append(_replay(wholes[-1], [step]))
+    if moves[count:]:
+        new = with_view(wholes[-1], lambda x: _replay(x, moves[count:]), new)
+    for step, whole in zip(moves[:count][::-1], wholes[-2::-1], strict=True):
+        if step.prim is prims.reshape:
+            new = prims.reshape(new, step.shape)
+        elif step.prim is prims.transpose:
+            new = prims.transpose(new, inverse_permutation(step.attrs["order"]))
+        else:
+            new = with_slice(whole, new, **step.attrs)
+    return new
+
+
+def with_view(whole: Any, view: Callable[[Any], Any], new: Any) -> Any:
+    """`whole` with `new` in place of `view(whole)`, for any view that keeps the dtype."""
     # The same view of the positions tells where each element came from.
-    positions = prims.reshape(prims.iota(math.prod(parent.shape)), parent.shape)
-    places = flattened(prims.clone(_replay(positions, moves)))
-    return prims.reshape(prims.scatter(flattened(parent), places, flattened(new), 0), parent.shape)
+    positions = prims.reshape(prims.iota(math.prod(whole.shape)), whole.shape)
+    places = flattened(view(positions))
+    return prims.reshape(prims.scatter(flattened(whole), places, flattened(new), 0), whole.shape)
+
+
+def with_slice(whole: Any, new: Any, starts: Shape, stops: Shape, steps: Shape) -> Any:
+    """`whole` with `new` in place of the view that `prims.slice` gives."""
+    cut = [dim for dim, size in enumerate(whole.shape) if not definitely(size == new.shape[dim])]
+    if len(cut) == 1 and definitely(steps[dim := cut[0]] == 1):
+        before = slice_along(whole, dim, 0, starts[dim])
+        after = slice_along(whole, dim, stops[dim], whole.shape[dim])
+        return prims.cat(before, new, after, dim=dim)
+    gaps = tuple(step - 1 for step in steps)
+    ends = padded_shape(new.shape, starts, (0,) * new.ndim, gaps)
+    high = [size - end for size, end in zip(whole.shape, ends, strict=True)]
+    inside, spread = (prims.pad(x, starts, high, gaps) for x in (full(new.shape, 1, bool_), new))
+    return prims.where(inside, spread, whole)

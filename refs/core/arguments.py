@@ -12,7 +12,6 @@ import prims
 from prims import dtypes
 from prims.dtypes import DType
 from prims.errors import DTypeError, OutOfRangeError
-from prims.symbolic import Symbolic
 from prims.values import Shape, as_value, number_type, scalar
 from refs.core.handle import TensorCore, wrap
 
@@ -95,4 +94,6 @@ def sizes(op: str, given: Any) -> Shape:
         items = items[0]
     if not all(hasattr(n, "__index__") and not isinstance(n, bool) for n in items):
         raise TypeError(f"{op}: expected ints, got {tuple(items)!r}.")
-    return tuple(n if isinstance(n, Symbolic) else operator.index(n) for n in items)  # type: ignore[misc]
+    # The number in a traced tensor stays symbolic.
+    numbers = (n.item() if is_tensor(n) and n.dtype in dtypes.INTEGER else n for n in items)
+    return tuple(n if number_type(n) is int else operator.index(n) for n in numbers)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from prims import dtypes
-from prims.errors import TooLargeError, TracingError
+from prims.errors import TracingError
 from prims.generator import Generator
 from prims.graph import Graph, leaves, substitute
 from prims.interpreters.codegen import program
@@ -56,7 +56,7 @@ class Output:
         parent = tensors[self.argument]
         if not self.steps:
             return parent
-        start = parent._source.layout.offset if isinstance(parent._source, View) else 0
+        start = parent._layout().offset
         offset = self.layout.offset + start * parent.dtype.itemsize // value.dtype.itemsize
         return parent._view(value, self.steps, Layout(self.layout.strides, offset), self.ban)
 
@@ -207,11 +207,7 @@ def make_plan(slot: Slot, body: Body, args: Sequence[Any], kwargs: Attrs) -> Non
 def replay(slot: Slot, tensors: Sequence[Tensor], arrays: Sequence[Any], row_major: bool) -> Any:
     """Run the plan of `slot`. New results own their memory, and are `row_major` if asked."""
     assert slot.plan and slot.expansion
-    try:
-        results = quiet().run(slot.plan, *arrays)
-    except MemoryError as error:
-        raise TooLargeError(f"the result is too large. {error}.") from None
-    pending = iter(results)
+    pending = iter(quiet().run(slot.plan, *arrays))
 
     def attach(leaf: Any) -> Any:
         if type(leaf) is not Output:

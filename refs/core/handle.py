@@ -66,6 +66,8 @@ class TensorCore(Handle):
     _source: Source | None = None
     #: The strides of a tensor that is no view, where no array gives them.
     _strides: Shape | None = None
+    #: Where an alias that is not tracked as a view, such as a detached one, starts in its memory.
+    _offset = 0
     #: The handles that took over its memory each time that its shape was changed in place.
     _former: tuple[TensorCore, ...] = ()
     #: How often it was written, itself or through an alias that is tied to it.
@@ -106,8 +108,9 @@ class TensorCore(Handle):
         if isinstance(self._source, View):
             return self._source.layout
         if self._strides is not None:
-            return Layout(self._strides)
-        if (array := array_under(self._value)) is None:
+            return Layout(self._strides, self._offset)
+        # NumPy gives an empty array strides of 0.
+        if (array := array_under(self._value)) is None or not array.size:
             return Layout(dense_strides(self.shape))
         return Layout(strides_of(array)[array.ndim - self.ndim :])  # Without any batch dims.
 
@@ -144,6 +147,7 @@ class TensorCore(Handle):
         """The Tensor for `value`, which `steps` made from this tensor."""
         view, state, source = wrap(value), STATE.get(), self._source
         if type(value) is np.ndarray and is_inference(value):
+            view._strides, view._offset = layout
             return view
         last = None
         if isinstance(source, View):
@@ -170,8 +174,11 @@ class TensorCore(Handle):
     def _detached(self, value: Value) -> Tensor:
         """Shared memory alone ties a detached array to its origin; a traced value needs a link."""
         if array_under(value) is not None:
-            return wrap(value)
-        return self._linked(prims.stop_gradient, lambda new: new, detached=True)
+            tensor = wrap(value)
+        else:
+            tensor = self._linked(prims.stop_gradient, lambda new: new, detached=True)
+        tensor._strides, tensor._offset = self._layout()
+        return tensor
 
     def _follow_order(self, operands: Sequence[TensorCore]) -> None:
         """Give a traced pointwise result the strides that running the op would."""
@@ -185,6 +192,7 @@ class TensorCore(Handle):
         """Hand the memory, and the views of it, over to a new handle, which is returned."""
         heir = wrap(self._current())
         heir._source, heir._strides, heir._writes = self._source, self._strides, self._writes
+        heir._offset = self._offset
         self._former = (*self._former, heir)
         self._source = self._strides = None
         return heir
@@ -194,6 +202,7 @@ class TensorCore(Handle):
         change(self)  # type: ignore[arg-type]  # If it fails, it does so before anything changes.
         other = change(self._retire())
         self._value, self._source, self._strides = other._current(), other._source, other._strides
+        self._offset = other._offset
 
     def _require_writable(self, name: str, new: Value | None = None, fill: bool = False) -> None:
         """Raise if `new` may not be written. A `fill` writes one number everywhere."""

@@ -13,6 +13,7 @@ import numpy as np
 
 import prims
 from prims.dtypes import as_dtype
+from prims.errors import OutOfRangeError
 from prims.graph import leaves, substitute
 from prims.interpreters.tape import recorded_layers
 from prims.layout import dense_strides
@@ -161,7 +162,10 @@ class Ref(Op):
                 if slot.calls == _CALLS_TO_PLAN:
                     expansions.make_plan(slot, self.open, args, kwargs)
                 if slot.plan:
-                    return expansions.replay(slot, tensors, arrays, self.result is Result.FRESH)
+                    try:
+                        return expansions.replay(slot, tensors, arrays, self.result is Result.FRESH)
+                    except (MemoryError, OutOfRangeError):
+                        pass  # The body raises it again, in the name of the op.
         elif self in state.overrides:
             return self.settle(override(self, args, kwargs), (args, kwargs))
         elif state.trace:

@@ -2,7 +2,7 @@
 
 from refs.core import inplace
 from refs.core.handle import TensorCore
-from refs.indexing import advanced, finding, subscripts
+from refs.indexing import advanced, finding, gathering, runs, scattering, subscripts
 
 
 class IndexingMethods(TensorCore):
@@ -17,3 +17,28 @@ class IndexingMethods(TensorCore):
     item = finding.item
     masked_select = finding.masked_select
     nonzero = finding.nonzero
+
+    gather = gathering.gather
+    index_select = gathering.index_select
+    take = gathering.take
+    take_along_dim = gathering.take_along_dim
+    repeat_interleave = runs.repeat_interleave
+
+    index_add = scattering.index_add
+    index_add_ = inplace(scattering.index_add)
+    index_copy = scattering.index_copy
+    index_copy_ = inplace(scattering.index_copy)
+    index_fill = scattering.index_fill
+    index_fill_ = inplace(scattering.index_fill, fill=True)
+    index_reduce = scattering.index_reduce
+    index_reduce_ = inplace(scattering.index_reduce)
+    masked_scatter = scattering.masked_scatter
+    masked_scatter_ = inplace(scattering.masked_scatter)
+    put = scattering.put
+    put_ = inplace(scattering.put)
+    scatter = scattering.scatter
+    scatter_ = inplace(scattering.scatter)
+    scatter_add = scattering.scatter_add
+    scatter_add_ = inplace(scattering.scatter_add)
+    scatter_reduce = scattering.scatter_reduce
+    scatter_reduce_ = inplace(scattering.scatter_reduce)

@@ -7,9 +7,21 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from refs.core import FLOATING, Shape
+import numpy as np
+
+from refs.core import Shape, inplace
 from refs.core.handle import TensorCore
-from refs.shapes import broadcasting, permuting, queries, reshaping, slicing
+from refs.shapes import (
+    broadcasting,
+    diagonals,
+    functional,
+    moving,
+    permuting,
+    queries,
+    reshaping,
+    slicing,
+    storage,
+)
 from refs.shapes.queries import Size
 from refs.shapes.slicing import existing_dim
 from refs.shapes.variadic import variadic
@@ -71,7 +83,7 @@ class ShapeMethods(TensorCore):
 
     def is_signed(self) -> bool:
         """Whether the dtype has negative numbers."""
-        return self.dtype in FLOATING or self.dtype.kind not in "bu"
+        return self.dtype.kind not in "bu"
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -85,6 +97,8 @@ class ShapeMethods(TensorCore):
 
     def view(self, *size: Any, **named: Any) -> Tensor:
         """A view in another shape, in which one size may be -1, or of the same bits in a dtype."""
+        if "dtype" in named or (len(size) == 1 and isinstance(size[0], np.dtype | type)):
+            return storage.view_dtype(self, *size, **named)
         return _view(self, *size, **named)
 
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
@@ -140,3 +154,27 @@ class ShapeMethods(TensorCore):
     unbind = slicing.unbind
     unfold = slicing.unfold
     vsplit = slicing.vsplit
+
+    as_strided = storage.as_strided
+    as_strided_ = _becoming(storage.as_strided)
+
+    diag = diagonals.diag
+    diag_embed = diagonals.diag_embed
+    diagflat = diagonals.diagflat
+    diagonal = diagonals.diagonal
+    tril = diagonals.tril
+    tril_ = inplace(diagonals.tril)
+    triu = diagonals.triu
+    triu_ = inplace(diagonals.triu)
+
+    flip = variadic(moving.flip)
+    fliplr = moving.fliplr
+    flipud = moving.flipud
+    roll = moving.roll
+    rot90 = moving.rot90
+
+    as_strided_scatter = functional.as_strided_scatter
+    diagonal_scatter = functional.diagonal_scatter
+    narrow_copy = functional.narrow_copy
+    select_scatter = functional.select_scatter
+    slice_scatter = functional.slice_scatter

@@ -1,0 +1,104 @@
+"""Reading the elements that an index names along one dim."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import int32, int64
+from prims.errors import OutOfRangeError
+from prims.layout import broadcast_shapes
+from prims.ops.rules import replaced
+from prims.symbolic import definitely, expect, same_shape
+from refs.core import DType, Shape, canonical_dim, cast, ref, require_dtype
+from refs.indexing.advanced import along, flat, from_start, shaped
+from refs.shapes import atleast_1d
+from refs.shapes.broadcasting import stretched
+from refs.shapes.slicing import existing_dim
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["gather", "index_select", "take", "take_along_dim"]
+
+INT64 = frozenset({int64})
+INDEX = frozenset({int32, int64})
+
+
+def as_index(op: str, index: Tensor, accepted: frozenset[DType] = INDEX) -> Tensor:
+    """`index` in int64, or an error if its dtype is not among those `accepted`."""
+    require_dtype(op, index.dtype, accepted, "an index")
+    return cast(index, int64)
+
+
+def as_vector(op: str, index: Tensor, accepted: frozenset[DType] = INDEX) -> Tensor:
+    """A 0-d or 1-d `index` as an int64 vector."""
+    if index.ndim > 1:
+        raise OutOfRangeError(f"{op}: the index must be a vector, got shape {index.shape}.")
+    return flat(as_index(op, index, accepted))
+
+
+def corner(op: str, name: str, x: Tensor, shape: Shape) -> Tensor:
+    """The part of `x` from its first element that has `shape`, which an index asks for."""
+    if same_shape(x.shape, shape):
+        return x
+    if x.ndim != len(shape) or not all(expect(m <= n) for m, n in zip(shape, x.shape, strict=True)):
+        raise RuntimeError(
+            f"{op}: the index reaches over the shape {shape}, but {name} has shape {x.shape}. "
+            "They must have as many dims, and the index be no larger."
+        )
+    return prims.slice(x, (0,) * x.ndim, shape, (1,) * x.ndim)
+
+
+def reached(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The part of `x` in which `index` can name an element."""
+    if x.ndim != index.ndim:
+        raise RuntimeError(f"{op}: shape {x.shape} and index {index.shape} must have as many dims.")
+    return corner(op, "the input", x, replaced(index.shape, dim, x.shape[dim]))
+
+
+@ref(out="exact")
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
+    """`result[i, j, k] = input[i, index[i, j, k], k]` for `dim=1`, and likewise for other dims."""
+    dim = canonical_dim("gather", dim, input.ndim)
+    if definitely(index.numel() == 0):
+        return prims.reshape(flat(input).narrow(0, 0, 0), index.shape)
+    places = atleast_1d(as_index("gather", index))
+    found = prims.gather(reached("gather", atleast_1d(input), dim, places), places, dim)
+    return shaped(found, index.shape)
+
+
+@ref(out="exact")
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices at each position in the vector `index` along `dim`. None may be negative."""
+    dim, places = canonical_dim("index_select", dim, input.ndim), as_vector("index_select", index)
+    if not input.ndim and not expect(places.shape[0] == 1):
+        raise RuntimeError(f"index_select: a 0-d tensor takes one index, got {places.shape[0]}.")
+    source = atleast_1d(input)
+    found: Tensor = prims.gather(source, along(places, source.shape, dim), dim)
+    return found if input.ndim else shaped(found, ())
+
+
+@ref(out="exact")
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at `index` of the flattened `input`. A negative index counts from the end."""
+    places = from_start("take", as_index("take", index, INT64), input.numel())
+    return shaped(prims.gather(flat(input), flat(places), 0), index.shape)
+
+
+@ref(out="exact")
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, where the other dims broadcast. Without a `dim`, both tensors are flattened."""
+    op = "take_along_dim"
+    places = as_index(op, indices, INT64)
+    if dim is None:
+        return gather(flat(input), 0, flat(places))
+    if input.ndim != indices.ndim:
+        raise RuntimeError(
+            f"{op}: shapes {input.shape} and {indices.shape} must have as many dims."
+        )
+    dim = existing_dim(op, input, dim)
+    places = from_start(op, places, input.shape[dim])
+    common = broadcast_shapes(op, [replaced(x.shape, dim, 1) for x in (input, places)])
+    input, places = (stretched(op, x, replaced(common, dim, x.shape[dim])) for x in (input, places))
+    return prims.gather(input, places, dim)

@@ -1,0 +1,112 @@
+"""Ops whose result consists of runs of differing lengths."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import int64
+from prims.ops.rules import replaced
+from prims.ops.shapes import full, slice_along
+from prims.symbolic import expect, sym_max
+from refs.core import BOOL, REAL, DType, cast, is_tensor, ref, require_dtype, sizes, wrap
+from refs.creation.filling import new_shape, or_default
+from refs.indexing.advanced import flat, shaped
+from refs.indexing.gathering import as_index, index_select
+from refs.shapes import stack
+from refs.shapes.broadcasting import stretched
+from refs.shapes.slicing import existing_dim
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["repeat_interleave", "tril_indices", "triu_indices"]
+
+
+def _run_numbers(lengths: Tensor, total: int) -> Tensor:
+    """`lengths[0]` zeros, then `lengths[1]` ones, and so on: how many runs have ended so far."""
+    ends = prims.scan(lengths, 0, "sum")
+    ending = prims.scatter(full((total + 1,), 0, int64), ends, full(ends.shape, 1, int64), 0, "sum")
+    numbers: Tensor = prims.scan(slice_along(ending, 0, 0, total), 0, "sum")
+    return numbers
+
+
+def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
+    op = "repeat_interleave"
+    if repeats.ndim != 1:
+        raise RuntimeError(f"{op}: repeats must be a vector, got shape {repeats.shape}.")
+    lengths = as_index(op, repeats)
+    prims.check(prims.le(0, lengths), message=f"{op}: repeats cannot be negative.")
+    total = prims.reduce(lengths, (0,), "sum")
+    if output_size is None:
+        return _run_numbers(lengths, prims.item(total))  # type: ignore[arg-type]
+    prims.check(prims.eq(total, output_size), message=f"{op}: repeats must sum to output_size.")
+    return _run_numbers(lengths, output_size)
+
+
+@ref()
+def repeat_interleave(
+    input: Tensor,
+    repeats: Tensor | int | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Each slice along `dim`, or each element, as many times in a row as `repeats` says.
+
+    Given only a vector of repeats, it repeats their positions. Knowing `output_size`, the length
+    of the result along `dim`, it needs no data to tell its shape.
+    """
+    op = "repeat_interleave"
+    if repeats is None:
+        return cast(_repeated_positions(input, output_size), input.dtype)
+    input, dim = (flat(input), 0) if dim is None else (input, existing_dim(op, input, dim))
+    size = input.shape[dim]
+    if is_tensor(repeats):
+        lengths = stretched(op, repeats, (size,))
+        return index_select(input, dim, _repeated_positions(lengths, output_size))
+    (count,) = sizes(op, repeats)
+    if not expect(count >= 0) or not (output_size is None or expect(output_size == size * count)):
+        raise RuntimeError(f"{op}: repeats={count} is negative, or does not give output_size.")
+    shape = (*input.shape[: dim + 1], count, *input.shape[dim + 1 :])
+    copies = prims.broadcast_in_dim(input, shape, [d for d in range(len(shape)) if d != dim + 1])
+    return shaped(prims.clone(copies), replaced(input.shape, dim, size * count))
+
+
+def _area_below(row: int, col: int, offset: int) -> int:
+    """How many elements of a matrix have `column - row <= offset`."""
+
+    def triangle(side: int) -> int:
+        return sym_max(side, 0) * (sym_max(side, 0) + 1) // 2
+
+    side = row + offset
+    return triangle(side) - triangle(offset) - triangle(side - col) + triangle(offset - col)
+
+
+def _triangle_indices(
+    op: str, row: int, col: int, offset: int, dtype: DType | None, lower: bool
+) -> Tensor:
+    (row, col), dtype = new_shape(op, (row, col)), or_default(dtype, int64)
+    require_dtype(op, dtype, REAL - BOOL, "a result")
+    # The upper triangle is what the lower one of the diagonal before it leaves.
+    offset = sizes(op, offset)[0] - (not lower)
+    edges = prims.minimum(prims.maximum(prims.add(wrap(prims.iota(row)), offset + 1), 0), col)
+    below = _area_below(row, col, offset)
+    lengths, total = (edges, below) if lower else (prims.sub(col, edges), row * col - below)
+    rows = _run_numbers(lengths, total)
+    # An element's column is its distance back from the end of its row's run.
+    shifts = prims.sub(edges if lower else col, prims.scan(lengths, 0, "sum"))
+    columns = prims.add(prims.iota(total), prims.gather(shifts, rows, 0))
+    return cast(stack([rows, columns]), dtype)
+
+
+@ref(factory=True)
+def tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
+    """The rows, above the columns, of the elements that `tril` keeps of a matrix of this size."""
+    return _triangle_indices("tril_indices", row, col, offset, dtype, lower=True)
+
+
+@ref(factory=True)
+def triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
+    """The rows, above the columns, of the elements that `triu` keeps of a matrix of this size."""
+    return _triangle_indices("triu_indices", row, col, offset, dtype, lower=False)

@@ -1,0 +1,101 @@
+"""The diagonals and triangles of matrices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import get_default_dtype
+from prims.ops.indexing import positions
+from prims.ops.shapes import expand, pad_along
+from prims.symbolic import sym_max, sym_min
+from refs.core import Result, canonical_dims, constant, ref, sizes
+from refs.shapes.joining import cat
+from refs.shapes.permuting import movedim
+from refs.shapes.reshaping import atleast_2d, flatten
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["block_diag", "diag", "diag_embed", "diagflat", "diagonal", "tril", "triu"]
+
+
+@ref(result=Result.VIEW)
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of the elements at `(i, i + offset)` in `dim1` and `dim2`, along a new last dim."""
+    pair = canonical_dims("diagonal", (dim1, dim2), input.ndim)
+    (offset,), dims = sizes("diagonal", offset), range(input.ndim)
+    corner = dict(zip(pair, (sym_max(-offset, 0), sym_max(offset, 0)), strict=True))
+    length = sym_max(sym_min(*(input.shape[dim] - corner[dim] for dim in pair)), 0)
+    others = [dim for dim in dims if dim not in pair]
+    moves = [*([dim] for dim in others), pair]
+    return prims.affine_view(
+        input,
+        shape=(*(input.shape[dim] for dim in others), length),
+        starts=[corner.get(dim, 0) for dim in dims],
+        steps=[tuple(int(dim in move) for dim in dims) for move in moves],
+    )
+
+
+@ref()
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Square matrices of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
+    pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
+    (offset,) = sizes("diag_embed", offset)
+    row = pad_along(input, input.ndim - 1, max(offset, 0), max(-offset, 0))
+    square = (row.shape[-1],) * 2
+    shape = (*input.shape[:-1], *square)
+    on = prims.eq(prims.add(positions(square, 0), offset), positions(square, 1))
+    rows = prims.broadcast_in_dim(row, shape, (*range(input.ndim - 1), input.ndim))
+    return movedim(prims.where(expand(on, shape), rows, 0), (-2, -1), pair)
+
+
+@ref(out=True)
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Of a vector, the matrix with it on the given diagonal. Of a matrix, a copy of that diagonal."""
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"diag: expected a vector or a matrix, got shape {input.shape}.")
+    return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal)
+
+
+@ref()
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """The matrix with all elements of `input` on the diagonal `offset`."""
+    return diag_embed(flatten(input), offset)
+
+
+def _triangle(op: str, x: Tensor, diagonal: int, lower: bool) -> Tensor:
+    if x.ndim < 2:
+        raise RuntimeError(f"{op}: expected at least 2 dims, got shape {x.shape}.")
+    plane = x.shape[-2:]
+    height, (limit,) = prims.sub(positions(plane, 1), positions(plane, 0)), sizes(op, diagonal)
+    kept = prims.le(height, limit) if lower else prims.le(limit, height)
+    result: Tensor = prims.where(expand(kept, x.shape), x, 0)
+    return result
+
+
+@ref(out="exact")
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros where `column - row > diagonal`."""
+    return _triangle("tril", input, diagonal, lower=True)
+
+
+@ref(out="exact")
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros where `column - row < diagonal`."""
+    return _triangle("triu", input, diagonal, lower=False)
+
+
+@ref()
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with `tensors` corner to corner along its diagonal. A vector counts as a row."""
+    if not tensors:
+        return prims.broadcast_in_dim(constant(0, get_default_dtype()), (1, 0), ())
+    if any(x.ndim > 2 for x in tensors):
+        raise RuntimeError(f"block_diag: at most 2 dims each, got {[x.shape for x in tensors]}.")
+    blocks = atleast_2d(tensors)
+    left, width, bands = 0, sum(x.shape[1] for x in blocks), []
+    for x in blocks:
+        bands.append(pad_along(x, 1, left, width - left - x.shape[1]))
+        left += x.shape[1]
+    return cat(bands)

@@ -1,0 +1,113 @@
+"""Views that read a tensor's memory anew: with other strides, or as another dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import prims
+from prims import dtypes
+from prims.layout import is_dense, memory_order
+from prims.memory import owner_of, surroundings
+from prims.symbolic import definitely, expect
+from refs.core import COMPLEX, DType, Result, ref, require_dtype, sizes, wrap
+from refs.core.expansion import NeedsRealTensorsError
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["as_strided", "view_as_complex", "view_as_real"]
+
+
+def memory_of(op: str, x: Tensor) -> Tensor:
+    """All the memory that `x` lies in, as a vector of the dtype of `x`."""
+    root: Any = x._root()
+    if root._stands_in:
+        raise NeedsRealTensorsError(f"{op} reads the memory around its input.")
+    (strides, offset), value = root._layout(), root._current()
+    order = memory_order(root.shape, [strides])
+    dense = is_dense(root.shape, strides, order) and definitely(offset == 0)
+    plain = type(value) is np.ndarray and value.size and min(strides, default=0) >= 0
+    if plain and not (dense and owner_of(value).nbytes == value.nbytes):
+        memory = wrap(surroundings(value, offset))
+    elif dense:
+        memory = prims.reshape(prims.transpose(root, order), (math.prod(root.shape),))
+    else:
+        raise RuntimeError(
+            f"{op}: cannot reach the memory around a tensor that has the strides {strides} and "
+            "requires grad, is transformed or runs backwards. Make it contiguous() first."
+        )
+    return memory if memory.dtype == x.dtype else view_dtype(memory, x.dtype)
+
+
+def window(
+    op: str, memory: Tensor, size: Sequence[int], stride: Sequence[int], offset: int
+) -> Tensor:
+    """The view whose element `[i, j, ...]` is `memory[offset + i * stride[0] + ...]`."""
+    shape, strides, (offset,) = sizes(op, size), sizes(op, stride), sizes(op, offset)
+    if len(shape) != len(strides) or not all(expect(n >= 0) for n in (*shape, *strides, offset)):
+        raise RuntimeError(
+            f"{op}: expected a stride for each size, and nothing negative; got the sizes {shape}, "
+            f"the strides {strides} and the offset {offset}."
+        )
+    last = offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+    if not definitely(math.prod(shape) == 0) and not expect(last < memory.shape[0]):
+        raise RuntimeError(
+            f"{op}: the sizes {shape}, the strides {strides} and the offset {offset} are out of "
+            f"bounds for a storage of {memory.shape[0]} elements."
+        )
+    return prims.affine_view(memory, shape, (offset,), [(step,) for step in strides])
+
+
+@ref(result=Result.VIEW, cached=False)
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A view of the storage of `input` with any strides, by default from where `input` starts."""
+    offset = input._layout().offset if storage_offset is None else storage_offset
+    return window("as_strided", memory_of("as_strided", input), size, stride, offset)
+
+
+def _require_groups(op: str, x: Tensor, count: int) -> None:
+    """Refuse unless the last dim lies in memory in whole, aligned groups of `count` elements."""
+    strides, offset = x._layout()
+    outer = [step for n, step in zip(x.shape[:-1], strides, strict=False) if not definitely(n == 1)]
+    if not x.ndim or strides[-1] != 1 or any(n % count for n in (x.shape[-1], offset, *outer)):
+        raise RuntimeError(
+            f"{op}: the last dim must have stride 1, and its size, the other strides and the "
+            f"offset be multiples of {count}; got shape {x.shape}, strides {strides} and offset "
+            f"{offset}. Use a contiguous clone()."
+        )
+
+
+@ref(result=Result.VIEW, cached=False)
+def view_dtype(input: Tensor, dtype: DType) -> Tensor:
+    """A view of the same bytes as `dtype`. If its width differs, the last dim shrinks or grows."""
+    old, new = input.dtype.itemsize, dtype.itemsize
+    if old == new:
+        return prims.bitcast(input, dtype)
+    _require_groups("view", input, max(new // old, 1))
+    *lead, last = input.shape
+    if new < old:
+        return prims.reshape(prims.bitcast(input, dtype), (*lead, last * (old // new)))
+    return prims.bitcast(prims.reshape(input, (*lead, last // (new // old), new // old)), dtype)
+
+
+@ref(result=Result.VIEW)
+def view_as_real(input: Tensor) -> Tensor:
+    """A view of complex numbers, with their real and imaginary parts along a new last dim."""
+    require_dtype("view_as_real", input.dtype, COMPLEX)
+    return prims.bitcast(input, dtypes.REAL_OF[input.dtype])
+
+
+@ref(result=Result.VIEW, cached=False)
+def view_as_complex(input: Tensor) -> Tensor:
+    """A view of the pairs along the last dim as the real and imaginary parts of complex numbers."""
+    require_dtype("view_as_complex", input.dtype, frozenset(dtypes.REAL_OF.values()))
+    if not input.ndim or not expect(input.shape[-1] == 2):
+        raise RuntimeError(f"view_as_complex: expected a last dim of 2, got shape {input.shape}.")
+    _require_groups("view_as_complex", input, 2)
+    return prims.bitcast(input, dtypes.COMPLEX_OF[input.dtype])
