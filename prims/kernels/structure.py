@@ -21,6 +21,10 @@ COMBINERS: dict[str, np.ufunc] = {
 _DOUBLED = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
 #: The most terms that are added one after another, which bounds how far a sum can drift.
 _RUN = 16
+#: The most terms that BLAS is given to add up at once, for the same reason.
+_BLAS_RUN = 8192
+#: Below this many elements, the fixed cost of a faster method outweighs its gain.
+_SMALL = 512
 
 
 def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
@@ -79,13 +83,28 @@ def _running_sum(rows: Array) -> Array:
     return flat
 
 
+def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType) -> Array:
+    """A scan that takes one whole slab at a time, where `accumulate` would stride through memory."""
+    result = np.empty(x.shape, x.dtype)
+    slabs, targets = np.moveaxis(x, dim, 0), np.moveaxis(result, dim, 0)
+    targets[0] = running = slabs[0].astype(carried)
+    for slab, target in zip(slabs[1:], targets[1:], strict=True):
+        target[...] = combine(running, slab, out=running)
+    return result
+
+
 @widened
 def scan(x: Array, *, dim: int, combiner: str) -> Any:
     """Single precision is carried in double, and double sums in a tree."""
     if combiner == "sum" and x.dtype in _DOUBLED.values():
         return np.moveaxis(_running_sum(np.moveaxis(x, dim, -1)), -1, dim)
     carried = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
-    return COMBINERS[combiner].accumulate(x, dim, carried).astype(x.dtype, copy=False)
+    if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
+        return _running_slabs(x, dim, COMBINERS[combiner], carried)
+    running = x.astype(carried)
+    return (
+        COMBINERS[combiner].accumulate(running, dim, carried, running).astype(x.dtype, copy=False)
+    )
 
 
 @widened
@@ -94,13 +113,46 @@ def argreduce(x: Array, *, dim: int, combiner: str) -> Any:
     return np.asarray((np.argmax if combiner == "max" else np.argmin)(x, dim), np.int64)
 
 
+def _integer_keys(x: Array) -> Array:
+    """Integers in the order of `x`, with one for both zeros and the greatest for every NaN."""
+    if x.dtype not in dtypes.FLOATING:
+        return x
+    bits = x.view(dtypes.BITS[x.itemsize])
+    highest = np.iinfo(bits.dtype).max
+    keys: Array = (bits & highest) * np.sign(bits)
+    keys[np.isnan(x)] = highest
+    return keys
+
+
+def _stable_order(keys: Array) -> Array:
+    """The stable argsort of integers along the last axis, by way of the vectorised unstable sort."""
+    length = keys.shape[-1]
+    if keys.itemsize == 8:
+        order = np.argsort(keys)
+        ordered = np.take_along_axis(keys, order, -1)
+        rises = ordered[..., 1:] != ordered[..., :-1]
+        if rises.all():
+            return order
+        packed = np.zeros(keys.shape, np.int64)  # Ranks, which unlike the keys fit in 32 bits.
+        np.cumsum(rises, -1, out=packed[..., 1:])
+    else:
+        packed, order = keys.astype(np.int64, order="C"), np.arange(length)
+    # With its position in its low bits, no key equals another.
+    packed <<= 32
+    packed |= order
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
+
+
 @widened
 def argsort(x: Array, *, dim: int, descending: bool) -> Any:
-    """Sorting the reversed input keeps a descending sort stable."""
-    if not descending:
-        return np.argsort(x, dim, stable=True).astype(np.int64, copy=False)
-    order = np.argsort(np.flip(x, dim), dim, stable=True).astype(np.int64, copy=False)
-    return x.shape[dim] - 1 - np.flip(order, dim)
+    """Inverting the keys, unlike reversing the result, keeps a descending sort stable."""
+    keys = _integer_keys(x).swapaxes(dim, -1)
+    keys = ~keys if descending else keys
+    if x.size < _SMALL or x.shape[dim] >= 2**31:
+        return np.argsort(keys, stable=True).swapaxes(dim, -1)
+    return _stable_order(keys).swapaxes(dim, -1)
 
 
 def _distinct(x: Array) -> Array:
@@ -151,13 +203,48 @@ def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -
     return result.astype(x.dtype, copy=False)
 
 
-@widened
-def matmul(a: Array, b: Array) -> Any:
+def _for_blas(x: Array, dtype: dtypes.DType) -> Array:
+    """`x` in `dtype`, with contiguous rows or columns. A broadcast batch is cut to one matrix."""
+    x = x[tuple(slice(None if stride else 1) for stride in x.strides[:-2])]
+    steps = [stride for stride, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
+    if x.dtype == dtype and min(steps, default=x.itemsize) == x.itemsize:
+        return x
+    return x.astype(dtype, order="C")
+
+
+def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
+    """float64 for integers if it holds every partial sum exactly: NumPy's own loop is slow."""
+    if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
+        return dtypes.WIDENED.get(a.dtype, a.dtype)
+    bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(_distinct, (a, b)))
+    return dtypes.float64 if bound * a.shape[-1] < 2**53 else a.dtype
+
+
+def _product(a: Array, b: Array) -> Any:
+    length = a.shape[-1]
+    if length > _BLAS_RUN:
+        half = length // 2
+        return _product(a[..., :half], b[..., :half, :]) + _product(a[..., half:], b[..., half:, :])
+    return a * b + a.dtype.type(0) if length == 1 else np.matmul(a, b)
+
+
+def matmul(a: Array, b: Array) -> Array:
     """A right operand that the whole batch shares makes one large product, not many small ones."""
-    if a.ndim > 2 and b.size and not any(b.strides[:-2]) and a.size:
-        rows = a.reshape(-1, a.shape[-1]) @ b[(0,) * (b.ndim - 2)]
-        return rows.reshape(*a.shape[:-1], b.shape[-1])
-    return a * b + a.dtype.type(0) if a.shape[-1] == 1 else np.matmul(a, b)
+    shape, dtype = (*a.shape[:-1], b.shape[-1]), a.dtype
+    if not a.size or not b.size:
+        return np.zeros(shape, dtype)
+    carried = _blas_dtype(a, b)
+    a, b = _for_blas(a, carried), _for_blas(b, carried)
+    if a.ndim > 2 and math.prod(b.shape[:-2]) == 1:
+        rows = _product(a.reshape(-1, a.shape[-1]), b.reshape(b.shape[-2:]))
+        product = rows.reshape(*a.shape[:-1], shape[-1])
+    else:
+        product = _product(a, b)
+    if dtype in dtypes.INTEGER:
+        product = product.astype(np.int64, copy=False)  # From here a narrower integer wraps.
+    if product.shape != shape:
+        return np.broadcast_to(product, shape).astype(dtype, order="C")
+    return np.asarray(product, dtype, order="C")
 
 
 @widened

@@ -148,8 +148,8 @@ def _family(name: str, summary: str, transform: _Transform) -> list[Callable[...
         body.__name__ = body.__qualname__ = name + suffix
         body.__doc__ = f"""{summary}, along {along}.
 
-        The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names the
-        direction that divides by their number, 'backward' by default, or is 'ortho' to share that.
+        The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names
+        the direction that divides by their number, by default 'backward'; 'ortho' shares that out.
         """
         found.append(ref(out=True)(body))
     return found
