@@ -84,7 +84,7 @@ def _running_sum(rows: Array) -> Array:
 
 
 def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType) -> Array:
-    """A scan that takes one whole slab at a time, where `accumulate` would stride through memory."""
+    """A scan of one whole slab at a time, where `accumulate` would stride through memory."""
     result = np.empty(x.shape, x.dtype)
     slabs, targets = np.moveaxis(x, dim, 0), np.moveaxis(result, dim, 0)
     targets[0] = running = slabs[0].astype(carried)
@@ -125,7 +125,7 @@ def _integer_keys(x: Array) -> Array:
 
 
 def _stable_order(keys: Array) -> Array:
-    """The stable argsort of integers along the last axis, by way of the vectorised unstable sort."""
+    """The stable argsort of integers along the last axis, by the vectorised unstable sort."""
     length = keys.shape[-1]
     if keys.itemsize == 8:
         order = np.argsort(keys)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
 from prims.promotion import promoted_dtype
-from prims.symbolic import expect
-from refs import shapes
+from prims.symbolic import definitely, expect
 from refs.core import (
     FLOATING,
     INEXACT,
@@ -22,15 +22,15 @@ from refs.core import (
 )
 from refs.products.matrices import accumulated, require_same_dtype
 from refs.reductions.norms import vector_norm
+from refs.shapes import cat
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = ["addr", "cdist", "cross", "ger", "kron", "outer"]
 
-#: `cdist` holds the differences of about this many coordinates at once, for each pair of points.
-_COORDINATES = 16
-_MOST_BLOCKS = 64
+#: `cdist` holds at once the differences of this many coordinates, or this many numbers if more.
+_FEW_COORDINATES, _FEW_NUMBERS = 4, 2**20
 
 
 @ref(out=True)
@@ -85,7 +85,7 @@ def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
         )
     a, b = widened(input).split(1, dim), widened(other).split(1, dim)
     parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return cast(shapes.cat(parts, dim), input.dtype)
+    return cast(cat(parts, dim), input.dtype)
 
 
 @ref(out="exact")
@@ -97,13 +97,12 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 
 
 def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
-    """The norm of `a - b` along the last dim, as a norm of the norms of its halves."""
-    width = a.shape[-1]
-    if width <= _COORDINATES:
-        return vector_norm(a - b, p, -1, keepdim=True)
-    halves = zip(a.tensor_split(2, -1), b.tensor_split(2, -1), strict=True)
-    parts = shapes.cat([_distances(*half, p) for half in halves], -1)
-    return vector_norm(parts, p or 1, -1, keepdim=True)
+    """The norm of `a - b` along the first dim, as a norm of the norms of its halves."""
+    shape = broadcast_shapes("cdist", [a.shape, b.shape])
+    if shape[0] <= _FEW_COORDINATES or definitely(math.prod(shape) <= _FEW_NUMBERS):
+        return vector_norm(a - b, p, 0, keepdim=True)
+    halves = zip(a.tensor_split(2), b.tensor_split(2), strict=True)
+    return vector_norm(cat([_distances(*half, p) for half in halves]), p or 1, 0, keepdim=True)
 
 
 _MODES = (
@@ -128,6 +127,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0])
         )
     require_same_dtype("cdist", x1, x2)
     require_dtype("cdist", x1.dtype, FLOATING)
-    broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
-    a, b = widened(x1).unsqueeze(-2), widened(x2).unsqueeze(-3)
-    return cast(_distances(a, b, p if x1.shape[-1] else 1).squeeze(-1), x1.dtype)
+    batch = broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
+    a, b = (widened(x).expand(*batch, -1, -1).movedim(-1, 0).contiguous() for x in (x1, x2))
+    distances = _distances(a.unsqueeze(-1), b.unsqueeze(-2), p if x1.shape[-1] else 1)
+    return cast(distances.squeeze(0), x1.dtype)

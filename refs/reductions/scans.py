@@ -9,10 +9,10 @@ import prims
 from prims.dtypes import bool_
 from prims.ops.indexing import positions
 from prims.symbolic import sym_max, sym_min
-from refs import shapes
 from refs.core import INEXACT, REAL, DType, canonical_dim, cast, ref, require_dtype, widened, wrap
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, summand, unpadded
+from refs.shapes import cat
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -102,7 +102,7 @@ def diff(
     parts = [part for part in (prepend, input, append) if part is not None]
     if any(part.ndim != input.ndim for part in parts):
         raise RuntimeError(f"diff: prepend and append must have {input.ndim} dims, as input has.")
-    x = shapes.cat(parts, dim) if n and len(parts) > 1 else input
+    x = cat(parts, dim) if n and len(parts) > 1 else input
     for _ in range(n if n < 2 else min(n, x.shape[dim])):
         length = sym_max(x.shape[dim] - 1, 0)
         later, earlier = x.narrow(dim, sym_min(x.shape[dim], 1), length), x.narrow(dim, 0, length)
