@@ -249,8 +249,10 @@ def matmul(a: Array, b: Array) -> Array:
 
 @widened
 def fft(x: Array, *, dim: int, inverse: bool) -> Any:
-    """Neither direction is normalised."""
+    """Neither direction is normalised. Single precision is carried in double."""
     if not x.size:
         return x.copy()
     library = importlib.import_module("scipy.fft")
-    return library.ifft(x, axis=dim, norm="forward") if inverse else library.fft(x, axis=dim)
+    transform, norm = (library.ifft, "forward") if inverse else (library.fft, "backward")
+    result = transform(x.astype(np.complex128), axis=dim, norm=norm, overwrite_x=True)
+    return result.astype(x.dtype, copy=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.layout import broadcast_shapes, equal_shapes
 from prims.ops.shapes import expand
-from prims.symbolic import definitely, expect
+from prims.symbolic import definitely, expect, same_shape
 from refs.core import NUMERIC, Number, Shape, cast, constant, ref, require_dtype, widened
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) 
 
 
 def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if len(shape) == x.ndim else prims.reshape(x, shape)
+    return x if same_shape(x.shape, shape) else prims.reshape(x, shape)
 
 
 @ref(out="exact")

@@ -86,4 +86,4 @@ def sum_to_size(input: Tensor, *shape: Dims, size: Dims | None = None) -> Tensor
             raise RuntimeError(f"sum_to_size: {target} is not expandable to {input.shape}.")
         if definitely(wanted == 1) and not definitely(input.shape[dim] == 1):
             dims.append(dim)
-    return prims.reshape(sum(input, dims), target) if dims else input
+    return prims.reshape(sum(input, dims), target) if dims or not target else input
