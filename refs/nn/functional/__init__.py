@@ -4,10 +4,12 @@ from refs.core.namespaces import export
 from refs.nn.functional.activations import *
 from refs.nn.functional.convolutions import *
 from refs.nn.functional.dense import *
+from refs.nn.functional.distances import *
 from refs.nn.functional.embeddings import *
 from refs.nn.functional.grids import *
 from refs.nn.functional.interpolation import *
 from refs.nn.functional.normalization import *
+from refs.nn.functional.padding import *
 from refs.nn.functional.pooling import *
 from refs.nn.functional.probabilities import *
 from refs.nn.functional.shuffles import *

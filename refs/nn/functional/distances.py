@@ -1,0 +1,70 @@
+"""Distances and angles between vectors, and scaling vectors to unit length."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from prims.dtypes import REAL_OF
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    NUMERIC,
+    OP_MATH,
+    Dims,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.indexing import triu_indices
+from refs.linalg import vector_norm
+from refs.nn.functional.operands import promoted
+from refs.shapes import broadcast_tensors
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
+
+
+@ref(out=True)
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
+    """`input / max(norm, eps)`, with the `p`-norm along `dim`."""
+    require_dtype("normalize", input.dtype, INEXACT)
+    x = widened(input)
+    return cast(x / vector_norm(x, p, dim, True).clamp(min=eps), input.dtype)
+
+
+@ref()
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The dot product along `dim` of `x1` and `x2`, each divided by `max(its norm, eps)`."""
+    if eps < 0:
+        raise RuntimeError(f"cosine_similarity: eps cannot be negative, got {eps}.")
+    operands, dtype = promoted("cosine_similarity", OP_MATH, FLOATING, x1, x2)
+    a, b = (normalize(x, 2, dim, eps) for x in broadcast_tensors(*operands))
+    return cast((a * b).sum(dim), dtype)
+
+
+@ref()
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dim."""
+    (a, b), dtype = promoted("pairwise_distance", OP_MATH, NUMERIC, x1, x2)
+    distance = vector_norm(a - b + float(eps), p, -1, keepdim)
+    return cast(distance, REAL_OF.get(dtype, dtype) if dtype in INEXACT else None)
+
+
+@ref()
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm of `input[i] - input[j]` for each pair of rows `i < j`, in row-major order."""
+    require_dtype("pdist", input.dtype, FLOATING)
+    if input.ndim != 2 or p < 0:
+        raise RuntimeError(f"pdist: expected a 2-d input and p >= 0, got {input.shape} and p={p}.")
+    x, (count, size) = widened(input), input.shape
+    if count < 2 or size == 0:
+        return input.new_zeros(count * (count - 1) // 2)
+    first, second = triu_indices(count, count, 1).unbind()
+    return cast(
+        vector_norm(x.index_select(0, first) - x.index_select(0, second), p, 1), input.dtype
+    )

@@ -1,0 +1,72 @@
+"""Padding the last dimensions with a constant, or with the tensor's own elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from prims.symbolic import definitely, expect, sym_max, sym_min
+from refs.core import ref, sizes
+from refs.creation import arange
+from refs.nn.functional.windows import require_channels
+from refs.shapes import constant_pad_nd
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["pad"]
+
+
+def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
+    """The index in a dimension of `length` that each place of the padded dimension copies."""
+    most = {"reflect": length - 1, "circular": length}.get(mode)
+    if most is not None and not (expect(low <= most) and expect(high <= most)):
+        raise RuntimeError(
+            f"pad: mode {mode!r} pads a size of {length} by at most {most}, got {low} and {high}."
+        )
+    if not expect(low + length + high >= (mode != "circular")):
+        raise RuntimeError(f"pad: {low} and {high} leave nothing of a size of {length}.")
+    places = arange(low + length + high) - low
+    if mode == "replicate":
+        return places.clamp(0, length - 1)
+    if mode == "reflect":
+        return length - 1 - (length - 1 - places.abs()).abs()
+    # Negative padding crops first, and what is left wraps around.
+    start, stop = sym_max(-low, 0), length + sym_min(high, 0)
+    return start + (places - start) % sym_max(stop - start, 1)
+
+
+@ref()
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """`input` with `pad[0]` elements before its last dim and `pad[1]` after, and so on backward.
+
+    They are `value` or 0 in mode 'constant', the nearest element in 'replicate', a mirror image
+    about the edge in 'reflect', and the other end in 'circular'. Negative amounts crop.
+    """
+    amounts = sizes("pad", pad)
+    rank = len(amounts) // 2
+    if len(amounts) % 2 or rank > input.ndim:
+        raise RuntimeError(
+            f"pad: expected two amounts for each of up to {input.ndim} dimensions, got {amounts}."
+        )
+    if mode == "constant":
+        return constant_pad_nd(input, amounts, 0 if value is None else value)
+    if mode not in ("reflect", "replicate", "circular"):
+        raise NotImplementedError(
+            f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', got {mode!r}."
+        )
+    if value:
+        raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}. Leave it out.")
+    if not (1 <= rank <= 3 and input.ndim - rank in (1, 2)):
+        raise NotImplementedError(
+            f"pad: mode {mode!r} pads all of the 1 to 3 spatial dimensions of ([N,] C, *spatial), "
+            f"got {amounts} for shape {input.shape}."
+        )
+    if mode != "circular":
+        require_channels("pad", input, rank)
+    for back, (low, high) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
+        if not (definitely(low == 0) and definitely(high == 0)):
+            input = input.index_select(-back, _sources(mode, input.shape[-back], low, high))
+    return input
