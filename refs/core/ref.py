@@ -43,7 +43,7 @@ REFS: dict[str, Ref] = {}
 #: A call is planned once it has come this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 3
 _NAMESPACES = ("nn.functional", "special", "linalg", "fft")
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_OTHER_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "from": "from_"}
 _FACTORY_OPTIONS = {"layout": None, "device": None, "requires_grad": False, "pin_memory": False}
 
 
@@ -137,8 +137,8 @@ class Ref(Op):
             found += map(self._variadic, args[len(found) :])
             named = {}
             for key, x in kwargs.items():
-                if key not in self._by_name and _NUMPY_KEYWORDS.get(key) in self._by_name:
-                    key = _NUMPY_KEYWORDS[key]
+                if key not in self._by_name and _OTHER_SPELLINGS.get(key) in self._by_name:
+                    key = _OTHER_SPELLINGS[key]
                 named[key] = self._by_name.get(key, _plain)(x)
         except TypeError as error:
             raise TypeError(f"{self}: {error}") from None

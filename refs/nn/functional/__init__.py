@@ -5,6 +5,7 @@ from refs.nn.functional.activations import *
 from refs.nn.functional.convolutions import *
 from refs.nn.functional.dense import *
 from refs.nn.functional.distances import *
+from refs.nn.functional.dropout import *
 from refs.nn.functional.embeddings import *
 from refs.nn.functional.grids import *
 from refs.nn.functional.interpolation import *

@@ -1,0 +1,137 @@
+"""The distributions whose parameters are tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import prims
+from prims.generator import Generator
+from prims.layout import broadcast_shapes, equal_shapes
+from prims.ops.shapes import expand
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    REAL,
+    DType,
+    Number,
+    cast,
+    is_tensor,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.creation.filling import new_shape, or_default
+from refs.elementwise import where
+from refs.reductions import searchsorted
+from refs.sampling import draws
+from refs.sampling.fills import require_positive
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["bernoulli", "multinomial", "normal", "poisson"]
+
+_HIGHEST_RATE = 2.0**62
+
+
+def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
+    """`drawn`, whose gradient in each parameter exists and is zero, as in PyTorch."""
+    drawn = prims.stop_gradient(drawn)
+    for x in filter(is_tensor, parameters):
+        drawn = prims.where(True, drawn, expand(cast(x, drawn.dtype), drawn.shape))
+    return drawn
+
+
+@ref(out=True)
+def bernoulli(
+    input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """1 with probability `p`, by default `input`, and else 0, in the form of `input`."""
+    p = input if p is None else p
+    require_dtype("bernoulli", input.dtype, REAL)
+    message = "bernoulli: every probability must be in [0, 1]"
+    if is_tensor(p):
+        require_dtype("bernoulli", p.dtype, FLOATING, "probabilities")
+        if not equal_shapes(broadcast_shapes("bernoulli", [p.shape, input.shape]), input.shape):
+            raise RuntimeError(f"bernoulli: p of shape {p.shape} does not fit {input.shape}.")
+        prims.check((p >= 0) & (p <= 1), message=f"{message}.")
+    elif not 0 <= p <= 1:
+        raise RuntimeError(f"{message}, got {p}.")
+    u = draws.unit(input.shape, p.dtype if is_tensor(p) else input.dtype, generator)
+    return _with_zero_gradient(cast(u < p, input.dtype), input)
+
+
+@ref()
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """A count with the mean `input`: `k` has the probability `input ** k * exp(-input) / k!`."""
+    require_dtype("poisson", input.dtype, FLOATING)
+    rate = widened(input)
+    valid = (rate >= 0) & (rate <= _HIGHEST_RATE)
+    prims.check(valid, message="poisson: every rate must be from 0 to 2 ** 62.")
+    counts = prims.random(
+        rate, distribution="poisson", shape=rate.shape, dtype=rate.dtype, generator=generator
+    )
+    return _with_zero_gradient(cast(counts, input.dtype), input)
+
+
+@ref(out=True, factory=True)
+def normal(
+    mean: Tensor | Number,
+    std: Tensor | float = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`mean + std * z` for a standard normal `z`. Two numbers need a `size`; tensors broadcast."""
+    tensors = [x for x in (mean, std) if is_tensor(x)]
+    if bool(tensors) == (size is not None):
+        raise TypeError("normal: pass a size if, and only if, mean and std are both numbers.")
+    if is_tensor(std):
+        require_dtype("normal", std.dtype, REAL, "std")
+        prims.check(std >= 0, message="normal: every std must be >= 0.")
+    else:
+        require_positive("normal", "std", std, or_zero=True)
+    dtype = or_default(dtype, tensors[0].dtype if tensors else None)
+    require_dtype("normal", dtype, INEXACT)
+    shapes = [x.shape for x in tensors] or [new_shape("normal", size)]
+    z = draws.gaussian(broadcast_shapes("normal", shapes), dtype, generator)
+    return _with_zero_gradient(cast(z * std + mean, dtype), *tensors)
+
+
+@ref(out="exact")
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """For each row of weights, `num_samples` positions, each drawn in proportion to its weight."""
+    require_dtype("multinomial", input.dtype, FLOATING, "weights")
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"multinomial: the weights must have 1 or 2 dims, got {input.shape}.")
+    require_positive("multinomial", "num_samples", num_samples)
+    last, count = input.ndim - 1, input.shape[-1]
+    if count == 0 or (not replacement and num_samples > count):
+        raise RuntimeError(
+            f"multinomial: cannot draw {num_samples} samples from {count} categories with "
+            f"replacement={replacement}."
+        )
+    if count > 2**24:
+        raise RuntimeError(f"multinomial: {count} categories are more than the limit, 2 ** 24.")
+    weights = widened(prims.stop_gradient(input))
+    valid = (weights >= 0) & (weights < float("inf"))
+    prims.check(valid, message="multinomial: every weight must be finite and >= 0.")
+    heaviest = weights.amax(last, keepdim=True)
+    prims.check(heaviest > 0, message="multinomial: every row needs a positive weight.")
+    if not replacement:
+        # A race in which each category arrives at the rate of its weight.
+        times = draws.waiting_time(input.shape, input.dtype, generator)
+        return prims.argsort(prims.log(times) - prims.log(weights), last)[..., :num_samples]
+    running = prims.scan(weights / heaviest, last, "sum")
+    # However the sums were rounded, a category of weight 0 must not get a step.
+    steps = prims.scan(where(weights > 0, running, 0), last, "max")
+    u = draws.unit((*input.shape[:-1], num_samples), input.dtype, generator)
+    return searchsorted(steps / steps[..., -1:], u, right=True)
