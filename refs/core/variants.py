@@ -12,17 +12,20 @@ import numpy as np
 import prims
 from prims import dtypes
 from prims.graph import leaves, substitute
-from prims.interpreters.tape import recorded_layers
+from prims.interpreters.tape import Tracked, recorded_layers
 from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import equal_shapes
-from prims.memory import owner_of
+from prims.memory import Record, owner_of, record_of
 from prims.state import CALLER, STATE
-from prims.values import Value, array_under, as_value
+from prims.values import Array, Value, array_under, as_value
+from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, cast, is_tensor
-from refs.core.handle import wrap
+from refs.core.handle import Hooks, wrap
 
 if TYPE_CHECKING:
     from refs import Tensor
+
+_CONSTANTS = frozenset(dtypes.TYPES)
 
 
 def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> None:
@@ -56,8 +59,8 @@ def _store(name: str, target: Any, value: Value) -> Tensor:
     return as_tensor(target)
 
 
-def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -> Tensor:
-    """Write `result` into `target`, which keeps its shape and dtype."""
+def checked_for_write(name: str, target: Any, result: Tensor, fill: bool = False) -> Value:
+    """`result` in the dtype of `target`, or an error if it may not be written there."""
     dtype = target.dtype if is_tensor(target) else as_value(target).dtype
     if result.shape != target.shape and not equal_shapes(result.shape, target.shape):
         raise RuntimeError(
@@ -68,24 +71,56 @@ def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -
         require_safe_cast(name, result.dtype, dtype)
     value = cast(result, dtype)._current()
     _check(name, target, value, fill)
-    return _store(name, target, value)
+    return value
+
+
+def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -> Tensor:
+    """Write `result` into `target`, which keeps its shape and dtype."""
+    return _store(name, target, checked_for_write(name, target, result, fill))
 
 
 def run_in_place(
     name: str, op: Callable[..., Tensor], args: Sequence[Any], kwargs: Any, fill: bool = False
 ) -> Tensor:
-    """Call `op`, and write its result into its first argument."""
-    target = args[0]
+    """Call `op`, and write its result into its first argument, unless it is that argument."""
+    target, caller = args[0], CALLER.get()
     _require_target(name, target)
     if STATE.get().grad:
         args, kwargs = _protected(target, args, kwargs)
-    if CALLER.get() is not None:
-        return write_in_place(name, target, op(*args, **kwargs), fill)
     try:
-        CALLER.set(name)
-        return write_in_place(name, target, op(*args, **kwargs), fill)
+        CALLER.set(caller or name)
+        result = op(*args, **kwargs)
+        return (
+            as_tensor(target) if result is args[0] else write_in_place(name, target, result, fill)
+        )
     finally:
-        CALLER.set(None)
+        CALLER.set(caller)
+
+
+def plain(x: Any, grad: bool) -> Any:
+    """The array of a Tensor if no transform can follow its use or a write to it, else None.
+
+    A number is its own plain form. It is for direct calls, and `grad` is the grad mode.
+    """
+    if type(x) is not Hooks.tensor:
+        return x if type(x) in _CONSTANTS else None
+    value = x._value
+    if x._source is not None:
+        value = x._current()
+        if grad and (type(x._source) is not View or plain(x._source.tensor, grad) is None):
+            return None
+    if type(value) is Tracked and not grad:
+        value = value.primal
+    return value if type(value) is np.ndarray else None
+
+
+def record_for_copy(array: Array, result: Array) -> Record | None:
+    """The record of the memory of `array`, if `result` can be copied in with no more ado."""
+    fits = result.shape == array.shape and result.dtype == array.dtype
+    if fits and array.flags.writeable and 0 not in array.strides:
+        record = record_of(array)
+        return None if record.inference else record
+    return None
 
 
 def _protected(target: Any, args: Sequence[Any], kwargs: Any) -> Any:
@@ -111,10 +146,19 @@ def inplace(op: Callable[..., Tensor], fill: bool = False) -> Callable[..., Tens
     A `fill` writes what does not depend on an element's place, so its target may be expanded.
     """
     name = f"{op.__name__}_"
+    is_pointwise = hasattr(op, "op") and op.op.pointwise
 
     def variant(input: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         if "out" in kwargs:
             raise TypeError(f"{name}() writes into its first argument, and takes no out=")
+        if is_pointwise and (state := STATE.get()).direct and type(input) is Hooks.tensor:
+            array = plain(input, state.grad)
+            result = None if array is None else op(array, *args, **kwargs)._value
+            if type(result) is np.ndarray and (record := record_for_copy(array, result)):
+                array[...] = result
+                record.version += 1
+                input._writes += 1
+                return input
         return run_in_place(name, op, (input, *args), kwargs, fill)
 
     signature = inspect.signature(op)
