@@ -2,6 +2,7 @@
 
 from refs.core.namespaces import export
 from refs.nn.functional.activations import *
+from refs.nn.functional.attention import *
 from refs.nn.functional.convolutions import *
 from refs.nn.functional.dense import *
 from refs.nn.functional.distances import *

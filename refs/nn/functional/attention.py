@@ -1,0 +1,96 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import bool_, float32
+from prims.symbolic import definitely, expect, sym_max
+from refs.core import FLOATING, cast, constant, ref, require_dtype, widened
+from refs.creation import arange
+from refs.elementwise import where
+from refs.nn.functional.dropout import dropout
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["scaled_dot_product_attention"]
+
+_OP = "scaled_dot_product_attention"
+
+
+def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
+    require_dtype(_OP, query.dtype, FLOATING)
+    if not query.dtype == key.dtype == value.dtype:
+        raise RuntimeError(
+            f"{_OP}: query, key and value must have one dtype, got {query.dtype}, {key.dtype} and "
+            f"{value.dtype}."
+        )
+    if mask is not None:
+        require_dtype(_OP, mask.dtype, frozenset({bool_, float32, query.dtype}), "attn_mask")
+    if not (
+        min(query.ndim, key.ndim, value.ndim) >= 2
+        and expect(query.shape[-1] == key.shape[-1])
+        and expect(key.shape[-2] == value.shape[-2])
+    ):
+        raise RuntimeError(
+            f"{_OP}: expected shapes (..., L, E), (..., S, E) and (..., S, V), got {query.shape}, "
+            f"{key.shape} and {value.shape}."
+        )
+
+
+def _shared_heads(x: Tensor, query: Tensor) -> Tensor:
+    """`x` with each head repeated for its group of the query's heads."""
+    if min(x.ndim, query.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
+        raise RuntimeError(
+            f"{_OP}: enable_gqa needs the heads, at dim -3, of shape {x.shape} to divide those of "
+            f"the query's {query.shape}."
+        )
+    *batch, heads, length, size = x.shape
+    repeated = x.unsqueeze(-3).expand(*batch, heads, query.shape[-3] // heads, length, size)
+    return repeated.flatten(-4, -3)
+
+
+def _masked(scores: Tensor, mask: Tensor) -> Tensor:
+    if mask.dtype == bool_:
+        mask = where(mask, constant(0, scores.dtype), -math.inf)
+    return scores + mask.expand(scores.shape)
+
+
+@ref()
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """`dropout(softmax(query @ key.mT * scale + mask)) @ value`; `scale` defaults to `1 / sqrt(E)`.
+
+    A bool mask is true where a query may attend, and `is_causal` lets query `i` attend to the keys
+    up to `i`. A query that may attend to nothing gives zeros. With `enable_gqa`, each head of `key`
+    and `value` serves a group of consecutive heads of `query`.
+    """
+    _check_operands(query, key, value, attn_mask)
+    q, k, v = widened(query), widened(key), widened(value)
+    if enable_gqa:
+        k, v = _shared_heads(k, q), _shared_heads(v, q)
+    scores = (q * (sym_max(q.shape[-1], 1) ** -0.5 if scale is None else scale)) @ k.mT
+    if attn_mask is not None:
+        scores = _masked(scores, attn_mask)
+    if is_causal:
+        scores = _masked(scores, arange(k.shape[-2]) <= arange(q.shape[-2]).unsqueeze(1))
+    if definitely(k.shape[-2] == 0):
+        return cast(scores @ v, query.dtype)
+    peak = prims.stop_gradient(scores).amax(-1, True)
+    blind = peak == -math.inf
+    weights = (scores - where(blind, 0, peak)).exp()
+    total = where(blind, 1, weights.sum(-1, True))
+    # Dividing after the product saves a pass over the L x S weights.
+    return cast((dropout(weights, dropout_p) if dropout_p else weights) @ v / total, query.dtype)
