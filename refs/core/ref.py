@@ -297,7 +297,7 @@ def ref(
     *,
     name: str | None = None,
     result: Result = Result.FRESH,
-    out: bool | Literal["exact"] = False,
+    out: bool | Literal["exact", "dtype"] = False,
     factory: bool = False,
     nondifferentiable: Sequence[str] = (),
     cached: bool = True,
@@ -310,7 +310,8 @@ def ref(
     Args:
         name: PyTorch's name for the op, where the body's name and module do not give it.
         result: how the results lie in memory.
-        out: whether it takes `out=`; 'exact' if that must have the result's dtype.
+        out: whether it takes `out=`; 'exact' if that must have the result's dtype; 'dtype' if
+            moreover its dtype is the default for the parameter `dtype`.
         factory: whether it takes `device`, `layout`, `pin_memory` and `requires_grad`.
         nondifferentiable: the arguments that may not require grad.
         cached: whether the body depends only on its arguments, so that a plan may stand for it.
@@ -337,9 +338,10 @@ def ref(
                 tensor = op.call(*arguments)
             else:
                 refuse_out_with_grad(op.name, (arguments, target))
-                if factory and "dtype" in names and kwargs.get("dtype") is None:
+                follows_out = out == "dtype" or (factory and "dtype" in names)
+                if follows_out and kwargs.get("dtype") is None:
                     arguments[1]["dtype"] = as_tensor(target).dtype
-                tensor = write_out(op.name, op.call(*arguments), target, args, out == "exact")
+                tensor = write_out(op.name, op.call(*arguments), target, args, out is not True)
             return tensor.requires_grad_() if requires_grad else tensor
 
         extra = ({"out": None} if out else {}) | (_FACTORY_OPTIONS if factory else {})

@@ -42,7 +42,7 @@ def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     return cast(where(plain.isfinite(), plain, shrunk * _HEADROOM), x.dtype)
 
 
-@ref(out=True)
+@ref(out="dtype")
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -54,7 +54,7 @@ def mean(
     return cast(_average(x, dims, keepdim, count(x, dims)), dtype)
 
 
-@ref(out=True)
+@ref(out="dtype")
 def nanmean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

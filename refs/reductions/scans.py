@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
 
-@ref(out=True)
+@ref(out="dtype")
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
     return unpadded(prims.scan(*along("cumsum", summand(input, dtype), dim), "sum"), input)
 
 
-@ref(out=True)
+@ref(out="dtype")
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] * ... * x[i]` along `dim`. Bools and integers are multiplied in int64."""
     return unpadded(prims.scan(*along("cumprod", summand(input, dtype), dim), "prod"), input)

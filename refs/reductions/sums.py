@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["all", "any", "count_nonzero", "nansum", "prod", "sum", "trace"]
 
 
-@ref(out=True)
+@ref(out="dtype")
 def sum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -25,7 +25,7 @@ def sum(
     return reduce(summand(input, dtype), reduced_dims("sum", input, dim), "sum", keepdim)
 
 
-@ref(out=True)
+@ref(out="dtype")
 def nansum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -34,7 +34,7 @@ def nansum(
     return sum(numbers, reduced_dims("nansum", input, dim), keepdim, dtype=dtype)
 
 
-@ref(out=True)
+@ref(out="dtype")
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

@@ -129,6 +129,12 @@ def test_halves_accumulate_in_float32(dtype):
     assert_gives(lambda: refs.cumsum(ones, 0)[-1], np.full(2, 4096, dtype))
 
 
+def test_a_sum_is_computed_in_the_dtype_of_out():
+    assert refs.sum(np.float16([60000, 60000]), 0, out=refs.empty(())).item() == 120000
+    with pytest.raises(RuntimeError, match="out= must have the dtype float64"):
+        refs.sum(X, 0, dtype=refs.float64, out=refs.empty(0))
+
+
 GRADIENTS = {
     "amax shares": (refs.amax, [2, 1, 2], [0.5, 0, 0.5]),
     "max shares": (refs.max, [2, 1, 2], [0.5, 0, 0.5]),
