@@ -64,6 +64,13 @@ def _folded(half: Tensor, dim: int, length: int) -> Tensor:
     return prims.complex(where(paired, 2 * real, real), where(paired, 2 * imag, 0))
 
 
+def _divided(x: Tensor, divisor: float) -> Tensor:
+    """`x / divisor`. A complex division would turn the part beside an infinite one into NaN."""
+    if x.dtype in COMPLEX:
+        return prims.complex(prims.real(x) / divisor, prims.imag(x) / divisor)
+    return x / divisor
+
+
 class _Transform(NamedTuple):
     """One of the six kinds of transform, along any dims."""
 
@@ -122,7 +129,7 @@ class _Transform(NamedTuple):
             x = x.narrow(d, 0, n // 2 + 1) if halved is Real.INPUT else x
         if self.real is Real.OUTPUT:
             x, dtype = prims.real(x), REAL_OF[dtype]
-        return cast(x if definitely(divisor == 1) else x / divisor, dtype)
+        return cast(x if definitely(divisor == 1) else _divided(x, divisor), dtype)
 
 
 def _family(name: str, summary: str, transform: _Transform) -> list[Callable[..., Tensor]]:

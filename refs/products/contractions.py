@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
 from prims.layout import broadcast_shapes
+from prims.promotion import promoted_dtype
 from prims.symbolic import expect
-from refs.core import Result, canonical_dims, cast, is_tensor, ref, widened
+from refs.core import INEXACT, Result, canonical_dims, cast, is_tensor, ref, widened
 from refs.products.matrices import matmul, require_same_dtype
 
 if TYPE_CHECKING:
@@ -162,11 +163,11 @@ def einsum(*args: Any) -> Tensor:
     terms, output = _parse(equation, operands)
     if len(terms) == 1:
         return _summed(terms[0], set(output)).grouped(*([label] for label in output))
-    halves = {x.dtype for x in operands}
-    if len(halves) == 1 and len(terms) > 2:
+    dtype = promoted_dtype(*operands)
+    if all(x.dtype == dtype for x in operands):
         terms = [_Term(widened(term.tensor), term.labels) for term in terms]
     result = _product(terms, output).grouped(*([label] for label in output))
-    return cast(result, operands[0].dtype if len(halves) == 1 else None).contiguous()
+    return cast(result, dtype if dtype in INEXACT else None).contiguous()
 
 
 def _paired_dims(dims: Any, a: Tensor, b: Tensor) -> Sequence[Any]:

@@ -9,7 +9,7 @@ import prims
 from prims.layout import broadcast_shapes, equal_shapes
 from prims.ops.shapes import expand
 from prims.symbolic import definitely, expect, same_shape
-from refs.core import NUMERIC, Number, Shape, cast, constant, ref, require_dtype, widened
+from refs.core import NUMERIC, Number, Shape, cast, constant, is_tensor, ref, require_dtype, widened
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -108,6 +108,7 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
 
 
 def _scaled(x: Tensor, factor: Any) -> Tensor:
+    factor = factor.item() if is_tensor(factor) else factor
     return x if definitely(factor == 1) else x * constant(factor, x.dtype, checked=True)
 
 

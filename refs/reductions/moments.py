@@ -66,10 +66,10 @@ def nanmean(
     return _average(numbers, dims, keepdim, sum(present, dims, keepdim))
 
 
-def squared_magnitude(x: Tensor) -> Tensor:
+def _squared_magnitude(x: Tensor) -> Tensor:
     """`|x|^2`, which unlike `|x|` is smooth at 0."""
     if x.dtype in COMPLEX:
-        return squared_magnitude(prims.real(x)) + squared_magnitude(prims.imag(x))
+        return _squared_magnitude(prims.real(x)) + _squared_magnitude(prims.imag(x))
     return x * x
 
 
@@ -100,7 +100,7 @@ def _spread(x: Tensor, dims: Shape, freedom: float, rooted: bool) -> tuple[Tenso
     deviation = x - prims.stop_gradient(centre)
     # Centring again takes out the rounding error of a mean that is large beside the spread.
     deviation = deviation - sum(deviation, dims, keepdim=True) / n
-    variance = sum(squared_magnitude(deviation), dims, keepdim=True) / freedom
+    variance = sum(_squared_magnitude(deviation), dims, keepdim=True) / freedom
     return (root(variance) if rooted else variance * scale) * scale, centre * scale
 
 

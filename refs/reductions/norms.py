@@ -10,6 +10,7 @@ from prims.dtypes import REAL_OF, TYPE_OF
 from prims.promotion import join
 from prims.symbolic import definitely
 from refs.core import (
+    COMPLEX,
     DEFAULT,
     INEXACT,
     Dims,
@@ -25,7 +26,7 @@ from refs.core import (
 from refs.elementwise import where
 from refs.reductions.axes import count, reduce, reduced_dims, shaped
 from refs.reductions.extrema import amin
-from refs.reductions.moments import root, squared_magnitude
+from refs.reductions.moments import root
 from refs.reductions.scaling import binary_scale, peak
 from refs.reductions.sums import sum
 
@@ -44,8 +45,9 @@ def _power(x: Tensor, exponent: float) -> Tensor:
 def _p_norm(x: Tensor, p: float, dims: Shape) -> Tensor:
     """The norm along `dims`, which are kept."""
     if p == 2:
+        x = x.abs() if x.dtype in COMPLEX else x
         scale = binary_scale(x, dims)
-        return root(sum(squared_magnitude(x / scale), dims, keepdim=True)) * scale
+        return root(sum((x / scale).square(), dims, keepdim=True)) * scale
     size = x.abs()
     if p == 0:
         return sum(where(size.isnan(), 1, size).sign(), dims, keepdim=True)
@@ -93,7 +95,6 @@ def norm(
     p: Number | str | None = "fro",
     dim: Dims | None = None,
     keepdim: bool = False,
-    *,
     dtype: DType | None = None,
 ) -> Tensor:
     """`linalg.vector_norm` of order `p`, where 'fro' stands for 2."""

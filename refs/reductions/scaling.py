@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import finfo
 from prims.symbolic import definitely
-from refs.core import COMPLEX, Shape, constant
-from refs.elementwise import maximum
+from refs.core import Shape, constant
 from refs.reductions.axes import count
 from refs.reductions.extrema import amax
 
@@ -32,8 +31,6 @@ def peak(x: Tensor, dims: Shape) -> Tensor:
 
 def binary_scale(x: Tensor, dims: Shape) -> Tensor:
     """A power of two near the largest magnitude along `dims`. Dividing by it is exact."""
-    x = prims.stop_gradient(x)
-    size = maximum(prims.real(x).abs(), prims.imag(x).abs()) if x.dtype in COMPLEX else x.abs()
     limit = math.floor(-finfo(x.dtype).minexp / _STEP)
-    steps = (peak(size, dims).log2() / _STEP).round().clamp(-limit, limit)
+    steps = (peak(prims.stop_gradient(x).abs(), dims).log2() / _STEP).round().clamp(-limit, limit)
     return prims.pow(2.0, steps * _STEP)

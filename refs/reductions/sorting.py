@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.ops.indexing import flattened
 from prims.symbolic import definitely, expect
-from refs.core import BOOL, FLOATING, REAL, constant, is_int, ref, require_dtype
+from refs.core import BOOL, FLOATING, REAL, constant, ref, require_dtype, sizes
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
@@ -27,12 +27,12 @@ def _ordered(op: str, input: Tensor, dim: int, descending: bool) -> tuple[Tensor
     return x, dim, prims.argsort(x, dim, bool(descending))
 
 
-def _require_rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> None:
+def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:
     require_dtype(op, x.dtype, REAL - BOOL)
-    if not is_int(k):
-        raise TypeError(f"{op}: k must be an int, got {k!r}.")
+    (k,) = sizes(op, [k])
     if not (expect(k >= lowest) and expect(k <= x.shape[dim])):
         raise RuntimeError(f"{op}: k={k} is out of range; use {lowest} to {x.shape[dim]}.")
+    return k
 
 
 @ref(out="exact")
@@ -64,7 +64,7 @@ def topk(
 ) -> Selection:
     """The `k` largest or smallest elements along `dim`, in order, and their positions."""
     x, dim, order = _ordered("topk", input, dim, largest)
-    _require_rank("topk", x, dim, k, 0)
+    k = _rank("topk", x, dim, k, 0)
     order = order.narrow(dim, 0, k) if input.ndim else order
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
@@ -74,7 +74,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Sel
     """The `k`-th smallest element along `dim`, counted from 1, and its position."""
     x, dim, order = _ordered("kthvalue", input, dim, False)
     require_elements("kthvalue", x, (dim,))
-    _require_rank("kthvalue", x, dim, k, 1)
+    k = _rank("kthvalue", x, dim, k, 1)
     return picked(input, dim, order.narrow(dim, k - 1, 1), keepdim)
 
 
