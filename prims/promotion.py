@@ -147,6 +147,6 @@ def elementwise_dtypes(*args: Any, type_promotion: Kind) -> tuple[DType, DType]:
     """The computation dtype and the result dtype of a pointwise op on `args`.
 
     The result has the highest category among the Tensors, arrays and numbers given; None is
-    skipped. Within that category tensors with dimensions decide, else 0-d tensors, else its default.
+    skipped. Within it, tensors with dimensions decide, else 0-d tensors, else its default dtype.
     """
     return apply_kind(promoted_dtype(*args), type_promotion)

@@ -88,12 +88,17 @@ STATE: ContextVar[State] = ContextVar("state", default=State())  # noqa: B039 (i
 CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
+def switch(**changes: Any) -> None:
+    """Change fields of the state, until they are changed again."""
+    STATE.set(replace(STATE.get(), **changes))
+
+
 @contextmanager
 def using(**changes: Any) -> Iterator[None]:
     """Change fields of the state inside a `with` block."""
     before = STATE.get()
     try:
-        STATE.set(replace(before, **changes))
+        switch(**changes)
         yield
     finally:
         STATE.set(before)

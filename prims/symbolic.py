@@ -158,7 +158,7 @@ def _floor(x: float) -> int:
 def combine(
     compute: Callable[..., Any], build: Callable[..., Any], *numbers: Any, kind: type | None = None
 ) -> Any:
-    """`compute` of `numbers`, with `build` as its SymPy form; a plain number if that is constant."""
+    """`compute` of `numbers`, with `build` as its SymPy form; a plain number if constant."""
     examples = [x.example if isinstance(x, Symbolic) else x for x in numbers]
     if not any(isinstance(x, Symbolic) for x in numbers):
         return compute(*numbers)

@@ -11,10 +11,13 @@ from refs import linalg as linalg
 from refs import nn as nn
 from refs import special as special
 from refs._tensor import Tensor as Tensor
+from refs.autograd.methods import detach as detach
+from refs.autograd.modes import *
 from refs.core.namespaces import export
 from refs.creation import *
 from refs.dtypes import *
 from refs.elementwise import *
+from refs.func import vmap as vmap
 from refs.indexing import *
 from refs.nn.functional import celu as celu
 from refs.nn.functional import elu as elu

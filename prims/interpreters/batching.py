@@ -1,15 +1,17 @@
 """vmap's interpreter: it runs each op once, on operands that have the batch as their first dim."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from prims.interpreters.fused import Fused
 from prims.interpreters.writing import overwrite
+from prims.memory import owner_of
 from prims.op import Op, bind
+from prims.ops.arithmetic import clone
 from prims.ops.effects import random
 from prims.ops.shapes import broadcast_in_dim, expand
 from prims.state import CALLER, STATE, Interpreter, using
-from prims.values import Attrs, Shape, Tracer, Value
+from prims.values import Attrs, Shape, Tracer, Value, array_under
 
 
 class Batched(Tracer):
@@ -22,12 +24,26 @@ class Batched(Tracer):
         self.shape, self.dtype = primal.shape[1:], primal.dtype
 
 
-class Vmap(Interpreter):
-    """Maps over `size` examples. `randomness` is 'error', 'same' or 'different'."""
+def refuse_entangled_write() -> NoReturn:
+    """The result of such a write would depend on the order of the examples."""
+    raise RuntimeError(
+        "vmap: cannot write in-place to an argument that aliases another one which is batched "
+        "differently, since examples would overwrite each other. Pass a clone() of one."
+    )
 
-    def __init__(self, size: int, randomness: str) -> None:
+
+class Vmap(Interpreter):
+    """Maps over `size` examples. `randomness` is 'error', 'same' or 'different'.
+
+    The chunks of one batch share a list of `draws`, so that 'same' holds across them.
+    """
+
+    def __init__(self, size: int, randomness: str, draws: list[Value] | None = None) -> None:
         super().__init__()
         self.size, self.randomness = size, randomness
+        self._draws, self._drawn = draws, 0
+        #: The ids of the arrays that own memory which one example shares with another.
+        self.entangled: set[int] = set()
 
     def stacked(self, value: Value) -> Any:
         """`value` for all examples, along a first dimension."""
@@ -78,7 +94,12 @@ class Vmap(Interpreter):
                     f"vmap: {name} cannot share one random draw between examples whose rates "
                     "differ. Pass randomness='different'."
                 )
-            return bind(random, operands, attrs)
+            if self._draws is None:
+                return bind(random, operands, attrs)
+            if self._drawn == len(self._draws):
+                self._draws.append(bind(random, operands, attrs))
+            self._drawn += 1
+            return clone(self._draws[self._drawn - 1])
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """Each example writes its own part."""
@@ -88,6 +109,8 @@ class Vmap(Interpreter):
                 "batched. Use the out-of-place op, or make the target from a batched tensor, as "
                 "with zeros_like."
             )
+        if (array := array_under(old)) is not None and id(owner_of(array)) in self.entangled:
+            refuse_entangled_write()
         return Batched(self, overwrite(self.strip(old), self.stacked(new), name))
 
     def leftover(self, tracer: Tracer) -> Value:

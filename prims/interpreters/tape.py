@@ -53,7 +53,7 @@ class Saved:
 class GradNode:
     """How one value was made from its `parents`. A leaf has no `pull`."""
 
-    __slots__ = ("hooks", "keeper", "op_name", "order", "parents", "pull", "saved")
+    __slots__ = ("keeper", "op_name", "order", "parents", "pull", "saved")
 
     def __init__(
         self,
@@ -69,7 +69,6 @@ class GradNode:
         self.order = next(_ORDER)
         #: A weak reference to the tensor whose `.grad` takes this node's cotangent.
         self.keeper: Callable[[], Any] | None = None
-        self.hooks: Sequence[Callable[[Value], Value]] = ()
 
     def name(self) -> str:
         """The name of the op that made the value."""

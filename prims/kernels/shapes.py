@@ -37,7 +37,8 @@ def affine_view(x: Array, *, shape: Shape, starts: Shape, steps: tuple[Shape, ..
 def slice_(x: Array, *, starts: Shape, stops: Shape, steps: Shape) -> Array:
     """The Ellipsis keeps a 0-d result an array."""
     index: Any = (*map(slice, starts, stops, steps), ...)
-    return x[index]
+    view: Array = x[index]
+    return view
 
 
 def padded_shape(shape: Shape, low: Shape, high: Shape, interior: Shape) -> Shape:

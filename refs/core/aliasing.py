@@ -74,7 +74,7 @@ class Source:
 
 
 class Link(Source):
-    """A tie that users do not see as a view, such as that of a transform's input to its argument."""
+    """A tie that users do not see as a view, as of a transform's input to its argument."""
 
     __slots__ = ("_get", "_put", "detached")
 

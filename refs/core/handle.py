@@ -1,4 +1,4 @@
-"""The heart of Tensor: a mutable handle on an immutable value, its views, and the one write path."""
+"""The heart of Tensor: a mutable handle on an immutable value, its views, and its write path."""
 
 from __future__ import annotations
 

@@ -208,7 +208,7 @@ class Ref(Op):
             if not is_tensor(x):
                 return x
             root, value = x._root(), x._current()
-            borrowed = id(root) in given or _shares_memory(value, tensors)
+            borrowed = id(root) in given or shares_memory(value, tensors)
             if self.result in (Result.VIEW, Result.VIEWS) and borrowed:
                 if self.result is Result.VIEWS and isinstance(x._source, View):
                     x._source.ban = x._source.ban or "one of multiple views returned together"
@@ -277,7 +277,8 @@ def is_kept_whole(state: State, values: Sequence[Value]) -> bool:
     return bool(trace and trace.keep == "refs" and not state.vmaps and innermost(values) is trace)
 
 
-def _shares_memory(value: Value, tensors: Sequence[Tensor]) -> bool:
+def shares_memory(value: Value, tensors: Sequence[Tensor]) -> bool:
+    """Whether `value` is a view of the memory of one of `tensors`."""
     array = array_under(value)
     if array is None or array.base is None:
         return False

@@ -1,0 +1,92 @@
+"""The backward pass: cotangents flow from results to leaves, through the nodes of one tape."""
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from prims.interpreters.tape import GradNode, Tape, Tracked
+from prims.memory import owner_of
+from prims.ops.arithmetic import add, clone
+from prims.values import Value, array_under
+
+
+def _leading_to(targets: Collection[GradNode], roots: Iterable[GradNode]) -> set[GradNode]:
+    """The nodes that lie on a path from a root to a target."""
+    oldest = min((node.order for node in targets), default=0)
+    pending = list(roots)
+    reached = set(pending)
+    while pending:
+        fresh = {x for x in pending.pop().parents if x.order >= oldest and x not in reached}
+        reached |= fresh
+        pending += fresh
+    useful = set(targets)
+    for node in sorted(reached, key=lambda node: node.order):
+        if not useful.isdisjoint(node.parents):
+            useful.add(node)
+    return useful
+
+
+def _saved_values(tape: Tape, node: GradNode, differentiable: bool) -> list[Value]:
+    if node.saved is None:
+        raise RuntimeError(
+            f"backward: cannot go through {node.op_name} a second time, because the first pass "
+            "freed the tensors that it saved. Pass retain_graph=True to the first."
+        )
+    if not differentiable:
+        return [tape.strip(saved.unpack(node.op_name)) for saved in node.saved]
+    values = [(saved.unpack(node.op_name), saved.is_result) for saved in node.saved]
+    return [Tracked(tape, value, node) if is_result else value for value, is_result in values]
+
+
+def backward(
+    tape: Tape,
+    seeds: Sequence[tuple[GradNode, Value]],
+    targets: Collection[GradNode] | None,
+    retain: bool,
+    differentiable: bool = False,
+) -> dict[GradNode, Value]:
+    """The cotangent of each target that the seeds reach; by default, of each node with a keeper.
+
+    Unless told to `retain` them, it frees the saved values as it goes. If `differentiable`, the
+    pass is itself recorded on `tape`.
+    """
+    useful = None if targets is None else _leading_to(targets, (node for node, _ in seeds))
+    cotangents: dict[GradNode, Any] = {}
+    newest_first: list[tuple[int, GradNode]] = []
+    found = {}
+    arrivals: Iterable[tuple[GradNode, Any]] = seeds
+    while True:
+        for node, part in arrivals:
+            if part is None:
+                continue
+            if (total := cotangents.get(node)) is None:
+                heapq.heappush(newest_first, (-node.order, node))
+            else:
+                # A node with several results takes a dict of their cotangents.
+                part = total | part if type(part) is dict else add(total, part)
+            cotangents[node] = part
+        if not newest_first:
+            return _unshared(found, [seed for _, seed in seeds])
+        node = heapq.heappop(newest_first)[1]
+        cotangent, arrivals = cotangents.pop(node), ()
+        if node.keeper if targets is None else node in targets:
+            found[node] = cotangent
+        wanted = [useful is None or parent in useful for parent in node.parents]
+        if node.pull and any(wanted):
+            parts = node.pull(cotangent, _saved_values(tape, node, differentiable), wanted)
+            arrivals = zip(node.parents, parts, strict=True)
+            if node.saved and not retain:
+                node.saved = None
+
+
+def _unshared(found: dict[GradNode, Value], seeds: Sequence[Value]) -> dict[GradNode, Value]:
+    """`found`, with a copy of each value that a user could not safely write to."""
+    taken = {id(owner_of(array)) for array in map(array_under, seeds) if array is not None}
+    for node, value in found.items():
+        if (array := array_under(value)) is not None:
+            owner = id(owner_of(array))
+            if owner in taken or 0 in array.strides or not array.flags.writeable:
+                found[node] = clone(value)
+            else:
+                taken.add(owner)
+    return found

@@ -1,0 +1,95 @@
+"""Forward-mode differentiation with dual tensors, as in `torch.autograd.forward_ad`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+import prims
+from prims import dtypes
+from prims.interpreters.jvp import Jvp
+from prims.layout import equal_shapes
+from prims.values import Value, layers
+from refs.core.arguments import as_tensor, cast
+from refs.core.handle import wrap
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["dual_level", "make_dual", "unpack_dual"]
+
+_LEVEL: ContextVar[Jvp | None] = ContextVar("dual level", default=None)
+
+
+class UnpackedDualTensor(NamedTuple):
+    """The two parts of a dual tensor."""
+
+    primal: Tensor
+    tangent: Tensor | None
+
+
+@contextmanager
+def dual_level() -> Iterator[None]:
+    """The block in which dual tensors carry their tangents."""
+    if _LEVEL.get():
+        raise RuntimeError("dual_level: levels cannot be nested. Nest refs.func.jvp instead.")
+    jvp = Jvp()
+    try:
+        _LEVEL.set(jvp)
+        yield
+    finally:
+        jvp.finished = True
+        _LEVEL.set(None)
+
+
+def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
+    """A tensor on the memory of `primal`, which carries a copy of `tangent`."""
+    primal, tangent = as_tensor(primal), as_tensor(tangent)
+    if primal.dtype not in dtypes.INEXACT or tangent.dtype not in dtypes.INEXACT:
+        raise ValueError(
+            f"{name}: a primal and its tangent must be floating point or complex, "
+            f"got {primal.dtype} and {tangent.dtype}."
+        )
+    if not equal_shapes(primal.shape, tangent.shape):
+        raise RuntimeError(
+            f"{name}: a tangent of shape {tangent.shape} does not match its primal's {primal.shape}."
+        )
+    latest: Value | None = prims.clone(jvp.strip(cast(tangent, primal.dtype)._current()))
+
+    def put(new: Value) -> Value:
+        nonlocal latest
+        latest = jvp.tangent(new)
+        return jvp.strip(new)  # type: ignore[no-any-return]
+
+    return primal._linked(lambda value: jvp.pair(jvp.strip(value), latest), put)
+
+
+def _level(name: str, tensor: Tensor) -> Jvp | None:
+    jvp = _LEVEL.get()
+    owners = (getattr(layer, "owner", None) for layer in layers(tensor._current()))
+    if jvp and any(owner and owner.level > jvp.level for owner in owners):
+        raise RuntimeError(
+            f"{name}: the tensor belongs to a transform that began inside dual_level. "
+            "Call it outside that transform, or use refs.func.jvp."
+        )
+    return jvp
+
+
+def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
+    """A tensor on the memory of `tensor`, whose tangent is a copy of `tangent`."""
+    _level("make_dual", as_tensor(tangent))
+    if (jvp := _level("make_dual", as_tensor(tensor))) is None:
+        raise RuntimeError("make_dual: there is no level. Call it inside `with dual_level():`.")
+    return paired("make_dual", jvp, tensor, tangent)
+
+
+def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
+    """`tensor` without its tangent, and a copy of that tangent; None if it has none."""
+    tensor = as_tensor(tensor)
+    jvp = _level("unpack_dual", tensor)
+    if jvp is None or (tangent := jvp.tangent(tensor._current())) is None:
+        return UnpackedDualTensor(tensor, None)
+    primal = tensor._linked(jvp.strip, lambda new: jvp.pair(new, jvp.tangent(tensor._current())))
+    return UnpackedDualTensor(primal, wrap(prims.clone(tangent)))

@@ -1,0 +1,210 @@
+"""`Function`: an op whose derivatives its author writes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.interpreters import custom
+from prims.interpreters.custom import Optionals, Outcome
+from prims.interpreters.jvp import is_differentiable
+from prims.interpreters.tape import recorded_layers
+from prims.interpreters.transposition import unbroadcast
+from prims.ops.shapes import full
+from prims.values import Spec, Value, as_value, spec_of
+from refs.core.arguments import cast, is_tensor
+from refs.core.handle import wrap, wrap_new
+from refs.core.ref import shares_memory
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["Function"]
+
+
+class FunctionCtx:
+    """What `forward` hands on to `backward` and `jvp`. It takes any attribute."""
+
+    #: For each argument, whether backward may be asked for its gradient.
+    needs_input_grad: tuple[bool, ...] = ()
+    #: In `backward` and `jvp`, the tensors that were saved for it.
+    saved_tensors: tuple[Any, ...] = ()
+    _for_backward: tuple[Any, ...] = ()
+    _for_forward: tuple[Any, ...] = ()
+    _constant: tuple[Tensor, ...] = ()
+    _dirty: tuple[Tensor, ...] = ()
+    _materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep `tensors` for `backward`, which raises if one has since been written to."""
+        if not all(x is None or is_tensor(x) for x in tensors):
+            raise TypeError(
+                "save_for_backward: it saves Tensors. Set anything else as an attribute."
+            )
+        self._for_backward = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep `tensors` for `jvp`."""
+        self._for_forward = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare the arguments that `forward` writes to and returns."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare the results that have no derivative."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether a missing gradient or tangent arrives as zeros, the default, or as None."""
+        self._materialize = value
+
+
+class Function:
+    """Subclass it with static methods `forward` and `backward`, and call `apply`.
+
+    `forward(ctx, *args)` runs with grad mode off; or, if there is a `setup_context(ctx, inputs,
+    output)`, `forward(*args)` does. `backward(ctx, *grads)` gives a gradient or None for each
+    argument. Forward mode needs `jvp(ctx, *tangents)`. Under vmap, all of them are batched.
+    """
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Compute the results."""
+        raise NotImplementedError("an autograd.Function needs a static method forward(ctx, ...).")
+
+    @classmethod
+    def backward(cls, ctx: Any, *grad_outputs: Any) -> Any:
+        """The gradient of each argument, from that of each result."""
+        raise NotImplementedError(
+            f"{cls.__name__} has no reverse rule. Add a static method backward(ctx, *grads)."
+        )
+
+    @classmethod
+    def jvp(cls, ctx: Any, *grad_inputs: Any) -> Any:
+        """The tangent of each result, from that of each argument."""
+        raise NotImplementedError(
+            f"{cls.__name__} has no forward rule and no decomposition. Add a static method "
+            "jvp(ctx, *tangents), or write it with refs and decomp.define_op."
+        )
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        """Run `forward`, and have every transform use `backward` and `jvp` for its derivatives."""
+        call = _Call(cls, args)
+        values = iter(custom.call(call, [args[i]._current() for i in call.operands]).results)
+        results = call.returned
+        for place in call.results:
+            if place in call.dirty:
+                results[place] = args[call.dirty[place]]
+                results[place]._write(next(values), call.name)
+            else:
+                results[place] = wrap_new(next(values))
+        call.returned = []
+        return tuple(results) if call.several else results[0]
+
+
+def _items(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, tuple) else [returned]
+
+
+class _Call:
+    """One call of a Function, in the terms of `prims.interpreters.custom`."""
+
+    def __init__(self, function: type[Function], args: Sequence[Any]) -> None:
+        self.name, self._function = function.__name__, function
+        self._args = [None if is_tensor(x) else x for x in args]
+        #: The Spec of each tensor among the arguments and among the results, by its place.
+        self.operands = {i: spec_of(x._current()) for i, x in enumerate(args) if is_tensor(x)}
+        self.results: dict[int, Spec] = {}
+        self._ctx = FunctionCtx()
+        self._ctx.needs_input_grad = tuple(
+            is_tensor(x) and bool(recorded_layers(x._current())) for x in args
+        )
+
+    def forward(self, operands: Sequence[Value]) -> Outcome:
+        ctx, function, args = self._ctx, self._function, self._args.copy()
+        for place, value in zip(self.operands, operands, strict=True):
+            args[place] = wrap(value)
+        if hasattr(function, "setup_context"):
+            returned = function.forward(*args)
+            function.setup_context(ctx, tuple(args), returned)
+        else:
+            returned = function.forward(ctx, *args)
+        self.several, self.returned = isinstance(returned, tuple), _items(returned)
+        self._count = len(self.returned)
+        tensors = {i: x for i, x in enumerate(self.returned) if is_tensor(x)}
+        self.results = {i: spec_of(x._current()) for i, x in tensors.items()}
+        given = {id(args[place]): place for place in self.operands}
+        dirty = {id(x) for x in ctx._dirty}
+        self.dirty = {i: given[id(x)] for i, x in tensors.items() if id(x) in dirty & given.keys()}
+        if len(self.dirty) < len(dirty):
+            raise RuntimeError(f"{self.name}: a dirty tensor must be an argument and be returned.")
+        values = {}
+        for x in tensors.values():
+            # A write to a result that showed an argument's memory would bypass its history.
+            borrowed = id(x) in given or shares_memory(
+                x._current(), [args[i] for i in self.operands]
+            )
+            values[id(x)] = prims.clone(x._current()) if borrowed else x._current()
+        saved = [x for x in (*ctx._for_backward, *ctx._for_forward) if x is not None]
+        residuals = [values.get(id(x), x._current()) for x in saved]
+        constant = {id(x) for x in ctx._constant}
+        # Only which places are filled is kept, so that backward can free the tensors.
+        ctx._for_backward = tuple(x is not None for x in ctx._for_backward)
+        ctx._for_forward = tuple(x is not None for x in ctx._for_forward)
+        ctx._constant = ctx._dirty = ()
+        return Outcome(
+            [values[id(x)] for x in tensors.values()],
+            residuals,
+            [n for n, x in enumerate(tensors.values()) if id(x) in constant],
+        )
+
+    def _derive(
+        self,
+        rule: str,
+        saved: tuple[Any, ...],
+        given: Optionals,
+        sources: tuple[dict[int, Spec], int],
+        targets: tuple[dict[int, Spec], int],
+    ) -> Optionals:
+        """Run a rule. Each of `sources` and `targets` is the tensors among so many places."""
+        ctx = copy.copy(self._ctx)
+        ctx.saved_tensors = saved
+        args: list[Any] = [None] * sources[1]
+        for (place, spec), value in zip(sources[0].items(), given, strict=True):
+            if value is None and ctx._materialize:
+                value = full(spec.shape, 0, spec.dtype)
+            args[place] = None if value is None else wrap(prims.clone(value))
+        found = _items(getattr(self._function, rule)(ctx, *args))
+        if len(found) < targets[1] or any(x is not None for x in found[targets[1] :]):
+            raise RuntimeError(
+                f"{self.name}.{rule} returned {len(found)} values where {targets[1]} are expected."
+            )
+        return [self._fitted(rule, found[place], spec) for place, spec in targets[0].items()]
+
+    def _fitted(self, rule: str, found: Any, spec: Spec) -> Any:
+        if found is None or not is_differentiable(spec):
+            return None
+        value = as_value(found)
+        sizes = zip(reversed(value.shape), reversed(spec.shape), strict=False)
+        if value.ndim < spec.ndim or any(wanted not in (size, 1) for size, wanted in sizes):
+            raise RuntimeError(
+                f"{self.name}.{rule} returned the shape {value.shape} for a tensor of {spec.shape}."
+            )
+        return prims.clone(cast(wrap(unbroadcast(value, spec)), spec.dtype)._current())
+
+    def _saved(self, residuals: Sequence[Value]) -> tuple[tuple[Any, ...], ...]:
+        tensors = map(wrap, residuals)
+        groups = self._ctx._for_backward, self._ctx._for_forward
+        return tuple(tuple(next(tensors) if filled else None for filled in g) for g in groups)
+
+    def backward(self, residuals: Sequence[Value], cotangents: Optionals) -> Optionals:
+        results, operands = (self.results, self._count), (self.operands, len(self._args))
+        return self._derive("backward", self._saved(residuals)[0], cotangents, results, operands)
+
+    def jvp(self, residuals: Sequence[Value], tangents: Optionals) -> Optionals:
+        results, operands = (self.results, self._count), (self.operands, len(self._args))
+        return self._derive("jvp", self._saved(residuals)[1], tangents, operands, results)

@@ -1,0 +1,171 @@
+"""`backward` and `grad`: the backward pass, for tensors that require grad."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims import dtypes
+from prims.interpreters import backward as engine
+from prims.interpreters.batching import Batched, Vmap
+from prims.interpreters.jvp import Dual
+from prims.interpreters.tape import GradNode, Tape, Tracked, tracked_layers
+from prims.layout import equal_shapes
+from prims.ops.shapes import full
+from prims.state import using
+from prims.values import Value, as_value, layers
+from refs.core.arguments import is_tensor
+from refs.core.handle import wrap
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["backward", "grad"]
+
+Gradients = Sequence["Tensor | None"]
+
+
+def _values(name: str, what: str, tensors: Any) -> list[Value]:
+    """The values of one tensor or of several, each of which must require grad."""
+    tensors = [tensors] if is_tensor(tensors) else list(tensors)
+    if not tensors:
+        raise RuntimeError(f"{name}: there must be at least one {what}.")
+    values = []
+    for index, tensor in enumerate(tensors):
+        if not is_tensor(tensor):
+            raise TypeError(f"{name}: {what} {index} is a {type(tensor).__name__}, not a Tensor.")
+        values.append(tensor._current())
+        if not tracked_layers(values[-1]):
+            raise RuntimeError(
+                f"{name}: {what} {index} does not require grad and has no grad_fn. Call "
+                "requires_grad_() on the leaves, and compute from them with grad mode on."
+            )
+    return values
+
+
+def cotangent_for(name: str, output: Value, given: Any) -> Any:
+    """The value that seeds a backward pass at `output`: `given`, or else 1."""
+    is_complex = output.dtype in dtypes.COMPLEX
+    if given is None:
+        if is_complex or math.prod(output.shape) != 1:
+            raise RuntimeError(
+                f"{name}: a gradient is implied only for a real scalar output, not for one of "
+                f"{output.dtype} and shape {output.shape}. Reduce it to one, or pass a gradient."
+            )
+        return full(output.shape, 1, output.dtype)
+    value = as_value(given)
+    if not equal_shapes(value.shape, output.shape) or is_complex != (value.dtype in dtypes.COMPLEX):
+        raise RuntimeError(
+            f"{name}: a gradient of {value.dtype} and shape {value.shape} does not match its "
+            f"output, of {output.dtype} and shape {output.shape}."
+        )
+    return value if value.dtype == output.dtype else prims.convert_element_type(value, output.dtype)
+
+
+def _seeds(name: str, outputs: Any, gradients: Any) -> dict[Any, list[tuple[GradNode, Value]]]:
+    """For each tape that recorded an output, the nodes that its pass starts from."""
+    values = _values(name, "output", outputs)
+    if not isinstance(gradients, list | tuple):
+        gradients = [None] * len(values) if gradients is None else [gradients]
+    if len(gradients) != len(values):
+        raise RuntimeError(f"{name}: got {len(values)} outputs and {len(gradients)} gradients.")
+    seeds: dict[Any, list[tuple[GradNode, Value]]] = {}
+    for value, given in zip(values, gradients, strict=True):
+        cotangent = cotangent_for(name, value, given)
+        for layer in layers(value):
+            if type(layer) is Tracked:
+                seeds.setdefault(layer.owner, []).append((layer.node, cotangent))
+            elif type(layer) is Batched:  # A tape outside a vmap sees all the examples.
+                assert isinstance(layer.owner, Vmap)
+                cotangent = layer.owner.stacked(cotangent)
+    return seeds
+
+
+def _run(tape: Tape, seeds: Any, targets: Any, retain: bool | None, create: bool) -> Any:
+    with using(grad=create):
+        return engine.backward(tape, seeds, targets, create if retain is None else retain, create)
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Gradients | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of each leaf, or of each of `inputs`.
+
+    If the pass fails, no `.grad` changes.
+    """
+    targets = None
+    if inputs is not None:
+        inputs = [inputs] if is_tensor(inputs) else list(inputs)
+        targets = {tracked_layers(x)[0].node for x in _values("backward", "input", inputs)}
+        for tensor in inputs:
+            tensor.retain_grad()
+    found: dict[GradNode, Value] = {}
+    for tape, seeds in _seeds("backward", tensors, grad_tensors).items():
+        found |= _run(tape, seeds, targets, retain_graph, create_graph)
+    for node, value in found.items():
+        keeper = node.keeper and node.keeper()
+        if keeper is None:
+            continue
+        if keeper._grad is None:
+            keeper._grad = wrap(value)
+            if not keeper._grad._is_row_major() and keeper._is_row_major():
+                keeper._grad = prims.clone(keeper._grad)
+        elif create_graph or node.pull:
+            keeper._grad = keeper._grad + wrap(value)
+        else:
+            with using(grad=False):
+                keeper._grad += wrap(value)
+
+
+def _require_innermost(tape: Any, output: Value) -> None:
+    """A tape records the whole batch and no tangents, so it cannot answer inside those."""
+    for layer in layers(output):
+        if type(layer) in (Batched, Dual) and layer.owner.level > tape.level:  # type: ignore[union-attr]
+            raise RuntimeError(
+                "autograd.grad: cannot differentiate inside vmap or forward mode with respect to "
+                "a tensor that required grad before it began. Use refs.func.grad or refs.func.vjp."
+            )
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Tensor | Gradients | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of `outputs` in each of `inputs`. No `.grad` changes.
+
+    An input that was not used is an error; with `allow_unused` its gradient is None, and with
+    `materialize_grads` zero.
+    """
+    name = "autograd.grad"
+    if materialize_grads and allow_unused is False:
+        raise ValueError(f"{name}: materialize_grads=True contradicts allow_unused=False.")
+    outputs = [outputs] if is_tensor(outputs) else list(outputs)
+    wanted = [tracked_layers(value)[0] for value in _values(name, "input", inputs)]
+    found: dict[GradNode, Value] = {}
+    for tape, seeds in _seeds(name, outputs, grad_outputs).items():
+        if targets := {x.node for x in wanted if x.owner is tape}:
+            for output in outputs:
+                _require_innermost(tape, output._current())
+            found |= _run(tape, seeds, targets, retain_graph, create_graph)
+    if materialize_grads:
+        found = {x.node: prims.clone(full(x.shape, 0, x.dtype)) for x in wanted} | found
+    unused = [index for index, x in enumerate(wanted) if x.node not in found]
+    if unused and not allow_unused:
+        raise RuntimeError(
+            f"{name}: input {unused[0]} appears not to have been used in the graph. "
+            "Pass allow_unused=True if that is as it should be."
+        )
+    return tuple(wrap(found[x.node]) if x.node in found else None for x in wanted)

@@ -1,0 +1,96 @@
+"""What crosses the edge of a transform: nested containers of tensors, in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import optree
+
+import prims
+from prims.interpreters.tape import Tape
+from prims.memory import owner_of
+from prims.state import Interpreter
+from prims.values import Value, array_under
+from refs.core.arguments import as_tensor, is_tensor
+from refs.core.handle import carries_derivative, wrap
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+Structure = optree.PyTreeSpec
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """The leaves of nested containers, None among them, with each array as a Tensor."""
+    leaves, structure = optree.tree_flatten(tree, none_is_leaf=True)
+    return [
+        as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves
+    ], structure
+
+
+def tensors_of(name: str, what: str, tree: Any) -> tuple[list[Tensor], Structure]:
+    """The leaves of nested containers that may hold only tensors."""
+    leaves, structure = flatten(tree)
+    for leaf in leaves:
+        if not is_tensor(leaf):
+            raise RuntimeError(f"{name}: {what} must be Tensors, got a {type(leaf).__name__}.")
+    return leaves, structure
+
+
+def map_tensors(change: Callable[[Tensor], Any], tree: Any) -> Any:
+    """`tree` with `change` applied to each of its tensors."""
+    leaves, structure = flatten(tree)
+    return structure.unflatten([change(x) if is_tensor(x) else x for x in leaves])
+
+
+@contextmanager
+def inside(interpreter: Interpreter, **changes: Any) -> Iterator[Callable[[Tensor], Any]]:
+    """Run `interpreter`, with a tape inside it for the tensors that come to require grad there.
+
+    It yields the function that reads a tensor's value as `interpreter` sees it.
+    """
+    tape = Tape()
+    with interpreter.running(**changes), tape.running(tape=tape):
+        yield lambda tensor: tape.strip(tensor._current())
+
+
+def released(value: Value, inputs: Sequence[Tensor]) -> Tensor:
+    """The Tensor for a result. A write to it must not change an input behind autograd's back."""
+    array = array_under(value)
+    if array is not None and carries_derivative(value):
+        others = (array_under(x._current()) for x in inputs)
+        if any(other is not None and owner_of(other) is owner_of(array) for other in others):
+            value = prims.clone(value)
+    return wrap(value)
+
+
+def split_aux(name: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
+    """A function's result, and the auxiliary one that goes along with it."""
+    if not has_aux:
+        return result, None
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise RuntimeError(f"{name}: with has_aux=True the function must return (output, aux).")
+    return result
+
+
+def chosen(
+    name: str, func: Callable[..., Any], argnums: int | tuple[int, ...], args: Any, kwargs: Any
+) -> tuple[Callable[[Any], Any], Any]:
+    """`func` as a function of the one argument or the tuple that `argnums` picks, and that."""
+    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
+    if not numbers or not all(isinstance(n, int) and -len(args) <= n < len(args) for n in numbers):
+        raise RuntimeError(
+            f"{name}: argnums={argnums} must pick from {len(args)} positional inputs."
+        )
+    places = [n % len(args) for n in numbers]
+    if len(set(places)) < len(places):
+        raise RuntimeError(f"{name}: argnums={argnums} must be unique.")
+
+    def partial(picked: Any) -> Any:
+        given = dict(zip(places, picked if isinstance(argnums, tuple) else (picked,), strict=True))
+        return func(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
+
+    return partial, tuple(args[i] for i in places) if isinstance(argnums, tuple) else args[argnums]
