@@ -39,7 +39,8 @@ def equal_shapes(a: Shape, b: Shape) -> bool:
 
 def strides_of(array: Array) -> Shape:
     """The strides of `array`, in elements."""
-    return tuple(stride // array.itemsize for stride in array.strides)
+    size = array.itemsize
+    return tuple([stride // size for stride in array.strides])
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

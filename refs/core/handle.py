@@ -112,7 +112,8 @@ class TensorCore(Handle):
         # NumPy gives an empty array strides of 0.
         if (array := array_under(self._value)) is None or not array.size:
             return Layout(dense_strides(self.shape))
-        return Layout(strides_of(array)[array.ndim - self.ndim :])  # Without any batch dims.
+        # Without any batch dims.
+        return Layout(strides_of(array)[array.ndim - self.ndim :], self._offset)
 
     def _is_row_major(self) -> bool:
         if type(self._value) is np.ndarray and self._strides is None and self._source is None:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
+from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import inverse_permutation, is_dense
 from prims.state import STATE
 from refs.core import DType, Result, Shape, as_tensor, cast, is_tensor, ref
 from refs.core.ref import Function, require_cpu
-from refs.core.variants import write_in_place
+from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
 from refs.shapes.broadcasting import stretched
 from refs.shapes.queries import MemoryFormat, contiguous_format, is_contiguous, order_like
@@ -113,9 +114,17 @@ def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
 
 def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:
     """Write `source` into `target`, whose dtype it is cast to and whose shape it is broadcast to."""
-    value = stretched(op, cast(source, target.dtype), target.shape)
+    source, state = cast(source, target.dtype), STATE.get()
+    if state.direct and source.shape == target.shape[target.ndim - source.ndim :]:
+        array, new = plain(target, state.grad), plain(source, state.grad)
+        if array is not None and new is not None:
+            require_writable(array, op, fill)
+            overwrite(array, new, op)  # NumPy broadcasts it.
+            target._writes += 1
+            return target
+    value = stretched(op, source, target.shape)
     # In a graph the value becomes the target, which must not alias the source.
-    return write_in_place(op, target, prims.clone(value) if STATE.get().trace else value, fill)
+    return write_in_place(op, target, prims.clone(value) if state.trace else value, fill)
 
 
 def copy_(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:

@@ -18,13 +18,14 @@ from refs import core
 from refs.core import COMPLEX, INTEGER, DType, Shape, cast, constant, is_tensor, wrap
 from refs.core.handle import wrap_new
 from refs.core.ref import require_cpu
+from refs.creation import dlpack
 from refs.creation.copying import converted
 from refs.shapes import reshape, stack
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["as_tensor", "asarray", "from_numpy", "is_tensor", "tensor"]
+__all__ = ["as_tensor", "asarray", "from_dlpack", "from_numpy", "is_tensor", "tensor"]
 
 _MOST_DIMS = 64
 
@@ -151,3 +152,12 @@ def from_numpy(ndarray: Array) -> Tensor:
         raise TypeError(f"from_numpy: expected an ndarray, got {type(ndarray).__name__}.")
     # The view keeps its shape, whatever is later done to that of the array.
     return wrap(as_value(ndarray).view())  # type: ignore[union-attr]
+
+
+def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A Tensor that shares the memory of another library's tensor, or of a DLPack capsule."""
+    require_cpu("from_dlpack", device)
+    # Going round by DLPack would lose track of the memory's version.
+    is_ours = is_tensor(ext_tensor) or isinstance(ext_tensor, np.ndarray)
+    array = core.as_tensor(ext_tensor).numpy() if is_ours else dlpack.imported(ext_tensor)
+    return tensor(array) if copy else from_numpy(array)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims import dtypes
 from prims.dtypes import float32, float64, int64
+from prims.errors import ArgumentError
 from prims.ops.indexing import positions
 from prims.symbolic import Symbolic, expect, sym_max
 from prims.values import number_type
@@ -84,7 +85,7 @@ def arange(
     if dtype == int64 and not whole:
         (first, last, by), whole = map(int, numbers), True
     if by == 0 or not expect((last - first) * by >= 0):
-        raise RuntimeError(f"arange: a step of {by} does not lead from {first} to {last}.")
+        raise ArgumentError(f"arange: a step of {by} does not lead from {first} to {last}.")
     length = -((first - last) // by) if whole else (last - first) / by
     if not expect(length < 2**59):
         raise RuntimeError(f"arange: from {first} to {last} by {by} is too many elements.")

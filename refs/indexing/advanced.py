@@ -6,25 +6,33 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 import prims
+from prims.interpreters.writing import require_writable
+from prims.memory import record_of
+from prims.state import STATE
 from prims import dtypes
 from prims.dtypes import bool_, int64
 from prims.errors import OutOfRangeError
 from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
 from prims.ops.rules import replaced
 from prims.symbolic import definitely, same_shape
-from refs.core import Shape, cast, ref
+from refs.core import Shape, cast, is_tensor, ref
+from refs.core.variants import plain, run_in_place
 from refs.shapes.broadcasting import stretched
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["index_put"]
+__all__ = ["index_put", "index_put_"]
 
 #: For each leading dim an index, or None to keep all of it. A mask stands for as many dims as it has.
 Indices = Sequence["Tensor | None"]
 
 _MASKS = (bool_, dtypes.uint8)
+#: From this many elements on, copying a tensor costs more than a call that has no plan.
+_LARGE = 2**16
 
 
 def is_mask(index: Tensor) -> bool:
@@ -141,8 +149,9 @@ def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
 
 def without_leading_ones(x: Tensor, ndim: int) -> Tensor:
     """`x` without the dims of size 1 in front that it has beyond `ndim`, as assignment allows."""
-    extra = max(x.ndim - ndim, 0)
-    return shaped(x, x.shape[extra:]) if all(size == 1 for size in x.shape[:extra]) else x
+    extra = x.ndim - ndim
+    fits = extra > 0 and all(size == 1 for size in x.shape[:extra])
+    return prims.reshape(x, x.shape[extra:]) if fits else x
 
 
 def _put_through_mask(x: Tensor, mask: Tensor, dims: range, values: Tensor, add: bool) -> Tensor:
@@ -154,30 +163,51 @@ def _put_through_mask(x: Tensor, mask: Tensor, dims: range, values: Tensor, add:
     return prims.where(condition, prims.add(x, values) if add else values, x)
 
 
+def _require_fit(x: Tensor, indices: Indices, values: Tensor) -> None:
+    if not isinstance(indices, tuple | list):
+        raise TypeError(f"index_put: indices must be a tuple, got {type(indices).__name__}.")
+    if values.dtype != x.dtype:
+        raise RuntimeError(f"index_put: the values must be {x.dtype} too, not {values.dtype}.")
+
+
+def _spread(values: Tensor, picked: Picked) -> Tensor:
+    """One of `values` for each element that is picked, with the indexed dims merged."""
+    values = stretched("index_put", without_leading_ones(values, len(picked.result)), picked.result)
+    return shaped(values, replaced(picked.merged, picked.dim, picked.index.shape[0]))
+
+
 @ref()
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`input` with `values` at `indices`, or added there. Among equal indices the last one wins."""
-    if not isinstance(indices, tuple | list):
-        raise TypeError(f"index_put: indices must be a tuple of tensors: {type(indices).__name__}.")
-    if values.dtype != input.dtype:
-        raise RuntimeError(
-            f"index_put: the values must have the target's dtype {input.dtype}, not "
-            f"{values.dtype}. Convert them."
-        )
-    (mask, dims), *others = _covered("index_put", input.shape, indices)
+    _require_fit(input, indices, values)
+    (first, dims), *others = _covered("index_put", input.shape, indices)
     trailing = input.ndim - dims.stop
-    if (
-        is_mask(mask)
-        and not others
-        and all(definitely(n == 1) for n in values.shape[: -trailing or None])
-    ):
+    alike = all(definitely(size == 1) for size in values.shape[: -trailing or None])
+    if is_mask(first) and alike and not others:
         values = without_leading_ones(values, trailing)
-        return _put_through_mask(input, mask, dims, values, accumulate)
+        return _put_through_mask(input, first, dims, values, accumulate)
     picked = _picked("index_put", input.shape, indices)
-    index = along(picked.index, picked.merged, picked.dim)
-    values = stretched("index_put", without_leading_ones(values, len(picked.result)), picked.result)
-    combiner = "sum" if accumulate else "set"
-    result = prims.scatter(
-        picked.arranged(input), index, shaped(values, index.shape), picked.dim, combiner
-    )
+    index, combiner = along(picked.index, picked.merged, picked.dim), "sum" if accumulate else "set"
+    result = prims.scatter(picked.arranged(input), index, _spread(values, picked), picked.dim, combiner)
     return picked.restored(result, input.shape)
+
+
+def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
+    """`index_put` in place: its result is written into the first argument."""
+    state = STATE.get()
+    array = plain(input, state.grad) if state.direct and is_tensor(input) else None
+    given = [values, *(index for index in indices if index is not None)]
+    is_plain = all(is_tensor(x) and plain(x, state.grad) is not None for x in given)
+    if array is None or array.size < _LARGE or accumulate or not is_plain or any(map(is_mask, given[1:])):
+        return run_in_place("index_put_", index_put, (input, indices, values, accumulate), {})
+    # Writing a few elements of a large tensor should not cost a copy of it.
+    _require_fit(input, indices, values)
+    require_writable(array, "index_put_")
+    picked = _picked("index_put", input.shape, indices)
+    target = array.transpose(picked.order)
+    indexed = target.shape[picked.dim : picked.dim + len(given) - 1]
+    places = np.unravel_index(picked.index.numpy(), indexed)
+    target[(*[slice(None)] * picked.dim, *places)] = np.array(_spread(values, picked).numpy(force=True))
+    record_of(array).version += 1
+    input._writes += 1
+    return input

@@ -11,7 +11,7 @@ class IndexingMethods(TensorCore):
     __getitem__ = subscripts.getitem
     __setitem__ = subscripts.setitem
     index_put = advanced.index_put
-    index_put_ = inplace(advanced.index_put)
+    index_put_ = advanced.index_put_
 
     argwhere = finding.argwhere
     item = finding.item

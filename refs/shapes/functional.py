@@ -13,7 +13,7 @@ from refs.core import DType, Shape, cast, ref, wrap
 from refs.core.aliasing import with_slice, with_view
 from refs.core.ref import Function
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
-from refs.shapes.slicing import bounds, existing_dim, position
+from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
 from refs.shapes.storage import memory_of, window
 
 if TYPE_CHECKING:
@@ -75,15 +75,9 @@ def view_copy(input: Tensor, size: Sequence[int] | DType) -> Tensor:
     return storage.view_dtype(prims.clone(input), size)
 
 
-def _ranges(shape: Shape, dim: int, start: int, stop: int, step: int) -> tuple[Shape, Shape, Shape]:
-    """The attributes of the `prims.slice` that cuts only `dim`."""
-    zeros, ones = (0,) * len(shape), (1,) * len(shape)
-    return replaced(zeros, dim, start), replaced(shape, dim, stop), replaced(ones, dim, step)
-
-
-def _sliced(op: str, x: Tensor, dim: int, part: slice) -> tuple[Shape, Shape, Shape]:
+def _sliced(op: str, x: Tensor, dim: int, part: slice) -> dict[str, Shape]:
     dim = existing_dim(op, x, dim)
-    return _ranges(x.shape, dim, *bounds(op, part, x.shape[dim]))
+    return ranges_along(x.shape, dim, *bounds(op, part, x.shape[dim]))
 
 
 def _fitted(op: str, src: Tensor, place: Tensor) -> Tensor:
@@ -98,7 +92,7 @@ def slice_copy(
     input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
     """A contiguous copy of the slice `start:end:step` along `dim`."""
-    return prims.slice(input, *_sliced("slice_copy", input, dim, slice(start, end, step)))
+    return prims.slice(input, **_sliced("slice_copy", input, dim, slice(start, end, step)))
 
 
 @ref(out="exact")
@@ -112,8 +106,8 @@ def slice_scatter(
 ) -> Tensor:
     """`input` with `src` in place of the slice `start:end:step` along `dim`."""
     ranges = _sliced("slice_scatter", input, dim, slice(start, end, step))
-    new = _fitted("slice_scatter", src, prims.slice(input, *ranges))
-    result: Tensor = with_slice(input, new, *ranges)
+    new = _fitted("slice_scatter", src, prims.slice(input, **ranges))
+    result: Tensor = with_slice(input, new, **ranges)
     return result
 
 

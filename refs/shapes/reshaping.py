@@ -6,11 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import prims
+from prims.op import Prim
+from prims.state import STATE
+from prims.values import Attrs
 from prims.layout import Layout, reshaped_strides
 from prims.symbolic import definitely, expect
 from refs.core import Dims, Result, Shape, canonical_dim, canonical_dims, ref, sizes
-from refs.core.aliasing import View
+from refs.core.aliasing import Step, View
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -21,17 +26,23 @@ __all__ = [
 ]  # fmt: skip
 
 
-def alias(x: Tensor) -> Tensor:
-    """A new view of all of `x`."""
-    return prims.reshape(x, x.shape)
+def viewed(x: Tensor, layout: Layout, *moves: tuple[Prim, Attrs]) -> Tensor:
+    """The view that prims with valid attributes give of `x`, for a caller that knows its `layout`.
 
-
-def regrouped(x: Tensor, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
-    """`x` with dims of size 1 added or dropped. Their strides address nothing, but users see them."""
-    result = prims.reshape(x, shape)
-    if isinstance(result._source, View):
-        result._source.layout = Layout(tuple(strides), result._source.layout.offset)
-    return result
+    The stride of a dim of size 1 addresses nothing, so only the caller can tell PyTorch's.
+    """
+    value = x._current()
+    if type(value) is np.ndarray and STATE.get().direct:
+        steps = []
+        for prim, attrs in moves:
+            steps.append(Step(None, prim, attrs, value.shape))
+            value = prim.kernel(value, **attrs)
+        return x._view(value, steps, layout)
+    for prim, attrs in moves:
+        x = prim(x, **attrs)
+    if isinstance(x._source, View):
+        x._source.layout = layout
+    return x
 
 
 def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
@@ -114,18 +125,19 @@ def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
     """A view without the dims of size 1, or without those of them that `dim` names."""
     dims = range(input.ndim) if dim is None else canonical_dims("squeeze", dim, input.ndim)
     kept = [d for d, size in enumerate(input.shape) if d not in dims or size != 1]
-    strides = input._layout().strides
-    return regrouped(input, [input.shape[d] for d in kept], [strides[d] for d in kept])
+    strides, offset = input._layout()
+    layout = Layout(tuple(strides[d] for d in kept), offset)
+    return viewed(input, layout, (prims.reshape, {"shape": tuple(input.shape[d] for d in kept)}))
 
 
 @ref(result=Result.VIEW)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dim of size 1 at `dim`."""
     dim = canonical_dim("unsqueeze", dim, input.ndim + 1)
-    shape, strides = list(input.shape), list(input._layout().strides)
-    strides.insert(dim, shape[dim] * strides[dim] if dim < input.ndim else 1)
-    shape.insert(dim, 1)
-    return regrouped(input, shape, strides)
+    shape, (strides, offset) = input.shape, input._layout()
+    stride = shape[dim] * strides[dim] if dim < input.ndim else 1
+    layout = Layout((*strides[:dim], stride, *strides[dim:]), offset)
+    return viewed(input, layout, (prims.reshape, {"shape": (*shape[:dim], 1, *shape[dim:])}))
 
 
 def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
-from prims.ops.rules import without
+from prims.ops.rules import replaced, without
+from prims.layout import Layout
 from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import Result, canonical_dim, is_int, is_tensor, ref, sizes
-from refs.shapes.reshaping import regrouped, unsqueeze
+from refs.core import Result, Shape, canonical_dim, is_int, is_tensor, ref, sizes
+from refs.shapes.reshaping import unsqueeze, viewed
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -22,6 +23,8 @@ __all__ = [
     "chunk", "dsplit", "hsplit", "narrow", "select", "split", "split_with_sizes", "tensor_split",
     "unbind", "vsplit",
 ]  # fmt: skip
+
+_PLAIN = {int, type(None)}
 
 
 def existing_dim(op: str, x: Tensor, dim: int) -> int:
@@ -33,6 +36,8 @@ def existing_dim(op: str, x: Tensor, dim: int) -> int:
 
 def position(op: str, index: int, size: int, dim: int) -> int:
     """`index` counted from 0, where a negative one counts from the end."""
+    if type(index) is type(size) is int and -size <= index < size:
+        return index % size
     place = index + size if index < 0 else index
     if not (expect(place >= 0) and expect(place < size)):
         raise OutOfRangeError(f"{op}: index {index} is out of bounds for dim {dim} of size {size}.")
@@ -41,6 +46,10 @@ def position(op: str, index: int, size: int, dim: int) -> int:
 
 def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
     """The start, stop and step of a slice, brought within `size` as Python does for a list."""
+    if {type(part.start), type(part.stop), type(part.step), type(size)} <= _PLAIN:
+        start, stop, step = part.indices(size)
+        if step > 0:
+            return start, max(start, stop), step
 
     def clamped(bound: Any, default: int) -> Any:
         if bound is None or definitely(bound >= 2**62):
@@ -71,20 +80,37 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     return result
 
 
+def ranges_along(shape: Shape, dim: int, start: int, stop: int, step: int = 1) -> dict[str, Shape]:
+    """The attributes of the `prims.slice` that cuts only `dim`."""
+    return {
+        "starts": replaced((0,) * len(shape), dim, start),
+        "stops": replaced(shape, dim, stop),
+        "steps": replaced((1,) * len(shape), dim, step),
+    }
+
+
+def _at(x: Tensor, dim: int, place: int) -> Tensor:
+    strides, offset = x._layout()
+    return viewed(
+        x,
+        Layout(without(strides, dim), offset + place * strides[dim]),
+        (prims.slice, ranges_along(x.shape, dim, place, place + 1)),
+        (prims.reshape, {"shape": without(x.shape, dim)}),
+    )
+
+
 @ref(result=Result.VIEW)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """A view of position `index` along `dim`, without that dim."""
     dim = existing_dim("select", input, dim)
-    place = position("select", sizes("select", [index])[0], input.shape[dim], dim)
-    row = slice_along(input, dim, place, place + 1)
-    return regrouped(row, without(input.shape, dim), without(input._layout().strides, dim))
+    return _at(input, dim, position("select", sizes("select", [index])[0], input.shape[dim], dim))
 
 
-@ref(result=Result.VIEWS)
+@ref(result=Result.VIEWS, cached=False)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """`select` at each position along `dim`."""
     dim = existing_dim("unbind", input, dim)
-    return tuple(select(input, dim, index) for index in range(input.shape[dim]))
+    return tuple(_at(input, dim, place) for place in range(input.shape[dim]))
 
 
 def _cut(x: Tensor, dim: int, edges: Iterable[int]) -> tuple[Tensor, ...]:

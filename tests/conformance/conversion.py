@@ -92,7 +92,9 @@ def to_refs(arguments):
         memory = _memory(x)
         # Holding the original keeps its address from being used again.
         _, copy = memories.setdefault(memory.ctypes.data, (memory, memory.copy()))
-        return as_tensor(_laid_out(x, copy))
+        result = as_tensor(_laid_out(x, copy))
+        result._offset = x.storage_offset()
+        return result
 
     def convert(x):
         if isinstance(x, torch.Tensor):

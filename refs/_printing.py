@@ -1,0 +1,92 @@
+"""How a Tensor prints: as PyTorch's do, with four decimals and a summary of large ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from prims import dtypes
+from prims.interpreters.batching import Batched
+from prims.interpreters.tape import tracked_layers
+from prims.values import Array, array_under, layers, quiet
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+_PREFIX = "tensor("
+_WIDTH = 80
+#: Beyond this many elements, only `_EDGE` are shown at each end of each dim.
+_MOST_ELEMENTS, _EDGE = 1000, 3
+
+
+def _shown(array: Array) -> Array:
+    """The elements that will be printed."""
+    if array.size > _MOST_ELEMENTS:
+        for dim, size in enumerate(array.shape):
+            if size > 2 * _EDGE:
+                ends = np.split(array, [_EDGE, size - _EDGE], dim)[::2]
+                array = np.concatenate(ends, dim)
+    return array
+
+
+def _notation(values: Array) -> tuple[Callable[[float], str], int]:
+    """One notation that suits all of the real `values`, and the width of the widest in it."""
+    sizeable = values[np.isfinite(values) & (values != 0)]
+    low, high = (np.abs(sizeable).min(), np.abs(sizeable).max()) if sizeable.size else (1, 1)
+    if high > 1000 * low or high > 1e8 or low < 1e-4:
+        spec = ".4e"
+    else:
+        spec = "#.0f" if (sizeable == np.ceil(sizeable)).all() else ".4f"
+    return f"{{:{spec}}}".format, max((len(format(x, spec)) for x in sizeable), default=1)
+
+
+def _formatter(shown: Array) -> Callable[[Any], str]:
+    """The function that writes one element, padded so that columns align."""
+    if shown.dtype in dtypes.INTEGRAL:
+        width = max(len(str(x)) for x in shown.flat)
+        return lambda x: str(x).rjust(width)
+    wide = shown.astype(np.complex128 if shown.dtype in dtypes.COMPLEX else np.float64).ravel()
+    real, width = _notation(wide.real)
+    if shown.dtype in dtypes.FLOATING:
+        return lambda x: real(float(x)).rjust(width)
+    imag, _ = _notation(wide.imag)
+    return lambda z: (
+        f"{real(complex(z).real).rjust(width)}+{imag(complex(z).imag)}j".replace("+-", "-")
+    )
+
+
+def _elements(array: Array) -> str:
+    if not array.size:
+        return "[]"
+    return np.array2string(
+        array,
+        max_line_width=_WIDTH + 1,
+        separator=", ",
+        prefix=_PREFIX,
+        formatter={"all": _formatter(_shown(array))},
+        threshold=_MOST_ELEMENTS,
+        edgeitems=_EDGE,
+        legacy=False,
+    )
+
+
+def represent(x: Tensor) -> str:
+    """The elements of `x`, and then whatever they do not tell: size, dtype and history."""
+    value = x._current()
+    array, notes = array_under(value), []
+    if array is None or (not array.size and x.shape != (0,)):
+        notes.append(f"size={x.shape}")
+    told = dtypes.default_of(float if array is None or not array.size else dtypes.TYPE_OF[x.dtype])
+    if x.dtype != told:
+        notes.append(f"dtype={x.dtype}")
+    if batch := sum(type(layer) is Batched for layer in layers(value)):
+        notes.append(f"batch_dims={batch}")
+    for layer in tracked_layers(value)[:1]:
+        notes.append(f"grad_fn={layer.node}" if layer.node.pull else "requires_grad=True")
+    text = _PREFIX + ("<traced>" if array is None else quiet().run(_elements, array))
+    for note in notes:
+        fits = len(text.rsplit("\n", 1)[-1]) + len(note) + 3 <= _WIDTH
+        text += f", {note}" if fits else f",\n{' ' * len(_PREFIX)}{note}"
+    return text + ")"
