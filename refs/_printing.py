@@ -52,8 +52,8 @@ def _formatter(shown: Array) -> Callable[[Any], str]:
     if shown.dtype in dtypes.FLOATING:
         return lambda x: real(float(x)).rjust(width)
     imag, _ = _notation(wide.imag)
-    return lambda z: (
-        f"{real(complex(z).real).rjust(width)}+{imag(complex(z).imag)}j".replace("+-", "-")
+    return lambda z: f"{real(complex(z).real).rjust(width)}+{imag(complex(z).imag)}j".replace(
+        "+-", "-"
     )
 
 

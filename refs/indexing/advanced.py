@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 import prims
-from prims.interpreters.writing import require_writable
-from prims.memory import record_of
-from prims.state import STATE
 from prims import dtypes
 from prims.dtypes import bool_, int64
 from prims.errors import OutOfRangeError
+from prims.interpreters.writing import require_writable
 from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
+from prims.memory import record_of
 from prims.ops.rules import replaced
+from prims.state import STATE
 from prims.symbolic import definitely, same_shape
 from refs.core import Shape, cast, is_tensor, ref
 from refs.core.variants import plain, run_in_place
@@ -188,7 +188,9 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
         return _put_through_mask(input, first, dims, values, accumulate)
     picked = _picked("index_put", input.shape, indices)
     index, combiner = along(picked.index, picked.merged, picked.dim), "sum" if accumulate else "set"
-    result = prims.scatter(picked.arranged(input), index, _spread(values, picked), picked.dim, combiner)
+    result = prims.scatter(
+        picked.arranged(input), index, _spread(values, picked), picked.dim, combiner
+    )
     return picked.restored(result, input.shape)
 
 
@@ -198,7 +200,13 @@ def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
     array = plain(input, state.grad) if state.direct and is_tensor(input) else None
     given = [values, *(index for index in indices if index is not None)]
     is_plain = all(is_tensor(x) and plain(x, state.grad) is not None for x in given)
-    if array is None or array.size < _LARGE or accumulate or not is_plain or any(map(is_mask, given[1:])):
+    if (
+        array is None
+        or array.size < _LARGE
+        or accumulate
+        or not is_plain
+        or any(map(is_mask, given[1:]))
+    ):
         return run_in_place("index_put_", index_put, (input, indices, values, accumulate), {})
     # Writing a few elements of a large tensor should not cost a copy of it.
     _require_fit(input, indices, values)
@@ -207,7 +215,9 @@ def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
     target = array.transpose(picked.order)
     indexed = target.shape[picked.dim : picked.dim + len(given) - 1]
     places = np.unravel_index(picked.index.numpy(), indexed)
-    target[(*[slice(None)] * picked.dim, *places)] = np.array(_spread(values, picked).numpy(force=True))
+    target[(*[slice(None)] * picked.dim, *places)] = np.array(
+        _spread(values, picked).numpy(force=True)
+    )
     record_of(array).version += 1
     input._writes += 1
     return input

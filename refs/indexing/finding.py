@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import prims
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
@@ -29,9 +27,7 @@ def item(input: Tensor) -> Any:
         raise RuntimeError(
             f"item: a tensor of shape {input.shape} is not one number. Use tolist()."
         )
-    value = input._current()
-    # Under a trace too, the number in a constant is known.
-    return value.item() if type(value) is np.ndarray else prims.item(shaped(input, ()))
+    return prims.item(shaped(input, ()))
 
 
 @ref(cached=False)

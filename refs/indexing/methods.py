@@ -1,5 +1,9 @@
 """The methods of Tensor from this family."""
 
+from typing import Any
+
+import numpy as np
+
 from refs.core import inplace
 from refs.core.handle import TensorCore
 from refs.indexing import advanced, finding, gathering, runs, scattering, subscripts
@@ -8,13 +12,17 @@ from refs.indexing import advanced, finding, gathering, runs, scattering, subscr
 class IndexingMethods(TensorCore):
     """Operators that read or write elements by their position."""
 
+    def item(self) -> Any:
+        """The only element, as a Python number. That of a constant is known even to a trace."""
+        value = self._current()
+        return value.item() if type(value) is np.ndarray and value.size == 1 else finding.item(self)
+
     __getitem__ = subscripts.getitem
     __setitem__ = subscripts.setitem
     index_put = advanced.index_put
     index_put_ = advanced.index_put_
 
     argwhere = finding.argwhere
-    item = finding.item
     masked_select = finding.masked_select
     nonzero = finding.nonzero
 

@@ -20,7 +20,6 @@ from prims.op import Prim
 from prims.state import STATE
 from prims.values import Attrs, array_under, layers, number_type
 from refs.core import INTEGER, Result, as_tensor, cast, constant, is_int, is_tensor, ref
-from refs.core.variants import run_in_place
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
 from refs.indexing.advanced import Indices, index_put_, is_mask, take_indexed, without_leading_ones

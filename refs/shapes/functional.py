@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import prims
 from prims.layout import equal_shapes, is_expanded
-from prims.ops.rules import replaced
 from refs.core import DType, Shape, cast, ref, wrap
 from refs.core.aliasing import with_slice, with_view
 from refs.core.ref import Function

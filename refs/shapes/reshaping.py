@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
+from prims.layout import Layout, reshaped_strides
 from prims.op import Prim
 from prims.state import STATE
-from prims.values import Attrs
-from prims.layout import Layout, reshaped_strides
 from prims.symbolic import definitely, expect
+from prims.values import Attrs
 from refs.core import Dims, Result, Shape, canonical_dim, canonical_dims, ref, sizes
 from refs.core.aliasing import Step, View
 

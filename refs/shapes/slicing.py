@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
-from prims.ops.rules import replaced, without
 from prims.layout import Layout
+from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect, sym_max, sym_min
 from refs.core import Result, Shape, canonical_dim, is_int, is_tensor, ref, sizes

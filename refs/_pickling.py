@@ -1,0 +1,45 @@
+"""Pickling and deep-copying a Tensor. Both give a leaf, with its `grad` and its attributes."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from prims.memory import owner_of
+from prims.values import Array
+from refs.core.handle import wrap_new
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+def attributes(x: Tensor) -> dict[str, Any]:
+    """What is to be set on a copy of `x`, once it has its data."""
+    own = {name: value for name, value in vars(x).items() if not name.startswith("_")}
+    return own | {"requires_grad": x.requires_grad, "grad": x.grad if x.is_leaf else None}
+
+
+def rebuild(array: Array) -> Tensor:
+    """The Tensor for an unpickled array. Pickles refer to this function by its name."""
+    return wrap_new(np.require(array, requirements="W"))
+
+
+def deep_copy(x: Tensor, memo: dict[int, Any]) -> Tensor:
+    """A copy of the leaf `x`. Tensors that share memory and are copied together still share it."""
+    if not x.is_leaf:
+        raise RuntimeError("deepcopy: the tensor is no leaf, and has a history. Detach it first.")
+    array = x._array("deepcopy")
+    owner = owner_of(array)
+    if array.size and owner.flags.forc:
+        memory = copy.deepcopy(owner, memo).ravel("K").view(np.uint8)
+        start = array.ctypes.data - owner.ctypes.data
+        result = wrap_new(np.ndarray(array.shape, array.dtype, memory, start, array.strides))
+        result._strides, result._offset = x._layout()
+    else:
+        result = wrap_new(np.array(array))
+    memo[id(x)] = result
+    for name, value in attributes(x).items():
+        setattr(result, name, copy.deepcopy(value, memo))
+    return result
