@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from prims.graph import leaves
-from prims.op import Op, Prim
+from prims.op import Prim
 from prims.state import STATE, using
 from prims.symbolic import Symbolic
 from prims.values import Attrs
@@ -50,7 +50,9 @@ def decompose(op: Any, function: Callable[..., Any], args: Sequence[Any], kwargs
         expected = NotImplemented
     fitted_args, fitted_kwargs = _fitted(function, op, args, kwargs)
     result = function(*fitted_args, **fitted_kwargs)
-    if expected is not NotImplemented and (fault := _fault(expected, result, (args, kwargs))):
+    if expected is NotImplemented or result is NotImplemented:
+        return result
+    if fault := _fault(expected, result, (args, kwargs)):
         label = getattr(function, "__qualname__", repr(function))
         raise DecompositionError(f"the decomposition {label} of {op} {fault}")
     return result
@@ -84,12 +86,18 @@ def _may_equal(size: Any, expected: Any) -> bool:
     return (isinstance(expected, Symbolic) and expected.depends_on_data) or bool(size == expected)
 
 
-def override(op: Op, args: Sequence[Any], kwargs: Attrs) -> Any:
-    """Run the active decomposition of `op`. Inside it, `op` is its own self again."""
+def override(op: Any, args: Sequence[Any], kwargs: Attrs) -> Any:
+    """Run the active decomposition of `op`. Inside it, `op` is its own self again.
+
+    A decomposition that returns NotImplemented leaves the call to the op.
+    """
     others = dict(STATE.get().overrides)
     function = others.pop(op)
     with using(overrides=others):
-        return decompose(op, function, args, kwargs)
+        result = decompose(op, function, args, kwargs)
+        if result is NotImplemented:
+            return (op if isinstance(op, Prim) else op.function)(*args, **kwargs)
+        return result
 
 
 Hooks.override = override
