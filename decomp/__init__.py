@@ -1,1 +1,30 @@
 """Decompositions of operators: a table of them, lowering by it, an oracle, and a compiler."""
+
+from decomp.graphs.graph import Graph
+from decomp.graphs.tracing import TensorSpec, trace
+from decomp.lowering.blocked import LoweringError
+from decomp.lowering.rewriting import lower
+from decomp.lowering.targets import TARGETS
+from decomp.table import (
+    Table,
+    decomposition_table,
+    define_op,
+    get_decompositions,
+    register_decomposition,
+    use,
+)
+
+__all__ = [
+    "TARGETS",
+    "Graph",
+    "LoweringError",
+    "Table",
+    "TensorSpec",
+    "decomposition_table",
+    "define_op",
+    "get_decompositions",
+    "lower",
+    "register_decomposition",
+    "trace",
+    "use",
+]

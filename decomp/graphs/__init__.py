@@ -1,0 +1,1 @@
+"""Graphs as users see them: tracing a function, calling the result, and printing it."""

@@ -1,0 +1,213 @@
+"""The calling convention: from a user's arguments to a flat graph's inputs, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import optree
+
+import prims
+from decomp.graphs.sizes import Sizes
+from decomp.names import displayed
+from prims.errors import TracingError
+from prims.graph import Variable
+from prims.memory import owner_of
+from prims.state import STATE
+from prims.symbolic import Symbolic, expect, sym_max
+from prims.values import Array, Tracer, array_under, as_value, number_type
+from refs.core.arguments import as_tensor, is_tensor
+from refs.core.handle import wrap, wrap_new
+from refs.core.variants import write_out
+
+#: Runs a flat graph: from one value for each of its inputs to one for each of its outputs.
+Runner = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+class CallError(TracingError, TypeError, ValueError):
+    """A graph is called with arguments other than those it was traced for."""
+
+
+class Parameter(NamedTuple):
+    """One argument of a graph."""
+
+    name: str
+    structure: optree.PyTreeSpec
+    #: For each leaf its name, and a Variable, a Symbolic, or the constant that it was traced with.
+    leaves: list[tuple[str, Any]]
+
+
+class Input(NamedTuple):
+    """A result that is one of the arguments itself."""
+
+    position: int
+
+
+class Output(NamedTuple):
+    """A result that the flat graph computes."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How the inputs and outputs of a flat graph stand for a function's arguments and results.
+
+    The inputs are the tensors and symbolic numbers among the arguments, then the `state`, then the
+    `derived` symbols. The outputs are the results, then the new values of the `written` inputs.
+    """
+
+    name: str
+    parameters: list[Parameter]
+    #: Tensors that the graph itself holds, and may update from call to call.
+    state: dict[str, Any]
+    #: Each symbol that is no input's size: the input and dim it follows from, as `a * symbol + b`.
+    derived: list[tuple[int, int, int, int]]
+    #: The name and the Variable or Symbolic of each input of the flat graph.
+    inputs: list[tuple[str, Any]]
+    structure: optree.PyTreeSpec
+    #: For each leaf of the result, an Input, an Output or a constant.
+    results: list[Any]
+    written: list[int]
+
+    def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call the function that `run` computes the flat graph of."""
+        given = self.flatten(args, kwargs)
+        return self.finish(given, run(self.values(given)))
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """The caller's Tensor, array or number for each input but the derived ones."""
+        names = [parameter.name for parameter in self.parameters]
+        if len(args) > len(names) or not set(names[len(args) :]).issuperset(kwargs):
+            raise self._refusal(
+                f"takes ({', '.join(map(displayed, names))}), but got {len(args)} arguments by "
+                f"position and {list(kwargs)} by name."
+            )
+        arguments = dict(zip(names, args, strict=False)) | dict(kwargs)
+        given = []
+        for name, structure, expected in self.parameters:
+            if name not in arguments:
+                if any(isinstance(x, Variable | Symbolic) for _, x in expected):
+                    raise self._refusal(f"lacks its argument {displayed(name)}.")
+                continue
+            try:
+                found = structure.flatten_up_to(arguments[name])
+            except ValueError:
+                raise self._refusal(
+                    f"was traced with {displayed(name)} as {structure}, but got "
+                    f"{optree.tree_structure(arguments[name], none_is_leaf=True)}."
+                ) from None
+            for (label, traced), x in zip(expected, found, strict=True):
+                if isinstance(traced, Variable | Symbolic):
+                    given.append(x)
+                elif x is not traced and (type(x) is not type(traced) or not _same(x, traced)):
+                    raise self._refusal(
+                        f"was traced with {displayed(label)} = {traced!r}, but got {x!r}. Trace it "
+                        "again, or pass a 0-d tensor for a number that changes."
+                    )
+        return [*given, *self.state.values()]
+
+    def values(self, given: Sequence[Any]) -> list[Any]:
+        """The value of each input of the flat graph, held against its traced shape and dtype."""
+        values = [self._value(*input, x) for input, x in zip(self.inputs, given, strict=False)]
+        values += [sym_max((values[i].shape[dim] - b) // a, 0) for i, dim, a, b in self.derived]
+        sizes = Sizes()
+        sizes.define([traced for _, traced in self.inputs], values)
+        for (name, traced), value in zip(self.inputs, values, strict=True):
+            if isinstance(traced, Variable):
+                shape = tuple(map(sizes.read, traced.shape))
+                if not all(expect(m == n) for m, n in zip(shape, value.shape, strict=True)):
+                    raise self._wrong_shape(name, traced, value, sizes)
+        for index in self.written:
+            self._require_own_memory(index, given, values)
+            if isinstance(values[index], Tracer):  # Backward may need it as it was.
+                values[index] = prims.clone(values[index])
+        return values
+
+    def finish(self, given: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        """Update the written arguments, and build the result from the flat graph's `outputs`."""
+        arrays = [array_under(as_value(x)) for x in given if not number_type(x)]
+        taken = {id(owner_of(array)) for array in arrays if array is not None}
+        tensors = [_own(x, taken) if isinstance(x, np.ndarray | Tracer) else x for x in outputs]
+        if self.written:
+            targets = [given[index] for index in self.written]
+            write_out(displayed(self.name), tensors[-len(targets) :], targets, ())
+
+        def result(leaf: Any) -> Any:
+            if type(leaf) is Input:
+                return as_tensor(given[leaf.position])
+            return tensors[leaf.position] if type(leaf) is Output else leaf
+
+        return self.structure.unflatten(map(result, self.results))
+
+    def _value(self, name: str, traced: Any, x: Any) -> Any:
+        if isinstance(traced, Symbolic):
+            if number_type(x) is not traced.kind:
+                kind = traced.kind.__name__
+                raise self._refusal(f"takes {displayed(name)} as a Python {kind}, but got {x!r}.")
+            return x
+        try:
+            value = as_value(x)
+        except TypeError as error:
+            raise self._refusal(f"cannot take its argument {displayed(name)}: {error}") from None
+        if value.dtype != traced.dtype:
+            raise self._refusal(
+                f"was traced with {displayed(name)} of dtype {traced.dtype}, but got "
+                f"{value.dtype}. Convert it, or trace the function again."
+            )
+        if value.ndim != traced.ndim:
+            raise self._wrong_shape(name, traced, value, Sizes())
+        return value
+
+    def _wrong_shape(self, name: str, traced: Variable, value: Any, sizes: Sizes) -> CallError:
+        symbols = {s for n in traced.shape if isinstance(n, Symbolic) for s in n.expr.free_symbols}
+        known = "".join(f", {s} = {n}" for s, n in sizes.symbols.items() if s in symbols)
+        return self._refusal(
+            f"was traced with {displayed(name)} of shape {traced.shape}{known}, but got "
+            f"{value.shape}. Trace it again, with a TensorSpec symbol for each size that varies."
+        )
+
+    def _require_own_memory(self, index: int, given: Sequence[Any], values: Sequence[Any]) -> None:
+        """The graph is functional, so a write to one argument could not show in another."""
+        target, array = given[index], array_under(values[index])
+        for other, (x, value) in enumerate(zip(given, values, strict=False)):
+            if other == index or number_type(value):
+                continue
+            if array is not None and (beside := array_under(value)) is not None:
+                shared = np.shares_memory(array, beside)
+            else:
+                shared = is_tensor(x) and is_tensor(target) and x._root() is target._root()
+            if shared:
+                first, second = (displayed(self.inputs[i][0]) for i in (index, other))
+                raise self._refusal(
+                    f"writes to {first}, which shares memory with {second}. Pass a clone() of one."
+                )
+
+    def _refusal(self, problem: str) -> CallError:
+        return CallError(f"the graph {displayed(self.name)} {problem}")
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Equality, under which NaN is itself and -0.0 is not 0.0."""
+    return repr(a) == repr(b) if isinstance(a, float | complex) else bool(a == b)
+
+
+def _own(value: Array | Tracer, taken: set[int]) -> Any:
+    """A Tensor for `value` in memory that is its own, and that is `taken` from here on."""
+    array = array_under(value)
+    if array is None:
+        return wrap(value)
+    owner = owner_of(array)
+    if id(owner) in taken or not array.flags.writeable or owner.nbytes != array.nbytes:
+        return wrap_new(prims.clone(value))
+    taken.add(id(owner))
+    return wrap_new(value)
+
+
+def are_concrete(values: Sequence[Any]) -> bool:
+    """Whether no transform and no table would see an op on `values`."""
+    state = STATE.get()
+    intercepted = state.trace or state.vmaps or state.overrides
+    return not intercepted and not any(isinstance(x, Tracer) for x in values)

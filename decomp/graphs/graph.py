@@ -1,0 +1,63 @@
+"""The Graph that users hold: a flat graph with the signature of the function that it came from."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from decomp.graphs import printing
+from decomp.graphs.calling import Convention, Runner, are_concrete
+from decomp.graphs.kernels import Kernels
+from decomp.graphs.running import compile_graph
+from prims import graph as flat_graphs
+
+
+class Graph:
+    """A functional program, made by `trace` or `lower`, that is called like its function.
+
+    It takes Tensors or arrays and returns Tensors, also under `grad`, `vmap` and `trace`. It
+    updates the arguments that the function wrote to. A result is new, unless it is an argument.
+    """
+
+    def __init__(self, flat: flat_graphs.Graph, convention: Convention) -> None:
+        #: The nodes, from flat inputs to flat outputs.
+        self.flat = flat
+        #: How those inputs and outputs stand for the function's arguments and results.
+        self.convention = convention
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.convention.call(self._run, args, kwargs)
+
+    def run(
+        self, /, *args: Any, kernels: Mapping[Any, Callable[..., Any]] | None = None, **kwargs: Any
+    ) -> Any:
+        """Call the graph with `kernels`, by op or name, in place of ours.
+
+        A kernel takes NumPy arrays by position and attributes by keyword, and returns arrays.
+        """
+        if not kernels:
+            return self(*args, **kwargs)
+        return self.convention.call(Kernels(kernels).runner(self.flat), args, kwargs)
+
+    def op_counts(self) -> collections.Counter[str]:
+        """How many nodes apply each op, by its name."""
+        return collections.Counter(node.op.name for node in self.flat.nodes)
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's DOT language."""
+        return printing.as_dot(self.flat, self.convention)
+
+    def __str__(self) -> str:
+        return printing.as_program(self.flat, self.convention)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.convention.name!r} of {len(self.flat.nodes)} nodes>"
+
+    @functools.cached_property
+    def _compiled(self) -> Runner:
+        return compile_graph(self.flat)
+
+    def _run(self, values: Sequence[Any]) -> Sequence[Any]:
+        return self._compiled(values) if are_concrete(values) else self.flat.evaluate(*values)

@@ -1,0 +1,194 @@
+"""Graphs as text: as a program that a person would write, and in Graphviz's DOT language."""
+
+import keyword
+import re
+from typing import Any
+
+import numpy as np
+
+from decomp.graphs.calling import Convention, Input, Output
+from decomp.names import displayed
+from prims import dtypes
+from prims.dtypes import DType
+from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
+from prims.op import Prim
+from prims.symbolic import Symbolic
+
+
+class _Text(str):
+    """Text that stands in a container's repr as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def short_name(dtype: DType) -> str:
+    """A dtype as a graph spells it: f32, bf16, i64, c64, u8 or bool."""
+    return re.sub(r"loat|omplex|int(?<=uint)|nt", "", dtype.name)
+
+
+def _number(x: Symbolic) -> str:
+    """A data-dependent symbol `?3` prints as `u3`; any other odd name is quoted."""
+    names = {s: type(s)(displayed(re.sub(r"^\?", "u", s.name))) for s in x.expr.free_symbols}
+    return str(x.expr.xreplace(names))
+
+
+class _Printer:
+    """The names of one graph's values."""
+
+    def __init__(self, graph: Graph, convention: Convention) -> None:
+        self.graph, self.convention = graph, convention
+        self.names: dict[int, str] = {}
+        self.constants: list[Any] = []
+        self._taken = {"prims", "refs"}
+        self._numbers: dict[Any, str] = {}
+        for x, (label, _) in zip(graph.inputs, convention.inputs, strict=True):
+            if isinstance(x, Variable):
+                self._christen(x, label)
+        made = (x for node in graph.nodes for x in node.writes())
+        for index, x in enumerate(made):
+            self._christen(x, f"t{index}")
+
+    def _christen(self, x: Any, wanted: str) -> None:
+        name = _identifier(wanted)
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        self.names[id(x)] = name
+
+    def type(self, x: Any) -> str:
+        """The annotation of a value."""
+        if isinstance(x, Variable | np.ndarray):
+            return f"{short_name(x.dtype)}[{', '.join(map(self.leaf, x.shape))}]"
+        return "None" if x is None else x.kind.__name__ if type(x) is Symbolic else type(x).__name__
+
+    def leaf(self, x: Any) -> str:
+        """One value as an expression."""
+        if isinstance(x, Literal):
+            return f"{short_name(x.dtype)}({self.leaf(x.number)})"
+        if isinstance(x, Symbolic):
+            if x.expr not in self._numbers:
+                self._numbers[x.expr] = _number(x)
+            return self._numbers[x.expr]
+        if isinstance(x, np.ndarray) and not x.ndim:
+            return str(x[()]) if x.dtype in dtypes.FLOATING else repr(x.item())
+        if isinstance(x, np.ndarray) and id(x) not in self.names:
+            self._christen(x, f"c{len(self.constants)}")
+            self.constants.append(x)
+        if isinstance(x, np.dtype):
+            return short_name(x)
+        if isinstance(x, type):
+            return _identifier(x.__name__)
+        return self.names.get(id(x)) or " ".join(repr(x).splitlines())
+
+    def value(self, x: Any) -> str:
+        """A nested argument as an expression."""
+        return repr(substitute(x, lambda leaf: _Text(self.leaf(leaf))))
+
+    def callee(self, node: Node) -> str:
+        """The op, as code would name it."""
+        is_ours = not isinstance(node.op, Prim) and node.op.body.__module__.startswith("refs.")  # type: ignore[attr-defined]
+        return f"{'refs.' * is_ours}{displayed(node.op.name)}"
+
+    def keywords(self, node: Node) -> list[str]:
+        """The keyword arguments of a node."""
+        return [f"{displayed(key)}={self.value(x)}" for key, x in node.kwargs.items()]
+
+    def statement(self, node: Node) -> str:
+        """A node as an assignment."""
+        arguments = [*map(self.value, node.args), *self.keywords(node)]
+        call = f"{self.callee(node)}({', '.join(arguments)})"
+        results = leaves(node.result)
+        targets = [self.leaf(x) if isinstance(x, Variable | Symbolic) else "_" for x in results]
+        note = [" > ".join(map(displayed, node.origin))] if node.origin else []
+        if isinstance(node.result, Variable | Symbolic):
+            call = f"{targets[0]}: {self.type(node.result)} = {call}"
+        elif node.result is not None and results:
+            call = f"{', '.join(targets)}{',' * (len(results) == 1)} = {call}"
+            note.insert(0, ", ".join(map(self.type, results)))
+        return f"{call}  # {'; '.join(note)}" if note else call
+
+    def results(self) -> list[Any]:
+        """The value of each leaf of the function's result."""
+        sources: dict[Any, Any] = {Input: self.graph.inputs, Output: self.graph.outputs}
+        results = self.convention.results
+        return [sources[type(x)][x.position] if type(x) in sources else x for x in results]
+
+    def updates(self) -> list[tuple[Any, Any]]:
+        """Each written input, beside its new value."""
+        written = [self.graph.inputs[index] for index in self.convention.written]
+        return list(zip(written, self.graph.outputs[-len(written) :], strict=False))
+
+
+def _identifier(name: str) -> str:
+    name = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
+
+
+def as_program(graph: Graph, convention: Convention) -> str:
+    """The graph as a Python function, with its guards as assertions."""
+    printer = _Printer(graph, convention)
+    body = [printer.statement(node) for node in graph.nodes]
+    body += [f"prims.copy_to({printer.leaf(x)}, {printer.leaf(y)})" for x, y in printer.updates()]
+    returned, types = (
+        repr(convention.structure.unflatten(_Text(show(x)) for x in printer.results()))
+        for show in (printer.leaf, printer.type)
+    )
+    guards = [f"assert {printer.leaf(guard)}" for guard in graph.guards]
+    late = [guard.depends_on_data for guard in graph.guards]
+    lines = [
+        *(f"{printer.leaf(x)}: {printer.type(x)} = {_data(x)}" for x in printer.constants),
+        *(guard for guard, is_late in zip(guards, late, strict=True) if not is_late),
+        *body,
+        *(guard for guard, is_late in zip(guards, late, strict=True) if is_late),
+        f"return {returned}",
+    ]
+    taken = graph.inputs[: len(graph.inputs) - len(convention.derived)]
+    parameters = ", ".join(f"{printer.leaf(x)}: {printer.type(x)}" for x in taken)
+    return "\n    ".join([f"def {_identifier(convention.name)}({parameters}) -> {types}:", *lines])
+
+
+def _data(constant: Any) -> str:
+    if constant.size > 8:
+        return "..."
+    return repr(np.vectorize(_Text, [object])(constant).tolist()) if constant.size else "[]"
+
+
+def _quoted(*lines: str) -> str:
+    """A DOT string. Graphviz reads escapes and HTML entities in one, so both are disarmed."""
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", line).replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def as_dot(graph: Graph, convention: Convention) -> str:
+    """The graph in DOT: a box for each node, and an ellipse for each input, constant and result."""
+    printer = _Printer(graph, convention)
+    lines = ["node [shape=box, fontname=monospace]"]
+    sources: dict[int, str] = {}
+
+    def terminal(name: str, *label: str) -> str:
+        lines.append(f"{name} [shape=ellipse, label={_quoted(*label)}]")
+        return name
+
+    def connect(x: Any, target: str) -> None:
+        if isinstance(x, np.ndarray) and x.ndim and id(x) not in sources:
+            sources[id(x)] = terminal(f"c{len(sources)}", printer.leaf(x), printer.type(x))
+        if id(x) in sources:
+            lines.append(f"{sources[id(x)]} -> {target}")
+
+    for index, x in enumerate(graph.inputs):
+        sources[id(x)] = terminal(f"in{index}", printer.leaf(x), printer.type(x))
+    for index, node in enumerate(graph.nodes):
+        arguments = ", ".join([*map(printer.value, node.args), *printer.keywords(node)])
+        results = ", ".join(f"{printer.leaf(x)}: {printer.type(x)}" for x in node.writes())
+        label = _quoted(f"{displayed(node.op.name)}({arguments})", results)
+        tooltip = _quoted(" > ".join(map(displayed, node.origin)))
+        lines.append(f"n{index} [label={label}, tooltip={tooltip}]")
+        for x in leaves((node.args, node.kwargs)):
+            connect(x, f"n{index}")
+        sources |= dict.fromkeys(map(id, node.writes()), f"n{index}")
+    for index, x in enumerate(printer.results()):
+        connect(x, terminal(f"out{index}", f"result {index}", printer.type(x)))
+    for index, (x, new) in enumerate(printer.updates()):
+        connect(new, terminal(f"update{index}", f"new {printer.leaf(x)}", printer.type(x)))
+    return "\n  ".join([f"digraph {_quoted(displayed(convention.name))} {{", *lines]) + "\n}\n"

@@ -1,0 +1,248 @@
+"""Tracing a function of Tensors into a Graph."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optree
+
+from decomp.graphs.calling import Convention, Input, Output, Parameter
+from decomp.graphs.graph import Graph
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import TracingError
+from prims.graph import Variable
+from prims.interpreters.tape import Tape
+from prims.interpreters.tracing import Trace
+from prims.op import Op
+from prims.state import STATE
+from prims.symbolic import GENERIC_SIZE, Symbolic
+from prims.values import Attrs, Spec, Tracer, as_value, layers
+from refs.core.arguments import as_tensor, is_tensor
+from refs.core.handle import wrap
+
+_CONSTANT_RESULTS = (bool, int, float, complex, str, type(None), np.dtype, np.generic, enum.Enum)
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor argument of `trace`, without data. A size is an int or a SymPy expression."""
+
+    shape: tuple[Any, ...]
+    dtype: DType = dtypes.float32
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shape, Sequence) or isinstance(self.shape, str):
+            raise TypeError(f"TensorSpec: the shape must be a tuple, got {self.shape!r}.")
+        object.__setattr__(self, "shape", tuple(map(_checked_size, self.shape)))
+        object.__setattr__(self, "dtype", dtypes.as_dtype(self.dtype))
+
+
+def _checked_size(size: Any) -> Any:
+    if isinstance(size, Symbolic) or getattr(size, "free_symbols", None):
+        return size
+    if isinstance(size, bool) or not hasattr(size, "__index__"):
+        raise TypeError(f"TensorSpec: a size must be an int or a SymPy expression, got {size!r}.")
+    if size < 0:
+        raise ValueError(f"TensorSpec: a size cannot be {size}. Use a sympy.Symbol if it varies.")
+    return operator.index(size)
+
+
+class Recording(Trace):
+    """The trace of a user's function. It keeps refs whole, and notes where each node came from."""
+
+    def __init__(self) -> None:
+        super().__init__("refs")
+        self.origin: tuple[str, ...] = ()
+        self._sizes: dict[str, Symbolic] = {}
+
+    def size(self, size: Any) -> Any:
+        """A size of a TensorSpec as an int or a Symbolic. Symbols of one name are one symbol."""
+        if isinstance(size, int | Symbolic):
+            return size
+        for symbol in sorted(size.free_symbols, key=str):
+            # Unequal examples, so that tracing does not take two symbols for one.
+            example = GENERIC_SIZE * (len(self._sizes) + 1)
+            self._sizes.setdefault(symbol.name, Symbolic.size(symbol.name, example))
+        bindings = {symbol: self._sizes[symbol.name] for symbol in size.free_symbols}
+        return Symbolic(size, int, None).evaluate(bindings)
+
+    def operand(self, leaf: Any) -> Any:
+        """`leaf` as the graph holds it."""
+        leaf = super().operand(leaf)
+        if isinstance(leaf, Tracer) and not self.owns(leaf):
+            raise TracingError(
+                "a traced function uses a tensor of a transform around the trace. "
+                "Pass that tensor as an argument."
+            )
+        return leaf
+
+    def record(
+        self, op: Op, args: Sequence[Any], kwargs: Attrs, result: Any, effectful: bool
+    ) -> None:
+        """Add a node."""
+        super().record(op, args, kwargs, result, effectful)
+        self.nodes[-1].origin = self.origin
+
+
+@contextmanager
+def origin(module: str) -> Iterator[None]:
+    """Within a function under `capture`, mark the nodes of this block as made by `module`."""
+    recording = STATE.get().trace
+    assert isinstance(recording, Recording)
+    before, recording.origin = recording.origin, (module,) if module else ()
+    try:
+        yield
+    finally:
+        recording.origin = before
+
+
+def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """The functional graph of `function(*args, **kwargs)`, with each ref as one node.
+
+    Tensors, arrays and TensorSpecs, in any nesting of tuples, lists and dicts, become its inputs;
+    only their shapes and dtypes are read. Every other argument is a constant of the graph.
+    """
+    if not callable(function):
+        raise TypeError(f"trace: expected a function, got {type(function).__name__}.")
+    names = _positional_names(function, len(args), kwargs)
+
+    def call(arguments: dict[str, Any]) -> Any:
+        return function(*(arguments[n] for n in names), **{n: arguments[n] for n in kwargs})
+
+    name = getattr(function, "__name__", "<lambda>")
+    arguments = dict(zip(names, args, strict=True)) | kwargs
+    return capture(call, arguments, "graph" if name == "<lambda>" else name)
+
+
+def _positional_names(function: Callable[..., Any], count: int, taken: Attrs) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        parameters = []
+    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in taken]
+    spare = (f"arg{i}" for i in range(2 * count + len(taken)))
+    return [*names, *(name for name in spare if name not in names and name not in taken)][:count]
+
+
+def capture(
+    function: Callable[[dict[str, Any]], Any],
+    arguments: Mapping[str, Any],
+    name: str,
+    state: Mapping[str, Any] | None = None,
+) -> Graph:
+    """The graph of a function that takes one dict: a stand-in for each of `arguments` and `state`.
+
+    Args:
+        function: it may add guards with `expect`, and name modules with `origin`. A read-only
+            array that it uses becomes a constant of the graph, and is never copied.
+        arguments: by name and in order, the graph's arguments as `trace` takes them. A size may
+            also be a Symbolic with its example, and a bare Symbolic is a run-time number.
+        name: what the graph is called.
+        state: by name, writable arrays that the graph holds, and updates on each call.
+    """
+    recording = Recording()
+    inputs: list[tuple[str, Any]] = []
+    stand_ins: list[Any] = []
+
+    def declare(label: str, leaf: Any) -> Any:
+        """The stand-in for a leaf of the arguments."""
+        if isinstance(leaf, TensorSpec):
+            shape = tuple(map(recording.size, leaf.shape))
+            traced: Any = recording.variable(Spec(shape, leaf.dtype))
+        elif is_tensor(leaf) or isinstance(leaf, np.ndarray):
+            traced = recording.variable(as_value(leaf))
+        elif isinstance(leaf, Symbolic):
+            traced = leaf
+        else:
+            return leaf
+        inputs.append((label, traced))
+        stand_ins.append(traced if traced is leaf else wrap(traced))
+        return stand_ins[-1]
+
+    parameters, given = [], {}
+    for key, argument in arguments.items():
+        paths, found, structure = optree.tree_flatten_with_path(argument, none_is_leaf=True)
+        labels = ["_".join(map(str, (key, *path))) for path in paths]
+        declared = list(map(declare, labels, found))
+        traced = [x._value if is_tensor(x) else x for x in declared]
+        parameters.append(Parameter(key, structure, list(zip(labels, traced, strict=True))))
+        given[key] = structure.unflatten(declared)
+    held = {key: as_tensor(array) for key, array in (state or {}).items()}
+    given |= {key: declare(key, tensor) for key, tensor in held.items()}
+
+    with recording.recording(tape=Tape(), overrides=STATE.get().overrides):
+        derived = _derive_symbols(inputs)
+        found, structure = optree.tree_flatten(function(given), none_is_leaf=True)
+        results, outputs = _results(found, stand_ins)
+        written = _written(inputs, stand_ins)
+        outputs += [stand_ins[index] for index in written]
+        recording.inputs = [traced for _, traced in inputs]
+        flat = recording.graph([layers(x._current())[-1] if is_tensor(x) else x for x in outputs])
+    return Graph(
+        flat, Convention(name, parameters, held, derived, inputs, structure, results, written)
+    )
+
+
+def _derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
+    """Add an input for each symbol that is no size by itself, and say how a call finds it."""
+    sizes = [
+        (index, dim, size)
+        for index, (_, traced) in enumerate(inputs)
+        for dim, size in enumerate(traced.shape if isinstance(traced, Variable) else [traced])
+        if isinstance(size, Symbolic)
+    ]
+    known = {size.expr for *_, size in sizes if size.expr.is_Symbol}
+    derived = []
+    for index, dim, size in sizes:
+        offset, term = size.expr.as_coeff_Add()
+        factor, symbol = term.as_coeff_Mul()
+        if symbol.is_Symbol and symbol not in known and factor.is_Integer and offset.is_Integer:
+            known.add(symbol)
+            derived.append((index, dim, int(factor), int(offset)))
+            number = Symbolic(symbol, int, (size.example - int(offset)) // int(factor))
+            inputs.append((symbol.name, number))
+    for *_, size in sizes:
+        if unknown := size.expr.free_symbols - known:
+            raise TracingError(
+                f"a call could not tell {', '.join(sorted(map(str, unknown)))} from the size "
+                f"{size}. Each symbol must stand in some size alone, or as `a * symbol + b`."
+            )
+    return derived
+
+
+def _results(found: list[Any], stand_ins: list[Any]) -> tuple[list[Any], list[Any]]:
+    """What stands for each leaf of a function's result, and the outputs that the graph needs."""
+    places: dict[int, Any] = {id(x): Input(i) for i, x in enumerate(stand_ins) if is_tensor(x)}
+    results, outputs = [], []
+    for leaf in found:
+        if is_tensor(leaf) or isinstance(leaf, Symbolic | np.ndarray):
+            if id(leaf) not in places:
+                places[id(leaf)] = Output(len(outputs))
+                outputs.append(as_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf)
+            results.append(places[id(leaf)])
+        elif isinstance(leaf, _CONSTANT_RESULTS):
+            results.append(leaf)
+        else:
+            raise TracingError(
+                f"a traced function returned a {type(leaf).__name__}, which a graph cannot build. "
+                "Return tensors and numbers, in tuples, lists and dicts."
+            )
+    return results, outputs
+
+
+def _written(inputs: list[tuple[str, Any]], stand_ins: list[Any]) -> list[int]:
+    for (label, _), tensor in zip(inputs, stand_ins, strict=False):
+        if is_tensor(tensor) and tensor._former:
+            raise TracingError(
+                f"a traced function cannot change the shape of its argument {label!r} in place. "
+                "Use the out-of-place op."
+            )
+    return [index for index, x in enumerate(stand_ins) if is_tensor(x) and x._writes]

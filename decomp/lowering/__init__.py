@@ -1,0 +1,1 @@
+"""Rewriting a graph in the ops that a back end has."""

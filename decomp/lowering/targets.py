@@ -1,0 +1,75 @@
+"""What a back end supports: ops, each for some or all dtypes."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from decomp.names import resolve
+from prims import dtypes
+from prims.dtypes import DType
+from prims.graph import Node, Variable, leaves
+from prims.op import PRIMS, Op
+
+_MINIMAL = """
+    add mul div idiv sqrt exp log sin cos eq lt where convert_element_type bitcast
+    broadcast_in_dim reshape transpose slice cat iota gather scatter reduce matmul
+    random nonzero item check
+"""
+
+#: The names of the ops in each built-in target.
+TARGETS: Mapping[str, frozenset[str]] = MappingProxyType(
+    {
+        "prims": frozenset(prim.name for prim in PRIMS.values()),
+        "minimal": frozenset(PRIMS[name].name for name in _MINIMAL.split()),
+    }
+)
+
+#: What a call has only as masks and indices, unless it has nothing else.
+_AUXILIARY = ({dtypes.bool_}, {dtypes.bool_, dtypes.int64})
+
+
+def dtypes_of(node: Node) -> frozenset[DType]:
+    """The dtypes that a node computes in: those of its tensors, apart from masks and indices."""
+    tensors = leaves((node.args, node.kwargs, node.result))
+    found = {x.dtype for x in tensors if isinstance(x, Variable | np.ndarray)}
+    if node.op.name in ("prims.convert_element_type", "prims.bitcast"):
+        return frozenset(found)
+    if node.op.name in ("prims.gather", "prims.scatter", "prims.argreduce", "prims.argsort"):
+        return frozenset({node.args[0].dtype})
+    return frozenset(found - _AUXILIARY[1] or found - _AUXILIARY[0] or found)
+
+
+class Target:
+    """The `supported` argument of `lower`, resolved."""
+
+    def __init__(self, supported: Any) -> None:
+        if isinstance(supported, str):
+            if supported not in TARGETS:
+                raise ValueError(
+                    f"lower: unknown target {supported!r}. Use {' or '.join(map(repr, TARGETS))}, "
+                    "or a collection of ops."
+                )
+            supported = TARGETS[supported]
+        if not isinstance(supported, Iterable):
+            raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
+        limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
+        self.ops: dict[Op, frozenset[DType]] = {}
+        for name, allowed in limits.items():
+            op = resolve(name)
+            self.ops[op] = self.ops.get(op, frozenset()) | _dtype_set(allowed)
+
+    def supports(self, node: Node) -> bool:
+        """Whether the back end can run `node` as it is."""
+        allowed = self.ops.get(node.op)
+        return allowed is not None and (
+            len(allowed) == len(dtypes.ALL) or dtypes_of(node) <= allowed
+        )
+
+
+def _dtype_set(allowed: Any) -> frozenset[DType]:
+    if allowed is None:
+        return dtypes.ALL
+    several = isinstance(allowed, Iterable) and not isinstance(allowed, str)
+    return frozenset(map(dtypes.as_dtype, allowed if several else [allowed]))

@@ -1,0 +1,83 @@
+"""Finding an op from its function or its name."""
+
+import difflib
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import refs
+from prims.op import PRIMS, Op
+from refs.core.ref import REFS, Ref, qualified_name
+
+#: Where a bare name is looked up, in order.
+NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
+
+
+class UnknownOpError(KeyError, ValueError):
+    """No op has the given name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def _op_of(function: Any) -> Op | None:
+    if isinstance(function, Op):
+        return function
+    if isinstance(op := getattr(function, "op", None), Op):
+        return op
+    # One of our functions that picks a ref by its arguments stands for the ref of its own name.
+    if callable(function) and str(getattr(function, "__module__", "")).startswith("refs."):
+        return REFS.get(qualified_name(function)) if hasattr(function, "__name__") else None
+    return None
+
+
+def named_exactly(name: str) -> Op | None:
+    """The op that has this full name, or this alias in the namespaces of `refs`."""
+    if name.startswith("prims."):
+        return PRIMS.get(name.removeprefix("prims."))
+    if name in REFS:
+        return REFS[name]
+    return _op_of(functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), refs))
+
+
+def find(name: str) -> Op | None:
+    """The op called `name`, or None. An exact name wins over one in a namespace."""
+    return next(filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES)), None)
+
+
+def resolve(op: Any) -> Op:
+    """The op that a function (`refs.elu`, `prims.add`) or a name (`"silu"`) stands for."""
+    found = find(op) if isinstance(op, str) else _op_of(op)
+    if found is not None:
+        return found
+    if isinstance(op, str):
+        raise UnknownOpError(f"unknown op {op!r}. {suggestion(op)}")
+    raise TypeError(
+        f"{getattr(op, '__name__', op)!r} is not an op. Pass a ref, a prim or the name of one, "
+        "or make it an op with decomp.define_op."
+    )
+
+
+def all_names() -> list[str]:
+    """The full name of every ref and prim."""
+    return [*REFS, *(prim.name for prim in PRIMS.values())]
+
+
+def suggestion(name: str, names: Iterable[str] | None = None) -> str:
+    """A sentence that offers the `names`, by default those of all ops, that are near `name`."""
+    by_tail: dict[str, list[str]] = {}
+    for full in all_names() if names is None else names:
+        by_tail.setdefault(full.rpartition(".")[2].lower(), []).append(full)
+    tails = difflib.get_close_matches(name[-100:].rpartition(".")[2].lower(), by_tail)
+    near = [repr(full) for tail in tails for full in by_tail[tail]][:4]
+    return f"Did you mean {' or '.join(near)}?" if near else "`primref ops` lists them all."
+
+
+def function_of(op: Op) -> Any:
+    """What users call: the function of a ref, or the prim itself."""
+    return op.function if isinstance(op, Ref) else op
+
+
+def displayed(name: str) -> str:
+    """`name` as it is, or quoted if it holds anything that could pass for other output."""
+    return name if name.replace(".", "_").isidentifier() else repr(name)

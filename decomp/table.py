@@ -1,0 +1,209 @@
+"""Tables of decompositions: registering them, defining new ops, and putting a table in force."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+from decomp.names import function_of, named_exactly, resolve
+from decomp.stock import STOCK
+from prims.op import Op
+from prims.state import using
+from refs.core.ref import REFS, Function, Ref, Result, ref
+
+Decomposition: TypeAlias = Callable[..., Any]
+D = TypeVar("D", bound=Decomposition)
+P = ParamSpec("P")
+R = TypeVar("R")
+
+#: By id, every function that was ever registered. Not every callable can be hashed.
+_DECOMPOSITIONS: dict[int, Decomposition] = {}
+
+
+@functools.cache
+def body_of(op: Ref) -> Decomposition:
+    """The default decomposition of a ref: its body, with the promotion and checks around it."""
+
+    @functools.wraps(op.body)
+    def body(*args: Any, **kwargs: Any) -> Any:
+        return op.open(args, kwargs) if op.pointwise else op.open(*op.normalised(args, kwargs))
+
+    _DECOMPOSITIONS[id(body)] = body
+    return body
+
+
+def built_in(op: Op) -> list[Decomposition]:
+    """The body of a ref, or the stock rules of a prim."""
+    return [body_of(op)] if isinstance(op, Ref) else list(STOCK.get(op, ()))
+
+
+def is_decomposition(function: Any) -> bool:
+    """Whether `function` is or was in a table, and so takes Tensors."""
+    return id(function) in _DECOMPOSITIONS or any(
+        function is rule for rules in STOCK.values() for rule in rules
+    )
+
+
+class Table(Mapping[Any, Decomposition]):
+    """A mapping from each op, or its name, to its preferred decomposition.
+
+    A new table is an empty layer over `parent`, by default `decomposition_table`. What is
+    registered in it comes first; lowering falls back on the layers below, and last on the op's
+    built-in body or stock rules.
+    """
+
+    def __init__(self, parent: Table | None = None) -> None:
+        self._own: dict[Op, Decomposition] = {}
+        self._layers: list[dict[Op, Decomposition]] = [self._own]
+        self._layers += _ROOT_LAYERS if parent is None else parent._layers
+
+    def _registered(self, op: Op) -> list[Decomposition]:
+        return [layer[op] for layer in self._layers if op in layer]
+
+    def _rules(self, op: Op) -> list[Decomposition]:
+        """Every decomposition of `op`, the preferred one first."""
+        return self._registered(op) + built_in(op)
+
+    def _ops(self) -> dict[Op, None]:
+        return dict.fromkeys([*REFS.values(), *STOCK, *(op for own in self._layers for op in own)])
+
+    def __getitem__(self, op: Any) -> Decomposition:
+        if rules := self._rules(resolve(op)):
+            return rules[0]
+        raise KeyError(f"{resolve(op)} has no decomposition")
+
+    def __contains__(self, op: object) -> bool:
+        try:
+            return bool(self._rules(resolve(op)))
+        except (KeyError, TypeError):
+            return False
+
+    def __delitem__(self, op: Any) -> None:
+        """Take back what was registered for `op` in this table."""
+        if self._own.pop(resolve(op), None) is None:
+            raise KeyError(f"nothing is registered for {resolve(op)} in this table")
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(function_of, self._ops())
+
+    def __len__(self) -> int:
+        return len(self._ops())
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} ops, {len(self._own)} registered in it>"
+
+
+_ROOT_LAYERS: list[dict[Op, Decomposition]] = []
+#: The table under all others. Every ref is in it, and every prim that has a stock rule.
+decomposition_table = Table()
+_ROOT_LAYERS.append(decomposition_table._own)
+
+
+def as_table(table: Mapping[Any, Decomposition] | None) -> Table:
+    """A Table itself, `decomposition_table` for None, or any other mapping as a layer over that."""
+    if table is None or isinstance(table, Table):
+        return decomposition_table if table is None else table
+    if not isinstance(table, Mapping):
+        raise TypeError(f"expected a decomp.Table or a dict, got {type(table).__name__}.")
+    layer = Table()
+    for op, function in table.items():
+        register_decomposition(op, layer)(function)
+    return layer
+
+
+def _several(ops: Any) -> list[Op]:
+    listed = ops if isinstance(ops, Iterable) and not isinstance(ops, str) else [ops]
+    return list(dict.fromkeys(map(resolve, listed)))
+
+
+def register_decomposition(
+    op: Any, table: Table | None = None, *, replace: bool = False
+) -> Callable[[D], D]:
+    """A decorator that makes a function the decomposition of `op`, or of each op of a list.
+
+    The function takes the op's arguments, with Tensors for tensors. It may return NotImplemented
+    to leave a call to the next decomposition. Without a `table`, it goes in `decomposition_table`.
+    An op that already has one in that same table is refused, unless `replace` is set.
+    """
+    ops, target = _several(op), decomposition_table if table is None else table
+    if not isinstance(target, Table):
+        raise TypeError(f"register_decomposition: expected a Table, got {type(table).__name__}.")
+
+    def register(function: D) -> D:
+        if not callable(function):
+            raise TypeError(f"the decomposition of {ops[0]} must be callable, got {function!r}.")
+        for each in ops:
+            if each in target._own and not replace:
+                raise DuplicateError(
+                    f"{each} already has a decomposition registered in this table. "
+                    "Pass replace=True, or register in a new decomp.Table()."
+                )
+        target._own.update(dict.fromkeys(ops, function))
+        _DECOMPOSITIONS[id(function)] = function
+        return function
+
+    return register
+
+
+class DuplicateError(ValueError, RuntimeError):
+    """A name or a place in a table is already taken."""
+
+
+class _Entries(dict[Any, Decomposition]):
+    """A dict by the ops' functions, in which their names find them too."""
+
+    def __missing__(self, op: Any) -> Decomposition:
+        if op not in self:
+            raise KeyError(op)
+        return self[function_of(resolve(op))]
+
+    def __contains__(self, op: object) -> bool:
+        return op in decomposition_table and super().__contains__(function_of(resolve(op)))
+
+
+def get_decompositions(ops: Iterable[Any], table: Table | None = None) -> dict[Any, Decomposition]:
+    """A dict of the preferred decompositions of just `ops`."""
+    source = as_table(table)
+    return _Entries({function_of(op): source[op] for op in _several(ops)})
+
+
+def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]], Function[P, R]]:
+    """A decorator that makes a function the op `name`, with its body as its decomposition.
+
+    A trace keeps the op whole. Its shapes, aliasing, gradients and batching follow from its body.
+    A name that an earlier `define_op` took is refused, unless `replace` is set.
+    """
+    if not isinstance(name, str) or not name:
+        raise TypeError(f'define_op takes a name, as in @define_op("mylib.swiglu"); got {name!r}.')
+
+    def define(body: Callable[P, R]) -> Function[P, R]:
+        taken = named_exactly(name)
+        if name.startswith("prims.") or (taken and taken not in _DEFINED):
+            raise DuplicateError(
+                f"define_op: the name {name!r} is reserved. Use a namespace of your own, or give "
+                "the built-in op another body with register_decomposition."
+            )
+        if taken and not replace:
+            raise DuplicateError(f"define_op: {name!r} is already defined. Pass replace=True.")
+        takes_out = "out" not in inspect.signature(body).parameters
+        # A user's body may read anything, so no cached plan can stand for it.
+        function = ref(name=name, result=Result.VIEW, out=takes_out, cached=False)(body)
+        _DEFINED.add(function.op)
+        return function
+
+    return define
+
+
+_DEFINED: set[Op] = set()
+
+
+@contextmanager
+def use(table: Mapping[Any, Decomposition]) -> Iterator[None]:
+    """Within the block, and in this thread alone, calls follow what is registered in `table`."""
+    layered = as_table(table)
+    preferred = {op: layered[op] for layer in layered._layers for op in layer}
+    with using(overrides={op: rule for op, rule in preferred.items() if rule not in built_in(op)}):
+        yield
