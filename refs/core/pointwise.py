@@ -6,7 +6,7 @@ import enum
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec
 
 import numpy as np
 
@@ -92,6 +92,8 @@ class Declaration:
 
     kind: Kind | Callable[..., Kind]
     dtypes: frozenset[DType]
+    out: bool | Literal["exact"]
+    checked: frozenset[DType]
     masks: Collection[str]
     fills: Collection[str]
     constants: Mapping[str, Collection[Any]]
@@ -129,7 +131,9 @@ class Pointwise(Ref):
         arguments = self.prepared(given)
         if out is not None:
             refuse_out_with_grad(self.name, (arguments, out))
-            return write_out(self.name, self.run(arguments), out, args)
+            return write_out(
+                self.name, self.run(arguments), out, args, self.declared.out == "exact"
+            )
         result = self.run(arguments)
         if key is not None and type(result._value) is np.ndarray and self._are_plain(given):
             if len(self.direct) >= _MOST_PLANS:
@@ -180,6 +184,10 @@ class Pointwise(Ref):
         if x is None or x is self.defaults[name] or self.roles[name] is Role.STATIC:
             return True
         return type(x) in all_dtypes.TYPES and x in self.declared.constants.get(name, ())
+
+    def _must_fit(self, name: str, dtype: DType) -> bool:
+        """Whether it is an error that `dtype` cannot hold the number given as `name`."""
+        return self.roles[name] is not Role.OPERAND or dtype in self.declared.checked
 
     def plan_for(self, arguments: Mapping[str, Any]) -> Plan:
         """The plan for prepared arguments. Making it checks all that does not depend on values."""
@@ -232,7 +240,7 @@ class Pointwise(Ref):
             return x
         if is_tensor(x):
             return cast(x, computation)
-        tensor = constant(x, computation, checked=role is not Role.OPERAND)
+        tensor = constant(x, computation, self._must_fit(name, computation))
         if self._is_fixed(name, x):
             tensor._known = x
         return tensor
@@ -293,7 +301,7 @@ class Pointwise(Ref):
         casts = {
             name: None
             if is_tensor(x := arguments[name])
-            else number_caster(type(x), dtype, self.roles[name] is not Role.OPERAND)
+            else number_caster(type(x), dtype, self._must_fit(name, dtype))
             for name, dtype in plan.inputs.items()
         }
         checked = {name: arguments[name] for name in _parameters_of(check)} if check else {}
@@ -316,7 +324,7 @@ class Pointwise(Ref):
         values = [
             x._current()
             if is_tensor(x := arguments[name])
-            else scalar(x, dtype, self.roles[name] is not Role.OPERAND)
+            else scalar(x, dtype, self._must_fit(name, dtype))
             for name, dtype in plan.inputs.items()
         ]
         if not state.trace:
@@ -364,7 +372,8 @@ def pointwise(
     *,
     dtypes: frozenset[DType] = all_dtypes.ALL,
     name: str | None = None,
-    out: bool = True,
+    out: bool | Literal["exact"] = True,
+    checked: frozenset[DType] = frozenset(),
     masks: Collection[str] = (),
     fills: Collection[str] = (),
     constants: Mapping[str, Collection[Any]] | None = None,
@@ -384,7 +393,8 @@ def pointwise(
         kind: the type promotion kind, or a function that picks it, called as `check_dtypes` is.
         dtypes: what the operands may promote to.
         name: PyTorch's name for the op, where the body's name and module do not give it.
-        out: whether it takes `out=`.
+        out: whether it takes `out=`; 'exact' if that must have the result's dtype.
+        checked: the computation dtypes that a number must fit as an operand; in others it wraps.
         masks: the parameters that are bool tensors.
         fills: the parameters that are cast to the operands' dtype and never promote.
         constants: for a parameter, the numbers that get a plan of their own; see `known`.
@@ -396,13 +406,16 @@ def pointwise(
             be overwritten. Otherwise it is the result that may be.
     """
     declared = Declaration(
-        kind, dtypes, masks, fills, constants or {}, check, check_dtypes, derivative, saves_output
-    )
+        kind, dtypes, out, checked, masks, fills, constants or {}, check, check_dtypes, derivative,
+        saves_output,
+    )  # fmt: skip
 
     def decorate(body: Callable[P, Tensor]) -> Any:
         op = Pointwise(body, name or qualified_name(body), declared)
         static = [key for key, role in op.roles.items() if role is Role.STATIC]
-        entry = entry_point(op.signature, static, declared.constants, out, op.direct, op.enter)
+        entry = entry_point(
+            op.signature, static, declared.constants, bool(out), op.direct, op.enter
+        )
         return op.publish(entry, {"out": None} if out else {})
 
     return decorate
