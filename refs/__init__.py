@@ -20,9 +20,18 @@ from refs.elementwise import *
 from refs.func import vmap as vmap
 from refs.indexing import *
 from refs.nn.functional import celu as celu
+from refs.nn.functional import celu_ as celu_
 from refs.nn.functional import elu as elu
+from refs.nn.functional import hardshrink as hardshrink
 from refs.nn.functional import leaky_relu as leaky_relu
+from refs.nn.functional import prelu as prelu
+from refs.nn.functional import relu as relu
+from refs.nn.functional import relu_ as relu_
+from refs.nn.functional import selu as selu
+from refs.nn.functional import selu_ as selu_
 from refs.nn.functional import softplus as softplus
+from refs.nn.functional import threshold as threshold
+from refs.nn.functional import threshold_ as threshold_
 from refs.nn.top_level import *
 from refs.products import *
 from refs.reductions import *

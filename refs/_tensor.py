@@ -25,6 +25,7 @@ from refs.creation import as_tensor, dlpack, empty
 from refs.creation.methods import CreationMethods
 from refs.elementwise.methods import ElementwiseMethods
 from refs.indexing.methods import IndexingMethods
+from refs.nn.methods import ActivationMethods
 from refs.products.methods import ProductMethods
 from refs.reductions.methods import ReductionMethods
 from refs.sampling.methods import SamplingMethods
@@ -40,6 +41,7 @@ class Tensor(
     ReductionMethods,
     ProductMethods,
     SamplingMethods,
+    ActivationMethods,
     AutogradMethods,
 ):
     """An n-dimensional array with PyTorch's methods, views, in-place writes and gradients.

@@ -34,6 +34,8 @@ def _shortcut(node: Node, args: Sequence[Any]) -> Any:
         return args[0]
     if op is mul and _is_one(args[0]):
         return args[1]
+    if op is where and args[1] is args[2]:
+        return args[1]
     if op is where and type(args[0]) is np.ndarray:
         return args[1] if args[0] else args[2]
     if op not in (idiv, fmod) and all(type(x) is np.ndarray for x in args):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import prims
 from prims.dtypes import bool_
+from prims.values import number_type
 from refs.core import (
     BOOL,
     COMPLEX,
@@ -13,6 +14,7 @@ from refs.core import (
     DEFAULT,
     INEXACT,
     INT_TO_FLOAT,
+    INTEGRAL,
     NUMERIC,
     OP_MATH,
     REAL,
@@ -20,12 +22,13 @@ from refs.core import (
     Number,
     Result,
     cast,
+    constant,
     known,
     pointwise,
     ref,
     require_dtype,
 )
-from refs.elementwise.comparison import signbit
+from refs.elementwise.comparison import isinf, signbit
 from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
@@ -42,13 +45,20 @@ def _scaled(other: Tensor, alpha: Number) -> Tensor:
     return other if known(alpha) == 1 else prims.mul(alpha, other)
 
 
-@pointwise(OP_MATH)
+def _refuse_bool_alpha(input: DType, other: DType, alpha: DType) -> None:
+    if alpha == bool_ and not input == other == bool_:
+        raise RuntimeError("add: a bool alpha goes only with bool operands. Pass 1 or 0.")
+
+
+@pointwise(OP_MATH, check_dtypes=_refuse_bool_alpha)
 def add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`."""
     return prims.add(input, _scaled(other, alpha))
 
 
-def _refuse_bools(input: DType, other: DType) -> None:
+def _refuse_bools(input: DType, other: DType, alpha: DType) -> None:
+    if alpha == bool_:
+        raise RuntimeError("sub: alpha cannot be a bool. Pass 1 or 0.")
     if bool_ in (input, other):
         raise NotImplementedError("sub: bools cannot be subtracted. Use ^, or ~ to invert a mask.")
 
@@ -71,27 +81,54 @@ def mul(input: Tensor, other: Tensor) -> Tensor:
     return prims.mul(input, other)
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC)
+@pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"])
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return input + _scaled(tensor1, value) * tensor2
 
 
-@pointwise(OP_MATH, dtypes=INEXACT)
+def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
+    if tensor1 in INTEGRAL and tensor2 in INTEGRAL:
+        raise RuntimeError(
+            "addcdiv: it cannot divide integers. Convert tensor1 or tensor2 to float."
+        )
+
+
+@pointwise(OP_MATH, dtypes=INEXACT, fills=["value"], check_dtypes=_refuse_integer_quotient)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return input + _scaled(tensor1, value) / tensor2
 
 
-@pointwise(OP_MATH, dtypes=INEXACT)
+def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:
+    tensors = [x for x in (input, end) if not number_type(x)]
+    if getattr(weight, "ndim", 0):
+        tensors.append(weight)
+    if len(found := {x.dtype for x in tensors}) > 1:
+        raise RuntimeError(
+            f"lerp: got {sorted(map(str, found))}. Convert the tensors to one dtype."
+        )
+    if isinstance(weight, complex) and found and not found & COMPLEX:
+        raise RuntimeError(f"lerp: the complex weight {weight} needs complex tensors.")
+
+
+@pointwise(OP_MATH, dtypes=INEXACT, check=_refuse_mixed_dtypes)
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     """`input + weight * (end - input)`."""
-    # Starting from the nearer end makes the weights 0 and 1 exact.
-    early = abs(weight) < 0.5
-    return where(early, input, end) + where(early, weight, weight - 1) * (end - input)
+
+    def between(a: Tensor, b: Tensor) -> Tensor:
+        # Starting from the nearer end makes the weights 0 and 1 exact.
+        early = abs(weight) < 0.5
+        return where(early, a, b) + where(early, weight, weight - 1) * (b - a)
+
+    if input.dtype in COMPLEX:
+        return between(input, end)
+    # The distance may overflow where the result does not.
+    scale = where(isinf(end - input), 0.5, constant(1, input.dtype))
+    return between(input * scale, end * scale) / scale
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC)
+@pointwise(OP_MATH, dtypes=NUMERIC, out="exact")
 def neg(input: Tensor) -> Tensor:
     """`-input`."""
     return prims.neg(input)
@@ -110,7 +147,7 @@ def abs(input: Tensor) -> Tensor:
     return prims.abs(input)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, out="exact")
 def sign(input: Tensor) -> Tensor:
     """1 where `input` is positive, -1 where it is negative, else 0."""
     if input.dtype in BOOL:
@@ -118,7 +155,7 @@ def sign(input: Tensor) -> Tensor:
     return cast(input > 0, input.dtype) - cast(input < 0, input.dtype)
 
 
-@pointwise(OP_MATH)
+@pointwise(OP_MATH, out="exact")
 def sgn(input: Tensor) -> Tensor:
     """`input / |input|`, and 0 at 0: `sign` for complex numbers too."""
     if input.dtype not in COMPLEX:

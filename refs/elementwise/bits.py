@@ -34,7 +34,7 @@ def bitwise_xor(input: Tensor, other: Tensor) -> Tensor:
     return prims.bitwise_xor(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL)
+@pointwise(DEFAULT, dtypes=INTEGRAL, out="exact")
 def bitwise_not(input: Tensor) -> Tensor:
     """`~input`: every bit flipped."""
     return prims.bitwise_xor(input, True if input.dtype in BOOL else -1)

@@ -88,13 +88,13 @@ def isnan(input: Tensor) -> Tensor:
     return input != input if input.dtype in INEXACT else constant(False, bool_)
 
 
-@pointwise(ALWAYS_BOOL, dtypes=REAL)
+@pointwise(ALWAYS_BOOL, dtypes=REAL, out="exact")
 def isposinf(input: Tensor) -> Tensor:
     """Whether `input` is `inf`."""
     return input == math.inf if input.dtype in FLOATING else constant(False, bool_)
 
 
-@pointwise(ALWAYS_BOOL, dtypes=REAL)
+@pointwise(ALWAYS_BOOL, dtypes=REAL, out="exact")
 def isneginf(input: Tensor) -> Tensor:
     """Whether `input` is `-inf`."""
     return input == -math.inf if input.dtype in FLOATING else constant(False, bool_)
@@ -122,7 +122,7 @@ def isreal(input: Tensor) -> Tensor:
     return prims.imag(input) == 0 if input.dtype in COMPLEX else constant(True, bool_)
 
 
-@pointwise(ALWAYS_BOOL, dtypes=REAL)
+@pointwise(ALWAYS_BOOL, dtypes=REAL, out="exact")
 def signbit(input: Tensor) -> Tensor:
     """Whether the sign bit of `input` is set: it is negative, or `-0.0`."""
     if input.dtype in FLOATING:

@@ -81,7 +81,7 @@ def angle(input: Tensor) -> Tensor:
     return where(isnan(input), input, cast(input < 0, input.dtype) * math.pi)
 
 
-@pointwise(DEFAULT)
+@pointwise(DEFAULT, out="exact")
 def conj_physical(input: Tensor) -> Tensor:
     """The complex conjugate."""
     return complex(real(input), -imag(input)) if input.dtype in COMPLEX else input

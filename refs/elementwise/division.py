@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import prims
 from prims.promotion import Kind
-from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, OP_MATH, cast, pointwise
+from refs.core import (
+    DEFAULT,
+    FLOATING,
+    INT_TO_FLOAT,
+    INTEGER,
+    OP_MATH,
+    cast,
+    pointwise,
+    require_dtype,
+)
 from refs.elementwise.rounding import floor, round, trunc
 from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["div", "divide", "floor_divide", "fmod", "reciprocal", "remainder", "true_divide"]
+__all__ = [
+    "div", "divide", "floor_divide", "fmod", "gcd", "lcm", "reciprocal", "remainder", "true_divide",
+]  # fmt: skip
 
 
 @pointwise(INT_TO_FLOAT)
@@ -69,6 +81,8 @@ def _kind_of_division(rounding_mode: str | None) -> Kind:
 @pointwise(_kind_of_division)
 def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, rounded toward zero if the mode is 'trunc' and down if it is 'floor'."""
+    if rounding_mode:
+        require_dtype("div", input.dtype, INTEGER | FLOATING, "a rounding mode with operands")
     if rounding_mode == "floor":
         return floor_divide(input, other)
     if rounding_mode == "trunc":
@@ -77,3 +91,25 @@ def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Te
 
 
 divide = div
+
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+
+@pointwise(DEFAULT, dtypes=INTEGER)
+def gcd(input: Tensor, other: Tensor) -> Tensor:
+    """The greatest common divisor, by Euclid's algorithm; `gcd(0, 0)` is 0."""
+    a, b = input, other
+    # Fibonacci numbers take the most steps, and a pair that has finished stays as it is.
+    for _ in range(math.ceil(math.log(256**input.dtype.itemsize, _GOLDEN_RATIO))):
+        finished = b == 0
+        a, b = where(finished, a, b), fmod(a, where(finished, 1, b))
+    return abs(a)
+
+
+@pointwise(DEFAULT, dtypes=INTEGER)
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple, `|input * other| / gcd(input, other)`; 0 if either is 0."""
+    divisor = gcd(input, other)
+    multiple = prims.idiv(abs(input), where(divisor == 0, 1, divisor)) * abs(other)
+    # What overflows wraps as in C, which takes the magnitude after widening to 32 bits.
+    return abs(multiple) if input.dtype.itemsize >= 4 else multiple

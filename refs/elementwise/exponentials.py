@@ -1,59 +1,43 @@
-"""Powers, roots, exponentials and logarithms."""
+"""Exponentials, logarithms, and the functions of probabilities that are made of them."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import BOOL_TO_LONG, COMPLEX, INT_TO_FLOAT, OP_MATH, known, pointwise
-from refs.elementwise.division import reciprocal
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    INT_TO_FLOAT,
+    OP_MATH,
+    REAL,
+    as_tensor,
+    pointwise,
+)
+from refs.elementwise.comparison import isfinite, isinf, isnan
+from refs.elementwise.complex_numbers import real
+from refs.elementwise.powers import pow
 from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "pow", "rsqrt", "sigmoid", "sqrt",
-    "square",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logaddexp2",
+    "logit",
+    "sigmoid",
+    "xlogy"
 ]  # fmt: skip
-
-
-@pointwise(INT_TO_FLOAT, saves_output=True)
-def sqrt(input: Tensor) -> Tensor:
-    """The square root."""
-    return prims.sqrt(input)
-
-
-@pointwise(INT_TO_FLOAT, saves_output=True)
-def rsqrt(input: Tensor) -> Tensor:
-    """`1 / sqrt(input)`."""
-    return 1 / sqrt(input)
-
-
-@pointwise(BOOL_TO_LONG)
-def square(input: Tensor) -> Tensor:
-    """`input * input`."""
-    return input * input
-
-
-#: The exponents for which there is something quicker and more accurate than a general power.
-_POWERS = {
-    1: lambda x: x,
-    2: square,
-    3: lambda x: x * x * x,
-    0.5: sqrt,
-    -0.5: rsqrt,
-    -1: reciprocal,
-    -2: lambda x: square(reciprocal(x)),
-}
-
-
-@pointwise(OP_MATH, constants={"exponent": _POWERS})
-def pow(input: Tensor, exponent: Tensor) -> Tensor:
-    """`input` to the power of `exponent`."""
-    if power := _POWERS.get(known(exponent)):
-        return power(input)
-    return prims.pow(input, exponent)
 
 
 @pointwise(INT_TO_FLOAT, saves_output=True)
@@ -98,9 +82,68 @@ def log10(input: Tensor) -> Tensor:
     return prims.log10(input)
 
 
+def _larger_and_gap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The one with the larger real part, and the other minus it; for equal infinities, 0."""
+    first = real(a) >= real(b)
+    larger, smaller = where(first, a, b), where(first, b, a)
+    return larger, where((a == b) & isinf(a), 0, smaller - larger)
+
+
+@pointwise(OP_MATH, dtypes=INEXACT)
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    """`log(exp(input) + exp(other))`."""
+    larger, gap = _larger_and_gap(input, other)
+    return larger + log1p(exp(gap))
+
+
+@pointwise(OP_MATH, dtypes=FLOATING)
+def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
+    """`log2(2^input + 2^other)`."""
+    larger, gap = _larger_and_gap(input, other)
+    return larger + log1p(exp2(gap)) / math.log(2)
+
+
+def times_logarithm(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
+    """`x * logarithm(y)`, but 0 where `x` is 0 and `y` is not NaN."""
+    zero = x == 0
+    absorbed = zero & ~isfinite(logarithm(y)) & ~isnan(y)
+    product = x * where(absorbed, 0, logarithm(where(absorbed, 1, y)))
+    # Adding 0 turns -0 into 0 and, unlike selecting 0, keeps the gradient.
+    return where(zero, product + 0, product)
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL)
+def xlogy(input: Tensor, other: Tensor) -> Tensor:
+    """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+    return times_logarithm(input, other, log)
+
+
 @pointwise(INT_TO_FLOAT, saves_output=True)
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-input))`."""
-    positive = (prims.real(input) if input.dtype in COMPLEX else input) > 0
+    positive = real(input) > 0
     decay = exp(where(positive, -input, input))
     return where(positive, 1, decay) / (1 + decay)
+
+
+def _log_odds(p: Tensor) -> Tensor:
+    # Near 1/2 the odds are near 1, so take their excess over 1, whose numerator is exact.
+    return where(p < 0.25, log(p / (1 - p)), log1p((2 * p - 1) / (1 - p)))
+
+
+def _logit_slope(input: Tensor, eps: Tensor | None) -> Tensor:
+    if eps is None:
+        return where((input < 0) | (input > 1), math.nan, 1 / (input * (1 - input)))
+    clamped = (input < eps) | (input > 1 - eps) | ((input == 1) & (eps > 0))
+    return where(clamped, 0, 1 / where(clamped, 1, input * (1 - input)))
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_logit_slope)
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """`log(p / (1 - p))`, where `p` is `input`, clamped to `[eps, 1 - eps]` if `eps` is given."""
+    if eps is None:
+        return _log_odds(input)
+    # `1 - eps` would be rounded, so the upper bound is taken by symmetry.
+    bound = _log_odds(as_tensor(eps))
+    low, high = input < eps, 1 - input < eps
+    return where(low, bound, where(high, -bound, _log_odds(where(low | high, 0.5, input))))

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from prims.dtypes import complex128, float64
 from refs.core import inplace
 from refs.core.handle import TensorCore
 from refs.elementwise import (
     arithmetic,
     bits,
+    closeness,
     comparison,
     complex_numbers,
     division,
     exponentials,
+    floats,
+    in_place,
+    integrals,
+    powers,
     rounding,
     selection,
     trigonometry,
@@ -27,7 +33,7 @@ class ElementwiseMethods(TensorCore):
     """Pointwise operators."""
 
     abs = absolute = arithmetic.abs
-    abs_ = absolute_ = inplace(arithmetic.abs)
+    abs_ = absolute_ = in_place.abs_
     add = arithmetic.add
     add_ = inplace(arithmetic.add)
     addcdiv = arithmetic.addcdiv
@@ -41,7 +47,7 @@ class ElementwiseMethods(TensorCore):
     mul = multiply = arithmetic.mul
     mul_ = multiply_ = inplace(arithmetic.mul)
     neg = negative = arithmetic.neg
-    neg_ = negative_ = inplace(arithmetic.neg)
+    neg_ = negative_ = in_place.neg_
     positive = arithmetic.positive
     sgn = arithmetic.sgn
     sgn_ = inplace(arithmetic.sgn)
@@ -56,79 +62,108 @@ class ElementwiseMethods(TensorCore):
     floor_divide_ = inplace(division.floor_divide)
     fmod = division.fmod
     fmod_ = inplace(division.fmod)
+    gcd = division.gcd
+    gcd_ = in_place.gcd_
+    lcm = division.lcm
+    lcm_ = in_place.lcm_
     reciprocal = division.reciprocal
-    reciprocal_ = inplace(division.reciprocal)
+    reciprocal_ = in_place.reciprocal_
     remainder = division.remainder
     remainder_ = inplace(division.remainder)
     true_divide = division.true_divide
     true_divide_ = inplace(division.true_divide)
 
     ceil = rounding.ceil
-    ceil_ = inplace(rounding.ceil)
+    ceil_ = in_place.ceil_
     floor = rounding.floor
-    floor_ = inplace(rounding.floor)
+    floor_ = in_place.floor_
     frac = rounding.frac
-    frac_ = inplace(rounding.frac)
+    frac_ = in_place.frac_
     round = rounding.round
-    round_ = inplace(rounding.round)
+    round_ = in_place.round_
     trunc = fix = rounding.trunc
-    trunc_ = fix_ = inplace(rounding.trunc)
+    trunc_ = fix_ = in_place.trunc_
+
+    float_power = powers.float_power
+    hypot = powers.hypot
+    hypot_ = inplace(powers.hypot)
+    pow = powers.pow
+    pow_ = inplace(powers.pow)
+    rsqrt = powers.rsqrt
+    rsqrt_ = in_place.rsqrt_
+    sqrt = powers.sqrt
+    sqrt_ = in_place.sqrt_
+    square = powers.square
+    square_ = in_place.square_
 
     exp = exponentials.exp
-    exp_ = inplace(exponentials.exp)
+    exp_ = in_place.exp_
     exp2 = exponentials.exp2
-    exp2_ = inplace(exponentials.exp2)
+    exp2_ = in_place.exp2_
     expm1 = exponentials.expm1
-    expm1_ = inplace(exponentials.expm1)
+    expm1_ = in_place.expm1_
     log = exponentials.log
-    log_ = inplace(exponentials.log)
-    log1p = exponentials.log1p
-    log1p_ = inplace(exponentials.log1p)
-    log2 = exponentials.log2
-    log2_ = inplace(exponentials.log2)
+    log_ = in_place.log_
     log10 = exponentials.log10
-    log10_ = inplace(exponentials.log10)
-    pow = exponentials.pow
-    pow_ = inplace(exponentials.pow)
-    rsqrt = exponentials.rsqrt
-    rsqrt_ = inplace(exponentials.rsqrt)
+    log10_ = in_place.log10_
+    log1p = exponentials.log1p
+    log1p_ = in_place.log1p_
+    log2 = exponentials.log2
+    log2_ = in_place.log2_
+    logaddexp = exponentials.logaddexp
+    logaddexp2 = exponentials.logaddexp2
+    logit = exponentials.logit
+    logit_ = in_place.logit_
     sigmoid = exponentials.sigmoid
-    sigmoid_ = inplace(exponentials.sigmoid)
-    sqrt = exponentials.sqrt
-    sqrt_ = inplace(exponentials.sqrt)
-    square = exponentials.square
-    square_ = inplace(exponentials.square)
+    sigmoid_ = in_place.sigmoid_
+    xlogy = exponentials.xlogy
+    xlogy_ = in_place.xlogy_
 
     acos = arccos = trigonometry.acos
-    acos_ = arccos_ = inplace(trigonometry.acos)
+    acos_ = arccos_ = in_place.acos_
     acosh = arccosh = trigonometry.acosh
-    acosh_ = arccosh_ = inplace(trigonometry.acosh)
+    acosh_ = arccosh_ = in_place.acosh_
     asin = arcsin = trigonometry.asin
-    asin_ = arcsin_ = inplace(trigonometry.asin)
+    asin_ = arcsin_ = in_place.asin_
     asinh = arcsinh = trigonometry.asinh
-    asinh_ = arcsinh_ = inplace(trigonometry.asinh)
+    asinh_ = arcsinh_ = in_place.asinh_
     atan = arctan = trigonometry.atan
-    atan_ = arctan_ = inplace(trigonometry.atan)
+    atan_ = arctan_ = in_place.atan_
     atan2 = arctan2 = trigonometry.atan2
     atan2_ = arctan2_ = inplace(trigonometry.atan2)
     atanh = arctanh = trigonometry.atanh
-    atanh_ = arctanh_ = inplace(trigonometry.atanh)
+    atanh_ = arctanh_ = in_place.atanh_
     cos = trigonometry.cos
-    cos_ = inplace(trigonometry.cos)
+    cos_ = in_place.cos_
     cosh = trigonometry.cosh
-    cosh_ = inplace(trigonometry.cosh)
+    cosh_ = in_place.cosh_
     deg2rad = trigonometry.deg2rad
-    deg2rad_ = inplace(trigonometry.deg2rad)
+    deg2rad_ = in_place.deg2rad_
     rad2deg = trigonometry.rad2deg
-    rad2deg_ = inplace(trigonometry.rad2deg)
+    rad2deg_ = in_place.rad2deg_
     sin = trigonometry.sin
-    sin_ = inplace(trigonometry.sin)
+    sin_ = in_place.sin_
+    sinc = trigonometry.sinc
+    sinc_ = in_place.sinc_
     sinh = trigonometry.sinh
-    sinh_ = inplace(trigonometry.sinh)
+    sinh_ = in_place.sinh_
     tan = trigonometry.tan
-    tan_ = inplace(trigonometry.tan)
+    tan_ = in_place.tan_
     tanh = trigonometry.tanh
-    tanh_ = inplace(trigonometry.tanh)
+    tanh_ = in_place.tanh_
+
+    digamma = integrals.digamma
+    digamma_ = inplace(integrals.digamma)
+    erf = integrals.erf
+    erf_ = in_place.erf_
+    erfc = integrals.erfc
+    erfc_ = in_place.erfc_
+    erfinv = integrals.erfinv
+    erfinv_ = inplace(integrals.erfinv)
+    lgamma = integrals.lgamma
+    lgamma_ = inplace(integrals.lgamma)
+    mvlgamma = integrals.mvlgamma
+    mvlgamma_ = inplace(integrals.mvlgamma)
 
     eq = comparison.eq
     eq_ = inplace(comparison.eq)
@@ -158,6 +193,10 @@ class ElementwiseMethods(TensorCore):
     ne_ = not_equal_ = inplace(comparison.ne)
     signbit = comparison.signbit
 
+    allclose = closeness.allclose
+    equal = closeness.equal
+    isclose = closeness.isclose
+
     bitwise_and = bits.bitwise_and
     bitwise_and_ = inplace(bits.bitwise_and)
     bitwise_left_shift = bits.bitwise_left_shift
@@ -171,12 +210,18 @@ class ElementwiseMethods(TensorCore):
     bitwise_xor = bits.bitwise_xor
     bitwise_xor_ = inplace(bits.bitwise_xor)
 
+    frexp = floats.frexp
+    ldexp = floats.ldexp
+    ldexp_ = in_place.ldexp_
+    nextafter = floats.nextafter
+    nextafter_ = inplace(floats.nextafter)
+
     clamp = clip = selection.clamp
-    clamp_ = clip_ = inplace(selection.clamp)
+    clamp_ = clip_ = in_place.clamp_
     clamp_max = selection.clamp_max
-    clamp_max_ = inplace(selection.clamp_max)
+    clamp_max_ = in_place.clamp_max_
     clamp_min = selection.clamp_min
-    clamp_min_ = inplace(selection.clamp_min)
+    clamp_min_ = in_place.clamp_min_
     fmax = selection.fmax
     fmin = selection.fmin
     heaviside = selection.heaviside
@@ -186,12 +231,12 @@ class ElementwiseMethods(TensorCore):
     maximum = selection.maximum
     minimum = selection.minimum
     nan_to_num = selection.nan_to_num
-    nan_to_num_ = inplace(selection.nan_to_num)
+    nan_to_num_ = in_place.nan_to_num_
 
     angle = complex_numbers.angle
     conj = complex_numbers.conj
     conj_physical = complex_numbers.conj_physical
-    conj_physical_ = inplace(complex_numbers.conj_physical)
+    conj_physical_ = in_place.conj_physical_
     is_conj = complex_numbers.is_conj
     is_neg = complex_numbers.is_neg
     resolve_conj = complex_numbers.resolve_conj
@@ -220,6 +265,15 @@ class ElementwiseMethods(TensorCore):
     __pos__ = positive
     __abs__ = abs
     __invert__ = bitwise_not
+
+    def float_power_(self, exponent: Any) -> Tensor:
+        """`float_power` in place. This tensor must have the result's double precision."""
+        if self.dtype not in (float64, complex128):
+            raise RuntimeError(
+                f"float_power_: the result has double precision, which a base of {self.dtype} "
+                "cannot hold. Use float_power."
+            )
+        return self.pow_(exponent)
 
     def where(self, condition: Any, other: Any) -> Tensor:
         """This tensor where `condition` holds, else `other`."""

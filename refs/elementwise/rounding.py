@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import DEFAULT, FLOATING, INTEGER, OP_MATH, pointwise
+from prims.dtypes import limits
+from refs.core import DEFAULT, FLOATING, INTEGER, OP_MATH, pointwise, require_dtype
+from refs.elementwise.comparison import isinf
 from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
@@ -14,19 +17,19 @@ if TYPE_CHECKING:
 __all__ = ["ceil", "fix", "floor", "frac", "round", "trunc"]
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING)
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
 def floor(input: Tensor) -> Tensor:
     """The greatest integer not above `input`."""
     return prims.floor(input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING)
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
 def ceil(input: Tensor) -> Tensor:
     """The least integer not below `input`."""
     return -floor(-input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING)
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
 def trunc(input: Tensor) -> Tensor:
     """`input` rounded toward zero."""
     return where(input < 0, ceil(input), floor(input)) if input.dtype in FLOATING else input
@@ -35,17 +38,23 @@ def trunc(input: Tensor) -> Tensor:
 fix = trunc
 
 
-@pointwise(OP_MATH, dtypes=FLOATING)
+@pointwise(OP_MATH, dtypes=FLOATING, out="exact")
 def frac(input: Tensor) -> Tensor:
     """`input - trunc(input)`."""
     return input - trunc(input)
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, out="exact")
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """The nearest multiple of `10^-decimals`; ties go to even."""
-    if input.dtype in INTEGER:
-        return input
+    if not decimals:
+        return prims.round(input) if input.dtype in FLOATING else input
+    require_dtype("round", input.dtype, FLOATING, "decimals with an input")
+    # The scale comes in two factors, since one that reaches the subnormals would overflow.
+    most = int(math.log10(limits(input.dtype)[1]))
+    first = min(abs(decimals), most)
+    scale, rest = 10.0**first, 10.0 ** min(abs(decimals) - first, most)
     if decimals < 0:
-        return prims.round(input / 10.0**-decimals) * 10.0**-decimals
-    return prims.round(input * 10.0**decimals) / 10.0**decimals
+        return prims.round(input / scale / rest) * rest * scale
+    scaled = input * scale * rest
+    return where(isinf(scaled), prims.stop_gradient(input), prims.round(scaled) / rest / scale)

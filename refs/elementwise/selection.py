@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 import prims
-from prims.dtypes import limits
-from refs.core import COMPLEX, DEFAULT, FLOATING, REAL, DType, Number, as_tensor, pointwise
+from prims.dtypes import limits, uint8
+from refs.core import COMPLEX, DEFAULT, FLOATING, INTEGER, REAL, DType, Number, as_tensor, pointwise
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(DEFAULT, name="where", masks=["condition"])
+@pointwise(DEFAULT, name="where", masks=["condition"], checked=INTEGER, out="exact")
 def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """`input` where `condition` holds, else `other`."""
     return prims.where(condition, input, other)
@@ -32,6 +32,8 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     """`input` where `condition` holds, else `other`; with neither, the indices where it holds."""
     if input is None and other is None and out is None:
         return as_tensor(condition).nonzero(as_tuple=True)
+    if getattr(condition, "dtype", None) is uint8:
+        condition = as_tensor(condition) != 0
     return _choose(condition, input, other, out=out)
 
 
@@ -68,13 +70,13 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
     return where((input <= other) | isnan(other), input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
     return where((input < min) | isnan(min), min, input)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
     """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
     return where((input > max) | isnan(max), max, input)
@@ -85,7 +87,7 @@ def _require_a_bound(min: DType | None, max: DType | None) -> None:
         raise RuntimeError("clamp: at least one of 'min' and 'max' must not be None.")
 
 
-@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_a_bound)
+@pointwise(DEFAULT, dtypes=REAL, checked=REAL, check_dtypes=_require_a_bound, out="exact")
 def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
     """`minimum(maximum(input, min), max)`. Either bound may be None."""
     raised = input if min is None else clamp_min(input, min)
@@ -100,13 +102,13 @@ def _require_one_dtype(input: DType, values: DType) -> None:
         raise RuntimeError(f"heaviside: got both {input} and {values}. Convert one to the other.")
 
 
-@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype)
+@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype, out="exact")
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 where `input` is positive, `values` where it is zero, else 0."""
     return where(input == 0, values, input > 0)
 
 
-@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"])
+@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"], out="exact")
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

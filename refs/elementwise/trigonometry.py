@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import INT_TO_FLOAT, REAL, pointwise
+from refs.core import COMPLEX, INT_TO_FLOAT, REAL, pointwise
+from refs.elementwise.rounding import floor, round
+from refs.elementwise.selection import where
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
     "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "deg2rad", "rad2deg", "sin", "sinh",
-    "tan", "tanh",
+    "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "deg2rad", "rad2deg", "sin", "sinc",
+    "sinh", "tan", "tanh",
 ]  # fmt: skip
 
 
@@ -110,3 +113,29 @@ def deg2rad(input: Tensor) -> Tensor:
 def rad2deg(input: Tensor) -> Tensor:
     """Radians as degrees."""
     return input * (180 / math.pi)
+
+
+def _of_half_turns(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """The sine or cosine of `pi * x`. Whole half turns are taken off first, which is exact."""
+    whole = round(prims.real(x) if x.dtype in COMPLEX else x)
+    value = function(math.pi * (x - whole))
+    return where(floor(whole / 2) == whole / 2, value, -value)
+
+
+def _sinc_slope(input: Tensor, out: Tensor) -> Tensor:
+    near = abs(input) < 0.25
+    # The quotient rule cancels near 0, where this is the derivative of the Taylor series.
+    x = where(near, input, 0)
+    series: Tensor | float = 1.0
+    for k in range(8, 0, -1):
+        series = 1 - series * x * x * (math.pi**2 / (2 * k * (2 * k + 3)))
+    quotient = (_of_half_turns(cos, input) - out) / where(near, 1, input)
+    return where(near, x * series * (-(math.pi**2) / 3), quotient)
+
+
+@pointwise(INT_TO_FLOAT, derivative=_sinc_slope)
+def sinc(input: Tensor) -> Tensor:
+    """`sin(pi * input) / (pi * input)`, and 1 at 0."""
+    zero = input == 0
+    x = where(zero, 1, input)
+    return where(zero, 1, _of_half_turns(sin, x) / (math.pi * x))

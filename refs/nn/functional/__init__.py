@@ -14,6 +14,7 @@ from refs.nn.functional.normalization import *
 from refs.nn.functional.padding import *
 from refs.nn.functional.pooling import *
 from refs.nn.functional.probabilities import *
+from refs.nn.functional.rectifiers import *
 from refs.nn.functional.shuffles import *
 from refs.nn.functional.windows import *
 

@@ -1,17 +1,31 @@
-"""Pointwise activations."""
+"""Smooth pointwise activations."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
-from prims import exp, expm1, log1p
-from refs.core import FLOATING, OP_MATH, pointwise
-from refs.elementwise import where
+from prims.dtypes import finfo
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    INT_TO_FLOAT,
+    NUMERIC,
+    OP_MATH,
+    inplace,
+    known,
+    pointwise,
+)
+from refs.elementwise import exp, expm1, log1p, sigmoid, tanh, where
+from refs.special.normal import ndtr
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["celu", "elu", "leaky_relu", "softplus"]
+__all__ = [
+    "celu", "celu_", "elu", "elu_", "gelu", "logsigmoid", "mish", "selu", "selu_", "silu",
+    "softplus", "softsign", "tanhshrink"
+]  # fmt: skip
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, out=False)
@@ -31,13 +45,30 @@ def _refuse_zero_alpha(alpha: float) -> None:
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where `x > 0`, else `alpha * (exp(x / alpha) - 1)`."""
     positive = input > 0
-    return where(positive, input, alpha * expm1(where(positive, 0, input) / alpha))
+    z = where(positive, 0, input) / alpha
+    curve = alpha * expm1(z)
+    if known(alpha) != 1:
+        # This is zero, but for the digits that a subnormal quotient has lost.
+        curve = curve - where(abs(z) < float(finfo(z.dtype).smallest_normal), alpha * z - input, 0)
+    return where(positive, input, curve)
+
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, out=False)
-def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    """`x` where `x > 0`, else `negative_slope * x`."""
-    return where(input > 0, input, input * negative_slope)
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`1.0507... * elu(x, 1.6732...)`, which keeps a mean of 0 and a variance of 1."""
+    return _SELU_SCALE * elu(input, _SELU_ALPHA)
+
+
+elu_, celu_, selu_ = inplace(elu), inplace(celu), inplace(selu)
+
+
+def _log_one_plus_exp(z: Tensor) -> Tensor:
+    positive = z > 0
+    # Spelled with abs or maximum, this would have the wrong derivatives at 0.
+    return where(positive, z, 0) + log1p(exp(where(positive, -z, z)))
 
 
 @pointwise(OP_MATH, dtypes=FLOATING)
@@ -46,7 +77,59 @@ def softplus(
 ) -> Tensor:
     """`x` where `beta * x > threshold`, else `log(1 + exp(beta * x)) / beta`."""
     z = input * beta
-    positive = z > 0
-    # Spelled with abs or maximum, this would have the wrong derivatives at 0.
-    smooth = where(positive, z, 0) + log1p(exp(where(positive, -z, z)))
-    return where(z > threshold, input, smooth / beta)
+    return where(z > threshold, input, _log_one_plus_exp(z) / beta)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING)
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(x))`, which is `-log(1 + exp(-x))`."""
+    negative = input < 0
+    return where(negative, input, 0) - log1p(exp(where(negative, input, -input)))
+
+
+@pointwise(OP_MATH, dtypes=INEXACT, out=False)
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * sigmoid(x)`."""
+    return input * sigmoid(input)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, out=False)
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(log(1 + exp(x)))`."""
+    return input * tanh(_log_one_plus_exp(input))
+
+
+def _require_known_form(approximate: str) -> None:
+    if approximate not in ("none", "tanh"):
+        raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}.")
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, check_dtypes=_require_known_form)
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`x * ndtr(x)`; if `approximate` is 'tanh', `x * (1 + tanh(u)) / 2`.
+
+    There `u` is `sqrt(2 / pi) * (x + 0.044715 * x^3)`.
+    """
+    if approximate == "none":
+        return input * ndtr(input)
+    # `(1 + tanh(u)) / 2` is `sigmoid(2 u)`, which does not cancel in the lower tail.
+    return input * sigmoid(math.sqrt(8 / math.pi) * (input + 0.044715 * input**3))
+
+
+@pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False)
+def softsign(input: Tensor) -> Tensor:
+    """`x / (1 + |x|)`."""
+    return input / (1 + abs(input))
+
+
+@pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False, derivative=lambda input: tanh(input) ** 2)
+def tanhshrink(input: Tensor) -> Tensor:
+    """`x - tanh(x)`."""
+    near = abs(input) < 1
+    # The difference cancels near 0. By Lambert's continued fraction `tanh(x)` is `x / (1 + r)`
+    # with `r = x^2 / (3 + x^2 / (5 + ...))`, which makes it `x * r / (1 + r)`.
+    x = where(near, input, 0)
+    r: Tensor | float = 0.0
+    for odd in range(21, 1, -2):
+        r = x * x / (odd + r)
+    return where(near, x * r / (1 + r), input - tanh(input))

@@ -1,0 +1,68 @@
+"""Whether tensors are equal, exactly or within a tolerance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import prims
+from prims.dtypes import get_default_dtype, int64
+from prims.layout import equal_shapes
+from refs.core import (
+    INTEGRAL,
+    DType,
+    Result,
+    cast,
+    ref,
+    widened,
+)
+from refs.elementwise.comparison import isfinite, isnan
+from refs.elementwise.selection import maximum, minimum, where
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["allclose", "equal", "isclose"]
+
+
+def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
+    """`|a - b|`, rounded to the floating `dtype` only once it is known, unless it overflows."""
+    exact = cast(maximum(a, b), int64) - cast(minimum(a, b), int64)
+    return where(exact < 0, abs(cast(a, dtype) - cast(b, dtype)), cast(exact, dtype))
+
+
+@ref(result=Result.STRIDED)
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> Tensor:
+    """Whether `|input - other| <= atol + rtol * |other|`. An infinity is close only to itself."""
+    if input.dtype != other.dtype:
+        raise RuntimeError(
+            f"isclose: {input.dtype} did not match {other.dtype}. Convert one to the other."
+        )
+    if not (rtol >= 0 and atol >= 0):
+        raise RuntimeError(f"isclose: rtol and atol must be at least 0, got {rtol} and {atol}.")
+    if input.dtype in INTEGRAL:
+        dtype = prims.get_computation_dtype(get_default_dtype())
+        distance, size = _integer_distance(input, other, dtype), abs(cast(other, dtype))
+    else:
+        distance, size = abs(widened(input) - widened(other)), abs(widened(other))
+    close = (input == other) | (isfinite(distance) & (distance <= atol + rtol * size))
+    return close | (isnan(input) & isnan(other)) if equal_nan else close
+
+
+@ref(cached=False)
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return _everywhere(isclose(input, other, rtol, atol, equal_nan))
+
+
+@ref(cached=False)
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the two have the same shape and the same elements."""
+    return equal_shapes(input.shape, other.shape) and _everywhere(input == other)
+
+
+def _everywhere(mask: Tensor) -> bool:
+    return prims.item(mask.all())  # type: ignore[return-value]

@@ -1,0 +1,87 @@
+"""Operators on the representation of floating-point numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import prims
+from prims.dtypes import BITS, finfo, int32
+from refs.core import (
+    COMPLEX,
+    DEFAULT,
+    FLOATING,
+    INT_TO_FLOAT,
+    Result,
+    cast,
+    constant,
+    pointwise,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise.arithmetic import copysign
+from refs.elementwise.comparison import isfinite, isinf, isnan, signbit
+from refs.elementwise.exponentials import exp2
+from refs.elementwise.rounding import trunc
+from refs.elementwise.selection import clamp, where
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["frexp", "ldexp", "nextafter"]
+
+
+def _bits(x: Tensor) -> Tensor:
+    return prims.bitcast(x, dtype=BITS[x.dtype.itemsize])
+
+
+@pointwise(INT_TO_FLOAT)
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """`input * 2^other`."""
+    if input.dtype in COMPLEX:
+        return input * exp2(other)
+    # The power may be out of range where the product is not, so it is applied in three steps.
+    reach = int(finfo(input.dtype).maxexp) - 4
+    exponent = clamp(other, -3 * reach, 3 * reach)
+    step = trunc((exponent - clamp(exponent, -reach, reach)) / 2)
+    return input * exp2(step) * exp2(step) * exp2(where(isinf(other), other, exponent) - 2 * step)
+
+
+class Frexp(NamedTuple):
+    """The result of `frexp`."""
+
+    mantissa: Tensor
+    exponent: Tensor
+
+
+@ref(result=Result.STRIDED, out="exact")
+def frexp(input: Tensor) -> Frexp:
+    """`input` as `mantissa * 2^exponent`, with `0.5 <= |mantissa| < 1` and an int32 exponent.
+
+    Zero, the infinities and NaN are their own mantissa, with an exponent of 0.
+    """
+    require_dtype("frexp", input.dtype, FLOATING)
+    x = widened(input)
+    info = finfo(x.dtype)
+    subnormal = abs(x) < float(info.smallest_normal)
+    normal = abs(where(subnormal, x * 2.0**info.nmant, x))
+    field = cast(_bits(normal) >> info.nmant, int32)
+    exponent = where(subnormal, field - info.nmant, field) + info.minexp
+    exponent = where(isfinite(x) & (x != 0), exponent, 0)
+    return Frexp(cast(ldexp(x, -exponent), input.dtype), exponent)
+
+
+@pointwise(
+    DEFAULT,
+    dtypes=FLOATING,
+    derivative=lambda input, other: (cast(input != other, input.dtype), constant(0, input.dtype)),
+)
+def nextafter(input: Tensor, other: Tensor) -> Tensor:
+    """The neighbour of `input` in the direction of `other`; `other` if they are equal."""
+    # Read as integers, the floats of one sign are in order of magnitude.
+    start = where(input == 0, copysign(input, other), input)
+    outward = (input < other) ^ signbit(start)
+    bits = _bits(start)
+    neighbour = prims.bitcast(where(outward, bits + 1, bits - 1), dtype=input.dtype)
+    return where(isnan(input) | isnan(other), math.nan, where(input == other, other, neighbour))

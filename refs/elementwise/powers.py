@@ -1,0 +1,110 @@
+"""Powers and roots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import complex128, finfo, float64, limits
+from prims.errors import NumberOverflowError
+from prims.promotion import promoted_dtype
+from refs.core import (
+    BOOL,
+    BOOL_TO_LONG,
+    COMPLEX,
+    FLOATING,
+    INT_TO_FLOAT,
+    INTEGER,
+    INTEGRAL,
+    OP_MATH,
+    Number,
+    Result,
+    cast,
+    constant,
+    is_tensor,
+    known,
+    pointwise,
+    ref,
+)
+from refs.elementwise.comparison import isinf
+from refs.elementwise.division import reciprocal
+from refs.elementwise.selection import maximum, where
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["float_power", "hypot", "pow", "rsqrt", "sqrt", "square"]
+
+
+@pointwise(INT_TO_FLOAT, saves_output=True)
+def sqrt(input: Tensor) -> Tensor:
+    """The square root."""
+    return prims.sqrt(input)
+
+
+@pointwise(INT_TO_FLOAT, saves_output=True)
+def rsqrt(input: Tensor) -> Tensor:
+    """`1 / sqrt(input)`."""
+    return 1 / sqrt(input)
+
+
+@pointwise(lambda input: BOOL_TO_LONG if input in BOOL else OP_MATH)
+def square(input: Tensor) -> Tensor:
+    """`input * input`."""
+    return input * input
+
+
+#: The exponents for which there is something quicker and more accurate than a general power.
+_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
+    1: lambda x: x,
+    2: square,
+    3: lambda x: x * x * x,
+    0.5: sqrt,
+    -0.5: rsqrt,
+    -1: reciprocal,
+    -2: lambda x: square(reciprocal(x)),
+}
+
+
+def _require_natural_exponent(input: Any, exponent: Any) -> None:
+    if type(exponent) is int and getattr(input, "dtype", None) in INTEGRAL:
+        if exponent < 0:
+            raise RuntimeError(
+                f"pow: integers cannot be raised to the negative integer power {exponent}. "
+                "Pass a float exponent."
+            )
+        if input.dtype in INTEGER and exponent > limits(input.dtype)[1]:
+            raise NumberOverflowError(f"pow: {exponent} overflows {input.dtype}. Widen the base.")
+
+
+@pointwise(OP_MATH, constants={"exponent": _POWERS}, check=_require_natural_exponent)
+def pow(input: Tensor, exponent: Tensor) -> Tensor:
+    """`input` to the power of `exponent`."""
+    if input.dtype in BOOL:
+        return input | ~exponent
+    power = _POWERS.get(known(exponent))
+    return power(input) if power else prims.pow(input, exponent)
+
+
+@ref(result=Result.STRIDED, out="exact")
+def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
+    """`pow` in double precision, whatever the operands' dtypes."""
+    dtype = complex128 if promoted_dtype(input, exponent) in COMPLEX else float64
+    base = cast(input, dtype) if is_tensor(input) else constant(input, dtype)
+    return pow(base, cast(exponent, dtype) if is_tensor(exponent) else exponent)
+
+
+@pointwise(
+    OP_MATH, dtypes=FLOATING, derivative=lambda input, other, out: (input / out, other / out)
+)
+def hypot(input: Tensor, other: Tensor) -> Tensor:
+    """`sqrt(input^2 + other^2)`; `inf` if either is infinite, even beside NaN."""
+    # A power of two brings the squares into range, and rounds nothing.
+    reach = int(finfo(input.dtype).maxexp)
+    limit, step = 2.0 ** (reach * 3 // 8), constant(2.0 ** (reach * 3 // 4), input.dtype)
+    largest = maximum(abs(input), abs(other))
+    scale = where(largest > limit, 1 / step, where(largest < 1 / limit, step, 1))
+    length = sqrt(square(input * scale) + square(other * scale)) / scale
+    return where(isinf(input) | isinf(other), math.inf, length)

@@ -1,0 +1,144 @@
+"""Pointwise activations that are made of straight pieces, and hardswish."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims.dtypes import limits, uint8
+from prims.values import cast_number_checked
+from refs.core import (
+    DEFAULT,
+    FLOATING,
+    INTEGER,
+    OP_MATH,
+    Result,
+    inplace,
+    pointwise,
+    ref,
+    require_dtype,
+)
+from refs.elementwise import clamp, where
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_",
+    "prelu", "relu", "relu6", "relu_", "softshrink", "threshold", "threshold_"
+]  # fmt: skip
+
+
+def _flat_at(x: Tensor, kink: Tensor | float) -> Tensor:
+    """`x`, with a slope of 0 at `kink`."""
+    return where(x == kink, prims.stop_gradient(x), x)
+
+
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False, saves_output=True)
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`, with a slope of 0 at 0."""
+    return where(input < 0, 0, _flat_at(input, 0))
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, out=False)
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`x` where `x > 0`, else `negative_slope * x`."""
+    return where(input > 0, input, input * negative_slope)
+
+
+@ref(result=Result.STRIDED)
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel (dim 1)."""
+    require_dtype("prelu", input.dtype, FLOATING)
+    if weight.dtype != input.dtype:
+        raise RuntimeError(f"prelu: got {input.dtype} and a weight of {weight.dtype}. Convert one.")
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.shape in ((), (1,)):
+        slope = prims.reshape(weight, ())
+    elif weight.shape == (channels,):
+        slope = prims.reshape(weight, (channels,) + (1,) * (input.ndim - 2))
+    else:
+        raise RuntimeError(
+            f"prelu: an input of shape {input.shape} takes a 1-d weight of 1 or {channels} "
+            f"elements, got shape {weight.shape}."
+        )
+    positive = input > 0
+    return where(positive, input, slope * where(positive, 0, input))
+
+
+def _require_value_to_fit(input: Any, value: Any) -> None:
+    if isinstance(value, int | float) and hasattr(input, "dtype"):
+        cast_number_checked(value, input.dtype)
+
+
+@pointwise(
+    OP_MATH,
+    dtypes=INTEGER | FLOATING,
+    out=False,
+    fills=["threshold", "value"],
+    check=_require_value_to_fit,
+)
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`value` where `x <= threshold`, else `x`."""
+    return where(input <= threshold, value, input)
+
+
+def _require_ordered_bounds(input: Any, min_val: float, max_val: float) -> None:
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val={min_val} cannot be greater than max_val={max_val}.")
+    if min_val <= -1 and getattr(input, "dtype", None) == uint8:
+        raise RuntimeError(f"hardtanh: min_val={min_val} is below what uint8 holds. Pass 0.")
+
+
+@pointwise(
+    DEFAULT,
+    dtypes=INTEGER | FLOATING,
+    out=False,
+    fills=["min_val", "max_val"],
+    check=_require_ordered_bounds,
+)
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`clamp(x, min_val, max_val)`, with a slope of 0 at the bounds."""
+    return clamp(_flat_at(_flat_at(input, min_val), max_val), min_val, max_val)
+
+
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False)
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`min(relu(x), 6)`."""
+    return where(input >= 6, 6, relu(input))
+
+
+relu_, leaky_relu_ = inplace(relu), inplace(leaky_relu)
+threshold_, hardtanh_ = inplace(threshold), inplace(hardtanh)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, out=False)
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """`clamp(x + 3, 0, 6) / 6`."""
+    return where(input <= -3, 0, where(input >= 3, 1, (input + 3) / 6))
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, out=False)
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return input * hardsigmoid(input)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING)
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 where `|x| <= lambd`, else `x`."""
+    return where(abs(input) <= lambd, 0, input)
+
+
+def _require_width(input: Any, lambd: float) -> None:
+    dtype = getattr(input, "dtype", None)
+    if lambd < 0 or (dtype in FLOATING and lambd > limits(dtype)[1]):
+        raise RuntimeError(f"softshrink: lambd must be at least 0 and fit {dtype}, got {lambd}.")
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, check=_require_width)
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`x` moved toward 0 by `lambd`; 0 where `|x| <= lambd`."""
+    return where(abs(input) <= lambd, 0, where(input > 0, input - lambd, input + lambd))

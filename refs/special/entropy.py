@@ -1,0 +1,31 @@
+"""The terms of entropies."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from refs.core import (
+    INT_TO_FLOAT,
+    REAL,
+    pointwise,
+)
+from refs.elementwise import log, log1p, where
+from refs.elementwise.exponentials import times_logarithm
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = ["entr", "xlog1py"]
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=lambda input: -1 - log(input))
+def entr(input: Tensor) -> Tensor:
+    """`-input * log(input)`; 0 at 0, and `-inf` below."""
+    return where(input < 0, -math.inf, where(input == 0, 0, -input * log(input)))
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL)
+def xlog1py(input: Tensor, other: Tensor) -> Tensor:
+    """`input * log1p(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+    return times_logarithm(input, other, log1p)
