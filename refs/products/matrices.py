@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 __all__ = ["addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot"]
 
 
-def require_same_dtype(op: str, *operands: Tensor) -> None:
-    """Matrix products do not promote."""
-    if len({x.dtype for x in operands}) > 1:
-        given = " and ".join(str(x.dtype) for x in operands)
+def require_same_dtype(op: str, *operands: Tensor | None) -> None:
+    """Matrix products do not promote. An operand that is None is passed over."""
+    dtypes = [x.dtype for x in operands if x is not None]
+    if len(set(dtypes)) > 1:
+        given = " and ".join(map(str, dtypes))
         raise RuntimeError(f"{op}: the operands must have the same dtype, got {given}. Use .to().")
 
 

@@ -12,6 +12,7 @@ from refs.core import FLOATING, cast, constant, ref, require_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.dropout import dropout
+from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -23,11 +24,7 @@ _OP = "scaled_dot_product_attention"
 
 def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
     require_dtype(_OP, query.dtype, FLOATING)
-    if not query.dtype == key.dtype == value.dtype:
-        raise RuntimeError(
-            f"{_OP}: query, key and value must have one dtype, got {query.dtype}, {key.dtype} and "
-            f"{value.dtype}."
-        )
+    require_same_dtype(_OP, query, key, value)
     if mask is not None:
         require_dtype(_OP, mask.dtype, frozenset({bool_, float32, query.dtype}), "attn_mask")
     if not (
@@ -78,6 +75,11 @@ def scaled_dot_product_attention(
     and `value` serves a group of consecutive heads of `query`.
     """
     _check_operands(query, key, value, attn_mask)
+    if is_causal and attn_mask is not None and query.ndim != 4:
+        raise RuntimeError(
+            f"{_OP}: attn_mask goes with is_causal only for a 4-d query, got shape {query.shape}. "
+            "Put both into the mask."
+        )
     q, k, v = widened(query), widened(key), widened(value)
     if enable_gqa:
         k, v = _shared_heads(k, q), _shared_heads(v, q)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from prims.symbolic import definitely, expect
 from refs.core import NUMERIC, Shape, cast, is_int, ref, require_dtype, widened
 from refs.core.ref import Function
-from refs.nn.functional.operands import require_same_dtype
 from refs.nn.functional.windows import (
     PerDim,
     Window,
@@ -22,6 +21,7 @@ from refs.nn.functional.windows import (
     swap_places_and_kernel,
     window_counts,
 )
+from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -72,7 +72,7 @@ def _check_operands(
     input: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, groups: int
 ) -> None:
     require_dtype("convolution", input.dtype, NUMERIC)
-    require_same_dtype("convolution", input, weight=weight, bias=bias)
+    require_same_dtype("convolution", input, weight, bias)
     if not is_int(groups):
         raise TypeError(f"convolution: groups must be an int, got {groups!r}.")
     if not 3 <= weight.ndim == input.ndim:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from prims.symbolic import expect
 from refs.core import FLOATING, canonical_dim, cast, ref, require_dtype, widened
-from refs.nn.functional.operands import require_same_dtype
+from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -22,7 +22,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"linear: expected an input of (..., in) and a weight of (out, in), got shapes "
             f"{input.shape} and {weight.shape}."
         )
-    require_same_dtype("linear", input, weight=weight, bias=bias)
+    require_same_dtype("linear", input, weight, bias)
     product = widened(input) @ widened(weight).t()
     return cast(product if bias is None else product + bias.expand(product.shape), input.dtype)
 

@@ -18,7 +18,7 @@ from refs.core import (
 )
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
-from refs.nn.functional.operands import promoted
+from refs.nn.functional.promotion import promoted
 from refs.shapes import broadcast_tensors
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from prims.symbolic import expect, sym_max
 from refs.core import FLOATING, cast, ref, require_dtype, widened
 from refs.elementwise import where
 from refs.nn.functional.filters import cubic
-from refs.nn.functional.operands import require_same_dtype
+from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -75,7 +75,7 @@ def _check_arguments(input: Tensor, grid: Tensor, mode: str, padding_mode: str) 
         if given not in known:
             raise ValueError(f"grid_sample: {name} must be one of {known}, got {given!r}.")
     require_dtype("grid_sample", input.dtype, FLOATING)
-    require_same_dtype("grid_sample", input, grid=grid)
+    require_same_dtype("grid_sample", input, grid)
     if not (
         input.ndim == grid.ndim in (4, 5)
         and grid.shape[-1] == input.ndim - 2

@@ -87,15 +87,22 @@ def _taps(
     return samples.clamp(0, length - 1), weights
 
 
-def _resample(x: Tensor, dim: int, samples: Tensor, weights: Tensor) -> Tensor:
+def _resample(x: Tensor, dim: int, samples: Tensor, weights: Tensor, antialias: bool) -> Tensor:
     chosen = x.index_select(dim, samples.flatten()).unflatten(dim, samples.shape)
-    return (chosen * weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))).sum(dim)
+    weights = weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))
+    if antialias:
+        # Some outputs have fewer taps than others, and a spare one may lie on a NaN.
+        chosen = where(weights == 0, 0, chosen)
+    return (chosen * weights).sum(dim)
 
 
 def _resample_bytes(x: Tensor, dim: int, samples: Tensor, weights: Tensor) -> Tensor:
     """As image libraries do it: weights in 16-bit fixed point, and bytes again after each pass."""
+    # Taps that repeat a border sample are rounded as one.
+    weights = weights.new_zeros(weights.shape).scatter_add(0, samples - samples[0], weights)
+    samples = (samples[0] + arange(samples.shape[0]).unsqueeze(1)).minimum(samples[-1])
     unit = (32767.5 / weights.amax()).log2().floor().clamp(max=22).exp2()
-    total = _resample(x, dim, samples, (weights * unit).round())
+    total = _resample(x, dim, samples, (weights * unit).round(), False)
     return (total / unit + 0.5).floor().clamp(0, 255)
 
 
@@ -180,17 +187,21 @@ def interpolate(
     require_channels("interpolate", input, len(counts))
     if not all(expect(count > 0) for count in counts):
         raise RuntimeError(f"interpolate: the output's sizes must be positive, got {counts}.")
-    x = input
-    if mode in _FILTERS:
-        x = cast(input, float32) if input.dtype == uint8 else widened(input)
-    resample = _resample_bytes if input.dtype == uint8 else _resample
-    for dim, (count, factor) in reversed(list(enumerate(zip(counts, factors, strict=True), 2))):
-        length = x.shape[dim]
-        if mode not in _FILTERS:
-            x = x.index_select(dim, _nearest(length, count, factor, mode == "nearest-exact"))
-        elif not definitely(count == length):
-            taps = _taps(
-                _FILTERS[mode], length, count, factor, bool(align_corners), antialias, x.dtype
-            )
-            x = resample(x, dim, *taps)
+    if mode not in _FILTERS:
+        for dim, (count, factor) in enumerate(zip(counts, factors, strict=True), 2):
+            samples = _nearest(input.shape[dim], count, factor, mode == "nearest-exact")
+            input = input.index_select(dim, samples)
+        return input
+    is_bytes = input.dtype == uint8
+    x = cast(input, float32) if is_bytes else widened(input)
+    for dim in reversed(range(2, x.ndim)):
+        length, count, factor = x.shape[dim], counts[dim - 2], factors[dim - 2]
+        # Only plain bicubic heeds a scale factor that leaves the size as it is.
+        if mode != "bicubic" or antialias or is_bytes:
+            if definitely(count == length):
+                continue
+            factor = factor if factor and count != length else None
+        options = factor, bool(align_corners), antialias, x.dtype
+        taps = _taps(_FILTERS[mode], length, count, *options)
+        x = _resample_bytes(x, dim, *taps) if is_bytes else _resample(x, dim, *taps, antialias)
     return cast(x, input.dtype)

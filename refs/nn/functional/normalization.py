@@ -11,6 +11,7 @@ from prims.dtypes import WIDENED, finfo
 from prims.layout import equal_shapes
 from prims.symbolic import definitely, expect
 from refs.core import FLOATING, INEXACT, DType, Shape, cast, ref, require_dtype, sizes, widened
+from refs.elementwise import where
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -25,7 +26,8 @@ def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
     shifted = x - rough
     rest = shifted.mean(dims, True)
     deviation = shifted - rest
-    return deviation, rough + rest, (deviation * deviation).mean(dims, True)
+    mean = where(rough.isinf(), rough, rough + rest)
+    return deviation, mean, (deviation * deviation).mean(dims, True)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -227,6 +229,8 @@ def batch_norm(
     """
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, or 0 outside training, got {eps}.")
+    if input.ndim == 1 and definitely(input.shape[0] == 0):
+        return input
     dims = (0, *range(2, input.ndim)) if training else None
     return _channel_norm(
         "batch_norm", input, dims, running_mean, running_var, weight, bias, momentum, eps

@@ -19,20 +19,20 @@ __all__ = ["pad"]
 
 def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
     """The index in a dimension of `length` that each place of the padded dimension copies."""
-    most = {"reflect": length - 1, "circular": length}.get(mode)
+    # In circular mode negative padding crops first, and what is left wraps around.
+    start, stop = sym_max(-low, 0), length + sym_min(high, 0)
+    most = {"reflect": length - 1, "circular": stop - start}.get(mode)
     if most is not None and not (expect(low <= most) and expect(high <= most)):
         raise RuntimeError(
             f"pad: mode {mode!r} pads a size of {length} by at most {most}, got {low} and {high}."
         )
-    if not expect(low + length + high >= (mode != "circular")):
-        raise RuntimeError(f"pad: {low} and {high} leave nothing of a size of {length}.")
+    if not expect(low + length + high >= 0):
+        raise RuntimeError(f"pad: {low} and {high} crop more than the size of {length}.")
     places = arange(low + length + high) - low
     if mode == "replicate":
         return places.clamp(0, length - 1)
     if mode == "reflect":
         return length - 1 - (length - 1 - places.abs()).abs()
-    # Negative padding crops first, and what is left wraps around.
-    start, stop = sym_max(-low, 0), length + sym_min(high, 0)
     return start + (places - start) % sym_max(stop - start, 1)
 
 
@@ -69,4 +69,6 @@ def pad(
     for back, (low, high) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
         if not (definitely(low == 0) and definitely(high == 0)):
             input = input.index_select(-back, _sources(mode, input.shape[-back], low, high))
+    if mode != "circular" and all(definitely(n == 0) for n in input.shape[-rank:]):
+        raise RuntimeError(f"pad: {amounts} crops everything, which mode {mode!r} does not allow.")
     return input

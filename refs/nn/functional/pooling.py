@@ -93,6 +93,10 @@ def _average(
     windows = _pool_windows(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
     if divisor == 0:
         raise RuntimeError(f"{op}: divisor_override cannot be 0. Pass None for the window's size.")
+    if rank == 3 and not all(
+        expect(w.size <= n) for w, n in zip(windows, input.shape[-3:], strict=True)
+    ):
+        raise RuntimeError(f"{op}: the kernel, {kernel_size}, does not fit in shape {input.shape}.")
     total = padded(widened(input), windows)
     for dim, w in enumerate(windows, input.ndim - rank):
         total = prims.unfold(total, dim, w.size, w.stride).sum(-1)

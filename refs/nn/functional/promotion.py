@@ -19,12 +19,3 @@ def promoted(
     require_dtype(op, common, accepted)
     computation, result = apply_kind(common, kind)
     return [cast(x, computation) for x in operands], result
-
-
-def require_same_dtype(op: str, input: Tensor, **others: Tensor | None) -> None:
-    """Refuse those `others` that are given and differ from `input` in dtype."""
-    for name, x in others.items():
-        if x is not None and x.dtype != input.dtype:
-            raise RuntimeError(
-                f"{op}: input is {input.dtype} but {name} is {x.dtype}. Convert one of them."
-            )
