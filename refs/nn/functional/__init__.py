@@ -3,6 +3,7 @@
 from refs.core.namespaces import export
 from refs.nn.functional.activations import *
 from refs.nn.functional.attention import *
+from refs.nn.functional.classification import *
 from refs.nn.functional.convolutions import *
 from refs.nn.functional.dense import *
 from refs.nn.functional.distances import *
@@ -10,6 +11,7 @@ from refs.nn.functional.dropout import *
 from refs.nn.functional.embeddings import *
 from refs.nn.functional.grids import *
 from refs.nn.functional.interpolation import *
+from refs.nn.functional.losses import *
 from refs.nn.functional.normalization import *
 from refs.nn.functional.padding import *
 from refs.nn.functional.pooling import *

@@ -197,10 +197,8 @@ def interpolate(
     for dim in reversed(range(2, x.ndim)):
         length, count, factor = x.shape[dim], counts[dim - 2], factors[dim - 2]
         # Only plain bicubic heeds a scale factor that leaves the size as it is.
-        if mode != "bicubic" or antialias or is_bytes:
-            if definitely(count == length):
-                continue
-            factor = factor if factor and count != length else None
+        if definitely(count == length) and (mode != "bicubic" or antialias or is_bytes):
+            continue
         options = factor, bool(align_corners), antialias, x.dtype
         taps = _taps(_FILTERS[mode], length, count, *options)
         x = _resample_bytes(x, dim, *taps) if is_bytes else _resample(x, dim, *taps, antialias)

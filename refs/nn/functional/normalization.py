@@ -21,6 +21,8 @@ __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"
 
 def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
     """`x - mean`, the mean and the biased variance over `dims`, which the last two keep."""
+    if definitely(math.prod(x.shape) == 0):
+        return x, x.sum(dims, True), x.sum(dims, True)
     # A large mean is rounded by more than the deviations can bear; a second pass finds the rest.
     rough = prims.stop_gradient(x).mean(dims, True)
     shifted = x - rough
@@ -75,7 +77,7 @@ def native_layer_norm(
     dtype = _parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input), dims)
     if definitely(math.prod(shape) == 0):
-        mean = mean.new_zeros(mean.shape)
+        variance = variance + math.nan
     rstd = (variance + eps).rsqrt()
     result = _affine(deviation * rstd, weight, bias)
     return cast(result, input.dtype), _statistic(mean, dtype), _statistic(rstd, dtype)

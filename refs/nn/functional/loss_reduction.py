@@ -1,0 +1,30 @@
+"""How every loss turns its terms into a result: the `reduction` argument and its older spelling."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from refs.core import DType, cast
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+def chosen_reduction(
+    op: str, reduction: str, size_average: bool | None = None, reduce: bool | None = None
+) -> str:
+    """'none', 'sum' or 'mean'. The legacy flags win if either is given, and default to true."""
+    if size_average is not None or reduce is not None:
+        if reduce is not None and not reduce:
+            return "none"
+        return "mean" if size_average is None or size_average else "sum"
+    if reduction not in ("none", "sum", "mean"):
+        raise ValueError(f"{op}: reduction must be 'none', 'sum' or 'mean', got {reduction!r}.")
+    return reduction
+
+
+def reduced(terms: Tensor, reduction: str, dtype: DType, weights: Tensor | None = None) -> Tensor:
+    """`terms`, their sum or their mean, as `dtype`. The mean divides by the sum of `weights`."""
+    if reduction == "mean":
+        terms = terms.mean() if weights is None else terms.sum() / weights.sum()
+    return cast(terms.sum() if reduction == "sum" else terms, dtype)

@@ -1,0 +1,248 @@
+"""Losses on real-valued predictions: regression, margins and divergences."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from prims.layout import equal_shapes
+from refs.core import (
+    COMPLEX_TO_FLOAT,
+    FLOATING,
+    INT_TO_FLOAT,
+    NUMERIC,
+    OP_MATH,
+    REAL,
+    DType,
+    ref,
+    require_dtype,
+    widened,
+)
+from refs.elementwise import where, xlogy
+from refs.nn.functional.distances import pairwise_distance
+from refs.nn.functional.loss_reduction import chosen_reduction, reduced
+from refs.nn.functional.promotion import promoted
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+__all__ = [
+    "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss",
+    "poisson_nll_loss", "smooth_l1_loss", "triplet_margin_loss",
+]  # fmt: skip
+
+
+def _weighted(
+    op: str, terms: Tensor, dtype: DType, input: Tensor, weight: Tensor | None
+) -> tuple[Tensor, DType]:
+    """`terms * weight`, and the dtype that a loss of `dtype` takes on with it."""
+    if weight is None:
+        return terms, dtype
+    if not equal_shapes(weight.shape, input.shape):
+        raise ValueError(f"{op}: weight must have the shape {input.shape}, got {weight.shape}.")
+    return terms * widened(weight), prims.get_higher_dtype(dtype, weight.dtype)
+
+
+@ref()
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`weight * |input - target|`, reduced. The mean divides by the sum of the weights."""
+    reduction = chosen_reduction("l1_loss", reduction, size_average, reduce)
+    (x, y), dtype = promoted("l1_loss", COMPLEX_TO_FLOAT, NUMERIC, input, target)
+    terms, dtype = _weighted("l1_loss", (x - y).abs(), dtype, input, weight)
+    return reduced(terms, reduction, dtype, weight)
+
+
+@ref()
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`weight * (input - target) ** 2`, reduced. The mean divides by the sum of the weights."""
+    reduction = chosen_reduction("mse_loss", reduction, size_average, reduce)
+    (x, y), dtype = promoted("mse_loss", OP_MATH, FLOATING, input, target)
+    terms, dtype = _weighted("mse_loss", (x - y).square(), dtype, input, weight)
+    return reduced(terms, reduction, dtype, weight)
+
+
+@ref()
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """`e ** 2 / (2 * beta)` for an error `e` within `beta`, else `|e| - beta / 2`; reduced."""
+    if beta == 0:
+        return l1_loss(input, target, size_average, reduce, reduction)
+    reduction = chosen_reduction("smooth_l1_loss", reduction, size_average, reduce)
+    if beta < 0:
+        raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}.")
+    (x, y), dtype = promoted("smooth_l1_loss", OP_MATH, FLOATING, input, target)
+    error = x - y
+    near = error.abs() < beta
+    small = where(near, error, 0)
+    return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
+
+
+@ref()
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`e ** 2 / 2` where the error `e` is within `delta`, else `delta * (|e| - delta / 2)`.
+
+    The terms are multiplied by `weight`, then reduced.
+    """
+    reduction = chosen_reduction("huber_loss", reduction)
+    if delta <= 0:
+        raise RuntimeError(f"huber_loss: delta must be positive, got {delta}.")
+    (x, y), dtype = promoted("huber_loss", OP_MATH, FLOATING, input, target)
+    error = x - y
+    near = error.abs() < delta
+    small = where(near, error, 0)
+    terms = where(near, small / 2 * small, delta * (error.abs() - delta / 2))
+    terms, dtype = _weighted("huber_loss", terms, dtype, input, weight)
+    return reduced(terms, reduction, dtype)
+
+
+@ref()
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)` for log-probabilities `input`, reduced.
+
+    The reduction 'batchmean' is the sum over the size of dim 0. With `log_target`, `target` holds
+    log-probabilities too.
+    """
+    per_example = reduction == "batchmean"
+    reduction = chosen_reduction(
+        "kl_div", "sum" if per_example else reduction, size_average, reduce
+    )
+    require_dtype("kl_div", input.dtype, FLOATING)
+    require_dtype("kl_div", target.dtype, FLOATING, "target")
+    (x, y), dtype = promoted("kl_div", OP_MATH, FLOATING, input, target)
+    terms = y.exp() * (y - x) if log_target else xlogy(y, y) - y * x
+    return reduced(
+        terms / input.shape[0] if per_example and input.ndim else terms, reduction, dtype
+    )
+
+
+@ref()
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`rate - target * log(rate)`, reduced, where `input` is the rate or its logarithm.
+
+    `eps` is added to a rate before its logarithm is taken. `full` adds Stirling's approximation of
+    `log(target!)` where `target > 1`.
+    """
+    reduction = chosen_reduction("poisson_nll_loss", reduction, size_average, reduce)
+    (x, y), dtype = promoted("poisson_nll_loss", INT_TO_FLOAT, REAL, input, target)
+    terms = x.exp() - y * x if log_input else x - y * (x + eps).log()
+    if full:
+        n = where(y <= 1, 1, y)
+        terms = terms + where(y <= 1, 0, n * n.log() - n + (2 * math.pi * n).log() / 2)
+    return reduced(terms, reduction, dtype)
+
+
+@ref()
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`input` where `target` is 1, `max(0, margin - input)` where it is -1, else both; reduced."""
+    reduction = chosen_reduction("hinge_embedding_loss", reduction, size_average, reduce)
+    require_dtype("hinge_embedding_loss", input.dtype, FLOATING)
+    x = widened(input)
+    terms = where(target != -1, x, 0) + where(target != 1, (margin - x).clamp(min=0), 0)
+    return reduced(terms, reduction, input.dtype)
+
+
+def _require_one_rank(op: str, *operands: Tensor) -> None:
+    if len({x.ndim for x in operands}) > 1:
+        raise RuntimeError(
+            f"{op}: the tensors must have the same number of dimensions, got shapes "
+            f"{', '.join(str(x.shape) for x in operands)}."
+        )
+
+
+@ref()
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin - target * (input1 - input2))`, reduced."""
+    reduction = chosen_reduction("margin_ranking_loss", reduction, size_average, reduce)
+    _require_one_rank("margin_ranking_loss", input1, input2, target)
+    (a, b, sign), dtype = promoted("margin_ranking_loss", OP_MATH, REAL, input1, input2, target)
+    terms = (-sign * (a - b) + float(margin)).clamp(min=0)
+    return reduced(terms, reduction, dtype if dtype in FLOATING else terms.dtype)
+
+
+@ref()
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`, reduced.
+
+    `d` is `pairwise_distance`. With `swap`, `positive` stands in for the anchor against `negative`
+    where it is the nearer.
+    """
+    op = "triplet_margin_loss"
+    reduction = chosen_reduction(op, reduction, size_average, reduce)
+    if margin <= 0:
+        raise ValueError(f"{op}: margin must be positive, got {margin}.")
+    _require_one_rank(op, anchor, positive, negative)
+    (a, same, other), dtype = promoted(op, COMPLEX_TO_FLOAT, NUMERIC, anchor, positive, negative)
+    near, far = pairwise_distance(a, same, p, eps), pairwise_distance(a, other, p, eps)
+    if swap:
+        far = far.minimum(pairwise_distance(same, other, p, eps))
+    terms = (near - far + margin).clamp(min=0)
+    return reduced(terms, reduction, dtype if dtype in FLOATING else terms.dtype)
