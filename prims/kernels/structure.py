@@ -10,6 +10,7 @@ import numpy as np
 
 from prims import dtypes
 from prims.errors import OutOfRangeError
+from prims.threads import in_parallel
 from prims.values import Array, Shape
 
 COMBINERS: dict[str, np.ufunc] = {
@@ -25,6 +26,8 @@ _RUN = 16
 _BLAS_RUN = 8192
 #: Below this many elements, the fixed cost of a faster method outweighs its gain.
 _SMALL = 512
+#: How many elements fit in the cache beside their temporaries.
+_BLOCK = 2**15
 
 
 def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
@@ -38,6 +41,27 @@ def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
             return np.asarray(kernel(*operands, **attrs), order="C")
         result = kernel(*(x.astype(wide) if x.dtype == dtype else x for x in operands), **attrs)
         return np.asarray(result, dtype if result.dtype == wide else None, order="C")
+
+    return run
+
+
+def _by_rows(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    """A kernel along one `dim`, run on threads in blocks whose temporaries stay in the cache."""
+
+    @functools.wraps(kernel)
+    def run(x: Array, *, dim: int, **attrs: Any) -> Array:
+        if x.size < 2 * _BLOCK or math.prod(x.shape[:dim]) == 1:
+            return kernel(x, dim=dim, **attrs)
+        rows = x.reshape(-1, *x.shape[dim:])
+        step = max(1, _BLOCK // rows[0].size)
+        result = np.empty(rows.shape, kernel(rows[:0], dim=1, **attrs).dtype)
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start * step, stop * step, step):
+                result[first : first + step] = kernel(rows[first : first + step], dim=1, **attrs)
+
+        in_parallel(fill, -(-len(rows) // step), 2)
+        return result.reshape(x.shape)
 
     return run
 
@@ -93,17 +117,18 @@ def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType)
     return result
 
 
+@_by_rows
 @widened
 def scan(x: Array, *, dim: int, combiner: str) -> Any:
     """Single precision is carried in double, and double sums in a tree."""
     if combiner == "sum" and x.dtype in _DOUBLED.values():
-        return np.moveaxis(_running_sum(np.moveaxis(x, dim, -1)), -1, dim)
+        return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
+    combine = COMBINERS[combiner]
     carried = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
     if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
-        return _running_slabs(x, dim, COMBINERS[combiner], carried)
-    running = x.astype(carried)
-    return (
-        COMBINERS[combiner].accumulate(running, dim, carried, running).astype(x.dtype, copy=False)
+        return _running_slabs(x, dim, combine, carried)
+    return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
+        x.dtype, copy=False
     )
 
 
@@ -145,6 +170,7 @@ def _stable_order(keys: Array) -> Array:
     return packed
 
 
+@_by_rows
 @widened
 def argsort(x: Array, *, dim: int, descending: bool) -> Any:
     """Inverting the keys, unlike reversing the result, keeps a descending sort stable."""
@@ -247,6 +273,7 @@ def matmul(a: Array, b: Array) -> Array:
     return np.asarray(product, dtype, order="C")
 
 
+@_by_rows
 @widened
 def fft(x: Array, *, dim: int, inverse: bool) -> Any:
     """Neither direction is normalised. Single precision is carried in double."""

@@ -9,12 +9,35 @@ import prims
 from prims.layout import broadcast_shapes, equal_shapes
 from prims.ops.shapes import expand
 from prims.symbolic import definitely, expect, same_shape
-from refs.core import NUMERIC, Number, Shape, cast, constant, is_tensor, ref, require_dtype, widened
+from refs.core import (
+    NUMERIC,
+    Number,
+    Shape,
+    cast,
+    constant,
+    inplace,
+    is_tensor,
+    ref,
+    require_dtype,
+    widened,
+)
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot"]
+__all__ = [
+    "addbmm",
+    "addmm",
+    "addmv",
+    "addmv_",
+    "baddbmm",
+    "bmm",
+    "dot",
+    "matmul",
+    "mm",
+    "mv",
+    "vdot",
+]
 
 
 def require_same_dtype(op: str, *operands: Tensor | None) -> None:
@@ -151,6 +174,9 @@ def addmv(
     """`beta * input + alpha * mv(mat, vec)`. As in BLAS, a factor of 0 drops its term."""
     _require_factors("addmv", mat, vec, (2, 1))
     return _added("addmv", input, mat, vec, beta, alpha)
+
+
+addmv_ = inplace(addmv)
 
 
 @ref(out="exact")

@@ -18,7 +18,7 @@ class ProductMethods(TensorCore):
     addmm = matrices.addmm
     addmm_ = inplace(matrices.addmm)
     addmv = matrices.addmv
-    addmv_ = inplace(matrices.addmv)
+    addmv_ = matrices.addmv_
     addbmm = matrices.addbmm
     addbmm_ = inplace(matrices.addbmm)
     baddbmm = matrices.baddbmm

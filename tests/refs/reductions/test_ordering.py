@@ -86,8 +86,12 @@ def test_long_sorts_are_stable_in_both_directions(dtype, dim):
     assert_gives(lambda: refs.argsort(x, dim, True), np.argsort(-keys, dim, stable=True))
 
 
-def test_long_sort_of_distinct_doubles():
-    assert_gives(lambda: refs.sort(normal(2000)).values, np.sort(normal(2000)))
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_large_inputs_are_split_into_blocks_without_a_seam(dim):
+    x = normal(70, 33, 61).swapaxes(0, 1)
+    assert_gives(lambda: refs.sort(x, dim).values, np.sort(x, dim))
+    assert_gives(lambda: refs.cumsum(x, dim), np.cumsum(x, dim), atol=1e-13)
+    assert_gives(lambda: refs.fft.fft(x, dim=dim), np.fft.fft(x, axis=dim), atol=1e-13)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
