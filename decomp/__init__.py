@@ -5,6 +5,8 @@ from decomp.graphs.tracing import TensorSpec, trace
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
+from decomp.oracle.checking import check
+from decomp.oracle.report import Failure, Report
 from decomp.table import (
     Table,
     decomposition_table,
@@ -16,10 +18,13 @@ from decomp.table import (
 
 __all__ = [
     "TARGETS",
+    "Failure",
     "Graph",
     "LoweringError",
+    "Report",
     "Table",
     "TensorSpec",
+    "check",
     "decomposition_table",
     "define_op",
     "get_decompositions",

@@ -1,0 +1,208 @@
+"""Check ops, or your kernels for them, against an oracle."""
+
+import argparse
+import contextlib
+import inspect
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+from rich.text import Text
+
+from decomp.cli.console import UsageError, say, say_json, say_table
+from decomp.cli.loading import dtype_named, load_arrays, load_function, load_module, split_name
+from decomp.names import all_names, find, function_of, resolve
+from decomp.oracle.candidates import ARRAYS, function_in, torch_function
+from decomp.oracle.checking import check
+from decomp.oracle.inputs import has_inputs
+from decomp.oracle.plot import plot, require_plottable
+from decomp.oracle.report import Report
+from prims.op import Op
+
+_COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
+#: For fewer ops than this, starting processes costs more than it saves.
+_OPS_FOR_PROCESSES = 16
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    add = parser.add_argument
+    add("ops", nargs="*", metavar="OP", help="elu, special.ndtr, prims.add, ...")
+    add("--all", action="store_true", help="every prim and every deterministic op")
+    add(
+        "--candidate",
+        metavar="SOURCE[:FUNCTION]",
+        help="a function in a module or a .py file; without one, each that is named after an op",
+    )
+    add("--dtype", nargs="+", action="extend", help="only these dtypes, each in full")
+    add("--oracle", default="exact", help="exact (the default), torch, or SOURCE:FUNCTION")
+    add("--arrays", choices=ARRAYS, default="numpy", help="what the candidate is handed")
+    add("--inputs", type=Path, metavar="FILE", help="a .npy or .npz file of inputs to add")
+    add("--max-ulp", type=float, metavar="N", help="one bound on the error, in place of ours")
+    add("--flush-subnormals", action="store_true", help="accept zero for a subnormal")
+    add("--seed", type=int, default=0, help="picks the random inputs")
+    add("--jobs", type=int, metavar="N", help="processes to use; by default all cores for many ops")
+    add("--plot", type=Path, metavar="FILE", help="draw the error in ULPs against the input")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Check each op, and print the reports."""
+    options.dtype = options.dtype and [
+        dtype_named(name) for names in options.dtype for name in names.split(",")
+    ]
+    if options.jobs is not None and options.jobs < 1:
+        raise UsageError(f"--jobs must be 1 or more, got {options.jobs}.")
+    try:
+        names = [op.name for op in _chosen_ops(options)]
+        if options.plot:
+            require_plottable(options.plot, len(names))
+        console = Console(stderr=True)
+        reports = list(
+            track(
+                _reports(names, options),
+                "checking",
+                total=len(names),
+                console=console,
+                transient=True,
+                disable=not console.is_terminal,
+            )
+        )
+        if options.plot:
+            plot(reports, options.plot)
+    except (ValueError, ModuleNotFoundError, OSError) as error:
+        raise UsageError(str(error)) from None
+    except BrokenExecutor:
+        print("primref: a process died while checking; --jobs 1 shows where.", file=sys.stderr)
+        return 1
+    ok = all(report.ok for report in reports)
+    if options.json:
+        say_json({"ok": ok, "reports": [report.to_dict() for report in reports]})
+    else:
+        _say_reports(reports)
+    return 0 if ok else 1
+
+
+def _chosen_ops(options: argparse.Namespace) -> list[Op]:
+    source, function = split_name(options.candidate or "")
+    module = load_module(source) if options.candidate is not None else None
+    if options.ops and options.all:
+        raise UsageError("name some ops or pass --all, not both.")
+    if options.ops:
+        return list(dict.fromkeys(map(resolve, options.ops)))
+    if function:
+        raise UsageError(f"name the op that {options.candidate} is a candidate for.")
+    if module is None and not options.all:
+        raise UsageError("name the ops to check, or pass --all. `primref ops` lists them.")
+    ops = [op for op in map(resolve, all_names()) if has_inputs(op) or options.inputs]
+    if options.oracle == "torch":
+        ops = [op for op in ops if torch_function(op)]
+    if module is not None:
+        ops = [op for op in ops if _is_own(_candidate_in(module, op), module)]
+        if not ops:
+            raise UsageError(f"no function in {source} is named after an op.")
+    return ops
+
+
+def _candidate_in(module: ModuleType, op: Op) -> Callable[..., Any] | None:
+    """The module's function with the op's full name, or else with a name that finds the op."""
+    short = (x for name, x in vars(module).items() if callable(x) and find(name) is op)
+    return function_in(module, op) or next(short, None)
+
+
+def _is_own(function: Any, module: ModuleType) -> bool:
+    """Whether `function` is one, and was not just imported from another package."""
+    home = str(getattr(function, "__module__", None))
+    foreign = home.partition(".")[0] != module.__name__.partition(".")[0]
+    original = getattr(sys.modules.get(home), getattr(function, "__name__", ""), None)
+    return function is not None and not (foreign and original is function)
+
+
+def _reports(names: list[str], options: argparse.Namespace) -> Iterator[Report]:
+    jobs = options.jobs or (os.cpu_count() if len(names) >= _OPS_FOR_PROCESSES else 1)
+    if jobs == 1:
+        yield from (_report(options, name) for name in names)
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(partial(_report, options), names)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _report(options: argparse.Namespace, name: str) -> Report:
+    """Check one op. It loads all that it needs, so that it can run in another process."""
+    source, function = split_name(options.candidate or "")
+    module = load_module(source) if options.candidate else None
+    op, candidate = resolve(name), None
+    if module is not None:
+        candidate = load_function(options.candidate) if function else _candidate_in(module, op)
+        if candidate is None:
+            raise UsageError(f"no function in {source} is named after {op}.")
+    oracle = load_function(options.oracle) if ":" in options.oracle else options.oracle
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            report = check(
+                op,
+                candidate,
+                dtypes=options.dtype,
+                oracle=oracle,
+                arrays=options.arrays,
+                inputs=options.inputs and _inputs(op, options.inputs),
+                max_ulp=options.max_ulp,
+                flush_subnormals=options.flush_subnormals,
+                seed=options.seed,
+            )
+    except TypeError as error:
+        raise UsageError(str(error)) from None
+    if not options.plot:
+        report.points.clear()
+    return report
+
+
+def _inputs(op: Op, path: Path) -> Any:
+    """Arrays named after the op's parameters are one call; a 0-d one may stand for a number."""
+    arrays = load_arrays(path)
+    parameters = inspect.signature(function_of(op)).parameters
+    if not arrays.keys() <= parameters.keys():
+        return list(arrays.values())
+    tensors = {n for n, p in parameters.items() if str(p.annotation).startswith(("Tensor", "<"))}
+    return {name: x if name in tensors or x.ndim else x.item() for name, x in arrays.items()}
+
+
+def _say_reports(reports: list[Report]) -> None:
+    def worst(report: Report, dtype: str) -> str:
+        tally = report.tallies.get(dtype)
+        return f"{tally.max_ulp:.3g}" if tally and tally.values else ""
+
+    columns = [name for name in _COLUMNS if any(worst(report, name) for report in reports)]
+    rows = [
+        [
+            report.op.removeprefix("nn.functional.")
+            if find(report.op.rpartition(".")[2]) is find(report.op)
+            else report.op,
+            Text(report.status, "green" if report.ok else "bold red"),
+            str(sum(tally.calls for tally in report.tallies.values())),
+            *(worst(report, name) for name in columns),
+        ]
+        for report in reports
+    ]
+    headings = [_abbreviated(name) for name in columns]
+    say_table(["op", "result", "calls", *headings], rows, right=["calls", *headings])
+    for report in reports:
+        if details := report.details():
+            say(f"\n{report.op}: {report.status}\n{details}")
+    passed, values = sum(r.ok for r in reports), sum(r.values for r in reports)
+    legend = " Figures are the largest error in ULPs." * bool(columns)
+    say(f"\n{passed} of {len(reports)} passed; {values:,} values compared.{legend}")
+
+
+def _abbreviated(dtype: str) -> str:
+    return dtype.replace("float", "f").replace("complex", "c")

@@ -1,0 +1,87 @@
+"""Loading what a command line names: dtypes, a user's functions, and files of arrays."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from decomp.cli.console import UsageError
+from prims import dtypes
+from prims.dtypes import DType
+from prims.values import Array
+
+
+def dtype_named(name: str) -> DType:
+    """One of the thirteen dtypes."""
+    for dtype in dtypes.ALL:
+        if dtype.name == name:
+            return dtype
+    raise UsageError(f"unknown dtype {name!r}. Use one of: {dtypes.listed(dtypes.ALL)}.")
+
+
+@functools.cache
+def load_module(source: str) -> ModuleType:
+    """Import a module by its name or its file. Whatever it prints goes to stderr."""
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise UsageError(f"there is no file {source}.")
+    # As `python file.py` and `python -m module` would, let it import what lies beside it.
+    sys.path.append(str(Path(source).resolve().parent if is_file else Path.cwd()))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return _run_file(Path(source)) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}") from None
+
+
+def _run_file(path: Path) -> ModuleType:
+    name = f"_{path.stem}" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def split_name(spec: str) -> tuple[str, str]:
+    """The module or file of `source:function`, and the function's name, which may be empty."""
+    source, colon, name = spec.rpartition(":")
+    return (source, name) if colon and not spec.endswith(".py") else (spec, "")
+
+
+def load_function(spec: str) -> Callable[..., Any]:
+    """The function that `module:function` or `path/to/file.py:function` names."""
+    source, name = split_name(spec)
+    if not name:
+        raise UsageError(f"expected module:function or file.py:function, got {spec!r}.")
+    module = load_module(source)
+    found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)  # type: ignore[arg-type, return-value]
+    if not callable(found):
+        raise UsageError(f"{source} has no function {name!r}.")
+    return found
+
+
+def load_arrays(path: Path) -> dict[str, Array]:
+    """The arrays of a .npy or .npz file, by name. Nothing is ever unpickled."""
+    if path.suffix not in (".npy", ".npz"):
+        raise UsageError(f"cannot read {path}: inputs must be a .npy or .npz file.")
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        pickled = "pickle" in str(error)
+        why = "it holds no plain arrays, and pickles are never loaded." if pickled else error
+        raise UsageError(f"cannot read {path}: {why}") from None
+    if not arrays or not all(isinstance(x, np.ndarray) and x.size for x in arrays.values()):
+        raise UsageError(f"cannot read {path}: expected arrays that are not empty.")
+    return arrays

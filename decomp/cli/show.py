@@ -1,0 +1,82 @@
+"""Show an op's definition, its formula, and the graph of prims that it lowers to."""
+
+import argparse
+import inspect
+import itertools
+from typing import Any
+
+from decomp.cli.console import UsageError, say, say_json
+from decomp.cli.loading import dtype_named
+from decomp.graphs.tracing import capture
+from decomp.lowering.rewriting import lower
+from decomp.names import function_of, resolve
+from decomp.oracle.calls import Call
+from decomp.oracle.candidates import Candidate
+from decomp.oracle.inputs import calls_for
+from decomp.oracle.truth import formula_of
+from prims import dtypes
+from prims.dtypes import DType
+from prims.errors import TracingError
+from prims.op import Op
+
+_USUAL = (dtypes.float32, dtypes.int64, dtypes.complex64, dtypes.bool_)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("op", metavar="OP")
+    parser.add_argument("--dtype", help="of the example that is lowered; by default float32")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Print what there is to know about one op."""
+    op = resolve(options.op)
+    function, formula = function_of(op), formula_of(op)
+    example = _example(op, [dtype_named(options.dtype)] if options.dtype else list(_USUAL))
+    if example is None and options.dtype:
+        raise UsageError(f"there is no example of {op} in {options.dtype}.")
+    shown = {
+        "op": op.name,
+        "signature": _without_annotations(inspect.signature(function)),
+        "definition": inspect.getdoc(function) or "",
+        "formula": None if formula is None else str(formula),
+        "graph": example and _lowered(op, example),
+    }
+    if options.json:
+        say_json(shown)
+        return 0
+    parts = [f"{op.name}{shown['signature']}", shown["definition"]]
+    parts += [shown["formula"] and f"Formula: {shown['formula']}", shown["graph"]]
+    say("\n\n".join(filter(None, parts)))
+    return 0
+
+
+def _without_annotations(signature: inspect.Signature) -> str:
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def _example(op: Op, choices: list[DType]) -> Call | None:
+    """The first of the oracle's calls that the op takes."""
+    calls = (x for dtype in choices for x in itertools.islice(calls_for(op, dtype, 0), 3))
+    return next((x for x in calls if Candidate(function_of(op)).run(x).error is None), None)
+
+
+def _lowered(op: Op, call: Call) -> str | None:
+    """None for an op whose body needs the data, and so has no graph."""
+    function = function_of(op)
+    names = [
+        p.name for p in inspect.signature(function).parameters.values() if p.kind < p.VAR_POSITIONAL
+    ]
+    names = [*names, *(f"x{i}" for i in range(len(call.args)))][: len(call.args)]
+
+    def traced(given: dict[str, Any]) -> Any:
+        return function(
+            *(given[name] for name in names), **{key: given[key] for key in call.kwargs}
+        )
+
+    arguments = dict(zip(names, call.args, strict=True)) | call.kwargs
+    try:
+        return str(lower(capture(traced, arguments, op.name.rpartition(".")[2])))
+    except TracingError:
+        return None

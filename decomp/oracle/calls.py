@@ -1,0 +1,107 @@
+"""The arguments of one call of an op, and their spelling as Python that can be pasted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from prims import dtypes
+from prims.graph import leaves, substitute
+from prims.values import Array
+
+
+@dataclass(frozen=True)
+class Call:
+    """Arguments in which every tensor is a NumPy array."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def leaves(self) -> list[Any]:
+        """The arguments, with lists and tuples opened."""
+        return leaves((self.args, self.kwargs))
+
+    def arrays(self) -> list[Array]:
+        """The tensors among the arguments."""
+        return [x for x in self.leaves() if isinstance(x, np.ndarray)]
+
+    def map(self, change: Callable[[Any], Any], kind: Any = np.ndarray) -> Call:
+        """The call with `change` applied to each argument of type `kind`."""
+        changed = substitute(
+            (self.args, self.kwargs), lambda x: change(x) if isinstance(x, kind) else x
+        )
+        return Call(*changed)
+
+    def source(self, function: str) -> str:
+        """The call as Python, which needs only `np` and `refs` imported."""
+        named = (f"{key}={spelled(x)}" for key, x in self.kwargs.items())
+        return f"{function}({', '.join([*map(spelled, self.args), *named])})"
+
+
+def call(*args: Any, **kwargs: Any) -> Call:
+    """A Call, written as one would write the call itself."""
+    return Call(args, kwargs)
+
+
+def transposed(x: Array) -> Array:
+    """The values of `x`, in column-major order."""
+    return np.array(x, order="F")
+
+
+def stepped(x: Array) -> Array:
+    """The values of `x`, as every other element of an array that holds others in between."""
+    if not x.ndim:
+        return x
+    spaced = np.full((*x.shape[:-1], 2 * x.shape[-1]), 77).astype(x.dtype)[..., ::2]
+    spaced[...] = x
+    return spaced
+
+
+def copied(x: Array) -> Array:
+    """A copy that lies in memory as `x` does: row-major, column-major or stepped."""
+    return np.array(x, order="K") if x.flags.forc else stepped(x)
+
+
+def spelled(x: Any) -> str:
+    """An argument or a result as Python."""
+    if isinstance(x, np.ndarray):
+        return _spelled_array(x)
+    if isinstance(x, np.dtype):
+        return f"refs.{x.name}" if x in (dtypes.bfloat16, dtypes.complex32) else f"np.{x.name}"
+    if isinstance(x, list):
+        return f"[{', '.join(map(spelled, x))}]"
+    if isinstance(x, tuple):
+        return f"({', '.join(map(spelled, x))}{',' * (len(x) == 1)})"
+    if isinstance(x, complex):
+        return f"complex({spelled(x.real)}, {spelled(x.imag)})"
+    if isinstance(x, float) and not math.isfinite(x):
+        return str(x).replace("inf", "np.inf").replace("nan", "np.nan")
+    return x.__name__ if isinstance(x, type) else repr(x)
+
+
+def shortest(x: Array) -> Any:
+    """The elements as nested lists of Python numbers, with no more digits than the dtype needs."""
+    if x.dtype in dtypes.COMPLEX:
+        return x.astype(np.complex128).tolist()
+    if x.dtype not in dtypes.FLOATING:
+        return x.tolist()
+    digits = x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x
+    return digits.astype(str).astype(np.float64).tolist()
+
+
+def _spelled_array(x: Array) -> str:
+    if not x.flags.c_contiguous:
+        dense = _spelled_array(np.ascontiguousarray(x))
+        if x.flags.f_contiguous:
+            return f"np.asfortranarray({dense})"
+        return f"np.repeat({dense}, 2, -1)[..., ::2]"
+    if not x.size:
+        return f"np.zeros({x.shape}, {spelled(x.dtype)})"
+    first = x.reshape(-1)[:1].reshape(())
+    if x.size > 3 and x.tobytes() == first.tobytes() * x.size:
+        return f"np.full({x.shape}, {spelled(shortest(first))}, {spelled(x.dtype)})"
+    return f"np.array({spelled(shortest(x))}, {spelled(x.dtype)})"

@@ -1,0 +1,86 @@
+"""Comparing one array of results with the exact values."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+
+from decomp.oracle.bounds import Bound
+from decomp.oracle.truth import Expected, ulp_error
+from prims import dtypes
+from prims.values import Array
+
+
+class Kind(enum.StrEnum):
+    """The ways in which a candidate can be wrong."""
+
+    RAISED = "raised"
+    MISSING_ERROR = "missing error"
+    STRUCTURE = "structure"
+    DTYPE = "dtype"
+    SHAPE = "shape"
+    MUTATION = "mutation"
+    ALIASING = "aliasing"
+    SPECIAL_VALUE = "special value"
+    VALUE = "value"
+    ZERO_SIGN = "zero sign"
+    GRADIENT = "gradient"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The verdict on each element of one result."""
+
+    #: For each kind that is about values, the elements that are wrong in that way.
+    wrong: dict[Kind, Array]
+    #: In ULPs; zero where a value is special, exact by its dtype, or excused.
+    error: Array
+    allowed: Array | float
+
+    def excusing(self, elements: Array | bool) -> "Comparison":
+        """The comparison with `elements` held to be right."""
+        wrong = {kind: mask & np.logical_not(elements) for kind, mask in self.wrong.items()}
+        return Comparison(wrong, np.where(elements, 0.0, self.error), self.allowed)
+
+    def right(self) -> Array:
+        """The elements that are wrong in no way."""
+        return ~np.asarray(np.logical_or.reduce(list(self.wrong.values())))
+
+
+def compare(
+    actual: Array, expected: Expected, bound: Bound, flush_subnormals: bool = False
+) -> Comparison:
+    """Judge `actual`, which has the dtype and shape of `expected.value`."""
+    dtype = expected.value.dtype
+    if dtype not in dtypes.INEXACT:
+        return Comparison({Kind.VALUE: actual != expected.value}, np.zeros(actual.shape), 0.0)
+    info, allowed = dtypes.finfo(dtype), bound.allowed(expected)
+    with np.errstate(all="ignore"):
+        wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
+        got, rounded = actual.astype(wide), expected.value.astype(wide)
+        same = (got == rounded) | (np.isnan(got) & np.isnan(rounded))
+        finite = np.isfinite(got) & np.isfinite(rounded)
+        error = np.where(finite, ulp_error(actual, expected), 0.0)
+        close = same | (finite & (error <= allowed))
+        if bound.ulps and dtype in dtypes.FLOATING:
+            close |= _rounds_across_overflow(got, expected, allowed)
+        wrong = {Kind.SPECIAL_VALUE: ~close & ~finite, Kind.VALUE: ~close & finite}
+        if dtype in dtypes.FLOATING:
+            flipped = (got == 0) & (rounded == 0) & (np.signbit(got) != np.signbit(rounded))
+            wrong[Kind.ZERO_SIGN] = flipped & expected.zero_sign_defined
+        comparison = Comparison(wrong, error, allowed)
+        if not flush_subnormals:
+            return comparison
+        tiny = float(info.tiny)
+        return comparison.excusing((got == 0) & (rounded != 0) & (np.abs(expected.high) < tiny))
+
+
+def _rounds_across_overflow(got: Array, expected: Expected, allowed: Array | float) -> Array:
+    """Where the exact value is so near the largest float that the bound reaches past it."""
+    info = dtypes.finfo(expected.value.dtype)
+    highest = float(info.max)
+    reach = np.minimum(allowed * float(info.eps), 0.01)
+    found: Array = (np.abs(expected.high / highest) - 1 <= reach) & (
+        np.abs(np.clip(got, -highest, highest) / expected.high - 1) <= reach
+    )
+    return found

@@ -1,0 +1,113 @@
+"""Holding the gradient of a candidate written with refs to that of the op's own ref in float64."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import refs
+from decomp.names import function_of
+from decomp.oracle.calls import Call, shortest, spelled
+from decomp.oracle.candidates import Candidate
+from decomp.oracle.comparing import Kind
+from decomp.oracle.judging import Finding, described
+from prims import dtypes
+from prims.graph import leaves
+from prims.op import Op
+from prims.values import Array
+from refs.core import is_tensor
+
+#: Outside these magnitudes the slopes of an honest formula overflow or underflow on the way.
+_SMALLEST, _LARGEST = 2.0**-14, 2.0**14
+
+
+def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]:
+    """What is wrong with the gradient of a call that the op takes. At a kink, any slope between."""
+    arrays = [x for x in call.arrays() if x.dtype in dtypes.FLOATING]
+    if not arrays or not all(x.size for x in arrays):
+        return []
+    # Only where each element has its own slope can the unfit ones be left out one by one.
+    separable = op.pointwise and len({x.shape for x in arrays}) == 1
+    fit = [_is_fit(x) for x in arrays]
+    if not (separable or all(x.all() for x in fit)):
+        return []
+    nudges = (0, 1, -1) if op.pointwise else (0,)
+    own = [_gradients(function_of(op)).run(_widened(call, by)) for by in nudges]
+    if any(run.error or not run.results for run in own):
+        return []
+    run = _gradients(candidate.function).run(call)
+    if run.error is not None:
+        return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
+    for position, (got, x) in enumerate(zip(run.results, arrays, strict=False)):
+        slopes = np.stack([each.results[position] for each in own])
+        judged = np.logical_and.reduce(fit) if separable else True
+        wrong = judged & _is_off(got.astype(np.float64), slopes, x.dtype, separable)
+        if wrong.any():
+            index = tuple(map(int, np.argwhere(wrong)[0]))
+            with np.errstate(over="ignore"):
+                want, have = (
+                    spelled(shortest(g[(*index, ...)].astype(x.dtype)))
+                    for g in (slopes[0, ...], got)
+                )
+            return [
+                Finding(
+                    Kind.GRADIENT, f"a slope of {want} in tensor {position}", have, index, x.shape
+                )
+            ]
+    return []
+
+
+def _is_fit(x: Array) -> Array:
+    size = np.abs(x.astype(np.float64))
+    return np.asarray((size == 0) | ((size >= _SMALLEST) & (size <= _LARGEST)))
+
+
+def _widened(call: Call, nudge: int) -> Call:
+    """The call in float64, with its first tensor nudged up or down, off any kink."""
+    steps = iter([nudge])
+
+    def widened(x: Array) -> Array:
+        if x.dtype not in dtypes.FLOATING:
+            return x
+        with np.errstate(invalid="ignore"):
+            wide, step = x.astype(np.float64), next(steps, 0) * float(dtypes.finfo(x.dtype).eps)
+            return np.asarray(wide + step * np.maximum(np.abs(wide), _SMALLEST)) if step else wide
+
+    return call.map(widened)
+
+
+def _gradients(function: Callable[..., Any]) -> Candidate:
+    """The function that gives the gradients of a weighted sum of the results of `function`."""
+
+    def gradients(*args: Any, **kwargs: Any) -> list[Any]:
+        inputs = [x.requires_grad_() for x in leaves((args, kwargs)) if _is_floating(x)]
+        with refs.enable_grad():
+            outputs = [y for y in leaves(function(*args, **kwargs)) if _is_floating(y)]
+        tracked = [y for y in outputs if y.requires_grad]
+        if not tracked:
+            return [refs.zeros_like(x) for x in inputs] if outputs else []
+        weights = [refs.from_numpy(_weights(y.shape).astype(y.dtype)) for y in tracked]
+        found = refs.autograd.grad(tracked, inputs, weights, allow_unused=True)
+        return [refs.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
+
+    return Candidate(gradients, "refs")
+
+
+def _is_floating(x: Any) -> bool:
+    return is_tensor(x) and x.dtype in dtypes.FLOATING
+
+
+def _weights(shape: tuple[int, ...]) -> Array:
+    """Unequal, or the gradient of a softmax would be zero; the first is 1."""
+    return np.resize(np.array([1, 0.5, -1, 2, 0.25, -0.5, 1.5]), shape)
+
+
+def _is_off(got: Array, slopes: Array, dtype: dtypes.DType, separable: bool) -> Array:
+    """Where `got` differs in the first half of its digits from all that lies between `slopes`."""
+    with np.errstate(all="ignore"):
+        size = np.abs(slopes).max(0)
+        known = size < dtypes.limits(dtype)[1] ** 0.5
+        typical = size if separable else size.max(initial=0, where=known)
+        slack = float(dtypes.finfo(dtype).eps) ** 0.5 * (1 + typical)
+        inside = (got >= slopes.min(0) - slack) & (got <= slopes.max(0) + slack)
+    return np.asarray(known & ~inside)

@@ -1,0 +1,272 @@
+"""Calls of pointwise ops, derived from the roles of their arguments."""
+
+import inspect
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from decomp.oracle.calls import Call, stepped, transposed
+from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
+from prims import dtypes
+from prims.dtypes import DType
+from prims.op import Op, Prim
+from prims.values import Array
+from refs.core.pointwise import Pointwise, Role
+
+#: Where PyTorch takes Python numbers: each entry is a set of operands, by position, that may all
+#: be numbers in one call. Our refs take them anywhere, but a candidate need not.
+_NUMBERS = {
+    name: places
+    for names, places in {
+        "add sub mul div true_divide floor_divide where": [(1,), (0,), (0, 1)],
+        "pow float_power remainder xlogy xlog1py zeta bitwise_and bitwise_or bitwise_xor "
+        "bitwise_left_shift bitwise_right_shift": [(1,), (0,)],
+        "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max __radd__ __rsub__ __rmul__ "
+        "__rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__": [(1,)],
+        "clamp": [(1, 2)],
+        "lerp": [(2,)],
+    }.items()
+    for name in names.split()
+}
+#: The values of arguments that pick a mode. The last of a list of strings must be refused.
+_MODES: dict[str, list[Any]] = {
+    "approximate": ["none", "tanh", "sigmoid"],
+    "rounding_mode": [None, "floor", "trunc", "ceil"],
+    "decimals": [0, 1, 3, -1],
+    "equal_nan": [False, True],
+    "p": [1, 2, 3, 0],
+    "n": [0, 1, 2, -1],
+}
+#: Around the widths of vectors, and past the blocks that kernels work in.
+_LENGTHS = (1, 3, 7, 9, 17, 33, 67, 129, 257)
+_MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
+
+
+class PointwiseCalls:
+    """The calls of one pointwise op in one dtype. `size` is that of its sweeps over values."""
+
+    def __init__(self, op: Op, draw: Draw, size: int) -> None:
+        self.draw, self.dtype, self.size, self.rng = draw, draw.dtype, size, draw.rng
+        self.strict = isinstance(op, Prim)
+        if isinstance(op, Pointwise):
+            self.signature, self.roles = op.signature, op.roles
+        else:
+            self.signature = inspect.signature(op)  # type: ignore[arg-type]
+            names = self.signature.parameters
+            self.roles = {n: Role.MASK if n == "condition" else Role.OPERAND for n in names}
+        self.operands, self.parameters, self.fills, self.masks, statics = (
+            [name for name in self.roles if self.roles[name] is role]
+            for role in (Role.OPERAND, Role.PARAMETER, Role.FILL, Role.MASK, Role.STATIC)
+        )
+        self.modes = [{name: x} for name in statics for x in _MODES.get(name, ())]
+        self.required = {
+            name: _MODES[name][1] if name in statics else draw.number(0.5 + position)
+            for position, (name, p) in enumerate(self.signature.parameters.items())
+            if p.default is p.empty and name not in (*self.operands, *self.masks)
+        }
+
+    def call(self, operands: Any, by_position: bool = False, **others: Any) -> Call:
+        """A call with these operands. What else the op cannot do without is filled in."""
+        given = self.required | dict(zip(self.operands, operands, strict=True)) | others
+        shapes = [np.shape(x) for x in operands]
+        given = {name: self.draw.mask(*max(shapes, key=len)) for name in self.masks} | given
+        args: list[Any] = []
+        for name, p in self.signature.parameters.items():
+            wanted = by_position or p.default is p.empty
+            if name not in given or p.kind is p.KEYWORD_ONLY or not wanted:
+                break
+            args.append(given.pop(name))
+        return Call(
+            tuple(args), {name: x for name, x in given.items() if x is not None or name in others}
+        )
+
+    def ordinary(self, *shape: int) -> list[Array]:
+        """Operands of one shape. No integer is 0, which a division would refuse."""
+        count = math.prod(shape)
+        return self._nonzero(
+            [everyday(self.dtype, self.rng, count).reshape(shape) for _ in self.operands]
+        )
+
+    def _nonzero(self, operands: list[Array]) -> list[Array]:
+        if self.dtype not in dtypes.INTEGER:
+            return operands
+        return [operands[0], *(np.where(x == 0, x.dtype.type(1), x) for x in operands[1:])]
+
+    def essential(self) -> Calls:
+        """The sweeps over values, which no dtype goes without."""
+        yield self.call(self.ordinary(19))
+        for mode in [{}, *self.modes]:
+            yield from (self.call(operands, **mode) for operands in self._sweeps())
+
+    def further(self) -> Calls:
+        """The ways of passing operands and parameters."""
+        yield from self._parameters()
+        yield from self._numbers()
+        yield from self._shapes()
+        yield from self._short()
+
+    def _sweeps(self) -> Iterator[list[Array]]:
+        dtype, rng, size, arity = self.dtype, self.rng, self.size, len(self.operands)
+        # With three operands even an honest product overflows on the way, so the range is less.
+        chain = arity > 2 and self.draw.op != "clamp"
+        special = self._moderate(specials(dtype)) if chain else specials(dtype)
+        grid = [x.ravel() for x in np.meshgrid(*[special] * arity)]
+        chosen = rng.permutation(len(grid[0]))[: 2 * size]
+        pairings = [x[chosen] for x in grid]
+        if dtype in dtypes.INTEGER and arity > 1:
+            yield pairings
+            yield [x if i == 0 else x & 63 for i, x in enumerate(pairings)]
+        yield self._nonzero(pairings)
+        reach = self._reach() if chain else 1
+        spread = [binades(dtype, rng, size // 2, reach) for _ in self.operands]
+        yield self._nonzero(spread)
+        yield self.ordinary(size)
+        if dtype in dtypes.FLOATING and arity < 3:
+            edge = edges(dtype)
+            edge = edge[rng.permutation(len(edge))[: size if arity == 1 else size // 4]]
+            yield [edge, self.ordinary(len(edge))[0]][:arity]
+        if dtype in dtypes.FLOATING and arity > 1:
+            yield from self._related(spread[0][: size // 4])
+
+    def _related(self, x: Array) -> Iterator[list[Array]]:
+        """Operands that are nearly equal or opposite, and ones that are far apart."""
+        factors = [1, -1, 0.75, 3, *(1 + 2.0**-k for k in (5, 9, 20)), -1 - 2.0**-6]
+        first = np.concatenate([x, self.ordinary(len(x))[0]])
+        with np.errstate(all="ignore"):
+            second = as_dtype(first.astype(float) * self.rng.choice(factors, len(first)), x.dtype)
+        others = self.ordinary(len(first))
+        yield [first, second, *others[2:]]
+        yield [others[0], first, *others[2:]]
+
+    def _reach(self) -> float:
+        return 1 if self.dtype == dtypes.float16 else 0.25
+
+    def _moderate(self, x: Array) -> Array:
+        """`x` without the values that a product would carry out of range."""
+        if self.dtype not in dtypes.FLOATING or self._reach() == 1:
+            return x
+        with np.errstate(invalid="ignore"):
+            exponents = np.frexp(x.astype(float))[1]
+        return x[np.abs(exponents) <= dtypes.finfo(self.dtype).maxexp * self._reach()]
+
+    def _settings(self) -> Iterator[dict[str, Any]]:
+        """Parameters. Powers of two scale exactly, so that what is measured is the kernel."""
+        if self.dtype in dtypes.INEXACT:
+            values: list[Any] = [0.0, 1.0, -1.0, 0.125, 2.0, -0.5, 4, 1024.0, 2.0**-10]
+            values += [0.5j] * (self.dtype in dtypes.COMPLEX)
+            values += [2.0**30] * (dtypes.limits(self.dtype)[1] > 2.0**30)
+            few: list[Any] = [-2.0, 0.0, 0.5, 4.0]
+        else:
+            few = [self.draw.number(x) for x in (-2, 0, 1, 5)]
+            values = [*few, 0.5]
+        yield from ({name: x} for name in self.parameters for x in values)
+        for pair in itertools.combinations(self.parameters, 2):
+            yield from (dict(zip(pair, xs, strict=True)) for xs in itertools.product(few, repeat=2))
+
+    def _under(self, setting: dict[str, Any]) -> list[Array]:
+        """Operands that meet the thresholds which `setting` makes."""
+        if self.dtype not in dtypes.FLOATING:
+            return self.ordinary(24)
+        defaults = {name: self.signature.parameters[name].default for name in self.parameters}
+        numbers = [
+            x for x in (defaults | self.required | setting).values() if type(x) in (int, float)
+        ]
+        ratios = [a / b for a, b in itertools.permutations([1, 90, *numbers], 2) if b]
+        points = around(dict.fromkeys(ratios), self.dtype)
+        count = self.size // 32
+        spread = binades(self.dtype, self.rng, count, self._reach())
+        values = [specials(self.dtype), points, spread, everyday(self.dtype, self.rng, count)]
+        x = self._moderate(np.concatenate(values))
+        return [x, *(self.rng.permutation(x) for _ in self.operands[1:])]
+
+    def _parameters(self) -> Calls:
+        for index, setting in enumerate(self._settings()):
+            yield self.call(self._under(setting), by_position=index % 3 == 2, **setting)
+        for name in self.parameters if self.dtype in dtypes.INEXACT else ():
+            # Every digit of these counts. Operands of one size and sign keep them from cancelling.
+            for x, sign in itertools.product((0.1, 3.3), (1, -1)):
+                operands = [self.draw.between(sign - 0.25, sign + 0.25, 9) for _ in self.operands]
+                yield self.call(operands, **{name: self.draw.number(x)})
+
+    def _python_numbers(self) -> list[Any]:
+        """Numbers of each type, all of which the dtype holds if it is of their category."""
+        if self.dtype in dtypes.INTEGRAL:
+            large = [x for x in (2**24 + 1, 2**53 + 1) if x < dtypes.limits(self.dtype)[1]]
+            whole = [2, 1, 0, 3, True, *large, *([-1, -3] * (dtypes.limits(self.dtype)[0] < 0))]
+            return whole if self.strict else [*whole, 2.0, 2.5]
+        numbers = [2.0, 1.0, 0.0, 0.5, -1.0, 3, 1, 0, -2, -0.5, True, self.draw.number(0.1)]
+        if self.dtype in dtypes.COMPLEX:
+            return [*numbers, 0.5 - 2j]
+        return [*numbers, -0.0, math.inf, -math.inf, math.nan]
+
+    def _numbers(self) -> Calls:
+        numbers, arity = self._python_numbers(), len(self.operands)
+        places = [(1,), (0,)] if self.strict and arity == 2 else _NUMBERS.get(self.draw.op, [])
+        special = self._moderate(specials(self.dtype)) if arity > 2 else specials(self.dtype)
+        for place, (index, number) in itertools.product(places, enumerate(numbers)):
+            if len(place) == arity and index % 4:
+                continue
+            operands: list[Any] = self._nonzero(
+                [np.concatenate([self.rng.permutation(special), x]) for x in self.ordinary(24)]
+            )
+            for position, x in zip(place, (number, numbers[(3 * index + 1) % 8]), strict=False):
+                operands[position] = x
+            mode = self.modes[index % len(self.modes)] if self.modes else {}
+            yield self.call(operands, by_position=bool(index % 2), **mode)
+        for name in self.operands:
+            if self.signature.parameters[name].default is None:
+                absent = [None if other == name else special for other in self.operands]
+                yield self.call(
+                    [special, *(x if x is None else x[::-1].copy() for x in absent[1:])]
+                )
+                for number in numbers[::3]:
+                    yield self.call([special, *(x if x is None else number for x in absent[1:])])
+                yield self.call([special, *[None] * (arity - 1)])
+        for name, number in itertools.product(self.fills, [*numbers, self.draw.of(3)]):
+            unheld = self.dtype in dtypes.INTEGRAL and not np.isfinite(number)
+            if not unheld:
+                yield self.call([np.tile(special, 2)] * arity, **{name: number})
+
+    def _shapes(self) -> Calls:
+        shapes = [(), (0,), (3, 0, 2), (2, 1, 3, 2, 2), *((n,) for n in _LENGTHS)]
+        yield from (self.call(self.ordinary(*shape), by_position=True) for shape in shapes)
+        for layout in (transposed, stepped):
+            yield self.call(self.ordinary(5, 9)).map(layout)
+            operands = self.ordinary(6, 6)
+            yield self.call([layout(operands[0]), *operands[1:]])
+        tensors = [*self.operands, *self.masks]
+        pairs = [
+            ((), (5,)),
+            ((1,), (5,)),
+            ((4, 1), (1, 4)),
+            ((3,), (2, 3, 3)),
+            ((1,), (0,)),
+            ((2,), (3,)),
+        ]
+        for name, pair in itertools.product(tensors if len(tensors) > 1 else (), pairs):
+            shape_of = {n: pair[0] if n == name else pair[1] for n in tensors}
+            operands = [self.ordinary(*shape_of[n])[-1] for n in self.operands]
+            yield self.call(operands, **{n: self.draw.mask(*shape_of[n]) for n in self.masks})
+
+    def _short(self) -> Calls:
+        """Special values in arrays too short for a vector, which take a kernel's scalar path."""
+        arity = len(self.operands)
+        special = specials(self.dtype)[: 7 if arity > 1 else None]
+        grid = self._nonzero([x.ravel() for x in np.meshgrid(*[special] * arity)])
+        for start in range(0, min(len(grid[0]), 51), 3):
+            yield self.call([x[start : start + 3].copy() for x in grid])
+
+    def mixed(self) -> Calls:
+        """Calls whose last operand has another dtype, with values that every dtype holds."""
+        for other in sorted(_MIXED - {self.dtype}, key=str) if len(self.operands) > 1 else ():
+            for shape in ((4,), ()):
+                first = [self.draw.of([1, 2, 3, 5]) for _ in self.operands[1:]]
+                yield self.call([*first, _small(other, shape)])
+
+
+def _small(dtype: DType, shape: tuple[int, ...]) -> Array:
+    return as_dtype([2, 1, 3, 4] if shape else 2, dtype)

@@ -1,0 +1,104 @@
+"""The three sources of what a call must give: exact arithmetic, PyTorch, or a user's function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from decomp.names import function_of
+from decomp.oracle.calls import Call, copied
+from decomp.oracle.candidates import Candidate, Run, torch_function
+from decomp.oracle.truth import Expected, truth
+from prims import dtypes
+from prims.dtypes import DType
+from prims.graph import leaves
+from prims.op import Op
+from prims.values import Array
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a call must give, or the error with which it must be refused."""
+
+    #: The leaves of the result, with an Expected for each tensor.
+    results: list[Any]
+    several: bool = False
+    error: BaseException | None = None
+    #: Whether the values carry rounding errors of their own.
+    rounded: bool = False
+
+
+class NoAnswerError(Exception):
+    """The oracle cannot say what a call must give."""
+
+
+Oracle: TypeAlias = Callable[[Call], Answer]
+
+
+def oracle_for(op: Op, oracle: str | Callable[..., Any], arrays: str) -> Oracle:
+    """The oracle that `check` was asked for."""
+    if callable(oracle):
+        function = Candidate(oracle, arrays)
+        return lambda call: _by_function(op, function, call)
+    if oracle == "exact":
+        return lambda call: _exact(op, call)
+    if oracle != "torch":
+        raise ValueError(f"check: oracle must be 'exact', 'torch' or a function, got {oracle!r}.")
+    eager = torch_function(op)
+    if eager is None:
+        raise ValueError(f"check: PyTorch has no {op} to be the oracle. Use oracle='exact'.")
+    return lambda call: _by_torch(op, Candidate(eager, "torch"), call)
+
+
+def _exact(op: Op, call: Call) -> Answer:
+    own = call.map(copied)
+    try:
+        result = truth(op, own.args, own.kwargs).result
+    except Exception as error:
+        refusal = Candidate(function_of(op)).run(call).error
+        if refusal is None:
+            raise NoAnswerError(f"{type(error).__name__}: {error}") from error
+        return Answer([], error=refusal)
+    return Answer(leaves(result), isinstance(result, list | tuple))
+
+
+def _by_torch(op: Op, eager: Candidate, call: Call) -> Answer:
+    run, exact = eager.run(call), _exact(op, call)
+    if run.error is None:
+        return _from_run(run, exact, keep_dtype=True)
+    if exact.error is None and "not implemented for" in str(run.error):
+        raise NoAnswerError(f"PyTorch lacks a CPU kernel: {run.error}")
+    return Answer([], error=run.error)
+
+
+def _by_function(op: Op, function: Candidate, call: Call) -> Answer:
+    """The op itself says which calls are refused and what the dtypes are; the function, values."""
+    exact = _exact(op, call)
+    if exact.error is not None:
+        return exact
+    run = function.run(call)
+    if run.error is not None:
+        raise NoAnswerError(f"the oracle raised {type(run.error).__name__}: {run.error}")
+    return _from_run(run, exact, keep_dtype=False)
+
+
+def _from_run(run: Run, exact: Answer, keep_dtype: bool) -> Answer:
+    """Another function's results as what is expected, with the exact ones' condition numbers."""
+    results = []
+    for index, x in enumerate(run.results):
+        known = exact.results[index] if len(exact.results) == len(run.results) else None
+        if isinstance(known, Expected) and np.shape(x) == known.value.shape:
+            x = np.asarray(x)
+            given = _as_expected(x, x.dtype if keep_dtype else known.value.dtype)
+            x = replace(given, scale=known.scale, zero_sign_defined=known.zero_sign_defined)
+        elif isinstance(x, np.ndarray):
+            x = _as_expected(x, x.dtype)
+        results.append(x)
+    return Answer(results, run.several, rounded=True)
+
+
+def _as_expected(x: Array, dtype: DType) -> Expected:
+    with np.errstate(all="ignore"):
+        high = x.astype(np.complex128 if dtype in dtypes.COMPLEX else np.float64)
+        return Expected(x.astype(dtype), high, np.zeros_like(high), np.abs(high), False)

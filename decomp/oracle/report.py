@@ -1,0 +1,148 @@
+"""What a check found, for people and for programs."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from prims.values import Array
+
+_WIDEST_TEXT = 400
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One kind of fault, shown by the smallest call that was found to have it."""
+
+    #: 'raised', 'missing error', 'structure', 'dtype', 'shape', 'mutation', 'aliasing',
+    #: 'special value', 'value', 'zero sign' or 'gradient'.
+    kind: str
+    #: The call as Python, for `import numpy as np, prims, refs`.
+    call: str
+    args: tuple[Any, ...] = field(repr=False)
+    kwargs: dict[str, Any] = field(repr=False)
+    expected: str
+    actual: str
+    #: The element that `expected` and `actual` are about, in a result that has several.
+    index: tuple[int, ...] | None = None
+    #: That element's error and the bound on it, in ULPs.
+    ulp: float | None = None
+    bound: float | None = None
+    #: How many calls failed in this way, and in which dtypes.
+    count: int = 1
+    dtypes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        at = "" if self.index is None else f" at {list(self.index)}"
+        off = "" if self.ulp is None else f" (off by {self.ulp:.3g} ULP; bound {self.bound:.3g})"
+        lines = [
+            f"{self.kind}: {_counted(self.count, 'call')} in {', '.join(self.dtypes)}",
+            f"  {_cut_short(self.call)}",
+            f"  expected {_cut_short(self.expected)}{at}",
+            f"  actual   {_cut_short(self.actual)}{off}",
+        ]
+        return "\n".join(lines)
+
+
+@dataclass
+class Tally:
+    """What was judged in one dtype."""
+
+    calls: int = 0
+    #: The calls among those that had to be refused.
+    refusals: int = 0
+    values: int = 0
+    max_ulp: float = 0.0
+    failed: int = 0
+
+
+@dataclass(repr=False)
+class Report:
+    """The outcome of `check`. It prints as a table, and is true if it is `ok`."""
+
+    op: str
+    #: One for each kind of fault.
+    failures: list[Failure] = field(default_factory=list)
+    #: By the name of the dtype.
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    #: What kept calls from being judged.
+    notes: list[str] = field(default_factory=list)
+    #: By dtype, pairs of an input and the error in ULPs there, for plotting.
+    points: dict[str, list[tuple[Array, Array]]] = field(default_factory=dict)
+
+    @property
+    def values(self) -> int:
+        """How many elements of results were compared."""
+        return sum(tally.values for tally in self.tallies.values())
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was compared, and nothing was wrong."""
+        return self.values > 0 and not self.failures
+
+    @property
+    def max_ulp(self) -> float:
+        """The largest error of a finite result, within its bound or not."""
+        return max((tally.max_ulp for tally in self.tallies.values()), default=0.0)
+
+    @property
+    def status(self) -> str:
+        """'ok', 'FAILED' or 'NOTHING CHECKED'."""
+        return "ok" if self.ok else "FAILED" if self.failures else "NOTHING CHECKED"
+
+    def raise_if_failed(self) -> None:
+        """Raise an AssertionError that holds the report, unless it is `ok`."""
+        __tracebackhide__ = True
+        if not self.ok:
+            raise AssertionError(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report in the types of strict JSON."""
+        failures = [
+            {key: _plain(x) for key, x in vars(failure).items() if key not in ("args", "kwargs")}
+            for failure in self.failures
+        ]
+        return {
+            "op": self.op,
+            "ok": self.ok,
+            "max_ulp": _plain(self.max_ulp),
+            "dtypes": {
+                name: {key: _plain(x) for key, x in vars(tally).items()}
+                for name, tally in self.tallies.items()
+            },
+            "failures": failures,
+            "notes": self.notes,
+        }
+
+    def details(self) -> str:
+        """The failures and the notes."""
+        return "\n".join([*map(str, self.failures), *(f"note: {x}" for x in self.notes)])
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        rows = [f"{'dtype':<10} {'calls':>6} {'values':>10} {'max ULP':>9} {'failed':>6}"]
+        rows += [
+            f"{name:<10} {x.calls:>6} {x.values:>10} {x.max_ulp:>9.3g} {x.failed:>6}"
+            for name, x in self.tallies.items()
+            if x.values or x.failed
+        ]
+        table = rows if len(rows) > 1 else []
+        return "\n".join([f"{self.op}: {self.status}", *table, self.details()]).rstrip()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _cut_short(text: str) -> str:
+    if len(text) <= _WIDEST_TEXT:
+        return text
+    return f"{text[: _WIDEST_TEXT // 2]} ... {text[-_WIDEST_TEXT // 2 :]}"
+
+
+def _plain(x: Any) -> Any:
+    """JSON has no infinity, so the largest float stands for it."""
+    if isinstance(x, float):
+        return min(x, math.nextafter(math.inf, 0))
+    return list(x) if isinstance(x, tuple) else x

@@ -1,0 +1,85 @@
+"""Making a failing call small and plain, so that a person can see what is wrong with it."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from decomp.oracle.calls import Call
+from decomp.oracle.comparing import Kind
+from decomp.oracle.judging import Finding
+from prims import dtypes
+from prims.values import Array
+
+_MOST_TRIALS = 60
+
+
+def shrunk(
+    call: Call, finding: Finding, findings_of: Callable[[Call], list[Finding]]
+) -> tuple[Call, Finding]:
+    """The simplest call that was found to fail in the way that `call` does, and how it fails."""
+    tried = {_key(call)}
+    while True:
+        for simpler in _simpler(call, finding):
+            if len(tried) > _MOST_TRIALS:
+                return call, finding
+            if _key(simpler) not in tried:
+                tried.add(_key(simpler))
+                if alike := [x for x in findings_of(simpler) if _alike(x, finding)]:
+                    call, finding = simpler, alike[0]
+                    break
+        else:
+            return call, finding
+
+
+def _alike(a: Finding, b: Finding) -> bool:
+    """Whether two findings are of one kind, and about one class of error if about any."""
+    said = {Kind.RAISED: (a.actual, b.actual), Kind.MISSING_ERROR: (a.expected, b.expected)}
+    return a.kind == b.kind and len({text.partition(":")[0] for text in said.get(a.kind, ())}) < 2
+
+
+def _key(call: Call) -> str:
+    return repr(call.map(lambda x: (x.shape, x.strides, hash(x.tobytes()))))
+
+
+def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
+    """Simpler calls, those that would gain most first."""
+    shapes = [x.shape for x in call.arrays()]
+    if finding.index is not None and all(_broadcasts(shape, finding.shape) for shape in shapes):
+        index, shape = finding.index, finding.shape
+        yield call.map(lambda x: np.array([np.broadcast_to(x, shape)[index]]) if x.ndim else x)
+    yield call.map(lambda x: np.array(x, order="C"))
+    for key in call.kwargs:
+        yield Call(call.args, {k: x for k, x in call.kwargs.items() if k != key})
+    # Dimensions of one size are cut together, since they are likely to have to match.
+    for size in sorted({n for shape in shapes for n in shape if n > 1}, reverse=True):
+        half = (size + 1) // 2
+        for start, stop in ((0, 1), (0, half), (size - half, size), (0, size - 1), (1, size)):
+            if size <= 8 or stop - start <= half:
+                yield _cut(call, size, slice(start, stop))
+    yield call.map(lambda x: x[0] if x.ndim > 1 and len(x) == 1 else x)
+    yield call.map(lambda x: np.full_like(x, x.flat[0]) if x.size > 8 else x)
+    yield from (_rounded(call, digits) for digits in (1, 3))
+
+
+def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(a in (1, b) for a, b in pairs)
+
+
+def _cut(call: Call, size: int, part: slice) -> Call:
+    def cut(x: Array) -> Array:
+        kept = x[(*(part if n == size else slice(None) for n in x.shape), ...)]
+        return np.array(kept, order="K") if x.flags.forc else kept
+
+    return call.map(cut)
+
+
+def _rounded(call: Call, digits: int) -> Call:
+    def rounded(x: Array) -> Array:
+        if x.dtype not in dtypes.FLOATING or x.size > 256 or not x.flags.c_contiguous:
+            return x
+        with np.errstate(all="ignore"):
+            plain = np.array([float(f"{float(v):.{digits}g}") for v in x.flat]).astype(x.dtype)
+            return np.where(np.isfinite(plain), plain, x.ravel()).reshape(x.shape)
+
+    return call.map(rounded)
