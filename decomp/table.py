@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from decomp.names import function_of, named_exactly, resolve
 from decomp.stock import STOCK
+from decomp.stock.rules import StockRule
 from prims.op import Op
 from prims.state import using
 from refs.core.ref import REFS, Function, Ref, Result, ref
@@ -42,9 +43,7 @@ def built_in(op: Op) -> list[Decomposition]:
 
 def is_decomposition(function: Any) -> bool:
     """Whether `function` is or was in a table, and so takes Tensors."""
-    return id(function) in _DECOMPOSITIONS or any(
-        function is rule for rules in STOCK.values() for rule in rules
-    )
+    return id(function) in _DECOMPOSITIONS or isinstance(function, StockRule)
 
 
 class Table(Mapping[Any, Decomposition]):
@@ -204,6 +203,5 @@ _DEFINED: set[Op] = set()
 def use(table: Mapping[Any, Decomposition]) -> Iterator[None]:
     """Within the block, and in this thread alone, calls follow what is registered in `table`."""
     layered = as_table(table)
-    preferred = {op: layered[op] for layer in layered._layers for op in layer}
-    with using(overrides={op: rule for op, rule in preferred.items() if rule not in built_in(op)}):
+    with using(overrides={op: layered[op] for layer in layered._layers for op in layer}):
         yield

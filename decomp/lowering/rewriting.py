@@ -12,6 +12,7 @@ from decomp.graphs.graph import Graph
 from decomp.lowering.blocked import Blocked, explain
 from decomp.lowering.building import Builder, folded, frozen
 from decomp.lowering.targets import Target
+from decomp.stock import widening
 from decomp.table import Decomposition, Table, as_table, built_in
 from prims import graph as flat
 from prims.graph import Literal, Node, Variable, leaves, substitute
@@ -147,7 +148,7 @@ class Lowering:
     def _first_that_ends(self, call: Blocked) -> Template | None:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
         op = call.node.op
-        for rule in self.table._rules(op):
+        for rule in self.table._rules(op) + ([widening(op)] if isinstance(op, Prim) else []):
             if (opened := _opened(call.node, rule)) is None:
                 continue
             try:

@@ -1,8 +1,8 @@
-"""The stock rules, which rewrite prims in terms of fewer prims."""
+"""The stock rules, which rewrite prims in terms of fewer prims, down to the minimal target."""
 
-from collections.abc import Callable
-from typing import Any
+from decomp.stock import arithmetic, elementary, gaussian, integers, power, structure
+from decomp.stock.rules import STOCK, widening
 
-from prims.op import Op
-
-STOCK: dict[Op, list[Callable[..., Any]]] = {}
+__all__ = [
+    "STOCK", "arithmetic", "elementary", "gaussian", "integers", "power", "structure", "widening",
+]  # fmt: skip

@@ -1,0 +1,115 @@
+"""Stock rules for the exact pointwise prims on real numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import prims
+from decomp.stock.floats import bias, bits, odd_function, precision, stored_exponent, with_sign
+from decomp.stock.integers import power_by_squaring
+from decomp.stock.rules import rule
+from prims import dtypes, where
+from prims.dtypes import ALL, FLOATING, INTEGER, NUMERIC, REAL
+from refs.core import cast
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+
+@rule(prims.neg, INTEGER | FLOATING)
+def neg(x: Tensor) -> Tensor:
+    """`x * -1`, which unlike `0 - x` gives -0 for 0."""
+    return prims.mul(x, -1)
+
+
+@rule(prims.sub, NUMERIC)
+def sub(a: Tensor, b: Tensor) -> Tensor:
+    """`a + -b`."""
+    return prims.add(a, prims.neg(b))
+
+
+@rule(prims.abs, INTEGER | FLOATING)
+def abs(x: Tensor) -> Tensor:
+    """`-x` below zero, `x` above it, and +0 for either zero."""
+    return where(prims.eq(x, 0), 0, where(prims.lt(x, 0), prims.neg(x), x))
+
+
+@rule(prims.le, REAL)
+def le(a: Tensor, b: Tensor) -> Tensor:
+    """`a < b` or `a == b`."""
+    return prims.bitwise_or(prims.lt(a, b), prims.eq(a, b))
+
+
+@rule(prims.maximum, REAL)
+def maximum(a: Tensor, b: Tensor) -> Tensor:
+    """`a` if it is the greater or NaN, else `b`."""
+    return where(prims.lt(b, a), a, where(prims.eq(a, a), b, a))
+
+
+@rule(prims.minimum, REAL)
+def minimum(a: Tensor, b: Tensor) -> Tensor:
+    """`a` if it is the lesser or NaN, else `b`."""
+    return where(prims.lt(a, b), a, where(prims.eq(a, a), b, a))
+
+
+@rule(prims.floor, FLOATING)
+def floor(x: Tensor) -> Tensor:
+    """Truncate through an integer, and step down where that rounded up."""
+    fractional = prims.abs(x) < 2.0 ** (precision(x) - 1)
+    whole = cast(cast(where(fractional, x, 0), dtypes.BITS[x.dtype.itemsize]), x.dtype)
+    return where(fractional & (x != 0), where(x < whole, whole - 1, whole), prims.stop_gradient(x))
+
+
+@rule(prims.round, FLOATING)
+def round(x: Tensor) -> Tensor:
+    """Adding a number that is too large to have a fraction makes the addition do the rounding."""
+    large = 2.0 ** (precision(x) - 1)
+    return odd_function(prims.stop_gradient(x), lambda a: where(a < large, a + large - large, a))
+
+
+def _significand(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The integers `m` and `e` for which `x`, not negative, is `m * 2^e` least subnormals."""
+    exponent = prims.maximum(stored_exponent(x) - 1, 0)
+    return bits(x) - exponent * 2 ** (precision(x) - 1), exponent
+
+
+@rule(prims.fmod, FLOATING)
+def fmod(a: Tensor, b: Tensor) -> Tensor:
+    """With integer significands, `m * 2^d` modulo `n`: exact however far apart `a` and `b` are."""
+    x, y = prims.abs(a), prims.abs(b)
+    reduces = (y <= x) & (x < math.inf) & (y > 0)
+    x, y = where(reduces, x, 1), where(reduces, y, 1)
+    (m, high), (n, low) = _significand(x), _significand(y)
+
+    def times(i: Tensor, j: Tensor) -> Tensor:
+        # The quotient is off by a few at most, so the products wrap but their difference is small.
+        quotient = cast(cast(i, a.dtype) * cast(j, a.dtype) / cast(n, a.dtype), i.dtype)
+        return prims.fmod(i * j - quotient * n, n)
+
+    steps = (2 * bias(a)).bit_length()
+    rest = power_by_squaring(prims.fmod(m, n), prims.fmod(2, n), high - low, steps, times)
+    fixed_x, fixed_y = prims.stop_gradient(x), prims.stop_gradient(y)
+    rest = cast(where(rest < 0, rest + n, rest), a.dtype) * (fixed_y / cast(n, a.dtype))
+    # Both terms are zero. They carry the derivative, which integers cannot.
+    quotient = prims.minimum(prims.round((x - rest) / y), dtypes.limits(a.dtype)[1])
+    rest = rest + (x - fixed_x) - quotient * (y - fixed_y)
+    return where(reduces, with_sign(rest, a), where(prims.abs(a) < prims.abs(b), a, math.nan))
+
+
+@rule(prims.clone, ALL)
+def clone(x: Tensor) -> Tensor:
+    """A graph's values are never written to, so a copy is the value itself."""
+    return x
+
+
+@rule(prims.stop_gradient, ALL - {dtypes.complex128})
+def stop_gradient(x: Tensor) -> Tensor:
+    """No derivative passes through an integer."""
+    return prims.bitcast(bits(x), x.dtype) if x.dtype in dtypes.INEXACT else x
+
+
+@rule(prims.stop_gradient, ALL)
+def stop_gradient_dropped(x: Tensor) -> Tensor:
+    """The value itself, for a back end that cannot reinterpret bits."""
+    return x

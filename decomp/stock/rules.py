@@ -1,0 +1,70 @@
+"""How a stock rule is declared, and the one rule that serves many prims: widening."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import prims
+from prims import dtypes
+from prims.dtypes import FLOATING, DType
+from prims.op import Op, Prim
+from refs.core import as_tensor, cast, widened
+
+if TYPE_CHECKING:
+    from refs import Tensor
+
+#: The rules of each prim, the preferred one first.
+STOCK: dict[Op, list[StockRule]] = {}
+
+
+class StockRule:
+    """A decomposition of a prim. A dtype that it lacks goes to another rule, or to the prim."""
+
+    def __init__(
+        self, prim: Prim, body: Callable[..., Tensor], covered: frozenset[DType], ulps: float
+    ) -> None:
+        functools.update_wrapper(self, body)
+        self.prim, self.body, self.dtypes, self.ulps = prim, body, covered, ulps
+
+    def __call__(self, *args: Any, **attrs: Any) -> Any:
+        args, attrs = self.prim._sort_arguments(args, attrs)
+        values = self.prim.values(args)
+        result, operands = self.prim.infer(values, attrs), list(map(as_tensor, values))
+        if operands[0].dtype not in self.dtypes:
+            others = (x for x in STOCK[self.prim] if operands[0].dtype in x.dtypes)
+            return next(others, self.prim)(*operands, **attrs)
+        if self.dtypes == FLOATING:
+            return cast(self.body(*map(widened, operands), **attrs), result.dtype)
+        return self.body(*operands, **attrs)
+
+
+def rule(
+    prim: Prim, covered: frozenset[DType], ulps: float = 0
+) -> Callable[[Callable[..., Tensor]], StockRule]:
+    """Declare a rule of `prim` for the `covered` dtypes. One for FLOATING computes widened.
+
+    `ulps` bounds its error from the exact result, when it runs on our kernels. At 0, it gives
+    exactly what the prim does.
+    """
+
+    def declare(body: Callable[..., Tensor]) -> StockRule:
+        STOCK.setdefault(prim, []).append(StockRule(prim, body, covered, ulps))
+        return STOCK[prim][-1]
+
+    return declare
+
+
+@functools.cache
+def widening(prim: Prim) -> Callable[..., Any]:
+    """The rule for a back end that has `prim` in single precision but not in half."""
+
+    def in_single_precision(*operands: Tensor, **attrs: Any) -> Any:
+        is_narrow = any(x.dtype in dtypes.WIDENED for x in operands)
+        if not is_narrow or prim.effectful or prim in (prims.convert_element_type, prims.bitcast):
+            return NotImplemented
+        dtype = prim.infer([x._current() for x in operands], attrs).dtype
+        return cast(prim(*map(widened, operands), **attrs), dtype)
+
+    return in_single_precision
