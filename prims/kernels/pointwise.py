@@ -53,7 +53,7 @@ def special(name: str) -> Kernel:
     def kernel(*operands: Array, out: Array | None = None) -> Any:
         function = getattr(importlib.import_module("scipy.special"), name)
         # Some of SciPy's float32 loops lose digits that its float64 ones keep.
-        wide = function(*operands, dtype=np.float64)
+        wide = function(*(x.astype(np.float64, copy=False) for x in operands))
         return wide.astype(operands[0].dtype, copy=False) if out is None else deliver(wide, out)
 
     return kernel

@@ -1,0 +1,42 @@
+# Each target builds what it needs in .venv. Only `conformance`, `models` and `benchmarks` install PyTorch.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint conformance models benchmarks
+
+demo: .venv/base
+	$(BIN)/primref check celu elu softplus leaky_relu sub where masked_fill
+	$(BIN)/primref show softplus
+
+test: .venv/test
+	$(BIN)/pytest -n auto --ignore=tests/conformance
+
+lint: .venv/lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
+
+conformance: .venv/conformance
+	$(BIN)/pytest -n auto tests/conformance
+
+models: .venv/conformance
+	$(BIN)/python -m benchmarks.models
+
+benchmarks: .venv/benchmarks
+	for name in refs autograd vmap foreach operators jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/test .venv/lint: .venv/%: .venv/base
+	$(BIN)/pip install --quiet --editable ".[jit,plot]" --group $*
+	touch $@
+
+.venv/conformance .venv/benchmarks: .venv/%: .venv/test
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --group $*
+	touch $@

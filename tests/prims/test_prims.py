@@ -1,0 +1,73 @@
+import warnings
+
+import numpy as np
+import pytest
+
+import prims
+import refs
+from prims import dtypes
+from prims.errors import DTypeError
+from tests.prims.samples import PURE
+
+NAMED = pytest.mark.parametrize(("prim", "operands", "attrs"), PURE, ids=[str(c[0]) for c in PURE])
+
+
+def test_there_are_at_most_eighty_and_each_is_an_attribute():
+    assert len(prims.PRIMS) <= 80
+    assert all(getattr(prims, name) is prim for name, prim in prims.PRIMS.items())
+
+
+@NAMED
+def test_the_kernel_gives_the_shape_and_dtype_of_the_rule_in_every_dtype(prim, operands, attrs):
+    ran = 0
+    for dtype in dtypes.ALL:
+        with warnings.catch_warnings(action="ignore"):
+            cast = [(x * 5).astype(dtype) if x.dtype == operands[0].dtype else x for x in operands]
+        try:
+            result = prim(*cast, **attrs)
+        except (DTypeError, IndexError):
+            continue
+        except RuntimeError:
+            assert prim is prims.bitcast
+            continue
+        spec = prim.infer(*prim._sort_arguments(tuple(cast), attrs))
+        assert (type(result), result.shape, result.dtype) == (np.ndarray, *spec)
+        ran += 1
+    assert ran
+
+
+@NAMED
+def test_a_tensor_operand_gives_a_tensor(prim, operands, attrs):
+    for index, x in enumerate(operands):
+        result = prim(*operands[:index], refs.from_numpy(x), *operands[index + 1 :], **attrs)
+        assert isinstance(result, refs.Tensor)
+        np.testing.assert_array_equal(result.numpy(), prim(*operands, **attrs))
+
+
+def test_mixed_dtypes_and_shapes_are_refused():
+    with pytest.raises(RuntimeError, match="do not promote"):
+        prims.add(np.ones(2, np.float32), np.ones(2))
+    with pytest.raises(RuntimeError, match="do not broadcast"):
+        prims.add(np.ones((2, 1)), np.ones((2, 2)))
+    with pytest.raises(RuntimeError, match="cannot be safely cast"):
+        prims.add(np.ones(2, np.int32), 0.5)
+
+
+def test_no_warning_or_numpy_scalar_leaks():
+    with np.errstate(all="raise"):
+        result = prims.log(np.array(0.0))
+    assert type(result) is np.ndarray and result == -np.inf
+
+
+def test_copy_to_writes_and_returns_its_target():
+    target = np.zeros((2, 2), np.float32)
+    assert prims.copy_to(target, np.arange(4)) is target
+    assert target.tolist() == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("source", [np.full(2, 0.5), np.ones(3, int)])
+def test_copy_to_refuses_a_higher_category_or_another_count(source):
+    target = np.zeros(2, int)
+    with pytest.raises(RuntimeError):
+        prims.copy_to(target, source)
+    assert not target.any()

@@ -1,0 +1,162 @@
+import math
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import refs
+from refs.autograd import grad, gradcheck
+from refs.nn import functional as F
+
+
+def leaf(value, dtype=refs.float64):
+    return refs.tensor(value, dtype=dtype, requires_grad=True)
+
+
+def test_gradients_accumulate_and_never_share_memory():
+    a, b, seed = leaf([1.0]), leaf([1.0]), refs.ones(1, dtype=refs.float64)
+    (a + b).backward(seed)
+    (a * 2).backward(seed)
+    assert [x.item() for x in (a.grad, b.grad, seed)] == [3, 1, 1]
+
+
+def test_broadcasting_and_promotion_are_undone():
+    x = leaf([[1.0], [1.0]], refs.float16)
+    (x * refs.arange(3, dtype=refs.float64)).sum().backward()
+    assert (x.grad.dtype, x.grad.tolist()) == (refs.float16, [[3], [3]])
+
+
+def test_only_leaves_and_retained_tensors_get_a_grad():
+    x = leaf(2.0)
+    kept, dropped = x * 3, x * 4
+    kept.retain_grad()
+    (kept * dropped).backward()
+    assert x.is_leaf and x.grad_fn is None and kept.grad_fn.name() == "mul"
+    assert (x.grad.item(), kept.grad.item(), dropped.grad) == (48, 8, None)
+
+
+def test_inputs_limits_which_grads_are_filled():
+    a, b = leaf(2.0), leaf(3.0)
+    (a * b).backward(inputs=[a])
+    assert (a.grad.item(), b.grad) == (3, None)
+
+
+def test_create_graph_gives_higher_derivatives():
+    x = leaf(0.5)
+    y = (2 * x).exp()
+    for order in (1, 2, 3):
+        (y,) = grad(y, x, create_graph=True)
+        assert y.item() == pytest.approx(2**order * math.e)
+    assert x.grad is None
+
+
+def test_a_second_pass_needs_retain_graph():
+    x = leaf(3.0)
+    y = x * x
+    y.backward(retain_graph=True)
+    y.backward()
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        y.backward()
+    assert x.grad.item() == 12
+
+
+def test_backward_frees_what_was_saved():
+    hidden = leaf([1.0, 2.0]) * 2
+    memory, loss = weakref.ref(hidden.detach().numpy().base), hidden.sin().sum()
+    del hidden
+    assert memory() is not None
+    loss.backward()
+    assert memory() is None
+
+
+def test_an_unused_input_is_an_error_none_or_zero():
+    x, unused = leaf(1.0), leaf([1.0])
+    with pytest.raises(RuntimeError, match="allow_unused"):
+        grad(x + 1, [x, unused])
+    assert grad(x + 1, [x, unused], allow_unused=True)[1] is None
+    assert grad(x + 1, [x, unused], materialize_grads=True)[1].tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: refs.ones(1).backward(), "does not require grad"),
+        (lambda: leaf([1.0, 2.0]).backward(), "scalar"),
+        (lambda: leaf(1j, refs.complex64).backward(), "real scalar"),
+        (lambda: leaf([1.0, 2.0]).backward(refs.ones(3)), "does not match"),
+        (lambda: refs.tensor([1], requires_grad=True), "floating point"),
+        (lambda: (leaf(1.0) * 2).requires_grad_(False), "only a leaf"),
+        (lambda: leaf(1.0).numpy(), "detach"),
+    ],
+)
+def test_misuse_is_named(call, words):
+    with pytest.raises(RuntimeError, match=words):
+        call()
+
+
+def test_complex_gradients_are_conjugated():
+    z = leaf(3 + 4j, refs.complex128)
+    (z * (1 + 2j)).real.backward()
+    assert z.grad.item() == 1 - 2j
+
+
+@pytest.mark.parametrize("activation", [F.elu, F.celu, F.softplus])
+def test_an_unused_branch_makes_no_nan(activation):
+    x = leaf([-1000.0, 1000.0], refs.float32)
+    activation(x).sum().backward()
+    assert x.grad.tolist() == [0, 1]
+
+
+def test_softplus_has_its_true_derivatives_at_zero():
+    x = leaf(0.0)
+    (first,) = grad(F.softplus(x), x, create_graph=True)
+    assert (first.item(), grad(first, x)[0].item()) == (0.5, 0.25)
+
+
+def test_a_chain_of_100_000_ops_needs_no_recursion():
+    y = x = leaf(1.0)
+    for _ in range(100_000):
+        y = y + x
+    y.backward()
+    del y
+    assert x.grad.item() == 100_001
+
+
+def test_modes_nest_decorate_and_end_on_an_error():
+    @refs.no_grad()
+    def recorded(depth):
+        return recorded(depth - 1) if depth else (leaf(1.0) * 2).requires_grad
+
+    @refs.no_grad
+    def generator():
+        yield refs.is_grad_enabled()
+
+    assert not recorded(2) and list(generator()) == [False]
+    with pytest.raises(KeyboardInterrupt), refs.set_grad_enabled(False):
+        with refs.enable_grad():
+            assert refs.is_grad_enabled()
+        assert not refs.is_grad_enabled()
+        raise KeyboardInterrupt
+    assert refs.is_grad_enabled()
+
+
+def test_grad_mode_in_one_thread_leaves_another_alone():
+    def switch_off():
+        refs.set_grad_enabled(False)
+        seen.append(refs.is_grad_enabled())
+
+    seen = []
+    thread = threading.Thread(target=switch_off)
+    thread.start()
+    thread.join()
+    assert seen == [False] and refs.is_grad_enabled()
+
+
+def test_gradcheck_accepts_true_derivatives_and_finds_a_false_one():
+    x, z = leaf([0.3, -1.2]), leaf([1 + 2j], refs.complex128)
+    assert gradcheck(lambda x, z: (x.sin() * z, x.sum()), (x, z), check_forward_ad=True)
+    assert not gradcheck(lambda x: x * x.detach(), x, raise_exception=False)
+    with pytest.raises(RuntimeError, match="forward mode"):
+        gradcheck(lambda x: x * x.detach(), x, check_forward_ad=True, check_backward_ad=False)
+    np.testing.assert_array_equal(x.tolist(), [0.3, -1.2])
