@@ -38,4 +38,6 @@ from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
 
+globals().update({f"_foreach_{name}": getattr(foreach, name) for name in vars(foreach)["__all__"]})
+
 export(__name__, "autograd", "fft", "foreach", "func", "linalg", "nn", "special")

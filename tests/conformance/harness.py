@@ -87,6 +87,7 @@ def _outcomes(info, check, dtype, limit):
     seed = f"{catalogue.label(info)} {dtype} {check.calls.__name__} {check.run.__name__}"
     rng = random.Random(seed)
     torch.default_generator.manual_seed(rng.getrandbits(32))
+    random.seed(seed)  # Some samples draw from it.
     calls = check.calls(info, dtype)
     for call in rng.sample(calls, limit) if limit and limit < len(calls) else calls:
         try:
