@@ -28,7 +28,7 @@ from refs.core.arguments import as_tensor, is_tensor
 from refs.core.expansion import Expansion, NeedsRealTensorsError
 from refs.core.handle import wrap, wrap_new
 from refs.core.overriding import override
-from refs.core.variants import refuse_out_with_grad, run_in_place, write_out
+from refs.core.variants import refuse_out_with_grad, refuse_overlap, run_in_place, write_out
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -299,6 +299,7 @@ def ref(
     name: str | None = None,
     result: Result = Result.FRESH,
     out: bool | Literal["exact", "dtype"] = False,
+    disjoint: bool = False,
     factory: bool = False,
     nondifferentiable: Sequence[str] = (),
     cached: bool = True,
@@ -313,6 +314,7 @@ def ref(
         result: how the results lie in memory.
         out: whether it takes `out=`; 'exact' if that must have the result's dtype; 'dtype' if
             moreover its dtype is the default for the parameter `dtype`.
+        disjoint: whether PyTorch refuses an `out=` that overlaps an argument.
         factory: whether it takes `device`, `layout`, `pin_memory` and `requires_grad`.
         nondifferentiable: the arguments that may not require grad.
         cached: whether the body depends only on its arguments, so that a plan may stand for it.
@@ -339,6 +341,8 @@ def ref(
                 tensor = op.call(*arguments)
             else:
                 refuse_out_with_grad(op.name, (arguments, target))
+                if disjoint:
+                    refuse_overlap(op.name, arguments, target)
                 follows_out = out == "dtype" or (factory and "dtype" in names)
                 if follows_out and kwargs.get("dtype") is None:
                     arguments[1]["dtype"] = as_tensor(target).dtype

@@ -178,6 +178,17 @@ def refuse_out_with_grad(name: str, arguments: Any) -> None:
         )
 
 
+def refuse_overlap(name: str, arguments: Any, out: Any) -> None:
+    """Refuse an `out` that overlaps an argument. As in PyTorch, only those without gaps count."""
+    tensors = [as_tensor(out), *filter(is_tensor, leaves(arguments))]
+    written, *read = (array_under(x._current()) if x._is_row_major() else None for x in tensors)
+    if written is not None and any(x is not None and np.may_share_memory(x, written) for x in read):
+        raise RuntimeError(
+            f"{name}: some elements of an argument and of out= refer to a single memory location. "
+            "Pass a clone() of that argument."
+        )
+
+
 def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False) -> Any:
     """Write each result into its `out`, resized if need be. If one cannot be, none is."""
     results = leaves(result)

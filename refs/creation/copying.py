@@ -24,7 +24,7 @@ __all__ = ["clone"]
 
 
 def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
-    """A copy of `x` in `dtype`, whose dims lie in memory in `order`, from outermost to innermost."""
+    """A copy of `x` in `dtype`, whose dims lie in memory in `order`, outermost first."""
     if order != tuple(range(x.ndim)):
         dense = laid_out(prims.transpose(x, order), tuple(range(x.ndim)), dtype)
         return prims.transpose(dense, inverse_permutation(order))
@@ -52,7 +52,7 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format
 def converted(
     input: Tensor, dtype: DType, *, copy: bool = False, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """`input` in `dtype` and `memory_format`: itself if it has both, unless a `copy` is asked for."""
+    """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set."""
     order, strides = order_like("to", input, memory_format), input._layout().strides
     in_order = memory_format in (None, MemoryFormat.preserve_format) or (
         is_dense(input.shape, strides, order)
@@ -113,7 +113,7 @@ def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
 
 
 def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:
-    """Write `source` into `target`, whose dtype it is cast to and whose shape it is broadcast to."""
+    """Write `source` into `target`, cast to its dtype and broadcast to its shape."""
     source, state = cast(source, target.dtype), STATE.get()
     if state.direct and source.shape == target.shape[target.ndim - source.ndim :]:
         array, new = plain(target, state.grad), plain(source, state.grad)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["index_put", "index_put_"]
 
-#: For each leading dim an index, or None to keep all of it. A mask stands for as many dims as it has.
+#: For each leading dim an index, or None to keep all of it. A mask covers as many dims as it has.
 Indices = Sequence["Tensor | None"]
 
 _MASKS = (bool_, dtypes.uint8)

@@ -57,7 +57,7 @@ def reached(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
     return corner(op, "the input", x, replaced(index.shape, dim, x.shape[dim]))
 
 
-@ref(out="exact")
+@ref(out="exact", disjoint=True)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """`result[i, j, k] = input[i, index[i, j, k], k]` for `dim=1`, and likewise for other dims."""
     dim = canonical_dim("gather", dim, input.ndim)
@@ -68,7 +68,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     return shaped(found, index.shape)
 
 
-@ref(out="exact")
+@ref(out="exact", disjoint=True)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices at each position in the vector `index` along `dim`. None may be negative."""
     dim, places = canonical_dim("index_select", dim, input.ndim), as_vector("index_select", index)
@@ -79,7 +79,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return found if input.ndim else shaped(found, ())
 
 
-@ref(out="exact")
+@ref(out="exact", disjoint=True)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index` of the flattened `input`. A negative index counts from the end."""
     places = from_start("take", as_index("take", index, INT64), input.numel())

@@ -1,4 +1,4 @@
-"""Copies of a tensor in which the elements that an index or a mask names are replaced or combined."""
+"""Copies in which the elements that an index or a mask names are replaced or combined."""
 
 from __future__ import annotations
 

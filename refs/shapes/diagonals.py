@@ -39,7 +39,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
 @ref()
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    """Square matrices of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
+    """Squares of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
     (offset,) = sizes("diag_embed", offset)
     row = pad_along(input, input.ndim - 1, max(offset, 0), max(-offset, 0))
@@ -52,7 +52,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 @ref(out=True)
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Of a vector, the matrix with it on the given diagonal. Of a matrix, a copy of that diagonal."""
+    """Of a vector, the matrix with it on `diagonal`. Of a matrix, a copy of that diagonal."""
     if input.ndim not in (1, 2):
         raise RuntimeError(f"diag: expected a vector or a matrix, got shape {input.shape}.")
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal)

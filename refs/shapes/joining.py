@@ -29,9 +29,9 @@ def _require_some(op: str, tensors: Sequence[Tensor]) -> None:
         raise ArgumentError(f"{op}: expected a non-empty list of tensors.")
 
 
-@ref(out=True)
+@ref(out=True, disjoint=True)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """The tensors end to end along `dim`, in their promoted dtype. Any of shape `(0,)` is skipped."""
+    """The tensors end to end along `dim`, in their promoted dtype. Shape `(0,)` fits any."""
     _require_some("cat", tensors)
     if not all(x.ndim for x in tensors):
         raise RuntimeError("cat: a 0-d tensor has no dim to be joined along. Use stack().")

@@ -102,7 +102,7 @@ class ShapeMethods(TensorCore):
         return _view(self, *size, **named)
 
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-        """Consecutive views along `dim`: of the lengths given, or of one length and then the rest."""
+        """Consecutive views along `dim`: of the lengths given, or of one and then the rest."""
         return slicing.split(self, split_size, dim)
 
     ndimension = dim

@@ -63,7 +63,7 @@ def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
 
 @ref(result=Result.VIEW)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
-    """The elements in `shape`, where one size may be -1: a view if the strides allow, else a copy."""
+    """The elements in `shape`, where one size may be -1: a view if possible, else a copy."""
     return prims.reshape(input, _inferred("reshape", shape, math.prod(input.shape)))
 
 
@@ -168,5 +168,5 @@ def atleast_2d(*tensors: Any) -> Any:
 
 @ref(result=Result.VIEW)
 def atleast_3d(*tensors: Any) -> Any:
-    """Each tensor itself, or by its rank a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
+    """Each tensor itself, or a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
     return _at_least(tensors, [(0, 0, 0), (0, 2), (2,)])

@@ -66,7 +66,7 @@ def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
 
 @ref(result=Result.VIEW)
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
-    """A view of `length` elements from `start` along `dim`. A negative start counts from the end."""
+    """A view of `length` elements from `start` along `dim`. A negative start counts back."""
     dim = existing_dim("narrow", input, dim)
     if is_tensor(start) and (start.ndim or start.dtype.kind not in "iu"):
         raise RuntimeError("narrow: a tensor for start must be a 0-d integer.")
@@ -159,7 +159,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def tensor_split(
     input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
-    """Views along `dim`: between the indices given, or so many, whose lengths differ by at most 1."""
+    """Views along `dim`: between the indices given, or so many of nearly equal length."""
     dim, cuts = existing_dim("tensor_split", input, dim), indices_or_sections
     size = input.shape[dim]
     if is_tensor(cuts):
