@@ -12,8 +12,8 @@ from prims.symbolic import definitely, expect
 from prims.values import layers, number_type
 from refs.core import DType, Number, Result, Shape, cast, constant, is_tensor, ref, sizes, wrap
 from refs.creation.copying import laid_out, write_broadcast
+from refs.shapes.forms import variadic
 from refs.shapes.queries import MemoryFormat, format_order, order_like
-from refs.shapes.variadic import variadic
 
 if TYPE_CHECKING:
     from refs import Tensor

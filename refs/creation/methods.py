@@ -9,8 +9,8 @@ from refs.core import DType
 from refs.core.handle import TensorCore
 from refs.creation import copying, devices, filling, importing
 from refs.creation.copying import conversion
+from refs.shapes.forms import variadic
 from refs.shapes.queries import MemoryFormat
-from refs.shapes.variadic import variadic
 
 if TYPE_CHECKING:
     import builtins

@@ -25,7 +25,7 @@ from refs.creation.filling import new_shape, or_default
 from refs.sampling import draws
 from refs.sampling.fills import between
 from refs.shapes.queries import MemoryFormat, order_like
-from refs.shapes.variadic import variadic
+from refs.shapes.forms import variadic
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -22,26 +22,14 @@ from refs.shapes import (
     slicing,
     storage,
 )
+from refs.shapes.forms import becoming, variadic
 from refs.shapes.queries import Size
 from refs.shapes.slicing import existing_dim
-from refs.shapes.variadic import variadic
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 _view = variadic(reshaping.view)
-
-
-def _becoming(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The variant of a view op that changes the shape of the tensor itself."""
-
-    def variant(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        self._become(lambda old: op(old, *args, **kwargs))
-        return self
-
-    variant.__name__ = variant.__qualname__ = f"{op.__name__}_"
-    variant.__doc__ = f"`{op.__name__}` in place: the tensor takes the shape of the result."
-    return variant
 
 
 class ShapeMethods(TensorCore):
@@ -118,10 +106,10 @@ class ShapeMethods(TensorCore):
     reshape = variadic(reshaping.reshape)
     reshape_as = reshaping.reshape_as
     squeeze = variadic(reshaping.squeeze)
-    squeeze_ = _becoming(squeeze)
+    squeeze_ = becoming(squeeze)
     unflatten = reshaping.unflatten
     unsqueeze = reshaping.unsqueeze
-    unsqueeze_ = _becoming(reshaping.unsqueeze)
+    unsqueeze_ = becoming(reshaping.unsqueeze)
     view_as = reshaping.view_as
 
     H = property(permuting.H)
@@ -132,11 +120,11 @@ class ShapeMethods(TensorCore):
     movedim = moveaxis = permuting.movedim
     permute = variadic(permuting.permute)
     swapaxes = permuting.swapaxes
-    swapaxes_ = _becoming(permuting.swapaxes)
+    swapaxes_ = becoming(permuting.swapaxes)
     t = permuting.t
-    t_ = _becoming(permuting.t)
+    t_ = becoming(permuting.t)
     transpose = swapdims = permuting.transpose
-    transpose_ = swapdims_ = _becoming(permuting.transpose)
+    transpose_ = swapdims_ = becoming(permuting.transpose)
 
     broadcast_to = variadic(broadcasting.broadcast_to)
     expand = variadic(broadcasting.expand)
@@ -156,7 +144,7 @@ class ShapeMethods(TensorCore):
     vsplit = slicing.vsplit
 
     as_strided = storage.as_strided
-    as_strided_ = _becoming(storage.as_strided)
+    as_strided_ = storage.as_strided_
 
     diag = diagonals.diag
     diag_embed = diagonals.diag_embed

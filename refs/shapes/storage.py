@@ -15,11 +15,12 @@ from prims.memory import owner_of, surroundings
 from prims.symbolic import definitely, expect
 from refs.core import COMPLEX, DType, Result, ref, require_dtype, sizes, wrap
 from refs.core.expansion import NeedsRealTensorsError
+from refs.shapes.forms import becoming
 
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["as_strided", "view_as_complex", "view_as_real"]
+__all__ = ["as_strided", "as_strided_", "view_as_complex", "view_as_real"]
 
 
 def memory_of(op: str, x: Tensor) -> Tensor:
@@ -69,6 +70,9 @@ def as_strided(
     """A view of the storage of `input` with any strides, by default from where `input` starts."""
     offset = input._layout().offset if storage_offset is None else storage_offset
     return window("as_strided", memory_of("as_strided", input), size, stride, offset)
+
+
+as_strided_ = becoming(as_strided)
 
 
 def _require_groups(op: str, x: Tensor, count: int) -> None:

@@ -1,4 +1,4 @@
-"""PyTorch's second spelling of a size: `x.view(2, 3)` for `x.view((2, 3))`."""
+"""The other forms of a shape op: with its sizes spread out, as in `x.view(2, 3)`, and in place."""
 
 import functools
 import inspect
@@ -20,3 +20,16 @@ def variadic(op: Callable[..., R]) -> Callable[..., R]:
         return op(*args, **kwargs)
 
     return spread
+
+
+def becoming(op: Callable[..., R]) -> Callable[..., R]:
+    """The variant of a view op that changes the shape of its argument, such as `unsqueeze_`."""
+
+    def variant(input: Any, /, *args: Any, **kwargs: Any) -> Any:
+        input._become(lambda old: op(old, *args, **kwargs))
+        return input
+
+    variant.__signature__ = inspect.signature(op)  # type: ignore[attr-defined]
+    variant.__name__ = variant.__qualname__ = f"{op.__name__}_"
+    variant.__doc__ = f"`{op.__name__}` in place: the tensor itself turns into that view."
+    return variant
