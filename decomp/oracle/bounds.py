@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from decomp.oracle.calls import Call
+from decomp.oracle.traits import is_elementwise, short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
 from prims.dtypes import DType
@@ -24,28 +25,26 @@ _LIBRARY = """
 """
 #: Ops that round at most once, so that a real result must be the correctly rounded one.
 _ROUND_ONCE = """
-    __radd__ __rmod__ __rmul__ __rsub__ add cdouble cfloat chalf div fmod frac mul reciprocal
+    add cdouble cfloat chalf div fmod frac mul reciprocal
     remainder rsub softshrink sqrt square sub true_divide
 """
 #: Ops that only move, select or convert values.
 _NEVER_ROUND = """
-    abs affine_view alias_copy amax amin aminmax as_strided as_strided_copy as_strided_scatter
-    atleast_1d atleast_2d atleast_3d bfloat16 bitcast block_diag broadcast_in_dim broadcast_tensors
+    __getitem__ abs affine_view amax amin aminmax as_strided as_strided_scatter atleast_1d
+    atleast_2d atleast_3d bfloat16 bitcast block_diag broadcast_in_dim broadcast_tensors
     broadcast_to cat ceil channel_shuffle chunk clamp clamp_max clamp_min clone column_stack complex
     conj conj_physical constant_pad_nd contiguous convert_element_type copysign cummax cummin diag
-    diag_embed diagflat diagonal diagonal_copy diagonal_scatter double dsplit dstack embedding
-    expand expand_as expand_copy eye fftshift fill flatten flip fliplr flipud float floor fmax fmin
-    frexp full full_like gather H half hardshrink hardtanh heaviside hsplit hstack ifftshift imag
-    index_copy index_fill index_select kthvalue masked_fill masked_scatter masked_select max
-    max_pool1d max_pool2d max_pool3d maximum median meshgrid mH min minimum mode movedim msort mT
-    nan_to_num nanmedian narrow narrow_copy neg new_full new_ones new_zeros nextafter ones ones_like
-    pad permute permute_copy pixel_shuffle pixel_unshuffle positive ravel real relu relu6 repeat
-    repeat_interleave reshape reshape_as roll rot90 round scalar_tensor select select_scatter sign
-    slice slice_scatter sort split split_with_sizes squeeze squeeze_copy stack stop_gradient T t
-    t_copy take take_along_dim tensor_split threshold tile to topk transpose transpose_copy tril
-    triu trunc unbind unbind_copy unflatten unfold unfold_copy unique unique_consecutive unsqueeze
-    unsqueeze_copy view view_as view_as_complex view_as_real view_copy vsplit vstack where zero_
-    zeros zeros_like __getitem__
+    diag_embed diagflat diagonal diagonal_scatter double dsplit dstack embedding expand expand_as
+    eye fftshift fill fill_ flatten flip fliplr flipud float floor fmax fmin frexp full full_like
+    gather H half hardshrink hardtanh heaviside hsplit hstack ifftshift imag index_fill index_select
+    kthvalue masked_fill masked_scatter masked_select max max_pool1d max_pool2d max_pool3d maximum
+    median meshgrid mH min minimum mode movedim msort mT nan_to_num nanmedian narrow neg new_full
+    new_ones new_zeros nextafter ones ones_like pad permute pixel_shuffle pixel_unshuffle positive
+    ravel real relu relu6 repeat repeat_interleave reshape reshape_as roll rot90 round scalar_tensor
+    select select_scatter sign slice slice_scatter sort split split_with_sizes squeeze stack
+    stop_gradient T t take take_along_dim tensor_split threshold tile to topk transpose tril triu
+    trunc unbind unflatten unfold unique unique_consecutive unsqueeze view view_as view_as_complex
+    view_as_real view_dtype vsplit vstack where zero_ zeros zeros_like
 """
 LIBRARY, ROUND_ONCE, NEVER_ROUND = (
     frozenset(names.split()) for names in (_LIBRARY, _ROUND_ONCE, _NEVER_ROUND)
@@ -86,13 +85,6 @@ class Bound:
         return found
 
 
-def short_name(op: Op) -> str:
-    """The op's name without the namespace of PyTorch's or of the prims that it lies in."""
-    namespace, _, name = op.name.rpartition(".")
-    known = ("", "prims", "nn.functional", "special", "linalg", "fft")
-    return name if namespace in known else op.name
-
-
 def bound_for(op: Op, call: Call, result: Array) -> Bound:
     """The bound on `result`, which is one of the tensors that `call` must give."""
     if result.dtype not in dtypes.INEXACT or _is_exact(op, call, result.dtype):
@@ -100,7 +92,7 @@ def bound_for(op: Op, call: Call, result: Array) -> Bound:
     ulps = 2 if result.dtype in dtypes.WIDENED else 4
     if short_name(op) == "floor_divide" or call.kwargs.get("rounding_mode"):
         return Bound(2)
-    if op.pointwise:
+    if is_elementwise(op):
         in_library = short_name(op) in LIBRARY and result.dtype not in dtypes.COMPLEX
         return Bound(ulps, 4, _LIBRARY_CONDITION if in_library else math.inf)
     # Adding n terms one by one can lose n / 4 ULP; in a long sum the errors mostly cancel.
@@ -109,12 +101,12 @@ def bound_for(op: Op, call: Call, result: Array) -> Bound:
 
 
 def _is_exact(op: Op, call: Call, dtype: DType) -> bool:
-    name = short_name(op)
+    name = short_name(op).removeprefix("_foreach_")
     if any(
         key in call.kwargs and rounds(call.kwargs[key]) for key, rounds in _INEXACT_WITH.items()
     ):
         return False
-    if name in NEVER_ROUND:
+    if name in NEVER_ROUND or name.endswith("_copy"):
         return name != "abs" or call.arrays()[0].dtype not in dtypes.COMPLEX
     if name not in ROUND_ONCE:
         return False

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from decomp.names import function_of
-from decomp.oracle.bounds import Bound, bound_for, short_name
+from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.leeway import has_negative_parameter, undecided, with_ties_settled
 from decomp.oracle.oracles import Answer, Oracle
+from decomp.oracle.traits import short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
 from prims.op import Op
@@ -19,7 +20,7 @@ from prims.values import Array
 from refs.core import Result
 
 #: Ops that write to an argument by definition, such as a running mean.
-_WRITERS = ("batch_norm", "embedding", "embedding_bag", "instance_norm", "zero_")
+_WRITERS = ("batch_norm", "embedding", "embedding_bag", "fill_", "instance_norm", "zero_")
 
 
 @dataclass(frozen=True)

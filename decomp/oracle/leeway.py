@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from decomp.names import function_of
-from decomp.oracle.bounds import short_name
 from decomp.oracle.calls import Call
+from decomp.oracle.traits import is_elementwise, roles_of, short_name
 from prims import dtypes
 from prims.op import Op
 from prims.values import Array
@@ -76,7 +76,7 @@ def named_arguments(op: Op, call: Call) -> dict[str, Any]:
 
 def undecided(op: Op, call: Call) -> Any:
     """The elements of a pointwise result that are not judged."""
-    if not hasattr(op, "roles"):
+    if not is_elementwise(op):
         return False
     if not all(np.isfinite(_wide(x)) for x in _parameters(op, call)):
         return True
@@ -91,12 +91,13 @@ def undecided(op: Op, call: Call) -> Any:
 
 def has_negative_parameter(op: Op, call: Call) -> bool:
     """Whether the sign of a zero is left open by a parameter below zero."""
-    return hasattr(op, "roles") and any(_wide(x) < 0 for x in _parameters(op, call))
+    return any(_wide(x) < 0 for x in _parameters(op, call))
 
 
-def _parameters(op: Any, call: Call) -> list[Any]:
-    given = dict(zip(op.roles, call.args, strict=False)) | call.kwargs
-    return [x for key, x in given.items() if op.roles.get(key) is Role.PARAMETER and x is not None]
+def _parameters(op: Op, call: Call) -> list[Any]:
+    roles = roles_of(op)
+    given = dict(zip(roles, call.args, strict=False)) | call.kwargs
+    return [x for key, x in given.items() if roles.get(key) is Role.PARAMETER and x is not None]
 
 
 def with_ties_settled(op: Op, call: Call, actual: list[Any], wanted: list[Any]) -> list[Any]:

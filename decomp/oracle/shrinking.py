@@ -57,6 +57,8 @@ def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
             if size <= 8 or stop - start <= half:
                 yield _cut(call, size, slice(start, stop))
     yield call.map(lambda x: x[0] if x.ndim > 1 and len(x) == 1 else x)
+    if finding.index is None:
+        yield call.map(np.ones_like)
     yield call.map(lambda x: np.full_like(x, x.flat[0]) if x.size > 8 else x)
     yield from (_rounded(call, digits) for digits in (1, 3))
 

@@ -5,10 +5,10 @@ import zlib
 
 import numpy as np
 
-from decomp.oracle.bounds import short_name
 from decomp.oracle.calls import Call, stepped, transposed
 from decomp.oracle.inputs import (
     creation,
+    foreach,
     indexing,
     joining,
     layers,
@@ -20,29 +20,33 @@ from decomp.oracle.inputs import (
 )
 from decomp.oracle.inputs.draws import FAMILIES, Calls, Draw, Family, Regime, regimes
 from decomp.oracle.inputs.pointwise import PointwiseCalls
+from decomp.oracle.traits import is_elementwise, short_name
 from prims import dtypes
 from prims.dtypes import DType
 from prims.op import Op
 
 __all__ = [
-    "calls_for", "creation", "has_inputs", "indexing", "joining", "layers", "losses", "primitives",
+    "calls_for", "creation", "foreach", "has_inputs", "indexing", "joining", "layers", "losses", "primitives",
     "products", "reductions", "shapes",
 ]  # fmt: skip
 
 #: At full effort: how many values a sweep has, and how many calls are made in unusual regimes.
 _SWEEP, _UNUSUAL = 2048, 240
+_ROW_MAJOR_ONLY = ("native_group_norm",)
 _ONLY_REAL = regimes("spread huge minute nan infinite masked")
 
 
 def _family_of(op: Op) -> Family | None:
     if op.name.startswith("prims."):
         return FAMILIES.get(op.name)
-    return FAMILIES.get(op.name) or (None if op.pointwise else FAMILIES.get(short_name(op)))
+    name = short_name(op)
+    found = FAMILIES.get(op.name) or FAMILIES.get(name) or FAMILIES.get(name.removesuffix("_copy"))
+    return None if is_elementwise(op) else found
 
 
 def has_inputs(op: Op) -> bool:
     """Whether there are calls for `op`. A random op has none, nor has one from `define_op`."""
-    return op.pointwise or _family_of(op) is not None
+    return is_elementwise(op) or _family_of(op) is not None
 
 
 def calls_for(op: Op, dtype: DType, seed: int, effort: float = 1.0, mixed: bool = False) -> Calls:
@@ -54,7 +58,7 @@ def calls_for(op: Op, dtype: DType, seed: int, effort: float = 1.0, mixed: bool 
     draw = Draw(short_name(op), dtype, rng)
     if family := _family_of(op):
         yield from _family_calls(family, draw, effort)
-    elif op.pointwise:
+    elif is_elementwise(op):
         # The exact value of a float64 or complex result takes many times longer to find.
         slow = dtype == dtypes.float64 or dtype in dtypes.COMPLEX
         calls = PointwiseCalls(op, draw, int(_SWEEP * effort * (0.4 if slow else 1)))
@@ -69,7 +73,7 @@ def _family_calls(family: Family, draw: Draw, effort: float) -> Calls:
     yield first
     ordinary = list(calls)
     yield from _sample(ordinary, effort, rng)
-    for layout in (transposed, stepped):
+    for layout in () if draw.op in _ROW_MAJOR_ONLY else (transposed, stepped):
         laid_out = [first, *_sample(ordinary, effort / 4, rng)]
         yield from (call.map(layout) for call in _sample(laid_out, 2 * effort, rng))
     unusual = [r for r in family.regimes if draw.dtype in dtypes.FLOATING or r not in _ONLY_REAL]

@@ -38,7 +38,7 @@ def _filled(d: Draw) -> Calls:
         yield call(*like, *sized, *value)
 
 
-@family("fill full_like", ())
+@family("fill fill_ full_like", ())
 def _filled_like(d: Draw) -> Calls:
     for shape, x in zip(SHAPES, itertools.cycle((2.5, -3, 1, 0.1, 0))):
         yield call(d(*shape), d.number(x))

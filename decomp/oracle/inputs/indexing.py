@@ -104,6 +104,19 @@ def _index_write(d: Draw) -> Calls:
         yield call(d(3), 0, _at(2, 0), d())
 
 
+@family("index_reduce", regimes("ties negative nan"))
+def _index_reduce(d: Draw) -> Calls:
+    for reduce, own in itertools.product(("mean", "amax", "prod", "amin", "sum"), (False, True)):
+        yield call(d(2, 4), 1, d.index(3, 5), d(2, 5), reduce, include_self=own)
+
+
+@family("put", regimes("large nan"))
+def _put(d: Draw) -> Calls:
+    yield call(d(3, 4), d.distinct(12, 5) - 6, d(5))
+    yield call(d(3, 4), d.index(12, 4, 5), d(20), accumulate=True)
+    yield call(d(3), _at(3), d(1))
+
+
 @family("index_put", regimes("large constant nan"))
 def _index_put(d: Draw) -> Calls:
     for accumulate in (True, False):

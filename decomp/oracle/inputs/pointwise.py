@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from decomp.names import function_of
 from decomp.oracle.calls import Call, stepped, transposed
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
+from decomp.oracle.traits import roles_of
 from prims import dtypes
 from prims.dtypes import DType
 from prims.op import Op, Prim
 from prims.values import Array
-from refs.core.pointwise import Pointwise, Role
+from refs.core.pointwise import Role
 
 #: Where PyTorch takes Python numbers: each entry is a set of operands, by position, that may all
 #: be numbers in one call. Our refs take them anywhere, but a candidate need not.
@@ -25,8 +27,7 @@ _NUMBERS = {
         "add sub mul div true_divide floor_divide where": [(1,), (0,), (0, 1)],
         "pow float_power remainder xlogy xlog1py zeta bitwise_and bitwise_or bitwise_xor "
         "bitwise_left_shift bitwise_right_shift": [(1,), (0,)],
-        "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max __radd__ __rsub__ __rmul__ "
-        "__rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__": [(1,)],
+        "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max": [(1,)],
         "clamp": [(1, 2)],
         "lerp": [(2,)],
     }.items()
@@ -39,8 +40,9 @@ _MODES: dict[str, list[Any]] = {
     "decimals": [0, 1, 3, -1],
     "equal_nan": [False, True],
     "p": [1, 2, 3, 0],
-    "n": [0, 1, 2, -1],
 }
+#: Arguments that PyTorch takes only by keyword, though our signature has them by position too.
+_NAMED = (("rsub", "alpha"), ("gelu", "approximate"))
 #: Around the widths of vectors, and past the blocks that kernels work in.
 _LENGTHS = (1, 3, 7, 9, 17, 33, 67, 129, 257)
 _MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
@@ -52,12 +54,7 @@ class PointwiseCalls:
     def __init__(self, op: Op, draw: Draw, size: int) -> None:
         self.draw, self.dtype, self.size, self.rng = draw, draw.dtype, size, draw.rng
         self.strict = isinstance(op, Prim)
-        if isinstance(op, Pointwise):
-            self.signature, self.roles = op.signature, op.roles
-        else:
-            self.signature = inspect.signature(op)  # type: ignore[arg-type]
-            names = self.signature.parameters
-            self.roles = {n: Role.MASK if n == "condition" else Role.OPERAND for n in names}
+        self.signature, self.roles = inspect.signature(function_of(op)), roles_of(op)
         self.operands, self.parameters, self.fills, self.masks, statics = (
             [name for name in self.roles if self.roles[name] is role]
             for role in (Role.OPERAND, Role.PARAMETER, Role.FILL, Role.MASK, Role.STATIC)
@@ -76,7 +73,7 @@ class PointwiseCalls:
         given = {name: self.draw.mask(*max(shapes, key=len)) for name in self.masks} | given
         args: list[Any] = []
         for name, p in self.signature.parameters.items():
-            wanted = by_position or p.default is p.empty
+            wanted = p.default is p.empty or (by_position and (self.draw.op, name) not in _NAMED)
             if name not in given or p.kind is p.KEYWORD_ONLY or not wanted:
                 break
             args.append(given.pop(name))

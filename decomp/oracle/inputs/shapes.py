@@ -4,6 +4,7 @@ from typing import Any
 
 from decomp.oracle.calls import call
 from decomp.oracle.inputs.draws import Calls, Draw, family
+from prims import dtypes
 
 SHAPES = ((3, 4), (5,), (2, 3, 4), (3, 3), (), (1, 1), (0,), (2, 0, 3), (2, 1, 3, 2), (33, 17))
 
@@ -47,34 +48,34 @@ _SECTIONS = [*_on((4, 6, 2), [2], [1], [[1, 3]], [[3, 9]], [5], [0]), ((4,), 2),
 #: For ops of one tensor: its shape, then the other arguments, of calls to take and to refuse.
 _ROWS: dict[str, list[tuple[Any, ...]]] = {
     "alias_copy atleast_1d atleast_2d atleast_3d clone conj contiguous fliplr flipud H imag mH mT "
-    "ones_like positive ravel real resolve_conj resolve_neg T t t_copy view_as_real zero_ "
+    "ones_like positive ravel real resolve_conj resolve_neg T t view_as_real zero_ "
     "zeros_like": [(shape,) for shape in SHAPES],
     "item": [((),), ((1, 1),), ((2,),), ((0,),)],
-    "view_as_complex": [((3, 2),), ((2,),), ((0, 2),), ((2, 3),), ((),)],
-    "reshape view view_copy": _RESHAPES,
-    "expand expand_copy broadcast_to": _EXPANSIONS,
+    "view_as_complex": [((3, 2),), ((2,),), ((2, 3),), ((),)],
+    "reshape view": _RESHAPES,
+    "expand broadcast_to": _EXPANSIONS,
     "flatten": [*_on(_CUBE, [], [1], [0, 1], [-2, -1], [1, 1], [2, 1], [3]), ((),), ((2, 0, 3), 1)],
     "unflatten": _on(
         (2, 6), [1, (2, 3)], [-1, (-1, 2)], [0, (1, 2, 1)], [1, (4, 2)], [1, ()], [2, (1,)]
     ),
-    "squeeze squeeze_copy": [
+    "squeeze": [
         *_on((1, 3, 1), [], [0], [-1], [1], [(0, 2)], [(0, 1)], [(0, 0)], [3]),
         ((),),
         ((), 0),
         ((1, 0),),
     ],
-    "unsqueeze unsqueeze_copy": [
+    "unsqueeze": [
         *_on((2, 3), [1], [0], [2], [-1], [-3], [3], [-4]),
         ((), 0),
         ((), -1),
         ((0,), 1),
     ],
-    "permute permute_copy": [
+    "permute": [
         *_on(_CUBE, [(2, 0, 1)], [(1, 2, 0)], [(-1, 1, 0)], [(0, 1, 2)], [(0, 0, 1)], [(0, 1)]),
         ((3, 3, 3), (1, 2, 0)),
         ((), ()),
     ],
-    "transpose transpose_copy": [
+    "transpose": [
         *_on(_CUBE, [0, 2], [-1, -2], [1, 1], [0, 3]),
         ((33, 17), 0, 1),
         ((), 0, -1),
@@ -83,16 +84,17 @@ _ROWS: dict[str, list[tuple[Any, ...]]] = {
     "movedim": _on(
         _CUBE, [0, 2], [-1, 0], [1, 1], [(0, 1), (2, 0)], [(0, 0), (1, 2)], [(0,), (1, 2)], [0, 3]
     ),
-    "narrow narrow_copy": [
+    "narrow": [
         *_on(_CUBE, [2, 1, 2], [-2, -2, 2], [0, 0, 2], [1, 3, 0], [1, 2, 2], [1, 0, -1], [3, 0, 1]),
         ((), 0, 0, 1),
     ],
+    "slice_copy": _on((3, 7), [1, 1, 6, 2], [], [-1, -3], [0, None, 9], [1, 5, 2], [1, 0, 3, 0]),
     "select": [
         *_on(_CUBE, [1, 2], [-1, -4], [0, -1], [0, 2], [0, -3], [3, 0]),
         ((3,), 0, 1),
         ((), 0, 0),
     ],
-    "unbind unbind_copy": [*_on(_CUBE, [], [1], [-1], [3]), ((3,),), ((0, 2),), ((2, 0),), ((),)],
+    "unbind": [*_on(_CUBE, [], [1], [-1], [3]), ((3,),), ((0, 2),), ((2, 0),), ((),)],
     "split": [
         *_on((7, 4), [3], [7], [9], [2, -1], [[1, 0, 6]], [[1, 3], 1], [[1, 2]], [0], [-1]),
         ((0, 2), 2),
@@ -102,11 +104,11 @@ _ROWS: dict[str, list[tuple[Any, ...]]] = {
     "chunk": [*_on((7, 6), [3], [1], [9], [4, 1], [5, -1], [0], [2, 2]), ((0, 2), 3), ((), 1)],
     "tensor_split": _on((7, 6), [3], [9], [4, -1], [[1, 5]], [[5, 2, 9]], [[-2], 1], [[]], [0]),
     "hsplit vsplit dsplit": _SECTIONS,
-    "unfold unfold_copy": [
+    "unfold": [
         *_on((3, 7), [1, 3, 2], [-1, 2, 3], [0, 3, 1], [1, 0, 1], [1, 8, 1], [1, 2, 0]),
         ((), 0, 1, 1),
     ],
-    "diagonal diagonal_copy": _DIAGONALS,
+    "diagonal": _DIAGONALS,
     "linalg.diagonal": [(shape,) for shape in SHAPES],
     "diag": [*_on((3,), [], [1], [-2]), *_on((3, 5), [], [1], [-1], [6]), ((0,), 1), (_CUBE,)],
     "diagflat": [*_on((2, 2), [], [1], [-2]), ((),)],
@@ -151,7 +153,7 @@ _ROWS: dict[str, list[tuple[Any, ...]]] = {
         ((), (3,)),
         ((0,), (2, 2)),
     ],
-    "as_strided as_strided_copy": _on(
+    "as_strided": _on(
         (12,),
         [(3, 2), (2, 1)],
         [(2, 2), (1, 3), 2],
@@ -193,3 +195,8 @@ def _like_another(d: Draw) -> Calls:
     for shape, size in _EXPANSIONS if d.op == "expand_as" else _RESHAPES:
         if -1 not in size:
             yield call(d(*shape), d(*size))
+
+
+@family("view_dtype")
+def _reinterpreted(d: Draw) -> Calls:
+    yield from (call(d(2, 8), dtype) for dtype in (dtypes.int32, dtypes.int8, dtypes.int64))
