@@ -1,5 +1,6 @@
 """The checks. Each takes an entry of the database, a call of it, and a source of random choices."""
 
+import contextlib
 import functools
 import operator
 
@@ -15,11 +16,14 @@ from tests.conformance.comparison import (
     Call,
     MismatchError,
     compare,
+    described,
     in_double,
+    lacks_kernel,
     require_same,
     run_eager,
 )
 from tests.conformance.conversion import (
+    OutOfScopeError,
     is_tensor,
     leaves,
     tensors,
@@ -34,8 +38,38 @@ def _is_initialised(info):
     return "empty" not in info.name
 
 
-def _compare(info, program, call):
-    compare(program, call, values=_is_initialised(info))
+def _with_ties_undone(program, position):
+    """`program`, with each index replaced by the rank of the value that it points at."""
+
+    def untied(lib, x, *args, **kwargs):
+        result = program(lib, x, *args, **kwargs)
+        if is_tensor(result) or not x.ndim:
+            return result
+        _, indices = result
+        dim = args[position] if position < len(args) else kwargs.get("dim", -1)
+        places = to_numpy(indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
+        assert (np.diff(np.sort(places, dim), axis=dim) > 0).all(), "an index repeats"
+        elements = np.take_along_axis(to_numpy(x), places, dim)
+        to_numpy(indices)[...] = np.searchsorted(np.unique(_real(x)), _real(elements)).reshape(
+            indices.shape
+        )
+        return result
+
+    return untied
+
+
+def _real(x):
+    return (to_numpy(x) if is_tensor(x) else x).astype(np.float64)
+
+
+#: The ops that may point at any of equal elements, with the position of their dim after the input.
+_FREE_AMONG_TIES = {"topk": 1, "kthvalue": 1, "median": 0}
+
+
+def _compare(info, program, call, **options):
+    if info.name in _FREE_AMONG_TIES:
+        program = _with_ties_undone(program, _FREE_AMONG_TIES[info.name])
+    compare(program, call, values=_is_initialised(info), **options)
 
 
 def check_call(info, call, rng):
@@ -43,11 +77,29 @@ def check_call(info, call, rng):
     _compare(info, program_of(info), call)
 
 
+def check_error(info, call, rng):
+    """So it does for a call that is meant to fail, whatever eager's reason."""
+    _compare(info, program_of(info), call, excused=lambda error: False)
+
+
+def _eager(info, call):
+    """Eager's result for a call that it accepts, and whether that is random."""
+    try:
+        result, _, random = run_eager(program_of(info), call)
+    except Exception as error:
+        raise OutOfScopeError from error
+    return result, random
+
+
+def _is_no_such_form(error):
+    return isinstance(error, TypeError) or lacks_kernel(error)
+
+
 def _forms(info, call):
     """The other ways to spell a call: each with its name, its program and its arguments."""
     name, (first, *rest) = info.name, call.args
     if info.supports_out and "out" not in call.kwargs:
-        result, _, _ = run_eager(program_of(info), call)
+        result, _ = _eager(info, call)
         for form, blank in (("out=", torch.zeros_like), ("empty out=", lambda x: x.new_empty(0))):
             if tensors(result):
                 out = with_tensors(result, map(blank, tensors(result)))
@@ -72,13 +124,22 @@ def _forms(info, call):
             yield symbol.__name__, lambda lib, *args, symbol=symbol: symbol(*args), call
 
 
+@contextlib.contextmanager
+def _part(name):
+    """One of several comparisons for a call. A failure is named after it."""
+    try:
+        yield
+    except OutOfScopeError:
+        pass
+    except Exception as error:
+        raise MismatchError(f"{name}: {described(error)}") from error
+
+
 def check_forms(info, call, rng):
     """So do its aliases, methods, operators, and in-place and `out=` forms."""
     for form, program, arguments in _forms(info, call):
-        try:
-            _compare(info, program, arguments)
-        except MismatchError as error:
-            raise MismatchError(f"{form}: {error}") from None
+        with _part(form):
+            _compare(info, program, arguments, excused=_is_no_such_form)
 
 
 def _of_tensors(program, lib, arguments):
@@ -131,22 +192,20 @@ def check_gradients(info, call, rng):
         function, primals = prepare(lib, arguments)
         return lib.func.jvp(function, tuple(x.clone() for x in primals), tuple(tangents))[1]
 
-    result, _, random = run_eager(program_of(info), call)
+    result, random = _eager(info, call)
     results = [x for x in tensors(result) if x.is_floating_point() or x.is_complex()]
     primals = prepare(torch, call)[1]
     modes = [(reverse, results), *([(forward, primals)] if info.supports_forward_ad else [])]
     for mode, like in modes if primals and results else ():
-        try:
-            directions = [_direction(x, rng) for x in like]
-            compare(mode, Call((call, directions), {}), aliasing=False, values=not random)
-        except MismatchError as error:
-            raise MismatchError(f"{mode.__name__}: {error}") from None
+        arguments = Call((call, [_direction(x, rng) for x in like]), {})
+        with _part(mode.__name__):  # Where eager has no derivative, there is none to compare with.
+            compare(mode, arguments, aliasing=False, values=not random, excused=lambda error: True)
 
 
 def _against_direct(info, call, runs):
     """Hold each result of `runs(function, fresh)` to that of a direct call on `fresh()` tensors."""
     program = program_of(info)
-    values = _is_initialised(info) and not run_eager(program, call)[2]
+    values = _is_initialised(info) and not _eager(info, call)[1]
     function = _of_tensors(program, refs, to_refs(call))
     want = function(*tensors(to_refs(call)))
     for got in runs(function, lambda: tensors(to_refs(call))):
@@ -186,9 +245,9 @@ def _stacked(arrays, axis=0):
 def check_vmap(info, call, rng):
     """vmap gives what a loop gives: over all operands, and over the last dim of one."""
     program, given = program_of(info), tensors(call)
-    result, _, random = run_eager(program, call)
+    result, random = _eager(info, call)
     if not given or not all(map(is_tensor, leaves(result))) or not tensors(result):
-        return
+        raise OutOfScopeError
     last = rng.randrange(len(given))
     for dims in ([0] * len(given), [-1 if i == last else None for i in range(len(given))]):
         first = [x.contiguous() for x in given]

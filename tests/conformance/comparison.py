@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import textwrap
 import traceback
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import torch
 import refs
 from prims import dtypes
 from tests.conformance.conversion import (
+    OutOfScopeError,
     copied,
     is_tensor,
     leaves,
@@ -42,8 +44,8 @@ class Call(NamedTuple):
 
     def __str__(self):
         shown = mapped(lambda x: _Shown(x) if is_tensor(x) else x, self)
-        text = ", ".join([*map(repr, shown[0]), *(f"{k}={v!r}" for k, v in shown[1].items())])
-        return f"({text[:300]})"
+        parts = [*map(repr, shown[0]), *(f"{k}={v!r}" for k, v in shown[1].items())]
+        return f"({', '.join(textwrap.shorten(part, 80, placeholder='...') for part in parts)})"
 
 
 class _Shown(NamedTuple):
@@ -59,6 +61,8 @@ class _Shown(NamedTuple):
 
 def described(error):
     """An exception on one line, with the place in our source that raised it."""
+    if isinstance(error, MismatchError):
+        return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = "/".join(Path(frame.filename).parts[-2:])
     return f"{type(error).__name__}: {' '.join(str(error).split())[:200]} [{place}:{frame.lineno}]"
@@ -194,14 +198,20 @@ def _require_refusal(program, ours, expected):
     raise MismatchError(f"raised nothing, expected {wanted}")
 
 
-def compare(program, call, *, values=True, aliasing=True, witnesses=()):
+def lacks_kernel(error):
+    """Whether eager refuses only for want of a CPU kernel, which binds no one."""
+    return "not implemented for '" in str(error)
+
+
+def compare(program, call, *, values=True, aliasing=True, excused=lacks_kernel, witnesses=()):
     """Raise unless `program` has the same outcome on refs as on PyTorch, side effects included."""
     ours = to_refs(call)
     try:
         want, theirs, random = run_eager(program, call)
     except Exception as expected:
-        if "not implemented for '" not in str(expected):  # A missing CPU kernel binds no one.
-            _require_refusal(program, ours, expected)
+        if excused(expected):
+            raise OutOfScopeError from expected
+        _require_refusal(program, ours, expected)
         return
     got = program(refs, *ours[0], **ours[1])
     values = values and not random

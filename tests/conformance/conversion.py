@@ -16,7 +16,7 @@ TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
 
 
 class OutOfScopeError(Exception):
-    """An argument has a dtype, layout or device that primref does not have."""
+    """A call cannot be judged: eager cannot make it, or we lack its dtype, layout or device."""
 
 
 def mapped(f, x):
@@ -138,7 +138,7 @@ def copied(arguments):
         if id(x) not in copies:
             plain = x.detach().resolve_conj().resolve_neg()
             storage = plain.untyped_storage()
-            _, own = storages.setdefault(storage.data_ptr(), (storage, storage.clone()))
+            _, own = storages.setdefault(storage.data_ptr() or id(x), (storage, storage.clone()))
             layout = plain.storage_offset(), plain.shape, plain.stride()
             copies[id(x)] = torch.empty(0, dtype=x.dtype).set_(own, *layout)
         return copies[id(x)]

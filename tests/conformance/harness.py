@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from tests.conformance import catalogue, checks
-from tests.conformance.comparison import Call, MismatchError, described
+from tests.conformance.comparison import Call, described
 from tests.conformance.conversion import DTYPES, OutOfScopeError
 
 
@@ -16,24 +16,27 @@ def _call(sample):
     return Call((sample.input, *sample.args), dict(sample.kwargs))
 
 
-def _samples(info, dtype, **options):
-    return [_call(sample) for sample in info.sample_inputs("cpu", dtype, **options)]
+def _made(function, info, dtype, requires_grad=False):
+    """Samples, straight from their function: the methods of OpInfo spend long on the call stack."""
+    return function(info, "cpu", dtype, requires_grad) if function else []
+
+
+def _samples(info, dtype, requires_grad=False):
+    return [_call(x) for x in _made(info.sample_inputs_func, info, dtype, requires_grad)]
 
 
 def _noncontiguous(info, dtype):
-    return [_call(sample.noncontiguous()) for sample in info.sample_inputs("cpu", dtype)]
+    return [_call(x.noncontiguous()) for x in _made(info.sample_inputs_func, info, dtype)]
 
 
 def _references(info, dtype):
-    if info.reference_inputs_func is None:
-        return []
-    return [_call(sample) for sample in info.reference_inputs("cpu", dtype)]
+    return [_call(x) for x in _made(info.reference_inputs_func, info, dtype)]
 
 
 def _errors(info, dtype):
     if info.error_inputs_func is None:
         return []
-    return [_call(error.sample_input) for error in info.error_inputs("cpu")]
+    return [_call(error.sample_input) for error in info.error_inputs_func(info, "cpu")]
 
 
 def _differentiable(info, dtype):
@@ -56,7 +59,7 @@ CHECKS = {
     "samples": Check(checks.check_call, _samples),
     "noncontiguous": Check(checks.check_call, _noncontiguous),
     "references": Check(checks.check_call, _references),
-    "errors": Check(checks.check_call, _errors, (None,)),
+    "errors": Check(checks.check_error, _errors, (None,)),
     "forms": Check(checks.check_forms, _samples, _ONE_OF_EACH_KIND),
     "gradients": Check(checks.check_gradients, _differentiable, (torch.float64, torch.complex128)),
     "vmap": Check(checks.check_vmap, _samples, (torch.int64, torch.float32)),
@@ -95,8 +98,7 @@ def _outcomes(info, check, dtype, limit):
         except OutOfScopeError:
             continue
         except Exception as error:
-            problem = str(error) if isinstance(error, MismatchError) else described(error)
-            yield Failure(catalogue.label(info), call, problem)
+            yield Failure(catalogue.label(info), call, described(error))
         else:
             yield None
 

@@ -126,7 +126,9 @@ def run(seed):
             variables.append(f"x{len(variables)}")
         if attempt("; ".join(f"{x}.grad_fn" for x in variables), theirs):
             return False  # PyTorch cannot rebase one of multiple views after a write; we can.
-    for x, found, expected in zip(variables, *(facts(n, variables) for n in (ours, theirs)), strict=True):
+    for x, found, expected in zip(
+        variables, *(facts(n, variables) for n in (ours, theirs)), strict=True
+    ):
         assert found == expected, f"{program}{x}: {found[:4]} / {expected[:4]}"
         np.testing.assert_allclose(memory(ours[x]), memory(theirs[x]), 1e-9, err_msg=program)
     if isinstance(expected := gradients(theirs, variables), Exception):
