@@ -4,7 +4,6 @@ Like ufuncs, they broadcast and take `out`, which overlaps no operand.
 """
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -45,25 +44,6 @@ def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
         return widened
 
     return specialise
-
-
-def special(name: str) -> Kernel:
-    """The function `name` of scipy.special, which is imported on first use."""
-
-    def kernel(*operands: Array, out: Array | None = None) -> Any:
-        function = getattr(importlib.import_module("scipy.special"), name)
-        # Some of SciPy's float32 loops lose digits that its float64 ones keep.
-        wide = function(*(x.astype(np.float64, copy=False) for x in operands))
-        return wide.astype(operands[0].dtype, copy=False) if out is None else deliver(wide, out)
-
-    return kernel
-
-
-def lgamma(x: Array, out: Array | None = None) -> Any:
-    """SciPy gives -inf at -inf, and overflows on the way for subnormals."""
-    tiny = np.abs(x) < 2.0**-70
-    result = np.where(tiny, -np.log(np.abs(x), dtype=np.float64), special("gammaln")(x))
-    return deliver(np.where(np.isinf(x), np.inf, result).astype(x.dtype), out)
 
 
 def log1p(x: Array, out: Array | None = None) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from prims.dtypes import COMPLEX, FLOATING, INEXACT, NUMERIC, DType
 from prims.kernels import pointwise as kernels
+from prims.kernels import special
 from prims.op import Prim, Rule
 from prims.ops.arithmetic import (
     abs,
@@ -22,6 +23,7 @@ from prims.ops.arithmetic import (
     mul,
     neg,
     real,
+    round,
     sub,
     where,
 )
@@ -37,8 +39,8 @@ def _over(name: str, doc: str, kernel: Rule, inverse_slope: Rule) -> Prim:
     return pointwise(name, doc, kernel, INEXACT, lambda t, y, x: div(t, inverse_slope(x, y)))
 
 
-def _special(name: str, doc: str, slope: Rule, kernel: Rule | None = None) -> Prim:
-    return _times(name, doc, kernel or kernels.special(name), slope, FLOATING)
+def _special(name: str, doc: str, slope: Rule) -> Prim:
+    return _times(name, doc, getattr(special, name), slope, FLOATING)
 
 
 def _square(x: Value) -> Any:
@@ -65,6 +67,14 @@ def _asinh_inverse_slope(x: Value, y: Value) -> Any:
 
 def _gaussian(x: Value, scale: float) -> Any:
     return mul(exp(neg(_square(x))), scale)
+
+
+def _trigamma(x: Value, y: Value) -> Any:
+    """By reflection below 0, where zeta would add one term for each integer on the way up."""
+    direct = le(0, x)
+    tail = zeta(2, where(direct, x, sub(1, x)))
+    turn = where(direct, 0.5, sub(x, round(x)))
+    return where(direct, tail, sub(_square(div(math.pi, sin(mul(turn, math.pi)))), tail))
 
 
 sqrt: Prim = _over("sqrt", "The square root.", np.sqrt, lambda x, y: mul(y, 2))
@@ -102,8 +112,8 @@ ndtri = _special(
     "The quantile function of the standard normal distribution.",
     lambda x, y: mul(exp(mul(_square(y), 0.5)), math.sqrt(2 * math.pi)),
 )
-lgamma = _special("lgamma", "`log |Gamma(x)|`.", lambda x, y: digamma(x), kernels.lgamma)
-digamma: Prim = _special("digamma", "The derivative of lgamma.", lambda x, y: zeta(2, x))
+lgamma = _special("lgamma", "`log |Gamma(x)|`.", lambda x, y: digamma(x))
+digamma: Prim = _special("digamma", "The derivative of lgamma.", _trigamma)
 
 
 def _zeta_exponent_jvp(*_: Value) -> None:
@@ -113,7 +123,7 @@ def _zeta_exponent_jvp(*_: Value) -> None:
 zeta: Prim = pointwise(
     "zeta",
     "Hurwitz's zeta function: the sum of `(b + k)^-a` over `k >= 0`.",
-    kernels.special("zeta"),
+    special.zeta,
     FLOATING,
     _zeta_exponent_jvp,
     lambda t, y, a, b: mul(t, mul(neg(a), zeta(add(a, 1), b))),
