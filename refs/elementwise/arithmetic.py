@@ -41,8 +41,8 @@ __all__ = [
 
 
 def _scaled(other: Tensor, alpha: Number) -> Tensor:
-    # Even a factor of 1 would turn a complex infinity into NaN.
-    return other if known(alpha) == 1 else prims.mul(alpha, other)
+    # Even a factor of 1 puts a NaN beside a complex infinity, as it does in PyTorch.
+    return other if known(alpha) == 1 and other.dtype not in COMPLEX else prims.mul(alpha, other)
 
 
 def _refuse_bool_alpha(input: DType, other: DType, alpha: DType) -> None:

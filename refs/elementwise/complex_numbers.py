@@ -12,7 +12,6 @@ from prims.ops.shapes import expand
 from refs.core import (
     COMPLEX,
     COMPLEX_TO_FLOAT,
-    DEFAULT,
     FLOATING,
     INT_TO_FLOAT,
     Result,
@@ -81,16 +80,16 @@ def angle(input: Tensor) -> Tensor:
     return where(isnan(input), input, cast(input < 0, input.dtype) * math.pi)
 
 
-@pointwise(DEFAULT, out="exact")
+@ref(result=Result.VIEW, out="exact")
 def conj_physical(input: Tensor) -> Tensor:
-    """The complex conjugate."""
+    """The complex conjugate; a real `input` itself."""
     return complex(real(input), -imag(input)) if input.dtype in COMPLEX else input
 
 
 @ref(result=Result.VIEW)
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate, as a copy; a real `input` itself."""
-    return conj_physical(input) if input.dtype in COMPLEX else input
+    """`conj_physical`. For a complex `input` that is a copy, where PyTorch makes a view."""
+    return conj_physical(input)
 
 
 def is_conj(input: Tensor) -> bool:

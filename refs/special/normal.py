@@ -19,14 +19,23 @@ if TYPE_CHECKING:
 __all__ = ["erfcx", "log_ndtr", "ndtr", "ndtri"]
 
 
+#: From here on, sixteen levels of the continued fraction give full precision.
+_FAR = 6
+
+
+def _laplace_fraction(x: Tensor) -> Tensor:
+    """The `k` for which `erfcx(x)` is `1 / (sqrt(pi) * (x + k))`, for `x >= _FAR`."""
+    fraction = 8 / x
+    for level in range(15, 0, -1):
+        fraction = level / 2 / (x + fraction)
+    return fraction
+
+
 def _erfcx_slope(input: Tensor, out: Tensor) -> Tensor:
-    far = input > 6
-    # `2 x y - 2 / sqrt(pi)` cancels there; Laplace's continued fraction gives what is left.
-    x = where(far, input, 6)
-    fraction = x
-    for k in range(16, 1, -1):
-        fraction = x + k / 2 / fraction
-    return where(far, -out / fraction, where(far, 0, input) * out * 2 - 2 / math.sqrt(math.pi))
+    far = input > _FAR
+    plain = where(far, 0, input) * out * 2 - 2 / math.sqrt(math.pi)
+    # Far out that cancels, and leaves `-2 k erfcx(x)`.
+    return where(far, -2 * _laplace_fraction(where(far, input, _FAR)) * out, plain)
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_erfcx_slope)
@@ -42,13 +51,17 @@ def ndtr(input: Tensor) -> Tensor:
     return erfc(input * -math.sqrt(0.5)) / 2
 
 
+def density(x: Tensor) -> Tensor:
+    """The derivative of `ndtr`."""
+    return exp(x / -2 * x) / math.sqrt(2 * math.pi)
+
+
 def _log_ndtr_slope(input: Tensor) -> Tensor:
-    """The density over `ndtr`. Both vanish in the lower tail, so their common factor is gone."""
-    positive = input > 0
-    upper, lower = where(positive, input, 0), where(positive, 0, input)
-    return math.sqrt(2 / math.pi) * where(
-        positive, exp(upper / -2 * upper) / (2 * ndtr(upper)), 1 / erfcx(lower * -math.sqrt(0.5))
-    )
+    depth = input * -math.sqrt(0.5)
+    far = depth > _FAR
+    x, depth = where(far, 0, input), where(far, depth, _FAR)
+    # Far out both the density and the probability vanish, but not their ratio.
+    return where(far, math.sqrt(2) * (depth + _laplace_fraction(depth)), density(x) / ndtr(x))
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_log_ndtr_slope)

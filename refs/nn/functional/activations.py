@@ -16,8 +16,8 @@ from refs.core import (
     known,
     pointwise,
 )
-from refs.elementwise import exp, expm1, log1p, sigmoid, tanh, where
-from refs.special.normal import ndtr
+from refs.elementwise import clamp, exp, expm1, log1p, real, sigmoid, tanh, where
+from refs.special.normal import density, ndtr
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -87,13 +87,31 @@ def logsigmoid(input: Tensor) -> Tensor:
     return where(negative, input, 0) - log1p(exp(where(negative, input, -input)))
 
 
+def _gated(x: Tensor, z: Tensor) -> Tensor:
+    """`x * sigmoid(z)` as `x / (1 + exp(-z))`, which rounds once less, until that may overflow."""
+    tail = real(z) < -16
+    power = exp(where(tail, z, -z))
+    return x * where(tail, power, 1) / (1 + power)
+
+
 @pointwise(OP_MATH, dtypes=INEXACT, out=False)
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return input * sigmoid(input)
+    return _gated(input, input)
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, out=False)
+def _saturated(input: Tensor) -> Tensor:
+    """The slopes of mish and gelu are 0 or 1 beyond 1000, where their terms could overflow."""
+    return clamp(input, -1000, 1000)
+
+
+def _mish_slope(input: Tensor) -> Tensor:
+    x = _saturated(input)
+    gate = tanh(_log_one_plus_exp(x))
+    return gate + x * sigmoid(x) * (1 - gate * gate)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, out=False, derivative=_mish_slope)
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * tanh(log(1 + exp(x)))`."""
     return input * tanh(_log_one_plus_exp(input))
@@ -104,7 +122,19 @@ def _require_known_form(approximate: str) -> None:
         raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}.")
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, check_dtypes=_require_known_form)
+_GELU_LINEAR = math.sqrt(8 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
+
+
+def _gelu_slope(input: Tensor, approximate: str) -> Tensor:
+    x = _saturated(input)
+    if approximate == "none":
+        return ndtr(x) + x * density(x)
+    gate = sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
+    return gate * (1 + x * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * x * x))
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, check_dtypes=_require_known_form, derivative=_gelu_slope)
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`x * ndtr(x)`; if `approximate` is 'tanh', `x * (1 + tanh(u)) / 2`.
 
@@ -113,7 +143,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate == "none":
         return input * ndtr(input)
     # `(1 + tanh(u)) / 2` is `sigmoid(2 u)`, which does not cancel in the lower tail.
-    return input * sigmoid(math.sqrt(8 / math.pi) * (input + 0.044715 * input**3))
+    return _gated(input, input * (_GELU_LINEAR + _GELU_CUBIC * input * input))
 
 
 @pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False)
@@ -132,4 +162,5 @@ def tanhshrink(input: Tensor) -> Tensor:
     r: Tensor | float = 0.0
     for odd in range(21, 1, -2):
         r = x * x / (odd + r)
-    return where(near, x * r / (1 + r), input - tanh(input))
+    # Adding 0 gives -0 the result 0, as the difference does.
+    return where(near, x * r / (1 + r) + 0, input - tanh(input))
