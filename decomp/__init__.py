@@ -1,5 +1,6 @@
 """Decompositions of operators: a table of them, lowering by it, an oracle, and a compiler."""
 
+from decomp.graphs.divergence import Divergence, first_divergence
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, trace
 from decomp.lowering.blocked import LoweringError
@@ -18,6 +19,7 @@ from decomp.table import (
 
 __all__ = [
     "TARGETS",
+    "Divergence",
     "Failure",
     "Graph",
     "LoweringError",
@@ -27,6 +29,7 @@ __all__ = [
     "check",
     "decomposition_table",
     "define_op",
+    "first_divergence",
     "get_decompositions",
     "lower",
     "register_decomposition",

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from decomp.cli import check, ops, show
+from decomp.cli import check, lower, ops, show
 from decomp.cli.console import UsageError, printable
 from decomp.names import UnknownOpError
 
 __all__ = ["main"]
 
-_COMMANDS = (check, show, ops)
+_COMMANDS = (check, show, lower, ops)
 
 
 class _Parser(argparse.ArgumentParser):

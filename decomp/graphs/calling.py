@@ -15,12 +15,12 @@ from decomp.names import displayed
 from prims.errors import TracingError
 from prims.graph import Variable
 from prims.memory import owner_of
-from prims.state import STATE
+from prims.state import STATE, using
 from prims.symbolic import Symbolic, expect, sym_max
 from prims.values import Array, Tracer, array_under, as_value, number_type
 from refs.core.arguments import as_tensor, is_tensor
-from refs.core.handle import wrap, wrap_new
-from refs.core.variants import write_out
+from refs.core.handle import carries_derivative, wrap, wrap_new
+from refs.core.variants import require_target_takes, store
 
 #: Runs a flat graph: from one value for each of its inputs to one for each of its outputs.
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -70,7 +70,10 @@ class Convention:
     structure: optree.PyTreeSpec
     #: For each leaf of the result, an Input, an Output or a constant.
     results: list[Any]
-    written: list[int]
+    #: The position of each written input, and whether grad mode was on for the write.
+    written: dict[int, bool]
+    #: Why the flat graph's derivative is not the function's, if it is not.
+    underivable: str | None
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call the function that `run` computes the flat graph of."""
@@ -120,6 +123,8 @@ class Convention:
                 shape = tuple(map(sizes.read, traced.shape))
                 if not all(expect(m == n) for m, n in zip(shape, value.shape, strict=True)):
                     raise self._wrong_shape(name, traced, value, sizes)
+        if self.underivable:
+            self._refuse_derivatives(values)
         for index in self.written:
             self._require_own_memory(index, given, values)
             if isinstance(values[index], Tracer):  # Backward may need it as it was.
@@ -132,8 +137,7 @@ class Convention:
         taken = {id(owner_of(array)) for array in arrays if array is not None}
         tensors = [_own(x, taken) if isinstance(x, np.ndarray | Tracer) else x for x in outputs]
         if self.written:
-            targets = [given[index] for index in self.written]
-            write_out(displayed(self.name), tensors[-len(targets) :], targets, ())
+            self._write(given, tensors[-len(self.written) :])
 
         def result(leaf: Any) -> Any:
             if type(leaf) is Input:
@@ -141,6 +145,23 @@ class Convention:
             return tensors[leaf.position] if type(leaf) is Output else leaf
 
         return self.structure.unflatten(map(result, self.results))
+
+    def _write(self, given: Sequence[Any], new: Sequence[Any]) -> None:
+        """Write to every target or, if one refuses, to none."""
+        writes = list(zip(self.written.items(), new, strict=True))
+        for action in (require_target_takes, store):
+            for (index, recorded), tensor in writes:
+                with using(grad=STATE.get().grad and recorded):
+                    action(displayed(self.name), given[index], tensor._current())
+
+    def _refuse_derivatives(self, values: Sequence[Any]) -> None:
+        if any(isinstance(x, Tracer) and carries_derivative(x) for x in values):
+            raise self._refusal(
+                f"cannot be differentiated: {self.underivable}. Trace the gradient of the "
+                "function instead, or detach the arguments."
+            )
+        if trace := STATE.get().trace:
+            trace.underivable = self.underivable
 
     def _value(self, name: str, traced: Any, x: Any) -> Any:
         if isinstance(traced, Symbolic):

@@ -39,7 +39,7 @@ class Graph:
         """
         if not kernels:
             return self(*args, **kwargs)
-        return self.convention.call(Kernels(kernels).runner(self.flat), args, kwargs)
+        return self.convention.call(Kernels(kernels, self.flat).run, args, kwargs)
 
     def op_counts(self) -> collections.Counter[str]:
         """How many nodes apply each op, by its name."""

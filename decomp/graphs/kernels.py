@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decomp.graphs.calling import Runner, are_concrete
+from decomp.graphs.calling import are_concrete
 from decomp.graphs.sizes import Sizes
 from decomp.names import displayed, resolve
 from prims.errors import TracingError
@@ -50,29 +50,33 @@ def interpret(graph: Graph, inputs: Sequence[Any], step: Step) -> list[Any]:
 
 
 class Kernels:
-    """A user's kernels, by op."""
+    """A user's kernels for one graph, by op."""
 
-    def __init__(self, kernels: Mapping[Any, Callable[..., Any]]) -> None:
+    def __init__(self, kernels: Mapping[Any, Callable[..., Any]], graph: Graph) -> None:
+        if not isinstance(kernels, Mapping):
+            raise TypeError(f"kernels must be a dict from op to function, got {kernels!r}.")
+        self.graph = graph
         self.by_op = {resolve(op): kernel for op, kernel in kernels.items()}
+        used = {node.op for node in graph.nodes}
+        unserved = {op.name.rpartition(".")[2]: op for op in used - self.by_op.keys()}
         for op, kernel in self.by_op.items():
+            if op not in used and (meant := unserved.get(op.name.rpartition(".")[2])):
+                raise ValueError(
+                    f"the kernel for {op} would never run, since the graph has {meant} and no "
+                    f"{op}. Give it as {meant.name!r}."
+                )
             if not callable(kernel):
                 raise TypeError(f"the kernel for {op} must be callable, got {kernel!r}.")
 
-    def runner(self, graph: Graph) -> Runner:
-        """What runs `graph` with these kernels, and with ours for the other ops."""
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """Run the graph with these kernels, and with ours for the other ops."""
+        return interpret(self.graph, inputs, self._step)
 
-        def step(index: int, node: Node, args: Any, kwargs: Attrs, sizes: Sizes) -> Any:
-            if node.op not in self.by_op:
-                return node.op.apply(args, kwargs)
-            return self.call(index, node, args, kwargs, sizes)
-
-        return lambda inputs: interpret(graph, inputs, step)
-
-    def call(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Sizes) -> Any:
-        """The result of the user's kernel for `node`, or an error if its form is not the op's."""
+    def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Sizes) -> Any:
+        if node.op not in self.by_op:
+            return node.op.apply(args, kwargs)
         label = f"the kernel for {displayed(node.op.name)} at node {index}"
-        # Copies are row-major, and a kernel that writes to one spoils no other value.
-        args, kwargs = substitute((args, kwargs), _copied)
+        args, kwargs = substitute((args, kwargs), row_major)
         try:
             result = quiet().run(self.by_op[node.op], *args, **kwargs)
         except Exception as error:
@@ -89,7 +93,8 @@ class Kernels:
         return substitute(node.result, lambda _: next(checked))
 
 
-def _copied(x: Any) -> Any:
+def row_major(x: Any) -> Any:
+    """An argument as a kernel gets it: an array is a copy, so a write to it spoils no value."""
     return np.array(x, order="C") if isinstance(x, np.ndarray) else x
 
 

@@ -13,18 +13,19 @@ from typing import Any
 import numpy as np
 import optree
 
+import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.graph import Graph
 from prims import dtypes
 from prims.dtypes import DType
 from prims.errors import TracingError
-from prims.graph import Variable
+from prims.graph import Node, Variable
 from prims.interpreters.tape import Tape
 from prims.interpreters.tracing import Trace
 from prims.op import Op
 from prims.state import STATE
 from prims.symbolic import GENERIC_SIZE, Symbolic
-from prims.values import Attrs, Spec, Tracer, as_value, layers
+from prims.values import Attrs, Spec, Tracer, Value, as_value, layers
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.handle import wrap
 
@@ -62,6 +63,10 @@ class Recording(Trace):
         super().__init__("refs")
         self.origin: tuple[str, ...] = ()
         self._sizes: dict[str, Symbolic] = {}
+        #: What was made with grad mode off, and its stop_gradient once that is needed.
+        self.constant: dict[Variable, Variable | None] = {}
+        #: What was written with grad mode off over a value that would have kept its history.
+        self.unrecorded: set[Value] = set()
 
     def size(self, size: Any) -> Any:
         """A size of a TensorSpec as an int or a Symbolic. Symbols of one name are one symbol."""
@@ -82,14 +87,39 @@ class Recording(Trace):
                 "a traced function uses a tensor of a transform around the trace. "
                 "Pass that tensor as an argument."
             )
-        return leaf
+        if type(leaf) is not Variable or leaf not in self.constant or not _is_grad_on():
+            return leaf
+        if leaf in self.unrecorded:
+            self.underivable = "it computes with a tensor that it wrote to under no_grad"
+        if self.constant[leaf] is None:
+            self.constant[leaf] = stopped = self.variable(leaf)
+            self.nodes.append(Node(prims.stop_gradient, (leaf,), {}, stopped, origin=self.origin))
+        return self.constant[leaf]
 
     def record(
         self, op: Op, args: Sequence[Any], kwargs: Attrs, result: Any, effectful: bool
     ) -> None:
         """Add a node."""
         super().record(op, args, kwargs, result, effectful)
-        self.nodes[-1].origin = self.origin
+        node = self.nodes[-1]
+        node.origin = self.origin
+        if not _is_grad_on():
+            self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.INEXACT}
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """What a tensor holds once it is written to."""
+        value = super().overwrite(old, new, name)
+        has_history = old not in self.constant or old in self.unrecorded
+        if not _is_grad_on() and old.dtype in dtypes.INEXACT and has_history:
+            value = value if value in self.constant else self.process(prims.clone, [value], {})
+            self.unrecorded.add(value)
+        return value
+
+
+def _is_grad_on() -> bool:
+    """Whether a tape around the traced function would record now."""
+    state = STATE.get()
+    return state.grad and not state.grad_level and not state.inference
 
 
 @contextmanager
@@ -183,12 +213,33 @@ def capture(
         found, structure = optree.tree_flatten(function(given), none_is_leaf=True)
         results, outputs = _results(found, stand_ins)
         written = _written(inputs, stand_ins)
-        outputs += [stand_ins[index] for index in written]
-        recording.inputs = [traced for _, traced in inputs]
-        flat = recording.graph([layers(x._current())[-1] if is_tensor(x) else x for x in outputs])
+        returned = [recording.operand(traced_value(x)) for x in outputs]
+        updates = {index: traced_value(stand_ins[index]) for index in written}
+        recorded = {index: x not in recording.unrecorded for index, x in updates.items()}
+        returned += [
+            x if x in recording.unrecorded else recording.operand(x) for x in updates.values()
+        ]
+        recording.inputs, recording.constant = [traced for _, traced in inputs], {}
+        flat = recording.graph(returned)
     return Graph(
-        flat, Convention(name, parameters, held, derived, inputs, structure, results, written)
+        flat,
+        Convention(
+            name,
+            parameters,
+            held,
+            derived,
+            inputs,
+            structure,
+            results,
+            recorded,
+            recording.underivable,
+        ),
     )
+
+
+def traced_value(leaf: Any) -> Any:
+    """The variable or array under a Tensor, without any tape's tracer; anything else as it is."""
+    return layers(leaf._current())[-1] if is_tensor(leaf) else leaf
 
 
 def _derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from decomp.graphs.graph import Graph
+from decomp.graphs.tracing import traced_value
 from decomp.lowering.blocked import Blocked, explain
 from decomp.lowering.building import Builder, folded, frozen
 from decomp.lowering.targets import Target
@@ -21,8 +22,7 @@ from prims.interpreters.tracing import Trace
 from prims.op import Prim
 from prims.state import using
 from prims.symbolic import Symbolic
-from prims.values import cast_number, layers
-from refs.core.arguments import is_tensor
+from prims.values import cast_number
 from refs.core.handle import wrap
 from refs.core.overriding import DecompositionError, decompose
 
@@ -174,7 +174,7 @@ def _defines_symbols(node: Node) -> bool:
 def _opened(node: Node, rule: Decomposition) -> flat.Graph | None:
     """The graph of `rule` for a call like `node`; None if the rule declines it."""
     op, trace = node.op, Trace("refs")
-    stand_ins = []
+    label, stand_ins = getattr(rule, "__qualname__", repr(rule)), []
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, Variable | np.ndarray):
@@ -184,23 +184,20 @@ def _opened(node: Node, rule: Decomposition) -> flat.Graph | None:
 
     args, kwargs = substitute((node.args, node.kwargs), stand_in)
     with trace.recording(tape=Tape()):
-        if rule in built_in(op):
-            result = rule(*args, **kwargs)
-        else:
-            result = decompose(op, rule, args, kwargs)
+        try:
+            trusted = rule in built_in(op)
+            result = rule(*args, **kwargs) if trusted else decompose(op, rule, args, kwargs)
+        except Exception as error:
+            error.add_note(f"It was raised by the decomposition {label} of {op}.")
+            raise
         if result is NotImplemented:
             return None
         if any(tensor._writes for tensor in stand_ins):
-            label = getattr(rule, "__qualname__", repr(rule))
             raise DecompositionError(
                 f"the decomposition {label} of {op} writes to an argument, which the op does not. "
                 "Write to a clone() of it."
             )
-        if node.result is None:
-            return trace.graph([])
-        return trace.graph(
-            [layers(x._current())[-1] if is_tensor(x) else x for x in leaves(result)]
-        )
+        return trace.graph([] if node.result is None else substitute(result, traced_value))
 
 
 def _inline(template: flat.Graph, node: Node, builder: Builder) -> list[Any]:

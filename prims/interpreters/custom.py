@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from prims.interpreters.batching import Batched, Vmap
 from prims.interpreters.jvp import Jvp, is_differentiable
 from prims.interpreters.tape import GradNode, Saved, Tape, Tracked
+from prims.interpreters.tracing import Trace
 from prims.interpreters.transposition import unbroadcast
 from prims.op import innermost
 from prims.state import STATE, using
@@ -46,6 +47,8 @@ def call(custom: Custom, operands: Sequence[Value]) -> Outcome:
     """Run `custom`, so that every transform uses its derivatives in place of the true ones."""
     top = innermost(operands)
     if not isinstance(top, Tape | Jvp | Vmap):
+        if isinstance(top, Trace):
+            top.underivable = f"the autograd.Function {custom.name} has derivatives of its own"
         with using(grad=False):
             return custom.forward(operands)
     primals = [top.strip(x) for x in operands]

@@ -35,6 +35,8 @@ class Trace(Interpreter):
         self.unknowns: set[Any] = set()
         #: Every ref and prim that was called, opened or not.
         self.called: set[Op] = set()
+        #: Why differentiating the graph would not give the function's derivative, if it would not.
+        self.underivable: str | None = None
         #: By id, each array from outside that was used, beside the copy that the graph holds.
         self.captured: dict[int, tuple[Array, Array]] = {}
 

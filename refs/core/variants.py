@@ -42,7 +42,8 @@ def _require_target(name: str, target: Any) -> None:
         raise TypeError(f"{name}: cannot write into a {type(target).__name__}. Pass a Tensor.")
 
 
-def _check(name: str, target: Any, value: Value, fill: bool = False) -> None:
+def require_target_takes(name: str, target: Any, value: Value, fill: bool = False) -> None:
+    """Raise if `value` may not be written into the Tensor or array `target`."""
     if is_tensor(target):
         target._require_writable(name, value, fill)
         return
@@ -51,7 +52,8 @@ def _check(name: str, target: Any, value: Value, fill: bool = False) -> None:
         raise RuntimeError(f"{name}: a NumPy array cannot take part in a transform. Pass a Tensor.")
 
 
-def _store(name: str, target: Any, value: Value) -> Tensor:
+def store(name: str, target: Any, value: Value) -> Tensor:
+    """Write `value` into a target that takes it."""
     if is_tensor(target):
         target._store(value, name)
         return target
@@ -70,13 +72,13 @@ def checked_for_write(name: str, target: Any, result: Tensor, fill: bool = False
     if result.dtype != dtype:
         require_safe_cast(name, result.dtype, dtype)
     value = cast(result, dtype)._current()
-    _check(name, target, value, fill)
+    require_target_takes(name, target, value, fill)
     return value
 
 
 def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -> Tensor:
     """Write `result` into `target`, which keeps its shape and dtype."""
-    return _store(name, target, checked_for_write(name, target, result, fill))
+    return store(name, target, checked_for_write(name, target, result, fill))
 
 
 def run_in_place(
@@ -204,7 +206,7 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
             raise RuntimeError(f"{name}: out= must have the dtype {tensor.dtype}, not {dtype}.")
         require_safe_cast(name, tensor.dtype, dtype)
         values.append(cast(tensor, dtype)._current())
-        _check(name, target, values[-1])
+        require_target_takes(name, target, values[-1])
         fixed = not is_tensor(target) or any(target is x for x in leaves(inputs))
         if fixed and target.shape != tensor.shape:
             raise RuntimeError(
@@ -217,9 +219,9 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
 
 def _store_resized(name: str, target: Any, value: Value) -> Tensor:
     if target.shape == value.shape:
-        return _store(name, target, value)
+        return store(name, target, value)
     if math.prod(target.shape) == math.prod(value.shape) and target._is_row_major():
         target._become(lambda old: prims.reshape(old, value.shape))
     else:
         target._become(lambda old: wrap(prims.clone(value)))
-    return _store(name, target, value)
+    return store(name, target, value)
