@@ -8,6 +8,7 @@ from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
 from decomp.oracle.checking import check
 from decomp.oracle.report import Failure, Report
+from decomp.oracle.truth import exact
 from decomp.table import (
     Table,
     decomposition_table,
@@ -29,6 +30,7 @@ __all__ = [
     "check",
     "decomposition_table",
     "define_op",
+    "exact",
     "first_divergence",
     "get_decompositions",
     "lower",

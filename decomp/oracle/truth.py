@@ -1,4 +1,4 @@
-"""What a call of an op must give."""
+"""What a call of an op must give: by its formula if it has one, and else through its prims."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,26 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from prims import dtypes
-from prims.graph import leaves, substitute
+from decomp.names import function_of, resolve
+from decomp.oracle.expected import Expected, ulp_error
+from prims.graph import substitute
 from prims.op import Op
-from prims.values import Array, Attrs
+from prims.state import STATE, State
+from prims.values import Attrs, array_under, as_value, quiet
 from refs.core import is_tensor
 
-
-@dataclass(frozen=True)
-class Expected:
-    """The exact value of one tensor among a call's results."""
-
-    #: Correctly rounded to the result's dtype.
-    value: Array
-    #: Two float64 or complex128 arrays whose sum is the exact value.
-    high: Array
-    low: Array
-    #: How far the exact value moves, to first order, when all that is rounded moves by a relative 1.
-    scale: Array
-    #: Where a zero must have the sign that it has in `value`.
-    zero_sign_defined: Array | bool
+__all__ = ["Expected", "Truth", "exact", "formula_of", "truth", "ulp_error"]
 
 
 @dataclass(frozen=True)
@@ -35,43 +24,49 @@ class Truth:
     result: Any
 
 
+def _data(x: Any) -> Any:
+    if not is_tensor(x):
+        return x
+    if (array := array_under(x._current())) is None or array.shape != x.shape:
+        raise RuntimeError("exact: it needs data, so it cannot be called under a trace or vmap.")
+    return array
+
+
+def _results(op: Op, args: Sequence[Any], kwargs: Attrs, strict: bool) -> Any:
+    # These load SymPy and SciPy, which take a second.
+    from decomp.oracle.composite.running import through_prims
+    from decomp.oracle.formulas import applying
+
+    STATE.set(State())  # The caller's modes and table have no say, and this context is a copy.
+    if not applying.has_formula(op):
+        return through_prims(op, args, kwargs, strict)
+    copies = substitute((args, kwargs), lambda x: x.copy() if isinstance(x, np.ndarray) else x)
+    # The op says which calls it refuses, and the dtype of its result. Its values are not used.
+    dtype = as_value(function_of(op)(*copies[0], **copies[1])).dtype
+    return applying.expected(applying.application(op, args, kwargs), dtype, strict)
+
+
 def truth(op: Op, args: Sequence[Any], kwargs: Attrs) -> Truth:
     """What `op(*args, **kwargs)` must give. A call that must be refused raises."""
-
-    def wide(x: Any) -> Any:
-        if isinstance(x, np.ndarray) and x.dtype in dtypes.INEXACT:
-            return x.astype(np.complex128 if x.dtype in dtypes.COMPLEX else np.float64)
-        return x
-
-    def expected(x: Any) -> Any:
-        precise = next(pending)
-        if not (is_tensor(x) or isinstance(x, np.ndarray)):
-            return x
-        value, precise = (np.asarray(y._current() if is_tensor(y) else y) for y in (x, precise))
-        high = precise.astype(np.complex128 if value.dtype in dtypes.COMPLEX else np.float64)
-        value = precise.astype(value.dtype) if value.dtype in dtypes.INEXACT else value
-        return Expected(value, high, np.zeros_like(high), np.asarray(np.abs(high)), False)
-
-    function: Any = getattr(op, "function", op)
-    result = function(*args, **kwargs)
-    with np.errstate(all="ignore"):
-        pending = iter(leaves(function(*substitute(args, wide), **substitute(dict(kwargs), wide))))
-        return Truth(substitute(result, expected))
+    return Truth(quiet().run(_results, op, *substitute((args, dict(kwargs)), _data), strict=False))
 
 
-def ulp_error(actual: Array, expected: Expected) -> Array:
-    """How far `actual` is from the exact value, in units of the last place of the result's dtype."""
-    info = dtypes.finfo(expected.value.dtype)
-    with np.errstate(all="ignore"):
-        wide = actual.astype(expected.high.dtype)
-        size = np.clip(np.abs(expected.high), float(info.tiny), float(info.max))
-        error = np.abs(wide - expected.high - expected.low) / np.ldexp(
-            float(info.eps), np.frexp(size)[1] - 1
-        )
-        same = (wide == expected.value) & np.isinf(wide) | np.isnan(wide) & np.isnan(expected.high)
-        return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
+def exact(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The correctly rounded result of `op(*args, **kwargs)`, with an ndarray for each tensor.
+
+    `op` is a ref, a prim or the name of one. Its arguments are promoted as in a call of it, and
+    none is changed. From there on nothing rounds or overflows until the end. A call that the op
+    refuses raises the same error.
+    """
+    op = resolve(op)
+    if kwargs.get("out") is not None:
+        raise TypeError("exact: it takes no out=. Use the array that it returns.")
+    results = quiet().run(_results, op, *substitute((args, kwargs), _data), strict=True)
+    return substitute(results, lambda x: x.value if isinstance(x, Expected) else x)
 
 
 def formula_of(op: Op) -> Any:
-    """The SymPy expression that defines a pointwise op; None for any other."""
-    return None
+    """The SymPy expression that defines a pointwise op over the reals; None for any other op."""
+    from decomp.oracle.formulas import applying  # It loads SymPy.
+
+    return applying.definition_of(op) if applying.has_formula(op) else None

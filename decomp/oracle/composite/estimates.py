@@ -1,0 +1,221 @@
+"""The prims that round, on values that carry a box around the exact result and a drift from it.
+
+The drift is how far a faithful kernel can be from the exact value: each operand is moved by its own
+drift, the result's greatest change is taken, and one more rounding is added.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import prims
+from decomp.oracle.numerics import complexes, linear
+from decomp.oracle.numerics.complexes import Box, centre, from_parts, parts
+from decomp.oracle.numerics.hardware import KERNELS, complex_kernel
+from decomp.oracle.numerics.intervals import Arithmetic, Interval
+from prims.op import Prim
+from prims.values import Array, Attrs, Shape
+
+#: The pointwise prims that do not round, and move by no more than their operands do.
+NEVER_ROUND = ("neg", "abs", "real", "imag", "complex", "maximum", "minimum")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A tensor of floats or complex numbers. All of its arrays have its shape, or (1,) for ()."""
+
+    box: Box
+    drift: Array
+    shape: Shape
+
+    @classmethod
+    def of(cls, arithmetic: Arithmetic, x: Array, eps: float = 0.0) -> Estimate:
+        """An array, whose drift is one rounding to a relative `eps`."""
+        box = complexes.enclose(arithmetic, x)
+        return cls(box, _rounding(centre(box), eps), x.shape)
+
+    @functools.cached_property
+    def centre(self) -> Array:
+        """Hardware numbers near the exact ones."""
+        return centre(self.box)
+
+    def map(self, change: Callable[[Array], Array], shape: Shape) -> Estimate:
+        """The estimate with its elements rearranged into `shape`."""
+
+        def changed(x: Array) -> Array:
+            return np.reshape(change(x.reshape(self.shape)), shape or (1,))
+
+        return Estimate(self.box.map(changed), changed(self.drift), shape)
+
+    def take(self, positions: Array) -> Estimate:
+        """The elements at these row-major positions."""
+        flat = np.atleast_1d(positions)
+        return self.map(lambda x: x.reshape(-1)[flat], positions.shape)
+
+    def rounded(self, eps: float) -> Estimate:
+        """The estimate after one more rounding."""
+        return Estimate(self.box, self.drift + _rounding(self.centre, eps), self.shape)
+
+
+def _rounding(x: Array, eps: float) -> Array:
+    size = np.abs(x)
+    return np.where(size < np.inf, size * eps, 0)
+
+
+def _broadcast(box: Box, drift: Array, shape: Shape) -> Estimate:
+    full = functools.partial(np.broadcast_to, shape=shape or (1,))
+    return Estimate(box.map(full), full(drift), shape)
+
+
+def pool(*estimates: Estimate) -> Estimate:
+    """The elements of all, one after another."""
+
+    def join(arrays: Any) -> Array:
+        return np.concatenate([x.reshape(-1) for x in arrays])
+
+    def merged(xs: Sequence[Interval]) -> Interval:
+        lo = join(x.lo for x in xs)
+        exact = all(x.lo is x.hi for x in xs)
+        return Interval(xs[0].arithmetic, lo, lo if exact else join(x.hi for x in xs))
+
+    box = from_parts(*map(merged, zip(*(parts(x.box) for x in estimates), strict=True)))
+    drift = join(x.drift for x in estimates)
+    return Estimate(box, drift, drift.shape)
+
+
+def positions(*estimates: Estimate) -> list[Array]:
+    """For each estimate, where its elements lie in the `pool` of all."""
+    ends = list(itertools.accumulate((math.prod(x.shape) for x in estimates), initial=0))
+    spans = zip(estimates, ends, ends[1:], strict=False)
+    return [np.arange(start, stop).reshape(x.shape) for x, start, stop in spans]
+
+
+def pointwise(name: str, xs: Sequence[Estimate], eps: float) -> Estimate:
+    """The pointwise prim `name`, of which a kernel's result is good to a relative `eps`."""
+    shape = np.broadcast_shapes(*(x.shape for x in xs))
+    box = complexes.apply(name, *(x.box for x in xs))
+    if name in NEVER_ROUND:
+        if name in ("maximum", "minimum"):
+            return _broadcast(box, _drift_of_choice(centre(box), xs), shape)
+        return _broadcast(box, sum(x.drift for x in xs), shape)  # type: ignore[arg-type]
+    if name in ("add", "sub"):
+        return _broadcast(box, xs[0].drift + xs[1].drift, shape).rounded(eps)
+    is_complex = xs[0].centre.dtype.kind == "c"
+    function = complex_kernel(name) if is_complex else KERNELS[name].function
+    y = function(*(x.centre for x in xs))
+    corners = itertools.product(*((x.centre - x.drift, x.centre + x.drift) for x in xs))
+    drift = functools.reduce(np.fmax, (np.abs(function(*corner) - y) for corner in corners), 0.0)
+    unbounded = xs[0].drift + xs[-1].drift == np.inf
+    if name == "div":
+        unbounded |= (xs[1].drift > np.abs(xs[1].centre)) & (xs[0].drift > 0)
+    return _broadcast(box, np.where(unbounded, np.inf, drift), shape).rounded(eps)
+
+
+def _drift_of_choice(chosen: Array, rivals: Sequence[Estimate]) -> Array:
+    """An extremum moves as far as a rival can pass it."""
+    reaches = (x.drift - np.abs(x.centre - chosen) for x in rivals)
+    return functools.reduce(np.fmax, reaches, np.zeros_like(chosen))
+
+
+def select(condition: Array, a: Estimate, b: Estimate, fragile: Array | bool) -> Estimate:
+    """`a` where `condition` holds, else `b`. Where it is `fragile`, a kernel may take the other."""
+    shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
+    drift = np.where(fragile, np.maximum(a.drift, b.drift), np.where(condition, a.drift, b.drift))
+    return _broadcast(complexes.choose(condition, a.box, b.box), drift, shape)
+
+
+def matmul(a: Estimate, b: Estimate, shape: Shape, eps: float) -> Estimate:
+    """The matrix product."""
+    a_size, b_size = (_rounding(x.centre, 1) for x in (a, b))
+    drift = a.drift @ (b_size + b.drift) + a_size @ b.drift
+    drift = np.where(np.isnan(drift), np.inf, drift)
+    return Estimate(linear.matmul(a.box, b.box), drift, shape).rounded(eps)
+
+
+def fft(z: Estimate, dim: int, inverse: bool) -> Estimate:
+    """The Fourier transform, each of whose results is a sum of all the elements."""
+    drift = np.sum(z.drift, dim, keepdims=True)
+    return _broadcast(linear.fft(z.box, dim, inverse), drift, z.shape)
+
+
+def ranks(x: Array) -> tuple[Array, Array]:
+    """The distinct numbers in `x` in order and then NaN, and the place of each element among them."""
+    ordered = x == x
+    distinct, places = np.unique(x[ordered], return_inverse=True)
+    found = np.full(x.shape, np.nan)
+    found[ordered] = places
+    return np.append(distinct, np.nan), found
+
+
+def combine(
+    prim: Prim, xs: Sequence[Estimate], index: Array | None, attrs: Attrs, shape: Shape, eps: float
+) -> Estimate:
+    """The prim reduce, scan, fold or scatter, the last of which takes an `index` between `xs`."""
+    combiner, places, whole = attrs.get("combiner", "sum"), positions(*xs), pool(*xs)
+
+    def run(flat: Array, **changes: Any) -> Array:
+        first, *rest = (flat[np.atleast_1d(p)].reshape(p.shape) for p in places)
+        operands = [first] if index is None else [first, index, *rest]
+        return np.reshape(prim.kernel(*operands, **(dict(attrs) | changes)), shape or (1,))
+
+    if combiner == "prod":
+        return _product(prim, xs, index, attrs, eps).map(lambda x: x, shape)
+    if combiner == "sum":
+        terms = int(run(np.ones(whole.shape)).max(initial=1))
+        return Estimate(linear.summed(run, terms, whole.box), run(whole.drift), shape)
+
+    def extremum(ends: Array) -> Array:
+        distinct, places = ranks(ends)
+        return np.asarray(distinct[np.nan_to_num(run(places), nan=-1).astype(np.int64)])
+
+    (x,) = parts(whole.box)
+    box = x.map(extremum).unless(run(np.broadcast_to(x.lost, whole.shape), combiner="max"))
+    outward = whole.drift if combiner == "max" else -whole.drift
+    drift = np.abs(run(whole.centre + outward) - run(whole.centre))
+    return Estimate(box, np.fmax(drift, 0), shape)
+
+
+def _product(
+    prim: Prim, xs: Sequence[Estimate], index: Array | None, attrs: Attrs, eps: float
+) -> Estimate:
+    """A product, by rounds in which each element takes on one more factor, or a factor of 1."""
+    x, places = xs[0], positions(*xs)
+    unit = [Interval.of(part.arithmetic, 1.0 - i) for i, part in enumerate(parts(x.box))]
+    one = Estimate(from_parts(*unit), np.zeros(1, x.drift.dtype), (1,))
+
+    def times(y: Estimate, factors: Estimate, chosen: Array) -> Estimate:
+        product = pointwise("mul", [y, pool(factors, one).take(chosen)], eps)
+        return select(chosen >= 0, product, y, False)
+
+    if prim is prims.scatter:
+        assert index is not None
+        whole, pending = pool(*xs), places[1]
+        while (pending >= 0).any():
+            chosen = prim.kernel(
+                -np.ones_like(places[0]), index, pending, dim=attrs["dim"], combiner="max"
+            )
+            x, pending = times(x, whole, chosen), np.where(np.isin(pending, chosen), -1, pending)
+        return x
+    dims = attrs["dims"] if prim is prims.reduce else (attrs["dim"],)
+    length = math.prod(x.shape[dim] for dim in dims)
+    rows = np.moveaxis(places[0], dims, range(len(dims)))
+    rows = rows.reshape(length, math.prod(rows.shape[len(dims) :]))
+    if prim is prims.reduce:
+        x = pool(x, one).take(rows if length else np.full((1, rows.shape[1]), -1))
+        while x.shape[0] > 1:
+            (at,) = positions(x)
+            partners = np.pad(at[1::2], ((0, len(at) % 2), (0, 0)), constant_values=-1)
+            x = times(x.take(at[::2]), x, partners)
+        return x
+    for span in (2**k for k in range(max(length - 1, 0).bit_length())):
+        earlier = np.full(places[0].size, -1)
+        earlier[rows[span:]] = rows[:-span]
+        x = times(x, x, earlier.reshape(x.shape))
+    return x

@@ -1,0 +1,224 @@
+"""The interpreter that runs each prim of an op as it comes, without rounding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import prims
+from decomp.oracle.composite import estimates
+from decomp.oracle.composite.estimates import Estimate
+from decomp.oracle.numerics import complexes
+from decomp.oracle.numerics.complexes import as_rectangle, parts
+from decomp.oracle.numerics.intervals import Arithmetic, Interval
+from decomp.oracle.numerics.rounding import narrowed, rounded
+from prims import dtypes
+from prims.dtypes import DType
+from prims.graph import Variable
+from prims.interpreters.fused import Fused
+from prims.interpreters.tracing import Trace
+from prims.op import Op, Prim
+from prims.values import Array, Attrs, Spec, Value, cast_number
+
+#: The prims that only move the elements of their floating operands.
+_MOVING = frozenset(
+    "affine_view broadcast_in_dim cat clone flip gather pad reshape slice stop_gradient transpose unfold".split()  # noqa: SIM905
+)
+#: Those whose results are whole numbers or truth values.
+_DECIDING = frozenset(("eq", "lt", "le", "floor", "round", "argreduce", "argsort"))
+_EXACT = (
+    _MOVING
+    | _DECIDING
+    | {*estimates.NEVER_ROUND, "where", "fmod", "bitcast", "convert_element_type", "item"}
+)
+#: Of two zeros, these may give either.
+_ORDERING = frozenset(("maximum", "minimum", "argreduce", "argsort", "lt", "le"))
+
+
+class LostError(ArithmeticError):
+    """The arithmetic is too coarse to go on with."""
+
+
+class Known(Variable):
+    """A value during the run: an array if nothing has rounded it, and else an Estimate."""
+
+    __slots__ = ("exact", "fragile", "working")
+
+    exact: Array | Estimate
+    #: What the prims themselves give, if that follows from sizes and numbers alone.
+    working: Array | None
+    #: Where a truth value could change with the drift of what was compared.
+    fragile: Array | bool
+
+
+def eps_of(dtype: DType) -> float:
+    """The machine epsilon of the precision that `dtype` is computed in."""
+    return float(dtypes.finfo(dtypes.WIDENED.get(dtype, dtype)).eps)
+
+
+class Unrounded(Trace):
+    """Evaluates prims in `arithmetic`. Being a trace, it sees those that take no operand as well."""
+
+    def __init__(self, arithmetic: Arithmetic, inputs: Sequence[Array]) -> None:
+        super().__init__("prims")
+        self.arithmetic = arithmetic
+        self._inputs = {id(x) for x in inputs}
+        #: Whether numbers that were too near to tell apart were taken for equal.
+        self.guessed = False
+        #: Whether floats were only moved, so that each zero has the sign of the one it came from.
+        self.keeps_zero_signs = True
+        #: How many elementary operations were rounded.
+        self.work = 0
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """No array is changed, not even an argument."""
+        return self.process(prims.clone, [new], {})  # type: ignore[no-any-return]
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """Apply `op`."""
+        if isinstance(op, Fused):
+            return op.open(operands)
+        assert isinstance(op, Prim)
+        if op is prims.random:
+            raise ValueError("a random op has no exact value.")
+        name, spec = op.__name__, op.infer(operands, attrs) if op is not prims.nonzero else None
+        exact = [self.exact(x) for x in operands]
+        working = [self._working(x) for x in operands]
+        static = all(x is not None for x in working)
+        floats = [x for x in operands if x.dtype in dtypes.INEXACT]
+        combines = attrs.get("combiner", "set") != "set"
+        rounds = name not in _EXACT and attrs.get("combiner") not in ("set", "max", "min")
+        self.keeps_zero_signs &= not (floats and (combines or name in _ORDERING))
+        fragile: Any = False
+        if not (floats and rounds) and all(isinstance(x, np.ndarray) for x in exact):
+            result = op.execute(exact, attrs)
+            if op.pointwise:
+                fragile = sum(getattr(x, "fragile", False) for x in operands) > 0
+        elif static and (name in _DECIDING or getattr(spec, "dtype", None) in dtypes.INTEGRAL):
+            # PyTorch defines which pixel is nearest, and the like, by arithmetic that rounds.
+            result = op.execute(working, attrs)
+        elif name in ("eq", "lt", "le"):
+            result, fragile = self._compare(name, *map(self._estimate, operands))
+        else:
+            result = self._inexact(op, operands, attrs, spec)
+        if not isinstance(result, np.ndarray | Estimate):
+            return result
+        known = Known(self, *(spec or (result.shape, dtypes.int64)))
+        known.exact, known.fragile = result, fragile
+        known.working = op.execute(working, attrs) if static else None
+        return known
+
+    def exact(self, x: Any) -> Any:
+        """The array or the Estimate of a value."""
+        return x.exact if isinstance(x, Known) else getattr(x, "primal", x)
+
+    def _working(self, x: Value) -> Any:
+        return (
+            x.working if isinstance(x, Known) else None if id(x) in self._inputs else self.exact(x)
+        )
+
+    def _estimate(self, x: Value, computed_on: bool = False) -> Estimate:
+        """Once it is `computed_on`, an operand counts as rounded, as it is in any stable method."""
+        exact = self.exact(x)
+        if isinstance(exact, np.ndarray):
+            return Estimate.of(self.arithmetic, exact, eps_of(x.dtype) * computed_on)
+        if computed_on and x.dtype in dtypes.WIDENED:
+            return exact.rounded(float(dtypes.finfo(x.dtype).eps))  # type: ignore[no-any-return]
+        return exact  # type: ignore[no-any-return]
+
+    def _require_known(self, *xs: Estimate) -> None:
+        if any(np.any(part.lost) for x in xs for part in parts(x.box)):
+            raise LostError
+
+    def _compare(self, name: str, a: Estimate, b: Estimate) -> tuple[Array, Any]:
+        self._require_known(a, b)
+        certain, possible = complexes.compare(name, a.box, b.box)
+        pairs = zip(parts(a.box), parts(b.box), strict=True)
+        twins = np.logical_and.reduce([(x.lo == y.lo) & (x.hi == y.hi) for x, y in pairs])
+        self.guessed |= bool(np.any((certain != possible) & ~twins))
+        shape = np.broadcast_shapes(a.shape, b.shape)
+        fragile = (np.abs(a.centre - b.centre) < a.drift + b.drift).reshape(shape)
+        return (certain if name == "lt" else possible).reshape(shape), name != "eq" and fragile
+
+    def _array(self, x: Value) -> Array:
+        """`x` rounded to its dtype."""
+        estimate = self._estimate(x)
+        self._require_known(estimate)
+        return narrowed(rounded(estimate.box, x.dtype).value, x.dtype).reshape(x.shape)
+
+    def _whole(self, name: str, x: Estimate) -> Estimate:
+        """`x` rounded to a whole number. It is taken to lie on any step that its box holds."""
+        self._require_known(x)
+        whole = estimates.pointwise(name, [x], 0.0)
+        (box,) = parts(whole.box)
+        self.guessed |= bool(np.any(box.wide))
+        upper = {"floor": True, "trunc": box.hi > 0, "round": box.lo % 2 != 0}[name]
+        return Estimate(
+            Interval.of(self.arithmetic, np.where(upper, box.hi, box.lo)), whole.drift, x.shape
+        )
+
+    def _convert(self, x: Value, dtype: DType) -> Any:
+        if dtype == dtypes.bool_:
+            zero = Estimate.of(self.arithmetic, np.zeros((), x.dtype))
+            return np.asarray(~self._compare("eq", self._estimate(x), zero)[0])
+        estimate = self._estimate(x, computed_on=True)
+        box = as_rectangle(estimate.box) if dtype in dtypes.COMPLEX else parts(estimate.box)[0]
+        estimate = Estimate(box, estimate.drift, x.shape)
+        if dtype in dtypes.INEXACT:
+            return estimate
+        whole = self._whole("trunc", estimate).centre.astype(np.float64)
+        return prims.convert_element_type.execute([whole.reshape(x.shape)], {"dtype": dtype})
+
+    def _bitcast(self, x: Value, spec: Spec) -> Any:
+        estimate = self._estimate(x)
+        if dtypes.REAL_OF.get(x.dtype) == spec.dtype:
+            halves = [Estimate(part, estimate.drift, x.shape) for part in parts(estimate.box)]
+            return estimates.pool(*halves).take(np.stack(estimates.positions(*halves), -1))
+        if dtypes.REAL_OF.get(spec.dtype) == x.dtype:
+            (at,) = estimates.positions(estimate)
+            return estimates.pointwise("complex", [estimate.take(at[..., i]) for i in (0, 1)], 0.0)
+        return prims.bitcast.execute([self._array(x)], {"dtype": spec.dtype})
+
+    def _move(self, op: Prim, operands: Sequence[Value], attrs: Attrs, dtype: DType) -> Estimate:
+        """The prim runs on the positions of the elements."""
+        moved = [self._estimate(x) for x in operands if x.dtype == dtype]
+        places = iter(estimates.positions(*moved))
+        if op is prims.pad:
+            moved.append(Estimate.of(self.arithmetic, cast_number(attrs["value"], dtype)))
+            attrs = dict(attrs) | {"value": -1}
+        given = [next(places) if x.dtype == dtype else self.exact(x) for x in operands]
+        return estimates.pool(*moved).take(op.execute(given, attrs))
+
+    def _inexact(self, op: Prim, operands: Sequence[Value], attrs: Attrs, spec: Any) -> Any:
+        name, x = op.__name__, operands[0]
+        if name in _MOVING or attrs.get("combiner") == "set":
+            return self._move(op, operands, attrs, spec.dtype)
+        if op is prims.where:
+            branches = (
+                self._estimate(y, computed_on=y.dtype not in dtypes.WIDENED) for y in operands[1:]
+            )
+            return estimates.select(self.exact(x), *branches, getattr(x, "fragile", False))  # type: ignore[call-arg]
+        if op is prims.convert_element_type:
+            return self._convert(x, spec.dtype)
+        if op is prims.bitcast:
+            return self._bitcast(x, spec)
+        if op is prims.item:
+            return self._array(x).item()
+        if name in ("floor", "round"):
+            return self._whole(name, self._estimate(x))
+        if name in ("argreduce", "argsort"):
+            estimate = self._estimate(x)
+            self._require_known(estimate)
+            return op.execute([estimates.ranks(parts(estimate.box)[0].middle)[1]], attrs)
+        xs = [self._estimate(y, computed_on=True) for y in operands if y.dtype == x.dtype]
+        eps = eps_of(x.dtype)
+        self.work += xs[0].drift.size * (spec.shape[-1] if op is prims.matmul else 1)
+        if op is prims.matmul:
+            return estimates.matmul(xs[0], xs[1], spec.shape, eps)
+        if op is prims.fft:
+            self.work += xs[0].drift.size * spec.shape[attrs["dim"]]
+            return estimates.fft(xs[0], **attrs)
+        if op.pointwise:
+            return estimates.pointwise(name, xs, eps)
+        index = self.exact(operands[1]) if op is prims.scatter else None
+        return estimates.combine(op, xs, index, attrs, spec.shape, eps)

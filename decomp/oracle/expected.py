@@ -1,0 +1,48 @@
+"""The exact value of one tensor, and the distance of another from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prims import dtypes
+from prims.values import Array, Shape
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The exact value of one tensor among a call's results."""
+
+    #: Rounded to the result's dtype: correctly, if the op has a formula and the dtype is real.
+    value: Array
+    #: Two float64 or complex128 arrays whose sum is the exact value.
+    high: Array
+    low: Array
+    #: How far the exact value moves, to first order, when all that is rounded moves by a relative 1.
+    scale: Array
+    #: Where a zero must have the sign that it has in `value`.
+    zero_sign_defined: Array | bool
+
+    def reshaped(self, shape: Shape) -> "Expected":
+        """The same elements in `shape`."""
+        arrays = (x.reshape(shape) for x in (self.value, self.high, self.low, self.scale))
+        defined = self.zero_sign_defined
+        return Expected(*arrays, defined if isinstance(defined, bool) else defined.reshape(shape))  # type: ignore[call-arg]
+
+
+def of_exact_array(value: Array, shape: Shape, zero_sign_defined: bool = False) -> Expected:
+    """What is expected of a result that nothing rounded."""
+    high = value.astype(np.complex128 if value.dtype in dtypes.COMPLEX else np.float64)
+    found = Expected(value, high, np.zeros_like(high), np.asarray(np.abs(high)), zero_sign_defined)
+    return found.reshaped(shape)
+
+
+def ulp_error(actual: Array, expected: Expected) -> Array:
+    """How far `actual` is from the exact value, in units of the last place of the result's dtype."""
+    info = dtypes.finfo(expected.value.dtype)
+    with np.errstate(all="ignore"):
+        wide = actual.astype(expected.high.dtype)
+        size = np.clip(np.abs(expected.high), float(info.tiny), float(info.max))
+        unit = np.ldexp(float(info.eps), np.frexp(size)[1] - 1)
+        error = np.abs(wide - expected.high - expected.low) / unit
+        same = (wide == expected.value) & np.isinf(wide) | np.isnan(wide) & np.isnan(expected.high)
+        return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
