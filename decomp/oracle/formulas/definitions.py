@@ -147,7 +147,7 @@ def _pow(x: Expr, y: Expr, *, dtype: DType) -> Expr:
 
 def _logaddexp(x: Expr, y: Expr, *, dtype: DType) -> Any:
     # For complex numbers this form also chooses the branch of the logarithm.
-    factored = cases((x + log1p(exp(y - x)), re(x) > re(y)), y + log1p(exp(x - y)))
+    factored = cases((x + log1p(exp(y - x)), re(x) >= re(y)), y + log1p(exp(x - y)))
     return factored if dtype in COMPLEX else Formula(log(exp(x) + exp(y)), factored)
 
 

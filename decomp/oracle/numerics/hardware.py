@@ -88,7 +88,7 @@ def is_special(x: Array) -> Any:
 
 
 def _complex_log1p(z: Array) -> Any:
-    return np.where(np.abs(z) < 0.5, np.where(z == 0, z, 2 * np.atanh(z / (2 + z))), np.log(1 + z))
+    return np.where(np.abs(z) < 0.5, np.where(z == 0, z, 2 * np.atanh(z / (2 + z))), np.log(z - -1))
 
 
 def complex_kernel(name: str) -> Callable[..., Any]:
