@@ -210,7 +210,9 @@ class PointwiseCalls:
             operands: list[Any] = self._nonzero(
                 [np.concatenate([self.rng.permutation(special), x]) for x in self.ordinary(24)]
             )
-            for position, x in zip(place, (number, numbers[(3 * index + 1) % 7]), strict=False):
+            for position, x in zip(
+                place, (number, numbers[(3 * index + 1) % min(len(numbers), 7)]), strict=False
+            ):
                 operands[position] = x
             mode = self.modes[index % len(self.modes)] if self.modes else {}
             yield self.call(operands, by_position=bool(index % 2), **mode)
