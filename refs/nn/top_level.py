@@ -29,5 +29,6 @@ __all__ = [
     "adaptive_avg_pool1d", "avg_pool1d", "channel_shuffle", "conv1d", "conv2d", "conv3d",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution", "cosine_similarity",
     "group_norm", "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "native_group_norm",
-    "native_layer_norm", "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle", "rms_norm",
+    "native_layer_norm", "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle",
+    "rms_norm",
 ]  # fmt: skip

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import int64, uint8
-from prims.errors import OutOfRangeError
 from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import promoted_dtype
@@ -57,15 +56,10 @@ def _class_terms(
     classes = cast(target, int64).reshape(shape)
     kept = classes != ignore_index
     classes = where(kept, classes, 0)
-    prims.check(
-        (classes >= 0) & (classes < log_p.shape[dim]),
-        f"{op}: a target is neither one of the {log_p.shape[dim]} classes nor ignore_index.",
-        OutOfRangeError,
-    )
+    picked = log_p.gather(dim, classes.unsqueeze(dim)).squeeze(dim)
     weights = cast(kept, log_p.dtype)
     if weight is not None:
         weights = where(kept, widened(weight).take(classes), 0)
-    picked = log_p.gather(dim, classes.unsqueeze(dim)).squeeze(dim)
     return where(kept, -picked * weights, 0), weights, kept
 
 

@@ -19,6 +19,7 @@ from refs.core import (
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
 from refs.nn.functional.promotion import promoted
+from refs.products import cdist
 from refs.shapes import broadcast_tensors
 
 if TYPE_CHECKING:
@@ -61,10 +62,5 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     require_dtype("pdist", input.dtype, FLOATING)
     if input.ndim != 2 or p < 0:
         raise RuntimeError(f"pdist: expected a 2-d input and p >= 0, got {input.shape} and p={p}.")
-    x, (count, size) = widened(input), input.shape
-    if count < 2 or size == 0:
-        return input.new_zeros(count * (count - 1) // 2)
-    first, second = triu_indices(count, count, 1).unbind()
-    return cast(
-        vector_norm(x.index_select(0, first) - x.index_select(0, second), p, 1), input.dtype
-    )
+    first, second = triu_indices(input.shape[0], input.shape[0], 1).unbind()
+    return cdist(input, input, p)[first, second]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import int32, int64
-from prims.errors import OutOfRangeError
 from prims.layout import equal_shapes
 from prims.state import using
 from prims.symbolic import definitely, expect
@@ -56,11 +55,6 @@ def _look_up(
     """The rows of `weight` at the flattened `input`."""
     require_dtype(op, input.dtype, _INDICES, "indices")
     indices = cast(input, int64).flatten()
-    prims.check(
-        (indices >= 0) & (indices < weight.shape[0]),
-        f"{op}: an index is out of range for the {weight.shape[0]} rows of weight.",
-        OutOfRangeError,
-    )
     if max_norm is not None:
         _renormalize(weight, indices, max_norm, norm_type)
     rows = weight.index_select(0, indices)

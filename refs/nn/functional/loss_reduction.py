@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from refs.core import DType, cast
+from refs.core import FLOATING, DType, cast
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -24,7 +24,12 @@ def chosen_reduction(
 
 
 def reduced(terms: Tensor, reduction: str, dtype: DType, weights: Tensor | None = None) -> Tensor:
-    """`terms`, their sum or their mean, as `dtype`. The mean divides by the sum of `weights`."""
+    """`terms`, their sum or their mean, rounded to `dtype` if that is floating.
+
+    With `weights`, the mean divides by their sum.
+    """
     if reduction == "mean":
         terms = terms.mean() if weights is None else terms.sum() / weights.sum()
-    return cast(terms.sum() if reduction == "sum" else terms, dtype)
+    elif reduction == "sum":
+        terms = terms.sum()
+    return cast(terms, dtype) if dtype in FLOATING else terms

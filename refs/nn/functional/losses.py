@@ -113,12 +113,13 @@ def huber_loss(
     reduction = chosen_reduction("huber_loss", reduction)
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, got {delta}.")
-    (x, y), dtype = promoted("huber_loss", OP_MATH, FLOATING, input, target)
+    require_dtype("huber_loss", input.dtype, FLOATING)
+    (x, y), _ = promoted("huber_loss", OP_MATH, FLOATING, input, target)
     error = x - y
     near = error.abs() < delta
     small = where(near, error, 0)
     terms = where(near, small / 2 * small, delta * (error.abs() - delta / 2))
-    terms, dtype = _weighted("huber_loss", terms, dtype, input, weight)
+    terms, dtype = _weighted("huber_loss", terms, input.dtype, input, weight)
     return reduced(terms, reduction, dtype)
 
 
@@ -185,9 +186,9 @@ def hinge_embedding_loss(
 ) -> Tensor:
     """`input` where `target` is 1, `max(0, margin - input)` where it is -1, else both; reduced."""
     reduction = chosen_reduction("hinge_embedding_loss", reduction, size_average, reduce)
-    require_dtype("hinge_embedding_loss", input.dtype, FLOATING)
+    require_dtype("hinge_embedding_loss", input.dtype, REAL)
     x = widened(input)
-    terms = where(target != -1, x, 0) + where(target != 1, (margin - x).clamp(min=0), 0)
+    terms = where(target != -1, x, 0) + where(target != 1, (float(margin) - x).clamp(min=0), 0)
     return reduced(terms, reduction, input.dtype)
 
 
@@ -214,7 +215,7 @@ def margin_ranking_loss(
     _require_one_rank("margin_ranking_loss", input1, input2, target)
     (a, b, sign), dtype = promoted("margin_ranking_loss", OP_MATH, REAL, input1, input2, target)
     terms = (-sign * (a - b) + float(margin)).clamp(min=0)
-    return reduced(terms, reduction, dtype if dtype in FLOATING else terms.dtype)
+    return reduced(terms, reduction, dtype)
 
 
 @ref()
@@ -244,5 +245,5 @@ def triplet_margin_loss(
     near, far = pairwise_distance(a, same, p, eps), pairwise_distance(a, other, p, eps)
     if swap:
         far = far.minimum(pairwise_distance(same, other, p, eps))
-    terms = (near - far + margin).clamp(min=0)
-    return reduced(terms, reduction, dtype if dtype in FLOATING else terms.dtype)
+    terms = (margin + near - far).clamp(min=0)
+    return reduced(terms, reduction, dtype)

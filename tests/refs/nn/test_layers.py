@@ -112,8 +112,8 @@ def test_one_hot_marks_each_class():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: F.embedding(INDICES - 1, TABLE), IndexError, "5 rows"),
-        (lambda: F.embedding(INDICES + 1, TABLE), IndexError, "5 rows"),
+        (lambda: F.embedding(INDICES - 1, TABLE), IndexError, "embedding: index"),
+        (lambda: F.embedding(INDICES + 1, TABLE), IndexError, "embedding: index"),
         (lambda: F.embedding_bag(INDICES, TABLE, np.array([0, 3, 2])), RuntimeError, "ascend"),
         (lambda: F.embedding_bag(INDICES, TABLE, np.array([1])), RuntimeError, "start at 0"),
         (lambda: F.embedding_bag(INDICES, TABLE), ValueError, "offsets"),

@@ -150,8 +150,8 @@ def test_cross_entropy_of_probabilities_is_differentiable_in_its_weight():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: F.nll_loss(X, CLASSES + 1), IndexError, "3 classes"),
-        (lambda: F.cross_entropy(X, CLASSES - 1), IndexError, "3 classes"),
+        (lambda: F.nll_loss(X, CLASSES + 1), IndexError, "nll_loss: index 3"),
+        (lambda: F.cross_entropy(X, CLASSES - 1), IndexError, "cross_entropy: index -1"),
         (lambda: F.cross_entropy(X, CLASSES[:3]), ValueError, "needs a target of"),
         (lambda: F.cross_entropy(X, Q, ignore_index=0), RuntimeError, "class indices"),
         (lambda: F.binary_cross_entropy(X, Q), RuntimeError, "input must be from 0 to 1"),

@@ -68,7 +68,7 @@ def test_running_statistics_stay_out_of_the_graph():
     F.batch_norm(refs.tensor(X, requires_grad=True), mean, var, training=True).sum().backward()
     assert not mean.requires_grad
     assert not var.requires_grad
-    with pytest.raises(RuntimeError, match="not differentiable.*running_mean"):
+    with pytest.raises(RuntimeError, match=r"not differentiable.*running_mean"):
         F.batch_norm(X, mean.requires_grad_(), var)
 
 
