@@ -69,8 +69,8 @@ def _call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> An
     return function(*(arguments[name] for name in _parameters_of(function)))
 
 
-def _dtype_of(x: Any) -> DType | None:
-    """The dtype of a tensor, or the one that a number would take on its own."""
+def _dtype_of(x: Any) -> Any:
+    """The dtype of a tensor, or the one that a number would take on its own; None for None."""
     kind = number_type(x)
     return x.dtype if is_tensor(x) else all_dtypes.default_of(kind) if kind else None
 

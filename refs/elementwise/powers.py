@@ -28,6 +28,7 @@ from refs.core import (
     pointwise,
     ref,
 )
+from refs.elementwise.arithmetic import mul
 from refs.elementwise.comparison import isinf
 from refs.elementwise.division import reciprocal
 from refs.elementwise.selection import maximum, where
@@ -60,7 +61,7 @@ def square(input: Tensor) -> Tensor:
 _POWERS: dict[float, Callable[[Tensor], Tensor]] = {
     1: lambda x: x,
     2: square,
-    3: lambda x: x * x * x,
+    3: lambda x: mul(square(x), x),
     0.5: sqrt,
     -0.5: rsqrt,
     -1: reciprocal,

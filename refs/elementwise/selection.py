@@ -40,7 +40,15 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
 where.op = _choose.op  # type: ignore[attr-defined]
 
 
-@pointwise(DEFAULT, masks=["mask"], fills=["value"], out=False)
+def _refuse_complex_tensor(input: Any, value: Any) -> None:
+    if hasattr(value, "dtype") and value.dtype in COMPLEX and as_tensor(input).dtype in REAL:
+        raise RuntimeError(
+            f"masked_fill: a {value.dtype} value cannot be converted to a real dtype without "
+            "overflow. Pass its real part."
+        )
+
+
+@pointwise(DEFAULT, masks=["mask"], fills=["value"], out=False, check=_refuse_complex_tensor)
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
     return where(mask, value, input)

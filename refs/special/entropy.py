@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 __all__ = ["entr", "xlog1py"]
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=lambda input: -1 - log(input))
+def _entr_slope(input: Tensor) -> Tensor:
+    return -1 - log(input)
+
+
+@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_entr_slope)
 def entr(input: Tensor) -> Tensor:
     """`-input * log(input)`; 0 at 0, and `-inf` below."""
     return where(input < 0, -math.inf, where(input == 0, 0, -input * log(input)))

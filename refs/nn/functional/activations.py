@@ -143,7 +143,8 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate == "none":
         return input * ndtr(input)
     # `(1 + tanh(u)) / 2` is `sigmoid(2 u)`, which does not cancel in the lower tail.
-    return _gated(input, input * (_GELU_LINEAR + _GELU_CUBIC * input * input))
+    # Splitting off the exact `2 x` leaves less to be rounded.
+    return _gated(input, 2 * input + input * (_GELU_LINEAR - 2 + _GELU_CUBIC * input * input))
 
 
 @pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False)

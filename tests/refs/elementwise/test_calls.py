@@ -232,6 +232,7 @@ I8, U8, BOOLS = (np.ones(2, dtype) for dtype in (np.int8, np.uint8, bool))
         (lambda: refs.where(F32, 1, 0), "condition"),
         (lambda: refs.masked_fill(F32, U8, 0), "mask"),
         (lambda: refs.masked_fill(F32, BOOLS, F32), "0-d"),
+        (lambda: refs.masked_fill(F32, BOOLS, np.array(1j)), "real part"),
         (lambda: refs.heaviside(F32, F64), "Convert"),
         (lambda: refs.complex(F32, F64), "Convert"),
         (lambda: refs.imag(F32), "imag"),
