@@ -7,7 +7,7 @@ import refs
 from benchmarks.timing import best_times, duration, print_table
 
 
-def adam_step(lib, count, size):
+def adam_step(lib, count, size, spelling):
     """A step on `count` float32 parameters of `size` elements, and those parameters."""
     rng = np.random.default_rng(0)
     parameters, gradients = (
@@ -19,7 +19,11 @@ def adam_step(lib, count, size):
 
     def step():
         with lib.no_grad():
-            lib._foreach_lerp_(means, gradients, 0.1)
+            if spelling == "lerp_":
+                lib._foreach_lerp_(means, gradients, 0.1)
+            else:
+                lib._foreach_mul_(means, 0.9)
+                lib._foreach_add_(means, gradients, alpha=0.1)
             lib._foreach_mul_(squares, 0.999)
             lib._foreach_addcmul_(squares, gradients, gradients, 0.001)
             denominators = lib._foreach_sqrt(squares)
@@ -32,14 +36,14 @@ def adam_step(lib, count, size):
 
 def main():
     rows = []
-    for count, size in (200, 1000), (20, 100_000):
-        (ours, got), (theirs, expected) = (adam_step(lib, count, size) for lib in (refs, torch))
+    for case in (200, 1000, "mul_ and add_"), (200, 1000, "lerp_"), (20, 100_000, "lerp_"):
+        (ours, got), (theirs, expected) = (adam_step(lib, *case) for lib in (refs, torch))
         ours(), theirs()
         np.testing.assert_allclose(got[-1].detach(), expected[-1].detach(), atol=1e-6)
         times = best_times({"refs": ours, "torch": theirs}, seconds=1)
         ratio = f"{times['refs'] / times['torch']:.2f}"
-        rows.append([f"{count} of {size:,}", *map(duration, times.values()), ratio])
-    print_table(["Adam step on float32 tensors", "primref", "PyTorch", "ratio"], rows)
+        rows.append([*case, *map(duration, times.values()), ratio])
+    print_table(["tensors", "elements", "the mean by", "primref", "PyTorch", "ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -309,11 +309,25 @@ class Pointwise(Ref):
         names = [name for name, role in self.roles.items() if role is not Role.STATIC]
         return plan_adapter(plan.fused.run, names, casts, check, checked)  # type: ignore[no-any-return]
 
-    def run(self, arguments: dict[str, Any]) -> Any:
-        """Run the op on prepared arguments, in the way that the state asks for."""
-        state, plan = STATE.get(), self.plan_for(arguments)
+    def checked_plan(self, arguments: Mapping[str, Any]) -> Plan:
+        """The plan for prepared arguments, once their values too have been checked."""
+        plan = self.plan_for(arguments)
         if self.declared.check:
             _call_with(self.declared.check, arguments)
+        return plan
+
+    def values(self, plan: Plan, arguments: Mapping[str, Any]) -> list[Value]:
+        """The operands of the plan's fused op."""
+        return [
+            x._current()
+            if is_tensor(x := arguments[name])
+            else scalar(x, dtype, self._must_fit(name, dtype))
+            for name, dtype in plan.inputs.items()
+        ]
+
+    def run(self, arguments: dict[str, Any]) -> Any:
+        """Run the op on prepared arguments, in the way that the state asks for."""
+        state, plan = STATE.get(), self.checked_plan(arguments)
         if state.overrides:
             if self in state.overrides:
                 return self.settle(override(self, *self._as_call(arguments)), arguments)
@@ -321,12 +335,7 @@ class Pointwise(Ref):
                 state.trace and state.trace.keep == "refs"
             ):
                 return self.open((), arguments)
-        values = [
-            x._current()
-            if is_tensor(x := arguments[name])
-            else scalar(x, dtype, self._must_fit(name, dtype))
-            for name, dtype in plan.inputs.items()
-        ]
+        values = self.values(plan, arguments)
         if not state.trace:
             return wrap_new(bind(plan.fused, values, {}))
         state.trace.called |= {self, *plan.called}

@@ -159,7 +159,6 @@ def inplace(op: Callable[..., Tensor], fill: bool = False) -> Callable[..., Tens
             if type(result) is np.ndarray and (record := record_for_copy(array, result)):
                 array[...] = result
                 record.version += 1
-                input._writes += 1
                 return input
         return run_in_place(name, op, (input, *args), kwargs, fill)
 

@@ -7,100 +7,52 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
-from prims.memory import owner_of
 from prims.state import STATE
 from refs.core import Result, is_tensor
-from refs.core.ref import Ref
-from refs.core.variants import checked_for_write, plain, record_for_copy, run_in_place
+from refs.core.pointwise import Pointwise
+from refs.core.ref import REFS, Ref
+from refs.core.variants import checked_for_write, run_in_place
 from refs.foreach.lists import Form, columns, described
+from refs.foreach.loops import run_uniform
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 Each: TypeAlias = Callable[..., "Tensor"]
-Columns: TypeAlias = Sequence[Sequence[Any]]
-Pair: TypeAlias = tuple[Callable[..., tuple["Tensor", ...]], Callable[..., list["Tensor"]]]
+Mapper: TypeAlias = Callable[..., tuple["Tensor", ...]]
+Writer: TypeAlias = Callable[..., list["Tensor"]]
 
 #: PyTorch names the last operand after its form.
 _LAST_OPERAND = ("scalar", "scalars", "weights")
 
 
-def _plain_columns(items: Columns) -> Columns | None:
-    """The arrays and numbers among `items`, if no transform takes part in the call."""
-    state = STATE.get()
-    if not state.direct:
-        return None
-    grad = state.grad
-    found = [
-        [plain(x, grad) for x in column] if is_tensor(column[0]) else column for column in items
-    ]
-    return None if any(x is None for column in found for x in column) else found
-
-
-def _may_overlap(arrays: Columns) -> bool:
-    """Whether a write to one of the first column could change any other of the `arrays`."""
-    targets, *others = (
-        [x if x.base is None else owner_of(x) for x in column]
-        for column in arrays
-        if type(column[0]) is np.ndarray
-    )
-    written = set(map(id, targets))
-    return (
-        len(written) < len(targets)
-        or any(not written.isdisjoint(map(id, column)) for column in others)
-        or any(x.base is not None for column in (targets, *others) for x in column)
-    )
-
-
-def _write_plainly(each: Each, targets: Sequence[Tensor], arrays: Columns) -> bool:
-    """Write all results if each is a mere copy into its target, and else none."""
-    results: Any = [x._value for x in map(each, *arrays)]
-    records: Any = list(map(record_for_copy, arrays[0], results))
-    if not all(records):
-        return False
-    if _may_overlap(arrays):
-        results = (x._value for x in map(each, *arrays))  # Each then sees the writes before it.
-    for target, array, record, result in zip(targets, arrays[0], records, results, strict=True):
-        array[...] = result
-        record.version += 1
-        target._writes += 1
-    return True
-
-
-def _write(name: str, each: Each, items: Columns, fill: bool) -> None:
-    """Write each result into its first operand, in order, once all are known to be allowed."""
-    rows = list(zip(*items, strict=True))
-    for row in rows:
-        checked_for_write(name, row[0], each(*row), fill)
-    for row in rows:
-        run_in_place(name, each, row, {}, fill)
-
-
 class Foreach(Ref):
-    """A ref that calls `each` once for each tensor of a list, and has its parameters."""
+    """A ref that calls `each` once for each tensor of a list, and has its parameters.
 
-    def __init__(
-        self, name: str, each: Each, forms: Mapping[str, Form], in_place: bool, fill: bool = False
-    ) -> None:
-        self.each, self.forms, self.in_place, self.fill = each, forms, in_place, fill
+    The parameters that `forms` names differ from item to item. If `name` is a pointwise ref, `each`
+    must only hand its arguments on to that, so that a loop of its plan can stand in for it.
+    """
+
+    def __init__(self, name: str, each: Each, in_place: bool, forms: Mapping[str, Form]) -> None:
+        self.each, self.in_place, self.forms = each, in_place, {"self": Form.TENSORS, **forms}
+        self.single, self.fills = REFS.get(name), name == "zero"
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            return self._on_tensors(*self._bound(args, kwargs))
+            return self._run(*self._bound(args, kwargs))
 
-        signature = inspect.signature(each)
-        body.__signature__ = signature.replace(  # type: ignore[attr-defined]
-            parameters=[p.replace(annotation=p.empty) for p in signature.parameters.values()],
-            return_annotation=signature.empty,
+        parameters = inspect.signature(each).parameters.values()
+        body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [p.replace(annotation=p.empty) for p in parameters]
         )
-        body.__name__ = body.__qualname__ = f"_foreach_{name}{'_' * in_place}"
-        accepted = "; ".join(f"`{key}` is {described(form)}" for key, form in forms.items())
-        body.__doc__ = f"`{name}{'_' * in_place}` of each tensor in turn. {accepted}."
+        name += "_" if in_place else ""
+        accepted = "; ".join(f"`{key}` is {described(form)}" for key, form in self.forms.items())
+        body.__name__ = body.__qualname__ = f"_foreach_{name}"
+        body.__doc__ = f"`{name}` of each tensor in turn. {accepted}."
         super().__init__(body, body.__name__, Result.VIEW if in_place else Result.STRIDED, False)
+        self.publish(lambda *args, **kwargs: self._enter(args, kwargs), {})
 
-    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Each, Columns]:
-        """The function for one item, with the options of this call, and its operands."""
+    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The columns of a call, and the options that go to every item."""
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -110,44 +62,40 @@ class Foreach(Ref):
         items = columns(self.name, bound.arguments, self.forms)
         if "alpha" in options and not is_tensor(items[1][0]):
             raise TypeError(f"{self}: alpha goes only with tensors. Scale the numbers instead.")
-        return functools.partial(self.each, **options) if options else self.each, items
+        return items, options
 
-    def _on_tensors(self, each: Each, items: Columns) -> Any:
+    def _run(self, items: Sequence[Sequence[Any]], options: Mapping[str, Any]) -> Any:
+        each, rows = functools.partial(self.each, **options), list(zip(*items, strict=True))
         if not self.in_place:
-            return tuple(map(each, *items))
-        _write(self.name, each, items, self.fill)
-        return items[0]
+            return tuple(each(*row) for row in rows)
+        for row in rows:
+            checked_for_write(self.name, row[0], each(*row), self.fills)
+        # The results are computed anew, since an item may read what an earlier one wrote.
+        return [run_in_place(self.name, each, row, {}, self.fills) for row in rows]
 
-    def enter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Run a user's call: at once if it is on plain arrays, and else as any ref does."""
+    def _enter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         last = list(self.forms)[-1]
         kwargs = {last if key in _LAST_OPERAND else key: x for key, x in kwargs.items()}
-        if STATE.get().direct:
-            each, items = self._bound(args, kwargs)
-            if arrays := _plain_columns(items):
-                if not self.in_place:
-                    return tuple(map(each, *arrays))
-                if _write_plainly(each, items[0], arrays):
-                    return items[0]
-        return self.call(*self.normalised(args, kwargs))
+        if not STATE.get().direct:
+            return self.call(*self.normalised(args, kwargs))
+        items, options = self._bound(args, kwargs)
+        if isinstance(self.single, Pointwise):
+            return run_uniform(self.single, items, options, self.in_place) or self._run(
+                items, options
+            )
+        return self._run(items, options)
 
 
-def _published(op: Foreach) -> Any:
-    return op.publish(lambda *args, **kwargs: op.enter(args, kwargs), {})
+def mapping(name: str, each: Each, **forms: Form) -> Mapper:
+    """The op that returns `each` of the items of its lists."""
+    return Foreach(name, each, False, forms).function
 
 
-def mapping(name: str, each: Each, **forms: Form) -> Callable[..., tuple[Tensor, ...]]:
-    """The op that returns `each` of the items of `forms`. Other arguments go to every call."""
-    return _published(Foreach(name, each, {"self": Form.TENSORS} | forms, False))  # type: ignore[no-any-return]
-
-
-def writing(
-    name: str, each: Each, fill: bool = False, **forms: Form
-) -> Callable[..., list[Tensor]]:
+def writing(name: str, each: Each, **forms: Form) -> Writer:
     """The op that writes those results into the tensors of its first list, and returns them."""
-    return _published(Foreach(name, each, {"self": Form.TENSORS} | forms, True, fill))  # type: ignore[no-any-return]
+    return Foreach(name, each, True, forms).function
 
 
-def pair(name: str, each: Each, **forms: Form) -> Pair:
+def pair(name: str, each: Each, **forms: Form) -> tuple[Mapper, Writer]:
     """Both of them."""
-    return mapping(name, each, **forms), writing(name, each, False, **forms)
+    return mapping(name, each, **forms), writing(name, each, **forms)

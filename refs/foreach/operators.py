@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from refs import creation, elementwise, reductions
 from refs.core import DType, Number
 from refs.creation.copying import converted
-from refs.foreach.lifting import Each, Pair, mapping, pair, writing
+from refs.foreach.lifting import Each, Mapper, Writer, mapping, pair, writing
 from refs.foreach.lists import Form
 from refs.linalg import vector_norm
 from refs.shapes import broadcast_to
@@ -112,21 +112,21 @@ _ANY = Form.TENSORS | Form.NUMBERS | Form.NUMBER
 _SCALES = Form.NUMBERS | Form.NUMBER | Form.PACKED
 
 
-def _unary(op: Each) -> Pair:
+def _unary(op: Each) -> tuple[Mapper, Writer]:
     return pair(op.__name__, lambda self: op(self))
 
 
-def _binary(op: Each, other: Form = _ANY) -> Pair:
+def _binary(op: Each, other: Form = _ANY) -> tuple[Mapper, Writer]:
     return pair(op.__name__, lambda self, other: op(self, other), other=other)
 
 
-def _with_alpha(op: Each, other: Form = _ANY) -> Pair:
+def _with_alpha(op: Each, other: Form = _ANY) -> tuple[Mapper, Writer]:
     return pair(
         op.__name__, lambda self, other, *, alpha=1: op(self, other, alpha=alpha), other=other
     )
 
 
-def _with_value(op: Each) -> Pair:
+def _with_value(op: Each) -> tuple[Mapper, Writer]:
     def each(self: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number = 1) -> Tensor:
         return op(self, tensor1, tensor2, value=value)
 
@@ -201,4 +201,4 @@ clone = mapping(
     "clone", lambda self, *, memory_format=None: creation.clone(self, memory_format=memory_format)
 )
 copy_ = writing("copy", _copy, src=_TENSORS)
-zero_ = writing("zero", lambda self: creation.zeros_like(self), fill=True)
+zero_ = writing("zero", lambda self: creation.zeros_like(self))

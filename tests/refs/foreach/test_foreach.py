@@ -62,7 +62,7 @@ FORMS = {
 
 @pytest.fixture(params=["plain", "general"])
 def _either_path(request):
-    """In inference mode no call is direct, so it takes the path that transforms do."""
+    """In inference mode no call is direct, so it takes the path of transforms."""
     with refs.inference_mode() if request.param == "general" else contextlib.nullcontext():
         yield
 
@@ -180,6 +180,13 @@ def test_a_leaf_that_requires_grad_is_written_only_under_no_grad():
     with refs.no_grad():
         foreach.mul_(xs, 3)
     assert [x.tolist() for x in xs] == [[3], [3]] and xs[1].requires_grad and xs[1].is_leaf
+
+
+def test_an_inference_tensor_is_written_only_in_inference_mode():
+    with refs.inference_mode():
+        xs = [refs.ones(1)]
+    with pytest.raises(RuntimeError, match="inference"):
+        foreach.neg_(xs)
 
 
 def test_a_write_is_seen_by_a_backward_that_saved_the_tensor():
