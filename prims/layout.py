@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from prims.symbolic import definitely, expect, same_shape
+from prims.symbolic import definitely, expect, match, same_shape
 from prims.values import Array, Shape
 
 
@@ -22,7 +22,7 @@ def broadcast_shapes(name: str, shapes: Sequence[Shape]) -> Shape:
         for dim, size in enumerate(shape, len(result) - len(shape)):
             if definitely(result[dim] == 1):
                 result[dim] = size
-            elif not (definitely(size == 1) or size == result[dim] or size == 1):
+            elif not (definitely(size == 1) or match(size, result[dim]) or size == 1):
                 if result[dim] != 1:
                     raise RuntimeError(
                         f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast: "
@@ -109,14 +109,14 @@ def inverse_permutation(order: Sequence[int]) -> tuple[int, ...]:
 
 def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
     """The strides that show the same memory in the shape `target`; None if there are none."""
-    if same_shape(shape, target):
-        return strides
-    if is_dense(shape, strides):
+    if any(definitely(size == 0) for size in shape):
+        return strides if same_shape(shape, target) else dense_strides(target)
+    if same_shape(strides, dense_strides(shape)):
         return dense_strides(target)
     # Split the source into runs of dims that step evenly; each must give whole dims of the target.
-    runs: list[tuple[int, int]] = []
+    runs = [(1, strides[-1])]
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if runs and definitely(stride == runs[-1][0] * runs[-1][1]):
+        if definitely(stride == runs[-1][0] * runs[-1][1]):
             runs[-1] = runs[-1][0] * size, runs[-1][1]
         elif not definitely(size == 1):
             runs.append((size, stride))

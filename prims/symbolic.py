@@ -191,6 +191,13 @@ def same_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
     return len(a) == len(b) and all(m is n or definitely(m == n) for m, n in zip(a, b, strict=True))
 
 
+def match(a: Any, b: Any) -> bool:
+    """Whether two sizes are equal. One that depends on data is expected to be, unless to 1."""
+    if any(isinstance(n, Symbolic) and n.depends_on_data for n in (a, b)):
+        return not (definitely(a == 1) or definitely(b == 1)) and expect(a == b)
+    return bool(a == b)
+
+
 def expect(condition: Any) -> bool:
     """Whether `condition` can hold. If that depends on a symbol, it becomes a guard."""
     if not isinstance(condition, Symbolic):

@@ -21,13 +21,11 @@ _WIDTH = 80
 _MOST_ELEMENTS, _EDGE = 1000, 3
 
 
-def _shown(array: Array) -> Array:
-    """The elements that will be printed."""
-    if array.size > _MOST_ELEMENTS:
-        for dim, size in enumerate(array.shape):
-            if size > 2 * _EDGE:
-                ends = np.split(array, [_EDGE, size - _EDGE], dim)[::2]
-                array = np.concatenate(ends, dim)
+def _ends(array: Array) -> Array:
+    """The elements that a summary shows."""
+    for dim, size in enumerate(array.shape):
+        if size > 2 * _EDGE:
+            array = np.concatenate(np.split(array, [_EDGE, size - _EDGE], dim)[::2], dim)
     return array
 
 
@@ -42,34 +40,40 @@ def _notation(values: Array) -> tuple[Callable[[float], str], int]:
     return f"{{:{spec}}}".format, max((len(format(x, spec)) for x in sizeable), default=1)
 
 
-def _formatter(shown: Array) -> Callable[[Any], str]:
-    """The function that writes one element, padded so that columns align."""
+def _formatter(shown: Array) -> tuple[Callable[[Any], str], int]:
+    """The function that writes one Python number so that columns align, and its width."""
     if shown.dtype in dtypes.INTEGRAL:
         width = max(len(str(x)) for x in shown.flat)
-        return lambda x: str(x).rjust(width)
+        return lambda x: str(x).rjust(width), width
     wide = shown.astype(np.complex128 if shown.dtype in dtypes.COMPLEX else np.float64).ravel()
     real, width = _notation(wide.real)
     if shown.dtype in dtypes.FLOATING:
-        return lambda x: real(float(x)).rjust(width)
-    imag, _ = _notation(wide.imag)
-    return lambda z: f"{real(complex(z).real).rjust(width)}+{imag(complex(z).imag)}j".replace(
+        return lambda x: real(x).rjust(width), width
+    imag, extra = _notation(wide.imag)
+    return lambda z: f"{real(z.real):>{width}}+{imag(z.imag)}j".replace(
         "+-", "-"
-    )
+    ), width + extra + 1
 
 
 def _elements(array: Array) -> str:
     if not array.size:
         return "[]"
-    return np.array2string(
-        array,
-        max_line_width=_WIDTH + 1,
-        separator=", ",
-        prefix=_PREFIX,
-        formatter={"all": _formatter(_shown(array))},
-        threshold=_MOST_ELEMENTS,
-        edgeitems=_EDGE,
-        legacy=False,
-    )
+    shown = _ends(array) if array.size > _MOST_ELEMENTS else array
+    write, width = _formatter(shown)
+
+    def nested(items: Any, dim: int) -> str:
+        if dim == array.ndim:
+            return write(items)
+        parts, indent = [nested(item, dim + 1) for item in items], len(_PREFIX) + dim
+        is_row = dim == array.ndim - 1
+        if len(items) < array.shape[dim]:
+            parts.insert(_EDGE, " ..." if is_row else "...")
+        count = max((_WIDTH - indent) // (width + 2), 1) if is_row else 1
+        lines = (", ".join(parts[i : i + count]) for i in range(0, len(parts), count))
+        gap = "," + "\n" * max(array.ndim - dim - 1, 1) + " " * (indent + 1)
+        return f"[{gap.join(lines)}]"
+
+    return nested(shown.tolist(), 0)
 
 
 def represent(x: Tensor) -> str:

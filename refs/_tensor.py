@@ -74,7 +74,7 @@ class Tensor(
         return _printing.represent(self)
 
     def __format__(self, spec: str) -> str:
-        if self.ndim or (not spec and array_under(self._current()) is None):
+        if self.ndim or not (spec or self._is_readable()):
             return super().__format__(spec)
         return format(self.tolist(), spec)
 

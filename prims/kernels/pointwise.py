@@ -135,8 +135,9 @@ def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
     """`astype`, without its warning for complex numbers or its undefined narrow casts."""
     if x.dtype in dtypes.COMPLEX and dtype not in dtypes.COMPLEX:
         x = x.astype(np.complex128) != 0 if dtype == dtypes.bool_ else real(x)
-    if x.dtype in dtypes.FLOATING and dtype in dtypes.INTEGER and dtype.itemsize < 4:
-        x = x.astype(np.int64)
+    if x.dtype in dtypes.FLOATING and dtype in dtypes.INTEGER:
+        x = x.astype(dtypes.WIDENED.get(x.dtype, x.dtype), copy=False)
+        x = x.astype(np.int64) if dtype.itemsize < 4 else x
     return x.astype(dtype) if out is None else deliver(x, out)
 
 

@@ -208,7 +208,7 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
         return np.empty(index.shape, x.dtype)
     distinct = _checked_index(index, x.shape[dim])
     if distinct.size == distinct.shape[dim] == index.shape[dim]:
-        return np.asarray(x[(slice(None),) * dim + (distinct.ravel(),)], order="C")
+        return x[(slice(None),) * dim + (distinct.ravel(),)].ravel().reshape(index.shape)
     if x.flags.c_contiguous:
         return np.asarray(x.ravel().take(_flat_index(x.shape, index, dim)), order="C")
     return np.asarray(np.take_along_axis(x, index, dim), order="C")

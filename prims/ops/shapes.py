@@ -22,7 +22,7 @@ from prims.ops.rules import (
     shifted,
     without,
 )
-from prims.symbolic import definitely, expect, same_shape
+from prims.symbolic import definitely, expect, match, same_shape
 from prims.values import Shape, Spec, Value, scalar, spec_of
 
 
@@ -69,13 +69,13 @@ def _broadcast_spec(x: Value, *, shape: Shape, dims: Shape) -> Spec:
     ordered = all(a < b for a, b in zip((-1, *dims), (*dims, len(shape)), strict=True))
     require(ordered, "dims must ascend, and lie within the shape.")
     for size, dim in zip(x.shape, dims, strict=True):
-        if not (definitely(size == 1) or size == shape[dim] or size == 1):
+        if not (definitely(size == 1) or match(size, shape[dim]) or size == 1):
             raise RuntimeError(f"shape {x.shape} cannot be broadcast to {shape}.")
     return Spec(shape, x.dtype)
 
 
 def _broadcast_transpose(ct: Value, index: int, x: Value, shape: Shape, dims: Shape) -> Any:
-    kept = [dim for dim, size in zip(dims, x.shape, strict=True) if size == shape[dim]]
+    kept = [dim for dim, size in zip(dims, x.shape, strict=True) if match(size, shape[dim])]
     summed = [dim for dim in range(len(shape)) if dim not in kept]
     # Looked up by name, because the rules of reduce are in turn built on this prim.
     total = PRIMS["reduce"](ct, dims=summed, combiner="sum") if summed else ct

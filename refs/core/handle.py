@@ -9,6 +9,7 @@ import numpy as np
 
 import prims
 from prims.dtypes import DType
+from prims.interpreters.batching import Batched
 from prims.interpreters.jvp import Dual
 from prims.interpreters.tape import recorded_layers
 from prims.interpreters.writing import overwrite, require_distinct, require_writable
@@ -99,6 +100,11 @@ class TensorCore(Handle):
         if isinstance(self._value, Tracer) and self._value.owner.finished:
             self._value = live(self._value)
         return self._value
+
+    def _is_readable(self) -> bool:
+        """Whether it has data of its own: it is neither traced nor batched."""
+        value = self._current()
+        return array_under(value) is not None and Batched not in map(type, layers(value))
 
     def _root(self) -> TensorCore:
         """The base of a view; otherwise the tensor itself."""

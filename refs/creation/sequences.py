@@ -10,7 +10,7 @@ from prims import dtypes
 from prims.dtypes import float32, float64, int64
 from prims.errors import ArgumentError
 from prims.ops.indexing import positions
-from prims.symbolic import Symbolic, expect, sym_max
+from prims.symbolic import Symbolic, definitely, expect, sym_max
 from prims.values import number_type
 from refs.core import (
     COMPLEX,
@@ -34,31 +34,21 @@ if TYPE_CHECKING:
 __all__ = ["arange", "eye", "linspace", "logspace"]
 
 
-def _split(number: float, bits: int) -> tuple[float, float]:
-    """The leading `bits` of `number`, and the rest."""
-    fraction, exponent = math.frexp(number)
-    high = math.ldexp(math.trunc(math.ldexp(fraction, bits)), exponent - bits)
-    return high, number - high
-
-
 def _progression(start: Any, step: Any, count: int, dtype: DType) -> Tensor:
     """`start + i * step` for `i` below `count`, in int64, float32 or float64."""
-    index = wrap(prims.iota(count))
+    index, step = wrap(prims.iota(count)), 0 if definitely(count <= 1) else step
     fixed = not any(isinstance(x, Symbolic) for x in (start, step, count))
     if dtype != float32 or not fixed or not step or not math.isfinite(start / step):
-        scaled = cast(index, dtype) if step == 1 and fixed else prims.mul(cast(index, dtype), step)
-        return scaled if fixed and start == 0 else prims.add(scaled, start)
-    # Counting from the term nearest zero avoids cancellation. With a step short enough that its
-    # multiples are exact, and what it lacks added apart, float32 does nearly as well as float64.
-    nearest = min(max(round(-start / step), 0), max(count - 1, 0))
-    offset = cast(prims.sub(index, nearest), dtype)
-    step_high, step_low = _split(step, max(23 - count.bit_length(), 0))
-    origin = start + nearest * step
-    origin_high = origin - math.remainder(
-        origin, 2.0 ** math.frexp(abs(origin) + abs(step) * count)[1] / 2**24
-    )
-    high = prims.add(prims.mul(offset, step_high), origin_high)
-    return prims.add(high, prims.add(prims.mul(offset, step_low), origin - origin_high))
+        steps = cast(index, dtype) if definitely(step == 1) else prims.mul(cast(index, dtype), step)
+        return steps if definitely(start == 0) else prims.add(steps, start)
+    # Counting from the term nearest zero avoids cancellation.
+    nearest = min(max(round(-start / step), 0), count - 1)
+    origin, offset = start + nearest * step, cast(prims.sub(index, nearest), dtype)
+    # On this grid float32 is exact. Adding what is off it last, each term is rounded about once.
+    grid = math.ulp(min(abs(origin) + abs(step) * count, 2.0**128)) * 2**30
+    origin_rest, step_rest = math.fmod(origin, grid), math.fmod(step, grid)
+    exact = prims.add(prims.mul(offset, step - step_rest), origin - origin_rest)
+    return prims.add(exact, prims.add(prims.mul(offset, step_rest), origin_rest))
 
 
 def _number(op: str, x: Any) -> Any:
@@ -109,19 +99,25 @@ def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
         part = dtypes.REAL_OF[dtype]
         real = _spaced(start.real, end.real, steps, part)
         return prims.complex(real, _spaced(start.imag, end.imag, steps, part))
-    step, late = (end - start) / sym_max(steps - 1, 1), steps // 2
+    step, late = (end / 2 - start / 2) / sym_max(steps - 1, 1) * 2, steps // 2
     falling = prims.flip(_progression(end, -step, late, dtype), (0,))
     return prims.cat(_progression(start, step, steps - late, dtype), falling, dim=0)
 
 
-def _spacing_dtypes(op: str, ends: tuple[Any, Any], dtype: DType | None) -> tuple[DType, DType]:
-    """The computation dtype and the result dtype of `linspace` or `logspace`."""
+def _spacing(
+    op: str, start: Any, end: Any, steps: int, dtype: DType | None
+) -> tuple[Tensor, DType]:
+    """The evenly spaced values in their computation dtype, and the dtype of the result."""
+    ends = [start, end]
     if not all((is_tensor(x) and not x.ndim) or number_type(x) for x in ends):
         raise RuntimeError(f"{op}: start and end must be numbers or 0-d tensors.")
     is_complex = any(x.dtype in COMPLEX if is_tensor(x) else isinstance(x, complex) for x in ends)
     dtype = or_default(dtype, dtypes.default_of(complex if is_complex else float))
     require_dtype(op, dtype, COMPLEX if is_complex else NUMERIC, "a result")
-    return float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype), dtype
+    if dtype in INTEGER:
+        start, end = (cast(x, dtype) if is_tensor(x) else int(x) for x in ends)
+    computation = float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype)
+    return _spaced(start, end, new_shape(op, steps)[0], computation), dtype
 
 
 @ref(out=True, factory=True)
@@ -129,11 +125,7 @@ def linspace(
     start: Tensor | Number, end: Tensor | Number, steps: int, *, dtype: DType | None = None
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    computation, dtype = _spacing_dtypes("linspace", (start, end), dtype)
-    ends: Any = (start, end)
-    if dtype in INTEGER:
-        ends = [cast(x, dtype) if is_tensor(x) else int(x) for x in ends]
-    return cast(_spaced(ends[0], ends[1], new_shape("linspace", steps)[0], computation), dtype)
+    return cast(*_spacing("linspace", start, end, steps, dtype))
 
 
 @ref(out=True, factory=True)
@@ -146,11 +138,7 @@ def logspace(
     dtype: DType | None = None,
 ) -> Tensor:
     """`base ** linspace(start, end, steps)`."""
-    computation, dtype = _spacing_dtypes("logspace", (start, end), dtype)
-    ends: Any = (start, end)
-    if dtype in INTEGER:
-        ends = [cast(x, dtype) if is_tensor(x) else int(x) for x in ends]
-    exponents = _spaced(ends[0], ends[1], new_shape("logspace", steps)[0], computation)
+    exponents, dtype = _spacing("logspace", start, end, steps, dtype)
     return cast(prims.pow(base, exponents), dtype)
 
 

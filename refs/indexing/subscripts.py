@@ -14,11 +14,10 @@ import numpy as np
 import prims
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
-from prims.interpreters.batching import Batched
 from prims.layout import Layout
 from prims.op import Prim
 from prims.state import STATE
-from prims.values import Attrs, array_under, layers, number_type
+from prims.values import Attrs, number_type
 from refs.core import INTEGER, Result, as_tensor, cast, constant, is_int, is_tensor, ref
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
@@ -49,9 +48,7 @@ def _item(item: Any) -> Any:
         )
     if item.ndim or item.dtype not in INTEGER or is_mask(item):
         return item
-    value = item._current()
-    readable = array_under(value) is not None and Batched not in map(type, layers(value))
-    return item.tolist() if readable else cast(item, int64)
+    return item.tolist() if item._is_readable() else cast(item, int64)
 
 
 def _listed(data: Any) -> Tensor:
@@ -82,6 +79,8 @@ def _basic(op: str, x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
     spare = len(sizes) - sum(map(_dims_used, items))
     if spare < 0:
         raise OutOfRangeError(f"{op}: too many indices for a tensor of shape {sizes}.")
+    if spare and len(items) > 2 and sum(item is ... for item in items[:-1]) > 1:
+        raise OutOfRangeError(f"{op}: it is unclear which dims each `...` stands for. Use one.")
     starts, stops, steps = [0] * len(sizes), list(sizes), [1] * len(sizes)
     shape: list[int] = []
     strides: list[int] = []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import layout
-from prims.symbolic import definitely, expect
+from prims.symbolic import definitely, expect, match
 from refs.core import Dims, Result, as_tensor, ref, sizes
 from refs.shapes.queries import Size
 
@@ -21,7 +21,9 @@ def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
     """A view of `x` broadcast to `shape`, or an error in the name of `op`."""
     lead = len(shape) - x.ndim
     pairs = zip(x.shape, shape[lead:], strict=True)
-    if lead < 0 or not all(definitely(old == 1) or old == new or old == 1 for old, new in pairs):
+    if lead < 0 or not all(
+        definitely(old == 1) or match(old, new) or old == 1 for old, new in pairs
+    ):
         raise RuntimeError(
             f"{op}: shape {x.shape} cannot be broadcast to {tuple(shape)}: only a size of 1 can "
             "change, and new dims go in front."
