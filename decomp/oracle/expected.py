@@ -17,7 +17,7 @@ class Expected:
     #: Two float64 or complex128 arrays whose sum is the exact value.
     high: Array
     low: Array
-    #: How far the exact value moves, to first order, when all that is rounded moves by a relative 1.
+    #: How far the exact value moves, to first order, if all that is rounded moves by a relative 1.
     scale: Array
     #: Where a zero must have the sign that it has in `value`.
     zero_sign_defined: Array | bool
@@ -37,7 +37,7 @@ def of_exact_array(value: Array, shape: Shape, zero_sign_defined: bool = False) 
 
 
 def ulp_error(actual: Array, expected: Expected) -> Array:
-    """How far `actual` is from the exact value, in units of the last place of the result's dtype."""
+    """How far `actual` is from the exact value, in units in the last place of its dtype."""
     info = dtypes.finfo(expected.value.dtype)
     with np.errstate(all="ignore"):
         wide = actual.astype(expected.high.dtype)

@@ -70,12 +70,16 @@ def _rounding(x: Array, eps: float) -> Array:
 
 
 def _broadcast(box: Box, drift: Array, shape: Shape) -> Estimate:
-    full = functools.partial(np.broadcast_to, shape=shape or (1,))
+    def full(x: Array) -> Array:
+        return x if x.shape == (shape or (1,)) else np.broadcast_to(x, shape or (1,))
+
     return Estimate(box.map(full), full(drift), shape)
 
 
 def pool(*estimates: Estimate) -> Estimate:
     """The elements of all, one after another."""
+    if len(estimates) == 1:
+        return estimates[0].map(np.ravel, (math.prod(estimates[0].shape),))
 
     def join(arrays: Any) -> Array:
         return np.concatenate([x.reshape(-1) for x in arrays])
@@ -99,7 +103,7 @@ def positions(*estimates: Estimate) -> list[Array]:
 
 def pointwise(name: str, xs: Sequence[Estimate], eps: float) -> Estimate:
     """The pointwise prim `name`, of which a kernel's result is good to a relative `eps`."""
-    shape = np.broadcast_shapes(*(x.shape for x in xs))
+    shape = xs[0].shape or xs[-1].shape
     box = complexes.apply(name, *(x.box for x in xs))
     if name in NEVER_ROUND:
         if name in ("maximum", "minimum"):
@@ -126,7 +130,7 @@ def _drift_of_choice(chosen: Array, rivals: Sequence[Estimate]) -> Array:
 
 def select(condition: Array, a: Estimate, b: Estimate, fragile: Array | bool) -> Estimate:
     """`a` where `condition` holds, else `b`. Where it is `fragile`, a kernel may take the other."""
-    shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
+    shape = condition.shape or a.shape or b.shape
     drift = np.where(fragile, np.maximum(a.drift, b.drift), np.where(condition, a.drift, b.drift))
     return _broadcast(complexes.choose(condition, a.box, b.box), drift, shape)
 
@@ -146,7 +150,7 @@ def fft(z: Estimate, dim: int, inverse: bool) -> Estimate:
 
 
 def ranks(x: Array) -> tuple[Array, Array]:
-    """The distinct numbers in `x` in order and then NaN, and the place of each element among them."""
+    """The distinct numbers in `x` in order, then NaN; and each element's place among them."""
     ordered = x == x
     distinct, places = np.unique(x[ordered], return_inverse=True)
     found = np.full(x.shape, np.nan)
@@ -172,7 +176,9 @@ def combine(
         return Estimate(linear.summed(run, terms, whole.box), run(whole.drift), shape)
 
     def extremum(ends: Array) -> Array:
-        distinct, places = ranks(ends)
+        if ends.dtype != object:
+            return run(ends)
+        distinct, places = ranks(ends)  # Comparing objects would lose a NaN.
         return np.asarray(distinct[np.nan_to_num(run(places), nan=-1).astype(np.int64)])
 
     (x,) = parts(whole.box)

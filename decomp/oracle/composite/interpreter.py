@@ -1,5 +1,6 @@
 """The interpreter that runs each prim of an op as it comes, without rounding."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from decomp.oracle.composite import estimates
 from decomp.oracle.composite.estimates import Estimate
 from decomp.oracle.numerics import complexes
 from decomp.oracle.numerics.complexes import as_rectangle, parts
+from decomp.oracle.numerics.hardware import EXTENDED, KERNELS
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.rounding import narrowed, rounded
 from prims import dtypes
@@ -18,12 +20,14 @@ from prims.graph import Variable
 from prims.interpreters.fused import Fused
 from prims.interpreters.tracing import Trace
 from prims.op import Op, Prim
-from prims.values import Array, Attrs, Spec, Value, cast_number
+from prims.ops.shapes import expand
+from prims.values import Array, Attrs, Spec, Value, cast_number, spec_of
 
 #: The prims that only move the elements of their floating operands.
-_MOVING = frozenset(
-    "affine_view broadcast_in_dim cat clone flip gather pad reshape slice stop_gradient transpose unfold".split()  # noqa: SIM905
-)
+_MOVING = {
+    "affine_view", "broadcast_in_dim", "cat", "clone", "flip", "gather", "pad", "reshape", "slice",
+    "stop_gradient", "transpose", "unfold",
+}  # fmt: skip
 #: Those whose results are whole numbers or truth values.
 _DECIDING = frozenset(("eq", "lt", "le", "floor", "round", "argreduce", "argsort"))
 _EXACT = (
@@ -31,6 +35,7 @@ _EXACT = (
     | _DECIDING
     | {*estimates.NEVER_ROUND, "where", "fmod", "bitcast", "convert_element_type", "item"}
 )
+_CHOOSING = ("set", "max", "min")
 #: Of two zeros, these may give either.
 _ORDERING = frozenset(("maximum", "minimum", "argreduce", "argsort", "lt", "le"))
 
@@ -51,13 +56,27 @@ class Known(Variable):
     fragile: Array | bool
 
 
+@functools.cache
 def eps_of(dtype: DType) -> float:
     """The machine epsilon of the precision that `dtype` is computed in."""
     return float(dtypes.finfo(dtypes.WIDENED.get(dtype, dtype)).eps)
 
 
+def _scales_exactly(op: Prim, operands: Sequence[Array]) -> bool:
+    """Whether a product, quotient or power does not round, as when refs scale by a power of 2."""
+    if op not in (prims.mul, prims.div, prims.pow) or operands[0].dtype not in dtypes.FLOATING:
+        return False
+    a, b = (np.abs(np.frexp(x)[0]) == 0.5 for x in operands)
+    if op is prims.pow:
+        binary = a.all() and ((operands[1] % 1 == 0) & (abs(operands[1]) < 1100)).all()
+    else:
+        binary = b.all() or (op is prims.mul and a.all())
+    wide = binary and KERNELS[op.__name__].function(*map(EXTENDED.lift, operands))
+    return bool(binary) and np.array_equal(wide, EXTENDED.lift(op.execute(operands, {})), True)
+
+
 class Unrounded(Trace):
-    """Evaluates prims in `arithmetic`. Being a trace, it sees those that take no operand as well."""
+    """Evaluates prims in `arithmetic`. Being a trace, it also sees those on constants."""
 
     def __init__(self, arithmetic: Arithmetic, inputs: Sequence[Array]) -> None:
         super().__init__("prims")
@@ -69,6 +88,8 @@ class Unrounded(Trace):
         self.keeps_zero_signs = True
         #: How many elementary operations were rounded.
         self.work = 0
+        #: The least machine epsilon among them.
+        self.finest = 1.0
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """No array is changed, not even an argument."""
@@ -77,36 +98,53 @@ class Unrounded(Trace):
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Apply `op`."""
         if isinstance(op, Fused):
-            return op.open(operands)
+            return self._open(op, operands)
         assert isinstance(op, Prim)
         if op is prims.random:
-            raise ValueError("a random op has no exact value.")
-        name, spec = op.__name__, op.infer(operands, attrs) if op is not prims.nonzero else None
-        exact = [self.exact(x) for x in operands]
-        working = [self._working(x) for x in operands]
+            raise ValueError("exact: a random op has no exact value.")
+        name, combiner = op.__name__, attrs.get("combiner", "set")
+        exact, working = [self.exact(x) for x in operands], [self._working(x) for x in operands]
         static = all(x is not None for x in working)
-        floats = [x for x in operands if x.dtype in dtypes.INEXACT]
-        combines = attrs.get("combiner", "set") != "set"
-        rounds = name not in _EXACT and attrs.get("combiner") not in ("set", "max", "min")
-        self.keeps_zero_signs &= not (floats and (combines or name in _ORDERING))
+        floats = any(x.dtype in dtypes.INEXACT for x in operands)
+        rounds = floats and name not in _EXACT and attrs.get("combiner") not in _CHOOSING
+        self.keeps_zero_signs &= not (floats and (combiner != "set" or name in _ORDERING))
         fragile: Any = False
-        if not (floats and rounds) and all(isinstance(x, np.ndarray) for x in exact):
+        unrounded = not any(type(x) is Estimate for x in exact)
+        if unrounded and (not rounds or _scales_exactly(op, exact)):
             result = op.execute(exact, attrs)
-            if op.pointwise:
+            if not isinstance(result, np.ndarray):
+                return result
+            spec = spec_of(result)
+            if op.pointwise and not floats:
                 fragile = sum(getattr(x, "fragile", False) for x in operands) > 0
-        elif static and (name in _DECIDING or getattr(spec, "dtype", None) in dtypes.INTEGRAL):
-            # PyTorch defines which pixel is nearest, and the like, by arithmetic that rounds.
-            result = op.execute(working, attrs)
-        elif name in ("eq", "lt", "le"):
-            result, fragile = self._compare(name, *map(self._estimate, operands))
         else:
-            result = self._inexact(op, operands, attrs, spec)
-        if not isinstance(result, np.ndarray | Estimate):
-            return result
-        known = Known(self, *(spec or (result.shape, dtypes.int64)))
-        known.exact, known.fragile = result, fragile
-        known.working = op.execute(working, attrs) if static else None
+            spec = op.infer(operands, attrs)
+            if op is prims.item:
+                return self._array(operands[0]).item()
+            if static and (name in _DECIDING or spec.dtype in dtypes.INTEGRAL):
+                # PyTorch defines which pixel is nearest, and the like, by arithmetic that rounds.
+                result = op.execute(working, attrs)
+            elif name in ("eq", "lt", "le"):
+                result, fragile = self._compare(name, *map(self._estimate, operands))
+            else:
+                result = self._inexact(op, operands, attrs, spec)
+        known = Known(self, *spec)
+        known.exact, known.fragile, known.working = result, fragile, None
+        if static:
+            known.working = op.execute(working, attrs) if type(result) is Estimate else result
         return known
+
+    def _open(self, op: Fused, operands: Sequence[Value]) -> Any:
+        """As `Fused.open`, without the cost of a general graph's symbols and nested arguments."""
+        shape = op.infer(operands, {}).shape
+        spread = (expand(x, shape) if x.shape else x for x in operands)
+        values = dict(zip(map(id, op.graph.inputs), spread, strict=True))
+        for node in op.graph.nodes:
+            given = [values.get(id(x), x) for x in node.args]
+            values[id(node.result)] = self.process(node.op, given, node.kwargs)
+        result = values.get(id(op.graph.outputs[0]), op.graph.outputs[0])
+        fresh = isinstance(result, Known) and result.shape == shape
+        return result if fresh else prims.clone(expand(result, shape))
 
     def exact(self, x: Any) -> Any:
         """The array or the Estimate of a value."""
@@ -179,20 +217,22 @@ class Unrounded(Trace):
             return estimates.pointwise("complex", [estimate.take(at[..., i]) for i in (0, 1)], 0.0)
         return prims.bitcast.execute([self._array(x)], {"dtype": spec.dtype})
 
-    def _move(self, op: Prim, operands: Sequence[Value], attrs: Attrs, dtype: DType) -> Estimate:
+    def _move(self, op: Prim, operands: Sequence[Value], attrs: Attrs, spec: Spec) -> Estimate:
         """The prim runs on the positions of the elements."""
-        moved = [self._estimate(x) for x in operands if x.dtype == dtype]
+        moved = [self._estimate(x) for x in operands if x.dtype == spec.dtype]
+        if op in (prims.reshape, prims.transpose, prims.clone, prims.stop_gradient):
+            return moved[0].map(functools.partial(op.kernel, **attrs), spec.shape)
         places = iter(estimates.positions(*moved))
         if op is prims.pad:
-            moved.append(Estimate.of(self.arithmetic, cast_number(attrs["value"], dtype)))
+            moved.append(Estimate.of(self.arithmetic, cast_number(attrs["value"], spec.dtype)))
             attrs = dict(attrs) | {"value": -1}
-        given = [next(places) if x.dtype == dtype else self.exact(x) for x in operands]
+        given = [next(places) if x.dtype == spec.dtype else self.exact(x) for x in operands]
         return estimates.pool(*moved).take(op.execute(given, attrs))
 
     def _inexact(self, op: Prim, operands: Sequence[Value], attrs: Attrs, spec: Any) -> Any:
         name, x = op.__name__, operands[0]
         if name in _MOVING or attrs.get("combiner") == "set":
-            return self._move(op, operands, attrs, spec.dtype)
+            return self._move(op, operands, attrs, spec)
         if op is prims.where:
             branches = (
                 self._estimate(y, computed_on=y.dtype not in dtypes.WIDENED) for y in operands[1:]
@@ -202,16 +242,18 @@ class Unrounded(Trace):
             return self._convert(x, spec.dtype)
         if op is prims.bitcast:
             return self._bitcast(x, spec)
-        if op is prims.item:
-            return self._array(x).item()
         if name in ("floor", "round"):
-            return self._whole(name, self._estimate(x))
+            whole = self._whole(name, self._estimate(x))
+            held = whole.centre.astype(np.float64).astype(x.dtype)
+            settled = not whole.drift.any() and (held == whole.centre).all()
+            return held.reshape(x.shape) if settled else whole
         if name in ("argreduce", "argsort"):
             estimate = self._estimate(x)
             self._require_known(estimate)
             return op.execute([estimates.ranks(parts(estimate.box)[0].middle)[1]], attrs)
         xs = [self._estimate(y, computed_on=True) for y in operands if y.dtype == x.dtype]
         eps = eps_of(x.dtype)
+        self.finest = min(self.finest, eps)
         self.work += xs[0].drift.size * (spec.shape[-1] if op is prims.matmul else 1)
         if op is prims.matmul:
             return estimates.matmul(xs[0], xs[1], spec.shape, eps)

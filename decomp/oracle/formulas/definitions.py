@@ -231,12 +231,14 @@ def _convert(x: Expr, target: DType, *, dtype: DType) -> Expr:
 _SELU_ALPHA = Rational("1.6732632423543772848170429916717")
 _SELU_SCALE = Rational("1.0507009873554804934193349852946")
 
+_SYMPY_HAS = (
+    "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "erf", "erfc", "erfinv",
+    "exp", "floor", "log", "sin", "sinh", "sqrt", "tan", "tanh",
+)  # fmt: skip
+
 #: The ops that are both a prim and a ref.
 _SHARED: Table = {
-    **{
-        name: _of(getattr(sympy, name))
-        for name in "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc erfinv floor".split()  # noqa: SIM905
-    },
+    **{name: _of(getattr(sympy, name)) for name in _SYMPY_HAS},
     **{f.name: _of(f) for f in (expm1, log1p, log2, log10, lgamma, digamma)},
     **{f.name: _of_two(f) for f in (fmod, maximum, minimum, bitwise_and, bitwise_or, bitwise_xor)},
     "abs": lambda x: abs(x),

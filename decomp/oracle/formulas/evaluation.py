@@ -1,4 +1,4 @@
-"""Evaluating a formula on arrays: in intervals for floats and complex numbers, exactly for integers."""
+"""Evaluating a formula on arrays: exactly for integers, and else in intervals."""
 
 import functools
 import math

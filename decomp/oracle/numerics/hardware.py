@@ -104,9 +104,14 @@ def joined(re: Array, im: Array) -> Array:
 
 
 class Hardware:
-    """Arithmetic in one of NumPy's floating types. Call it with NumPy's warnings off."""
+    """Arithmetic in one of NumPy's floating types. Call it with NumPy's warnings off.
 
-    def __init__(self, kind: type[np.floating[Any]]) -> None:
+    If it `neglects` its own rounding, which is for a caller who bounds that by other means, only a
+    result that leaves the exponent range is more than a point.
+    """
+
+    def __init__(self, kind: type[np.floating[Any]], neglects: bool = False) -> None:
+        self.neglects = neglects
         info = np.finfo(kind)
         self.dtype: DType = np.dtype(kind)
         self.bits: int = info.nmant + 1
@@ -162,13 +167,15 @@ class Hardware:
         if not kernel.error:
             return y, y
         size = np.abs(y)
-        slack = np.minimum(size, self.huge)
-        if kernel.cancelling:
-            slack += np.where(is_special(y), 0, kernel.cancelling(*xs))
-        slack *= kernel.error * (2.0**-52 if name in _SCIPY else self.eps)
-        if sharp:
-            slack[self._is_exact(name, y, *xs)] = 0
-        lo, hi = y - slack, -(-y - slack)  # Adding 0 would lose the sign of -0.
+        lo = hi = y
+        if not self.neglects or (name in _SCIPY and self.bits > 53):
+            slack = np.minimum(size, self.huge)
+            if kernel.cancelling:
+                slack += np.where(is_special(y), 0, kernel.cancelling(*xs))
+            slack *= kernel.error * (2.0**-52 if name in _SCIPY else self.eps)
+            if sharp:
+                slack[self._is_exact(name, y, *xs)] = 0
+            lo, hi = y - slack, -(-y - slack)  # Adding 0 would lose the sign of -0.
         limits = DOUBLE if name in _SCIPY else self
         if y.size and not limits.tiny < size.min() <= size.max() < np.inf:
             regular = ~(is_special(xs[0]) | is_special(xs[-1]))
@@ -179,7 +186,7 @@ class Hardware:
                 if edge.any():
                     lo = np.where(edge, np.where(negative, -far, near), lo)
                     hi = np.where(edge, np.where(negative, -near, far), hi)
-        if name in _SCIPY and self is not DOUBLE:
+        if name in _SCIPY and self.bits > 53 and not self.neglects:
             narrowed = np.logical_or.reduce([np.abs(x - x.astype(float)) + 0 * y > 0 for x in xs])
             lo, hi = np.where(narrowed, -np.inf, lo), np.where(narrowed, np.inf, hi)
         return lo, hi
@@ -189,7 +196,8 @@ class Hardware:
         z = joined(re, im)
         w = complex_kernel(name)(z)
         size = np.maximum(np.abs(w.real), np.abs(w.imag))
-        slack = 32 * self.eps * size + np.where(z == 0, 0, self.tiny)
+        error = 0 if self.neglects else 32 * self.eps
+        slack = error * size + np.where((z != 0) & (size < self.tiny), self.tiny, 0)
         # An infinite result is a pole only at 0 or on the unit circle; elsewhere it overflowed.
         edge = ~np.isfinite(z) | (~np.isfinite(w) & (np.abs(z) <= 1))
         return w.real, w.imag, np.where(edge, 0, np.where(np.isfinite(w), slack, np.inf))

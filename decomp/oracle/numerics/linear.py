@@ -53,10 +53,19 @@ def _eps(x: Interval) -> Any:
     return np.ldexp(x.arithmetic.floats(x.lo[..., :0]).dtype.type(1), 1 - x.arithmetic.bits)
 
 
+def _needs_no_bound(x: Interval, terms: int) -> bool:
+    """Whether a sum is short and within range, in an arithmetic that neglects its rounding."""
+    if not (x.arithmetic.neglects and x.lo is x.hi and terms <= 128):
+        return False
+    return bool(np.abs(np.frexp(x.lo)[1]).max(initial=0) < np.finfo(x.lo.dtype).maxexp // 3)
+
+
 def summed(add_up: Callable[[Array], Array], terms: int, box: Box) -> Box:
     """`add_up(box)`, where each of its results is the sum of at most `terms` elements."""
 
     def total(x: Interval) -> Interval:
+        if _needs_no_bound(x, terms):
+            return x.map(add_up)
         coarse, rest = _split(x, terms.bit_length() + 1)
         width, small = _sizes(x, x.width, rest)
         radius = add_up(width + small * (terms * _eps(x)))
@@ -67,6 +76,8 @@ def summed(add_up: Callable[[Array], Array], terms: int, box: Box) -> Box:
 
 def _real_matmul(a: Interval, b: Interval) -> Interval:
     terms = a.lo.shape[-1]
+    if _needs_no_bound(a, terms) and _needs_no_bound(b, terms):
+        return Interval.of(a.arithmetic, a.lo @ b.lo)
     spare = math.ceil((a.arithmetic.bits + terms.bit_length()) / 2) + 2
     (a1, a2), (b1, b2) = _split(a, spare), _split(b, spare)
     a_width, a_size, a_small = _sizes(a, a.width, a1 + a2, a2)

@@ -157,6 +157,7 @@ class Multiprecision:
     """Arithmetic on `bits` bits with no limit on exponents. It has the methods of Hardware."""
 
     dtype: DType = np.dtype(object)
+    neglects = False
 
     def __init__(self, bits: int) -> None:
         self.mp = mpmath.MPContext()

@@ -1,4 +1,4 @@
-"""Rounding a box to a dtype, and the ladder of arithmetics that narrows it until that is certain."""
+"""Rounding a box to a dtype, and the ladder of arithmetics that makes that certain."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
