@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--inputs", type=Path, metavar="FILE", help="a .npy or .npz file of inputs to add")
     add("--max-ulp", type=float, metavar="N", help="one bound on the error, in place of ours")
     add("--flush-subnormals", action="store_true", help="accept zero for a subnormal")
+    add("--exhaustive", action="store_true", help="try every bit pattern of a unary op")
     add("--seed", type=int, default=0, help="picks the random inputs")
     add("--jobs", type=int, metavar="N", help="processes to use; by default all cores for many ops")
     add("--plot", type=Path, metavar="FILE", help="draw the error in ULPs against the input")
@@ -158,6 +159,7 @@ def _report(options: argparse.Namespace, name: str) -> Report:
                 inputs=options.inputs and _inputs(op, options.inputs),
                 max_ulp=options.max_ulp,
                 flush_subnormals=options.flush_subnormals,
+                exhaustive=options.exhaustive,
                 seed=options.seed,
             )
     except TypeError as error:

@@ -3,6 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,7 @@ from decomp.oracle.judging import Finding, Judge, Verdict, described
 from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.report import Failure, Report, Tally
 from decomp.oracle.shrinking import shrunk
+from decomp.oracle.sweeps import BLOCK, Sweep, patterns, swept_dtypes
 from decomp.table import is_decomposition
 from prims import dtypes as all_dtypes
 from prims.dtypes import DType, as_dtype
@@ -60,7 +62,9 @@ def check(
     inputs: Any = None,
     max_ulp: float | None = None,
     flush_subnormals: bool = False,
+    exhaustive: bool = False,
     seed: int = 0,
+    executor: Executor | None = None,
 ) -> Report:
     """Look for calls on which `candidate` is not the operator `op`.
 
@@ -75,10 +79,15 @@ def check(
         inputs: calls to add: arrays, tuples of arguments, dicts of them, or `(args, kwargs)`.
         max_ulp: one bound on the error, in place of that which widens with the condition number.
         flush_subnormals: accept zero in place of a subnormal input or result.
+        exhaustive: in place of the usual calls, try every bit pattern of a unary op at its default
+            parameters: in float16 and bfloat16, or those of them and float32 that `dtypes` names.
         seed: picks the random inputs.
+        executor: runs the chunks of an exhaustive check; by default, a thread on each core does.
     """
     op = resolve(op)
     _require_options(candidate, arrays, max_ulp, seed)
+    if executor is not None and not exhaustive:
+        raise ValueError("check: an executor runs only exhaustive checks. Pass exhaustive=True.")
     chosen = _EVERY_DTYPE if dtypes is None else _as_dtypes(dtypes)
     given = [] if inputs is None else given_calls(op, inputs)
     if candidate is None:
@@ -87,7 +96,12 @@ def check(
         subject = Candidate(candidate, "refs" if is_decomposition(candidate) else arrays)
     judge = Judge(op, subject, oracle_for(op, oracle, arrays), max_ulp, flush_subnormals)
     survey = Survey(judge, Report(op.name))
-    for dtype in chosen:
+    if exhaustive:
+        own = None if candidate is None else subject
+        sweep = Sweep(op.name, own, oracle, arrays, max_ulp, flush_subnormals)
+        for dtype in swept_dtypes(op, None if dtypes is None else chosen):
+            survey.take_sweep(sweep, dtype, executor)
+    for dtype in [] if exhaustive else chosen:
         effort = 1 if dtypes is not None or dtype == all_dtypes.float32 else _BRIEF
         for index, call in enumerate(calls_for(op, dtype, seed, effort, mixed=dtypes is None)):
             refusal = survey.take(call, dtype.name)
@@ -156,6 +170,19 @@ class Survey:
         arrays = call.arrays()
         if refusal := self.take(call, arrays[0].dtype.name if arrays else "inputs"):
             self._unanswered[f"{self.judge.op} refuses the input: {described(refusal)}"] += 1
+
+    def take_sweep(self, sweep: Sweep, dtype: DType, executor: Executor | None) -> None:
+        """Judge every bit pattern of `dtype`."""
+        tally = self.report.tallies.setdefault(dtype.name, Tally())
+        for outcome in sweep.outcomes(dtype, executor):
+            x, error = np.reshape(outcome.worst, (-1, 2)).T
+            tally.calls += outcome.calls
+            tally.failed += bool(outcome.findings)
+            tally.values += BLOCK * error.size
+            tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
+            self.report.points.setdefault(dtype.name, []).append((x, error))
+            for finding in outcome.findings:
+                self.record(Call((patterns(dtype, outcome.wrong_block),), {}), finding, dtype.name)
 
     def record(self, call: Call, finding: Finding, dtype: str) -> None:
         """Count a finding towards the failure of its kind."""

@@ -11,10 +11,10 @@ from decomp.oracle.expected import Expected, ulp_error
 from prims.graph import substitute
 from prims.op import Op
 from prims.state import STATE, State
-from prims.values import Attrs, array_under, as_value, quiet
+from prims.values import Array, Attrs, array_under, as_value, quiet
 from refs.core import is_tensor
 
-__all__ = ["Expected", "Truth", "exact", "formula_of", "truth", "ulp_error"]
+__all__ = ["Expected", "Truth", "exact", "formula_of", "screen", "truth", "ulp_error"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,15 @@ def exact(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("exact: it takes no out=. Use the array that it returns.")
     results = quiet().run(_results, op, *substitute((args, kwargs), _data), strict=True)
     return substitute(results, lambda x: x.value if isinstance(x, Expected) else x)
+
+
+def screen(op: Op, x: Array, actual: Array, ulps: float) -> tuple[Array, Array]:
+    """The errors in ULPs of `actual`, and the indices at which it may be over `ulps` from `op(x)`."""
+    from decomp.oracle.formulas import applying, screening  # They load SymPy.
+
+    if not applying.has_formula(op):
+        return np.zeros(x.size), np.arange(x.size)
+    return quiet().run(screening.screen, op, x, actual, ulps)
 
 
 def formula_of(op: Op) -> Any:

@@ -70,7 +70,11 @@ def through_prims(op: Op, args: Sequence[Any], kwargs: Attrs, strict: bool) -> A
     )
     inputs = [x for x in leaves(arguments) if isinstance(x, np.ndarray)]
     double = any(x.dtype in (dtypes.float64, dtypes.complex128) for x in inputs)
-    double |= any(x in (dtypes.float64, dtypes.complex128) for x in leaves(arguments) if isinstance(x, np.dtype))
+    double |= any(
+        x in (dtypes.float64, dtypes.complex128)
+        for x in leaves(arguments)
+        if isinstance(x, np.dtype)
+    )
     work = 0
     for arithmetic in _arithmetics(double, strict):
         if arithmetic.dtype == object and not strict and work > _MOST_WORK:

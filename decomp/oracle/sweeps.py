@@ -1,0 +1,143 @@
+"""Judging a unary op on every bit pattern of a dtype, in chunks that any executor can run."""
+
+import contextlib
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from decomp.names import function_of, resolve
+from decomp.oracle.calls import Call
+from decomp.oracle.candidates import Candidate
+from decomp.oracle.judging import Finding, Judge
+from decomp.oracle.oracles import oracle_for
+from decomp.oracle.traits import is_elementwise
+from decomp.oracle.truth import screen
+from prims import dtypes
+from prims.dtypes import DType
+from prims.op import Op
+from prims.values import Array
+from refs.core import Result
+
+SWEPT = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
+#: The patterns in one call of the candidate, few enough to stay in the cache, and in one task.
+BLOCK, CHUNK = 2**14, 2**22
+
+
+def patterns(dtype: DType, start: int) -> Array:
+    """The block of floats whose bits count up from `start`."""
+    return np.arange(start, start + BLOCK, dtype=f"u{dtype.itemsize}").view(dtype)
+
+
+@dataclass
+class Outcome:
+    """What was learnt from one chunk."""
+
+    calls: int = 0
+    #: For each block with values, the input that has the largest error, and that error in ULPs.
+    worst: list[tuple[float, float]] = field(default_factory=list)
+    #: The first block that was wrong, where the chunk ended, and what was wrong with it.
+    wrong_block: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The options of a check, in a form that can be sent to another process."""
+
+    op: str
+    #: None for the op's own ref.
+    candidate: Candidate | None
+    oracle: str | Callable[..., Any]
+    arrays: str
+    max_ulp: float | None
+    flush_subnormals: bool
+
+    def chunk(self, dtype_name: str, start: int, stop: int) -> Outcome:
+        """Judge the patterns from `start` to `stop`, as far as the first block that is wrong."""
+        op, outcome = resolve(self.op), Outcome()
+        candidate = self.candidate or Candidate(function_of(op))
+        oracle = oracle_for(op, self.oracle, self.arrays)
+        judge = Judge(op, candidate, oracle, self.max_ulp, self.flush_subnormals)
+        dtype = dtypes.as_dtype(dtype_name)
+        sample = Call((np.ones(1, dtype),), {})
+        (expected,) = oracle(sample).results
+        ulps = judge.bound(sample, expected).ulps
+        for first in range(start, stop, BLOCK):
+            x = patterns(dtype, first)
+            error, outcome.findings = self._block(judge, x, expected.value.dtype, ulps)
+            outcome.calls += 1
+            if error is not None:
+                outcome.worst.append((float(x[error.argmax()]), float(error.max())))
+            if outcome.findings:
+                return replace(outcome, wrong_block=first)
+        return outcome
+
+    def _block(
+        self, judge: Judge, x: Array, dtype: DType, ulps: float
+    ) -> tuple[Array | None, list[Finding]]:
+        """The judge sees only those elements that are not plainly within its least bound."""
+        call = Call((x,), {})
+        run = judge.candidate.run(call)
+        actual = run.results[0] if run.results and not run.several else None
+        plain = isinstance(actual, np.ndarray) and (actual.shape, actual.dtype) == (x.shape, dtype)
+        if not (plain and self.oracle == "exact" and run.handed[0].tobytes() == x.tobytes()):
+            verdict = judge(call)
+            return next(iter(verdict.errors), None), verdict.findings
+        assert actual is not None
+        error, rest = screen(judge.op, x, actual, ulps)
+        if not rest.size:
+            return error, []
+        # Running the candidate again on fewer elements could take it down another path.
+        verdict = replace(judge, candidate=Candidate(lambda _: actual[rest]))(Call((x[rest],), {}))
+        error[rest] = verdict.errors[0]
+        return error, [
+            replace(f, index=(int(rest[f.index]),), shape=x.shape) for f in verdict.findings
+        ]
+
+    def outcomes(self, dtype: DType, executor: Executor | None) -> Iterator[Outcome]:
+        """The outcome of each chunk in order. One that the executor loses raises its error."""
+        total = 2 ** (8 * dtype.itemsize)
+        size = CHUNK if total > CHUNK else BLOCK
+        tasks = [(dtype.name, start, start + size) for start in range(0, total, size)]
+        if executor is None and size == BLOCK:
+            yield from (self.chunk(*task) for task in tasks)
+            return
+        with contextlib.ExitStack() as stack:
+            if executor is None:
+                # Threads that each silence warnings for a while may restore one another's filters.
+                stack.enter_context(warnings.catch_warnings())
+                executor = stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
+            futures = [executor.submit(self.chunk, *task) for task in tasks]
+            try:
+                yield from (future.result() for future in futures)
+            finally:
+                for future in futures:
+                    future.cancel()
+
+
+def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
+    """The dtypes to sweep, by default both halves; or an error if `op` cannot be swept in them."""
+    parameters = inspect.signature(function_of(op)).parameters.values()
+    required = [p.name for p in parameters if p.default is p.empty]
+    users = getattr(op, "result", None) is Result.VIEW and not op.body.__module__.startswith(
+        "refs."
+    )  # type: ignore[attr-defined]
+    if len(required) != 1 or not (is_elementwise(op) or users):
+        raise ValueError(f"check: exhaustive=True needs a pointwise op of one tensor; {op} is not.")
+    chosen = list(SWEPT[:2]) if chosen is None else chosen
+    for dtype in chosen:
+        if dtype not in SWEPT:
+            raise ValueError(
+                f"check: exhaustive=True cannot sweep {dtype}. Use float16, bfloat16 or float32."
+            )
+        run = Candidate(function_of(op)).run(Call((np.ones(2, dtype),), {}))
+        if run.error or [np.shape(x) for x in run.results] != [(2,)]:
+            why = run.error or "its result is not one tensor of the same shape"
+            raise ValueError(f"check: exhaustive=True cannot sweep {op} in {dtype}: {why}")
+    return chosen
