@@ -72,7 +72,7 @@ def native_layer_norm(
     bias: Tensor | None,
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`layer_norm`, with the mean and the `1 / sqrt(var + eps)` that it used."""
+    """`layer_norm`, with the mean and the `1 / sqrt(var + eps)` that it used, as constants."""
     dims, shape = _last_dims("layer_norm", input, normalized_shape)
     dtype = _parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input), dims)
@@ -80,11 +80,8 @@ def native_layer_norm(
         variance = variance + math.nan
     rstd = (variance + eps).rsqrt()
     result = _affine(deviation * rstd, weight, bias)
-    return cast(result, input.dtype), _statistic(mean, dtype), _statistic(rstd, dtype)
-
-
-def _statistic(x: Tensor, dtype: DType) -> Tensor:
-    return cast(prims.stop_gradient(x), dtype)
+    mean, rstd = (cast(prims.stop_gradient(x), dtype) for x in (mean, rstd))
+    return cast(result, input.dtype), mean, rstd
 
 
 @ref()
@@ -152,7 +149,7 @@ def native_group_norm(
     rstd = (variance + eps).rsqrt()
     weight, bias = (p if p is None else p.reshape(group, C // group, 1) for p in (weight, bias))
     result = _affine(deviation, _affine(rstd, weight, None), bias).reshape(input.shape)
-    mean, rstd = (_statistic(x, dtype).reshape(N, group) for x in (mean, rstd))
+    mean, rstd = (cast(x, dtype).reshape(N, group) for x in (mean, rstd))
     return cast(result, input.dtype), mean, rstd
 
 

@@ -236,8 +236,10 @@ def _adaptive_avg_pool(rank: int) -> Function[..., Tensor]:
 
     def adaptive_avg_pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
         """The means of `output_size` windows that cover `([N,] C, *spatial)` almost evenly."""
-        x = widened(input)
-        for dim, count in enumerate(_output_size(op, rank, input, output_size), x.ndim - rank):
+        x, counts = widened(input), _output_size(op, rank, input, output_size)
+        if all(definitely(count == 1) for count in counts):
+            return cast(x.mean(tuple(range(-rank, 0)), True), input.dtype)
+        for dim, count in enumerate(counts, x.ndim - rank):
             x, inside = _adaptive_windows(x, dim, count)
             x = x.mean(-1) if inside is None else where(inside, x, 0).sum(-1) / inside.sum(-1)
         return cast(x, input.dtype)

@@ -77,6 +77,10 @@ def test_convolution_takes_integers_and_complex_numbers(dtype):
     assert_gives(correlation(x, w, 1, 0, 1, 1), refs.convolution, x, w, None, 1, 0, 1, False, 0, 1)
 
 
+def test_a_convolution_of_no_channels_is_its_bias():
+    assert_gives([[[7, 7]]], F.conv1d, np.ones((1, 0, 3)), np.ones((1, 0, 2)), np.array([7.0]))
+
+
 def test_half_precision_rounds_once_after_the_bias():
     x, bias = np.float16([[2048, 1]]), np.float16([-2048])
     assert F.conv1d(x, np.ones((1, 1, 2), np.float16), bias).tolist() == [[1]]

@@ -64,6 +64,7 @@ def test_embedding_looks_rows_up():
     [
         ({}, [1, 3, 1, 0, 1]),
         ({"padding_idx": -4}, [1, 0, 1, 0, 1]),
+        ({"sparse": True}, [1, 3, 1, 0, 1]),
         ({"scale_grad_by_freq": True}, [1, 1, 1, 0, 1]),
     ],
 )
@@ -104,6 +105,11 @@ def test_the_first_maximum_of_a_bag_gets_the_gradient():
     assert slope.tolist() == [[0], [1]]
 
 
+def test_the_maximum_of_a_bag_is_nan_wherever_the_nan_stands():
+    bags, table = np.array([[0, 1], [1, 0]]), np.array([[1], [np.nan]])
+    assert_gives([[np.nan], [np.nan]], F.embedding_bag, bags, table, mode="max")
+
+
 def test_one_hot_marks_each_class():
     assert_gives(np.eye(5)[INDICES], F.one_hot, INDICES)
     assert_gives(np.eye(7)[INDICES], F.one_hot, INDICES, 7)
@@ -120,6 +126,7 @@ def test_one_hot_marks_each_class():
         (lambda: F.one_hot(INDICES, 4), RuntimeError, "num_classes"),
         (lambda: F.linear(Q, TABLE), RuntimeError, "shapes"),
         (lambda: F.glu(TABLE), RuntimeError, "even size"),
+        (lambda: attend(Q[0], K[0], V[0], normal(3, 5), 0, True), RuntimeError, "4-d query"),
         (lambda: attend(Q, V, V), RuntimeError, "expected shapes"),
         (lambda: attend(Q, K[:, :3], V[:, :3], enable_gqa=True), RuntimeError, "divide"),
     ],

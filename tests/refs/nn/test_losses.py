@@ -119,6 +119,8 @@ def test_binary_cross_entropy_is_finite_at_certainty():
     assert_gives([0, 100, 100, 0], F.binary_cross_entropy, x, y, reduction="none")
     slope = gradient(lambda x: F.binary_cross_entropy(x, y, reduction="sum"), x)
     assert slope.tolist() == [0, -1e12, 1e12, 0]
+    slope = gradient(lambda y: F.binary_cross_entropy(x, y, reduction="sum"), y)
+    assert slope.tolist() == [100, 100, -100, -100]
 
 
 @pytest.mark.parametrize("op", [F.huber_loss, F.smooth_l1_loss])
@@ -170,6 +172,10 @@ def test_distances_are_minkowskis(p):
     assert_gives(distance.pdist(X, "minkowski", p=p), F.pdist, X, p)
     assert_gives(np.linalg.norm(X - Y + 1e-6, p, 1), F.pairwise_distance, X, Y, p)
     assert_gives(X / np.linalg.norm(X, p, 0), F.normalize, X, p, 0)
+
+
+def test_tied_coordinates_share_the_gradient_of_a_maximum_distance():
+    assert gradient(lambda x: F.pdist(x, np.inf), [[1.0, 1], [0, 0]])[0].tolist() == [0.5, 0.5]
 
 
 def test_cosine_similarity_broadcasts_and_is_zero_for_a_zero_vector():

@@ -86,6 +86,12 @@ def test_a_large_mean_costs_no_accuracy(normalise):
     np.testing.assert_allclose(normalise(x), standardised(x.astype(np.float64), 2), atol=1e-6)
 
 
+def test_an_empty_batch_leaves_statistics_and_weights_alone():
+    mean, var = np.zeros(4), np.ones(4)
+    slope = gradient(lambda w: F.batch_norm(X[:0], mean, var, w, training=True), WEIGHT)
+    assert (slope.tolist(), mean.tolist()) == ([0] * 4, [0] * 4)
+
+
 def test_half_precision_takes_single_precision_parameters():
     result = F.layer_norm(np.float16([-512, 512]), [2], np.float32([2, 3]))
     assert (result.dtype, result.tolist()) == (refs.float16, [-2, 3])

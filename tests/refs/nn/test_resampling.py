@@ -71,6 +71,18 @@ def test_samples_far_from_the_origin_are_placed_exactly():
     np.testing.assert_allclose(result[0, 0], expected, atol=1e-7)
 
 
+def test_a_dimension_that_keeps_its_size_is_left_alone():
+    x = np.array([[[1, np.inf, 2]]])
+    assert_gives(x, F.interpolate, x, 3, mode="linear")
+
+
+def test_nearest_rounds_alike_in_every_dtype_and_rank():
+    # Single precision puts the middle of 82 outputs just before the second of two samples.
+    expected = np.arange(82) > 41
+    assert_gives([[expected]], F.interpolate, np.array([[[0.0, 1]]]), 82)
+    assert_gives([[[expected]]], F.interpolate, np.float32([[[[0, 1]]]]), (1, 82))
+
+
 def test_bytes_are_rounded_and_saturate():
     x = np.uint8([[[[0, 255]]]])
     assert F.interpolate(x, (1, 4), mode="bilinear").tolist() == [[[[0, 64, 191, 255]]]]
@@ -155,6 +167,7 @@ def test_channel_shuffle_interleaves_the_groups():
         (lambda x: F.grid_sample(x, x), RuntimeError, "expected shapes"),
         (lambda x: F.pad(x, (4, 0, 0, 0), "reflect"), RuntimeError, "at most 3"),
         (lambda x: F.pad(x, (5, 0, 0, 0), "circular"), RuntimeError, "at most 4"),
+        (lambda x: F.pad(x, (3, -2, 0, 0), "circular"), RuntimeError, "at most 2"),
         (lambda x: F.pad(x, (1, 1), "replicate"), NotImplementedError, "spatial"),
         (lambda x: F.pad(x, (1,)), RuntimeError, "two amounts"),
         (lambda x: F.pixel_shuffle(x, 2), RuntimeError, "no multiple of 4"),
