@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import prims
 from prims.layout import equal_shapes
 from refs.core import (
     COMPLEX_TO_FLOAT,
@@ -19,6 +18,7 @@ from refs.core import (
     require_dtype,
     widened,
 )
+from refs.dtypes import promote_types
 from refs.elementwise import where, xlogy
 from refs.nn.functional.distances import pairwise_distance
 from refs.nn.functional.loss_reduction import chosen_reduction, reduced
@@ -41,7 +41,7 @@ def _weighted(
         return terms, dtype
     if not equal_shapes(weight.shape, input.shape):
         raise ValueError(f"{op}: weight must have the shape {input.shape}, got {weight.shape}.")
-    return terms * widened(weight), prims.get_higher_dtype(dtype, weight.dtype)
+    return terms * widened(weight), promote_types(dtype, weight.dtype)
 
 
 @ref()

@@ -33,7 +33,7 @@ def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
         return places.clamp(0, length - 1)
     if mode == "reflect":
         return length - 1 - (length - 1 - places.abs()).abs()
-    return start + (places - start) % sym_max(stop - start, 1)
+    return (places - start).remainder(sym_max(stop - start, 1)).add(start)
 
 
 @ref()
