@@ -3,6 +3,8 @@
 from decomp.graphs.divergence import Divergence, first_divergence
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, trace
+from decomp.jit.approximations import approximation_table
+from decomp.jit.function import jit
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
@@ -27,12 +29,14 @@ __all__ = [
     "Report",
     "Table",
     "TensorSpec",
+    "approximation_table",
     "check",
     "decomposition_table",
     "define_op",
     "exact",
     "first_divergence",
     "get_decompositions",
+    "jit",
     "lower",
     "register_decomposition",
     "trace",

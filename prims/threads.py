@@ -59,3 +59,9 @@ def in_parallel(task: Callable[[int, int], None], length: int, grain: int) -> No
         wait(others)
     for future in others:
         future.result()
+
+
+def in_background(task: Callable[[], None]) -> None:
+    """Start `task` on a worker. At exit it never runs, so nothing may wait for it."""
+    if threading.main_thread().is_alive():
+        _WORKERS.pool.submit(task)

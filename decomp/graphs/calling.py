@@ -135,7 +135,7 @@ class Convention:
         """Update the written arguments, and build the result from the flat graph's `outputs`."""
         arrays = [array_under(as_value(x)) for x in given if not number_type(x)]
         taken = {id(owner_of(array)) for array in arrays if array is not None}
-        tensors = [_own(x, taken) if isinstance(x, np.ndarray | Tracer) else x for x in outputs]
+        tensors = [own(x, taken) if isinstance(x, np.ndarray | Tracer) else x for x in outputs]
         if self.written:
             self._write(given, tensors[-len(self.written) :])
 
@@ -215,7 +215,7 @@ def _same(a: Any, b: Any) -> bool:
     return repr(a) == repr(b) if isinstance(a, float | complex) else bool(a == b)
 
 
-def _own(value: Array | Tracer, taken: set[int]) -> Any:
+def own(value: Array | Tracer, taken: set[int]) -> Any:
     """A Tensor for `value` in memory that is its own, and that is `taken` from here on."""
     array = array_under(value)
     if array is None:

@@ -76,6 +76,8 @@ def program(graph: Graph) -> Callable[..., list[Any]]:
         if isinstance(node.result, Variable):
             call = call if node.result.shape else f"{source.name(np.asarray)}({call})"
             call = f"{source.name(node.result)} = {call}"
+        elif isinstance(node.result, tuple):
+            call = f"[{', '.join(map(source.name, node.result))}] = {call}"
         source.lines.append(call)
         source.lines += [f"del {source.name(x)}" for x in dying]
     source.lines.append(f"return [{', '.join(map(source.name, graph.outputs))}]")

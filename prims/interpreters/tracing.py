@@ -39,6 +39,8 @@ class Trace(Interpreter):
         self.underivable: str | None = None
         #: By id, each array from outside that was used, beside the copy that the graph holds.
         self.captured: dict[int, tuple[Array, Array]] = {}
+        #: Whether one of those requires grad, which the graph knows nothing of.
+        self.drops_gradients = False
 
     def recording(self, **changes: Any) -> AbstractContextManager[None]:
         """The block in which this trace records, with the modes of a new thread by default."""
@@ -65,7 +67,7 @@ class Trace(Interpreter):
     def operand(self, leaf: Any) -> Any:
         """`leaf` as a graph holds it. An array that could change is copied as it is now."""
         if isinstance(leaf, Tracer) and leaf.owner.level == 0:
-            leaf = leaf.primal
+            leaf, self.drops_gradients = leaf.primal, True
         if type(leaf) is not np.ndarray or not leaf.flags.writeable:
             return leaf
         if id(leaf) not in self.captured:

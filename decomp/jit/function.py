@@ -1,0 +1,144 @@
+"""`jit`: the function that users call, and its cache of programs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+import optree
+
+from decomp.jit.native import llvm
+from decomp.jit.program import Program
+from prims import dtypes
+from prims.interpreters.tape import AMBIENT
+from prims.interpreters.writing import require_writable
+from prims.memory import owner_of
+from prims.state import STATE
+from prims.values import Array, Handle, as_value
+from refs.core.arguments import as_tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MOST_PROGRAMS = 64
+_GRADIENTS = "a tensor requires grad; jit(grad(f)) or no_grad() would be fused"
+
+
+class Jitted(Generic[P, R]):
+    """A function that runs as fused native kernels."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._programs: dict[Any, Program] = {}
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        program, given, arrays = self._prepared(args, kwargs)
+        if isinstance(program, str):
+            return self._unfused(args, kwargs)  # type: ignore[no-any-return]
+        for index in program.written:
+            if isinstance(given[index], Handle):
+                given[index]._require_writable("jit")
+            else:
+                require_writable(arrays[index], "jit")
+        return program.call(given, arrays)  # type: ignore[no-any-return]
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> Any:
+        return jit, (self._function,)
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Which prims go into which kernel for these arguments, and what is left to NumPy and why.
+
+        It compiles, but runs nothing.
+        """
+        program = self._prepared(args, kwargs)[0]
+        return f"NumPy: all, because {program}" if isinstance(program, str) else program.explain()
+
+    def _unfused(self, args: Any, kwargs: Any) -> Any:
+        args, kwargs = optree.tree_map(
+            lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, (args, kwargs)
+        )
+        return self._function(*args, **kwargs)
+
+    def _prepared(self, args: Any, kwargs: Any) -> tuple[Program | str, list[Any], list[Array]]:
+        """The program for a call, or why it cannot have one; and the call's tensors and their data."""
+        state = STATE.get()
+        if state.trace or state.vmaps or state.overrides:
+            return "it is called under a transform or a table", [], []
+        leaves, structure = optree.tree_flatten((args, kwargs), none_is_leaf=True)
+        key: list[Any] = [structure, state.grad, dtypes.DEFAULT[0]]
+        given, arrays = [], []
+        for x in leaves:
+            if not isinstance(x, _TENSORS):
+                # The text tells -0.0 from 0.0, and makes NaN equal itself.
+                key.append((type(x), repr(x) if isinstance(x, _INEXACT) else x))
+                continue
+            value: Any = as_value(x)
+            if type(value) is not np.ndarray:
+                if value.owner is not AMBIENT or AMBIENT.is_recording():
+                    return _GRADIENTS, [], []
+                value = value.primal
+            key += (value.dtype, value.shape, value.strides)
+            given.append(x)
+            arrays.append(value)
+        try:
+            program = self._programs.get(tuple(key))
+        except TypeError as error:
+            raise TypeError(
+                f"jit: an argument is neither a tensor nor hashable: {error}."
+            ) from None
+        if program is None:
+            program = self._compile(leaves, structure, arrays)
+            if len(self._programs) >= _MOST_PROGRAMS:
+                self._programs = {}
+            self._programs[tuple(key)] = program
+        if program.drops_gradients and AMBIENT.is_recording():
+            return _GRADIENTS, [], []
+        if program.written and _overlap([*arrays, *program.captured], set(program.written)):
+            return "an argument that it writes to shares memory with another", [], []
+        return program, given, arrays
+
+    def _compile(
+        self, leaves: list[Any], structure: optree.PyTreeSpec, arrays: list[Array]
+    ) -> Program:
+        def call(*tensors: Any) -> Any:
+            remaining = iter(tensors)
+            args, kwargs = structure.unflatten(
+                next(remaining) if isinstance(x, _TENSORS) else x for x in leaves
+            )
+            return self._function(*args, **kwargs)
+
+        return Program(call, arrays, any(isinstance(x, int | float | np.generic) for x in leaves))
+
+
+_TENSORS = (Handle, np.ndarray)
+_INEXACT = (float, complex, np.inexact)
+
+
+def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:
+    """Whether the span in memory of a written array meets that of another."""
+    if len({id(x if x.base is None else owner_of(x)) for x in arrays}) == len(arrays):
+        return False
+    spans = sorted((*np.lib.array_utils.byte_bounds(x), i in written) for i, x in enumerate(arrays))
+    end_of_any = end_of_written = 0
+    for start, end, is_written in spans:
+        if start < (end_of_any if is_written else end_of_written):
+            return True
+        end_of_any = max(end_of_any, end)
+        end_of_written = max(end_of_written, end * is_written)
+    return False
+
+
+def jit(fn_or_graph: Callable[P, R]) -> Jitted[P, R]:
+    """A function or a Graph, compiled into fused native kernels. Also a decorator.
+
+    It is traced again for each new choice of dtypes, shapes, strides and other arguments, but the
+    kernels are reused. Under a transform, or if a tensor requires grad, it runs as it is, unfused.
+    """
+    if not callable(fn_or_graph):
+        raise TypeError(f"jit: expected a function or a Graph, got {type(fn_or_graph).__name__}.")
+    llvm()
+    return Jitted(fn_or_graph)

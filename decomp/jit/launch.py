@@ -1,0 +1,161 @@
+"""Running one kernel on arrays: laying out its loops, and allocating its outputs."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import prims
+from decomp.jit.fusion import Group
+from decomp.jit.kernel import LONGEST_KEPT, Description, Step, compiled
+from decomp.jit.runtime import run_shared
+from prims.graph import Node, Variable
+from prims.layout import inverse_permutation, memory_order
+from prims.op import Op
+from prims.values import Array, Shape
+
+#: The elements in a unit of work, where a row may be cut.
+_PIECE = 2**13
+#: The fewest elements that are worth a second thread.
+_SHARED_FROM = 2**16
+_MOST_PLANS = 16
+
+
+class _Plan(NamedTuple):
+    #: The table that Kernel describes, and its address.
+    table: Array
+    address: int
+    units: int
+    #: For each output that is not row-major, its shape in memory and the transposition from that.
+    layouts: list[tuple[Shape, Shape] | None]
+
+
+class Launch(Op):
+    """A group of nodes as one op with several results."""
+
+    name = "kernel"
+
+    def __init__(self, group: Group, needed: Collection[Variable]) -> None:
+        """`needed` has the variables that anything outside the group reads."""
+        self.shape = group.roles[0].shape
+        self.reduced = next((role.reduced for role in group.roles if role.reduced), 0)
+        self.operands: list[Any] = []
+        steps: list[Step] = []
+        places: dict[Any, int] = {}
+
+        def place(x: Any, per_row: bool) -> int:
+            # Constants are operands, each use its own, so the code does not depend on their values.
+            key = (x, per_row) if isinstance(x, Variable) else len(steps)
+            if key not in places:
+                places[key] = len(steps)
+                steps.append(Step(None, (), x.dtype, per_row))
+                self.operands.append(x)
+            return places[key]
+
+        for node, role in zip(*group, strict=True):
+            args = tuple(place(x, role.reads_rows or not x.ndim) for x in node.args)
+            places[node.result, role.per_row] = len(steps)
+            combiner = node.kwargs["combiner"] if node.op is prims.reduce else ""
+            steps.append(Step(node.op, args, node.result.dtype, role.per_row, combiner))
+        outputs = {
+            node.result: places[node.result, role.per_row]
+            for node, role in zip(*group, strict=True)
+            if node.result in needed
+        }
+        self.results = tuple(outputs)
+        #: For each result, the place among the arguments of an array to write it into, or None.
+        self._targets: list[int | None] = [None] * len(outputs)
+        self._overwritten: list[Variable] = []
+        length = math.prod(self.shape[len(self.shape) - self.reduced :])
+        short_rows = self.reduced > 0 and length <= LONGEST_KEPT
+        self._kernel = compiled(Description(tuple(steps), tuple(outputs.values()), short_rows))
+        arrays = [
+            *(step for step in steps if step.op is None),
+            *(steps[i] for i in outputs.values()),
+        ]
+        self._per_row = [step.per_row for step in arrays]
+        self._is_large = math.prod(self.shape) >= _SHARED_FROM
+        self._plans: dict[Any, _Plan] = {}
+
+    def write_into(self, result: int, target: Any) -> None:
+        """Have a result overwrite `target`, which the kernel reads at most element for element."""
+        self._targets[result] = len(self.operands) + len(self._overwritten)
+        self._overwritten.append(target)
+
+    def node(self) -> Node:
+        """The node that runs it."""
+        return Node(self, (*self.operands, *self._overwritten), {}, self.results)
+
+    def run(self, *operands: Array) -> list[Array]:
+        """Compute the results."""
+        key = tuple([x.strides for x in operands])
+        plan = self._plans.get(key)
+        if plan is None:
+            return self._run_new(key, operands)
+        results = self._allocate(operands, plan.layouts)
+        arrays = (*operands[: len(self.operands)], *results)
+        if self._is_large:
+            run_shared(self._kernel.address, arrays, plan.address, plan.units)
+        else:
+            self._kernel.call(arrays, plan.address, 0, plan.units)
+        return results
+
+    def _allocate(self, operands: Sequence[Array], layouts: Sequence[Any]) -> list[Array]:
+        results = []
+        for x, target, layout in zip(self.results, self._targets, layouts, strict=True):
+            if target is not None:
+                results.append(operands[target])
+            elif layout is None:
+                results.append(np.empty(x.shape, x.dtype))
+            else:
+                results.append(np.empty(layout[0], x.dtype).transpose(layout[1]))
+        return results
+
+    def _run_new(self, key: Any, operands: Sequence[Array]) -> list[Array]:
+        """Plan for operands of new strides, and run."""
+        order = tuple(range(len(self.shape)))
+        if not self.reduced:
+            order = memory_order(self.shape, [x.strides for x in operands if x.ndim])
+        layout = tuple(self.shape[dim] for dim in order), inverse_permutation(order)
+        layouts = [None if order == tuple(sorted(order)) else layout] * len(self.results)
+        arrays = [*operands[: len(self.operands)], *self._allocate(operands, layouts)]
+        strides = [
+            self._strides(x, per_row) for x, per_row in zip(arrays, self._per_row, strict=True)
+        ]
+        dims = [(self.shape[dim], [of[dim] for of in strides]) for dim in order]
+        split = len(dims) - self.reduced
+        outer, row = _merged(dims[:split]), _merged(dims[split:])
+        if len(row) > 1:  # The reduced dims do not make one run, so some operand is copied.
+            return self.run(*(np.array(x, order="C") for x in operands))
+        if not self.reduced:
+            outer, row = outer[:-1], outer[-1:]
+        length, steps = row[0] if row else (1, [0] * len(arrays))
+        piece = length if self.reduced else _PIECE
+        pieces = -(-length // piece)
+        entries = [length, pieces, piece, len(outer), *steps]
+        entries += [entry for size, each in reversed(outer) for entry in (size, *each)]
+        table = np.array(entries, np.int64)
+        units = pieces * math.prod(size for size, _ in outer)
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans = {}
+        self._plans[key] = _Plan(table, table.ctypes.data, units, layouts)
+        return self.run(*operands)
+
+    def _strides(self, x: Array, per_row: bool) -> list[int]:
+        """The strides of `x` along each dim of the kernel's shape."""
+        if not per_row:
+            return list(x.strides)
+        own = [stride for size, stride in zip(x.shape, x.strides, strict=True) if size != 1]
+        return [own.pop(0) if own and size != 1 else 0 for size in self.shape]
+
+
+def _merged(dims: Sequence[tuple[int, list[int]]]) -> list[tuple[int, list[int]]]:
+    """The sizes and strides of `dims`, with neighbours that every array steps through as one."""
+    merged: list[tuple[int, list[int]]] = []
+    for size, strides in dims:
+        if merged and merged[-1][1] == [size * stride for stride in strides] and size != 1:
+            merged[-1] = merged[-1][0] * size, strides
+        elif size != 1:
+            merged.append((size, strides))
+    return merged

@@ -1,0 +1,59 @@
+"""LLVM: from assembly to machine code for this processor."""
+
+import ctypes
+import functools
+import importlib
+import os
+import threading
+from typing import Any
+
+#: Held while LLVM runs, so that a fork cannot copy it half way.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+
+@functools.cache
+def llvm() -> Any:
+    """llvmlite's bindings, ready to generate code."""
+    try:
+        binding = importlib.import_module("llvmlite.binding")
+    except ImportError as error:
+        raise ImportError("decomp.jit needs llvmlite: pip install 'primref[jit]'") from error
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+class Library:
+    """The machine code for some assembly. It lives as long as this object."""
+
+    def __init__(self, assembly: str) -> None:
+        binding = llvm()
+        with LOCK:
+            # A context never frees its constants, so each library has its own.
+            self._context = binding.create_context()
+            module = binding.parse_assembly(assembly, self._context)
+            machine = binding.Target.from_default_triple().create_target_machine(
+                cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten()
+            )
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            passes = binding.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            options = binding.create_pipeline_tuning_options()
+            passes.run(module, binding.create_pass_builder(machine, options))
+            self._engine = binding.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        """Where the function `name` starts."""
+        with LOCK:
+            return int(self._engine.get_function_address(name))
+
+    def function(self, name: str, *parameters: Any) -> Any:
+        """The function `name`, which releases the interpreter lock while it runs."""
+        return ctypes.CFUNCTYPE(None, *parameters)(self.address(name))

@@ -1,0 +1,185 @@
+"""A traced function as kernels and NumPy calls, for one choice of shapes, strides and numbers."""
+
+import collections
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from decomp.graphs.calling import Input, Output, own
+from decomp.graphs.graph import Graph
+from decomp.graphs.running import compile_graph
+from decomp.graphs.sizes import is_symbolic
+from decomp.graphs.tracing import trace
+from decomp.jit.fusion import Group, Left, schedule, without_copies
+from decomp.jit.launch import Launch
+from decomp.lowering.rewriting import lower
+from prims import graph as flat_graphs
+from prims.graph import Node, Variable, leaves, substitute
+from prims.interpreters.codegen import program
+from prims.layout import strides_of
+from prims.memory import owner_of, record_of
+from prims.state import STATE, using
+from prims.values import Array, quiet
+from refs.core.arguments import as_tensor
+from refs.core.handle import wrap_new
+
+
+def _traced(
+    function: Callable[..., Any], arrays: Sequence[Array]
+) -> tuple[Graph, list[Array], bool]:
+    """The graph, the arrays that it closes over, and whether any of those requires grad.
+
+    They become its last inputs, so that a call sees what they then hold.
+    """
+    grad, recordings = STATE.get().grad, []
+
+    def call(*tensors: Any) -> Any:
+        recordings.append(STATE.get().trace)
+        for tensor, array in zip(tensors, arrays, strict=True):
+            tensor._strides = strides_of(array)
+        with using(grad=grad):
+            return function(*tensors)
+
+    graph = trace(call, *arrays)
+    (recording,) = recordings
+    assert recording
+    inputs = {id(copy): recording.variable(copy) for _, copy in recording.captured.values()}
+
+    def read(argument: Any) -> Any:
+        return substitute(argument, lambda x: inputs.get(id(x), x))
+
+    flat = flat_graphs.Graph(
+        [*graph.flat.inputs, *inputs.values()],
+        [
+            replace(node, args=read(node.args), kwargs=read(node.kwargs))
+            for node in graph.flat.nodes
+        ],
+        read(graph.flat.outputs),
+        graph.flat.guards,
+    )
+    captured = [array for array, _ in recording.captured.values()]
+    return Graph(flat, graph.convention), captured, recording.drops_gradients
+
+
+class Program:
+    """`function`, which takes a Tensor for each of `arrays`, compiled for arrays like those."""
+
+    def __init__(
+        self, function: Callable[..., Any], arrays: Sequence[Array], has_numbers: bool
+    ) -> None:
+        graph, self.captured, self.drops_gradients = _traced(function, arrays)
+        self._convention = graph.convention
+        #: The places of the arrays that it writes to.
+        self.written = graph.convention.written
+        flat = without_copies(lower(graph, "prims").flat, constants_are_fixed=not has_numbers)
+        self._fresh: set[int] = set()
+        self._in_place: set[int] = set()
+        if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):
+            self.order: list[Group | Left] = [
+                Left(n, "a size or a number depends on data") for n in flat.nodes
+            ]
+            run = compile_graph(flat)
+            self._run: Callable[..., Any] = lambda *values: run(values)
+        else:
+            self.order = schedule(flat)
+            self._run = program(replace(flat, nodes=self._launches(flat)))
+        self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
+        self._is_single = (
+            self._is_plain
+            and graph.convention.results == [Output(0)]
+            and graph.convention.structure.is_leaf()
+        )
+
+    def _launches(self, flat: flat_graphs.Graph) -> list[Node]:
+        """The nodes to run, with one for each kernel."""
+        returned = collections.Counter(x for x in flat.outputs if isinstance(x, Variable))
+        last_read = dict.fromkeys(returned, len(self.order))
+        viewed = set()
+        for time, step in reversed(list(enumerate(self.order))):
+            for node in step.members if isinstance(step, Group) else [step.node]:
+                for x in node.reads():
+                    last_read.setdefault(x, time)
+                    if isinstance(step, Left):
+                        viewed.add(x)
+        count = len(flat.outputs) - len(self.written)
+        updates = {
+            x: (flat.inputs[i], count + n)
+            for n, (x, i) in enumerate(zip(flat.outputs[count:], self.written, strict=True))
+            if isinstance(x, Variable)
+        }
+        # Whatever NumPy computes may raise, and then no argument may have changed.
+        risky = [
+            t
+            for t, step in enumerate(self.order)
+            if isinstance(step, Left) and not getattr(step.node.op, "layout", None)
+        ]
+        nodes, made = [], set()
+        for time, step in enumerate(self.order):
+            if isinstance(step, Left):
+                nodes.append(step.node)
+                continue
+            launch = Launch(
+                step, {n.result for n in step.members if last_read.get(n.result, 0) > time}
+            )
+            for index, x in enumerate(launch.results):
+                old, position = updates.get(x, (None, 0))
+                is_dead = old is not None and old not in viewed and last_read.get(old, 0) <= time
+                if (
+                    is_dead
+                    and returned[x] == 1
+                    and not launch.reduced
+                    and time > max(risky, default=-1)
+                ):
+                    launch.write_into(index, old)
+                    self._in_place.add(position)
+                elif x not in viewed:
+                    made.add(x)
+            nodes.append(launch.node())
+        self._fresh = {
+            i
+            for i, x in enumerate(flat.outputs)
+            if isinstance(x, Variable) and x in made and returned[x] == 1
+        }
+        return nodes
+
+    def call(self, given: Sequence[Any], arrays: list[Array]) -> Any:
+        """Run on `arrays`, the data of the Tensors and arrays that were `given`."""
+        outputs = quiet().run(self._run, *arrays, *self.captured)
+        if self._is_single:
+            return wrap_new(outputs[0])
+        taken = None
+        for position, x in enumerate(outputs):
+            if position in self._fresh:
+                outputs[position] = wrap_new(x)
+            elif position not in self._in_place and isinstance(x, np.ndarray):
+                taken = taken or {id(owner_of(x)) for x in itertools.chain(arrays, self.captured)}
+                outputs[position] = own(x, taken)
+        for position, index in enumerate(self.written, len(outputs) - len(self.written)):
+            if position not in self._in_place:
+                np.copyto(arrays[index], outputs[position]._value)
+            record_of(arrays[index]).version += 1
+        return self._convention.structure.unflatten(
+            as_tensor(given[x.position])
+            if type(x) is Input
+            else outputs[x.position]
+            if type(x) is Output
+            else x
+            for x in self._convention.results
+        )
+
+    def explain(self) -> str:
+        """A line for each kernel, and for each prim that is left to NumPy."""
+        lines, kernels = [], itertools.count(1)
+        for step in self.order:
+            if isinstance(step, Left):
+                lines.append(f"NumPy: {step.node.op}, because {step.reason}")
+                continue
+            shape, reduced = step.roles[0].shape, max(role.reduced or 0 for role in step.roles)
+            rows = f", in rows of {list(shape[-reduced:])}" if reduced else ""
+            counts = collections.Counter(node.op.name for node in step.members)
+            listed = ", ".join(name + f" x{n}" * (n > 1) for name, n in counts.items())
+            lines.append(f"kernel {next(kernels)} over {list(shape)}{rows}: {listed}")
+        return "\n".join(lines) or "nothing is computed"
