@@ -67,7 +67,8 @@ def main():
     shown_everywhere = set()
     for name in options.ops:
         for check in options.check:
-            count, failures = harness.run(name, check, options.dtype, options.limit)
+            outcomes = harness.outcomes(name, check, options.dtype, options.limit)
+            count, failures = len(outcomes), list(filter(None, outcomes))
             family = passed["foreach" if name in catalogue.FOREACH else "operators"]
             if count:
                 family.setdefault(check, {})[name] = not failures

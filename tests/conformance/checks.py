@@ -15,6 +15,7 @@ from tests.conformance.catalogue import function_named, method_named, program_of
 from tests.conformance.comparison import (
     Call,
     MismatchError,
+    by_formula,
     compare,
     described,
     in_double,
@@ -69,7 +70,8 @@ _FREE_AMONG_TIES = {"topk": 1, "kthvalue": 1, "median": 0}
 def _compare(info, program, call, **options):
     if info.name in _FREE_AMONG_TIES:
         program = _with_ties_undone(program, _FREE_AMONG_TIES[info.name])
-    compare(program, call, values=_is_initialised(info), **options)
+    witnesses = [] if catalogue.is_respelled(info) else [by_formula(info.name, call)]
+    compare(program, call, values=_is_initialised(info), witnesses=witnesses, **options)
 
 
 def check_call(info, call, rng):
@@ -285,8 +287,8 @@ def check_vmap(info, call, rng):
         )
 
 
-def _stacked_witness(witnesses, index, doubtful):
-    found = [witness(index, doubtful) for witness in witnesses]
+def _stacked_witness(witnesses, index, *_):
+    found = [witness(index) for witness in witnesses]
     return None if any(x is None for x in found) else np.stack(found)
 
 

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+import decomp
 import refs
+from decomp.oracle.truth import formula_of
 from prims import dtypes
+from refs.core.ref import REFS
 from tests.conformance.conversion import (
     OutOfScopeError,
     copied,
@@ -21,6 +24,7 @@ from tests.conformance.conversion import (
     tensors,
     to_numpy,
     to_refs,
+    with_tensors,
 )
 
 #: The relative and absolute tolerances of `torch.testing.assert_close`.
@@ -30,6 +34,8 @@ _TOLERANCES = {
     refs.float32: (1.3e-6, 1e-5),
     refs.float64: (1e-7, 1e-7),
 }
+#: A failure is called narrow within this multiple of the tolerances. It fails all the same.
+_NARROW = 16
 
 
 class MismatchError(Exception):
@@ -56,7 +62,7 @@ class _Shown(NamedTuple):
         text = f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
         if not x.is_contiguous():
             text += f"/{x.stride()}"
-        return f"{text}={to_numpy(x).item():.6g}" if x.numel() == 1 else text
+        return f"{text}={to_numpy(x.reshape(())).item():.6g}" if x.numel() == 1 else text
 
 
 def described(error):
@@ -72,11 +78,11 @@ def _wide(array):
     return array.astype(np.complex128 if array.dtype in dtypes.COMPLEX else np.float64)
 
 
-def _close(got, want, dtype):
+def _close(got, want, dtype, slack=1):
     if dtype not in dtypes.INEXACT:
         return got == want
     relative, absolute = _TOLERANCES[dtypes.REAL_OF.get(dtype, dtype)]
-    return np.isclose(_wide(got), _wide(want), relative, absolute, equal_nan=True)
+    return np.isclose(_wide(got), _wide(want), relative * slack, absolute * slack, equal_nan=True)
 
 
 @np.errstate(all="ignore")
@@ -87,14 +93,15 @@ def _require_same_values(got, want, witnesses, operands):
     for witness in witnesses:
         if good.all():
             return
-        if (other := witness(~good)) is not None and other.shape == got.shape:
+        if (other := witness(want, ~good)) is not None and other.shape == got.shape:
             better = other
             good = good | _close(got, other.astype(got.dtype), got.dtype)
             good |= abs(_wide(got) - _wide(other)) < abs(_wide(want) - _wide(other))
     if good.all():
         return
     at = tuple(np.argwhere(~good)[0].tolist())
-    text = f"{np.sum(~good)} of {got.size} differ; at {at} got {got[at]}, expected {want[at]}"
+    verb = "narrowly differ" if (good | _close(got, want, got.dtype, _NARROW)).all() else "differ"
+    text = f"{np.sum(~good)} of {got.size} {verb}; at {at} got {got[at]}, expected {want[at]}"
     if better is not None:
         text += f" (more exactly {better[at]})"
     if operands and all(x.ndim <= got.ndim and _broadcasts(x, got) for x in operands):
@@ -120,8 +127,8 @@ def _array(x):
 def require_same(got, want, *, values=True, witnesses=(), operands=(), what="result"):
     """Raise unless two nested results agree.
 
-    An element may also be close to that of a witness, or closer to it than `want` is. A witness
-    takes the index of a leaf and a mask of the elements in doubt, and gives an array or None.
+    An element may also be close to that of a witness, or closer to it than `want` is. From the index
+    of a leaf, its wanted array and a mask of the doubtful, a witness gives an array or None.
     """
     if _structure(got) != _structure(want):
         raise MismatchError(f"{what} is {_structure(got)}, expected {_structure(want)}"[:300])
@@ -164,7 +171,29 @@ def in_double(program, call):
         finally:
             torch.set_default_dtype(torch.float32)
 
-    return lambda index, _: _array(results()[index]) if index < len(results()) else None
+    return lambda index, *_: _array(results()[index]) if index < len(results()) else None
+
+
+def by_formula(name, call):
+    """The witness that is `decomp.exact`, for finite operands of an op that has a formula."""
+
+    def witness(index, want, doubtful):
+        if name not in REFS or formula_of(REFS[name]) is None:
+            return None
+        args, kwargs = to_refs(
+            Call(call.args, {k: v for k, v in call.kwargs.items() if k != "out"})
+        )
+        operands = [np.broadcast_to(to_numpy(x), want.shape) for x in tensors((args, kwargs))]
+        asked = np.logical_and.reduce([doubtful, *(np.isfinite(_wide(x)) for x in operands)])
+        if not np.any(asked):
+            return None
+        given = zip(tensors((args, kwargs)), operands, strict=True)
+        args, kwargs = with_tensors((args, kwargs), (y[asked] if x.ndim else x for x, y in given))
+        exact = want.copy()
+        exact[asked] = decomp.exact(name, *args, **kwargs)
+        return exact
+
+    return witness
 
 
 def run_eager(program, call):

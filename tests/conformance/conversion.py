@@ -67,6 +67,8 @@ def _memory(tensor):
 
 def _laid_out(tensor, memory):
     dtype = _dtype(tensor.dtype)
+    if tensor.ndim > 64:  # NumPy's limit.
+        raise OutOfScopeError(tensor.ndim)
     if not tensor.numel():
         return np.empty(tensor.shape, dtype)
     strides = [stride * dtype.itemsize for stride in tensor.stride()]

@@ -85,7 +85,7 @@ def _dtypes(info, check, chosen):
     return [dtype for dtype in chosen or check.dtypes if dtype in info.supported_dtypes("cpu")]
 
 
-def _outcomes(info, check, dtype, limit):
+def _judged(info, check, dtype, limit):
     """None for each call that passes, and a Failure for each that does not."""
     seed = f"{catalogue.label(info)} {dtype} {check.calls.__name__} {check.run.__name__}"
     rng = random.Random(seed)
@@ -103,8 +103,8 @@ def _outcomes(info, check, dtype, limit):
             yield None
 
 
-def run(name, check, dtypes=None, limit=None):
-    """The number of calls of the op `name` that were made, and the failures among them.
+def outcomes(name, check, dtypes=None, limit=None):
+    """For each call of the op `name` that can be judged, None or a Failure.
 
     `limit` is the most calls for each variant and dtype, chosen alike on every run. Error inputs
     are few, and are all run.
@@ -113,10 +113,9 @@ def run(name, check, dtypes=None, limit=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", RuntimeWarning)
-        outcomes = [
+        return [
             outcome
             for info in catalogue.entries(name)
             for dtype in _dtypes(info, check, dtypes)
-            for outcome in _outcomes(info, check, dtype, limit)
+            for outcome in _judged(info, check, dtype, limit)
         ]
-    return len(outcomes), [outcome for outcome in outcomes if outcome]
