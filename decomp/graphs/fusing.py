@@ -24,7 +24,7 @@ def _elements(x: Variable) -> float:
 
 def _is_fusible(node: Node) -> bool:
     op = node.op
-    if not (isinstance(op, Prim) and op.pointwise) or op in (prims.clone, prims.stop_gradient):
+    if not (isinstance(op, Prim) and op.pointwise) or op is prims.clone:
         return False
     is_view = op.layout and node.args[0].dtype.itemsize != node.result.dtype.itemsize
     return not is_view and _elements(node.result) >= SMALL
@@ -91,7 +91,8 @@ def fuse(graph: Graph) -> Graph:
     known: dict[Any, Fused] = {}
     replaced: dict[Node, Node | None] = {}
     for last, members in _groups(graph).items():
-        pays = len(members) > 1 or 2 * GRAIN <= _elements(last.result) < math.inf
+        passes = sum(node.op not in (prims.bitcast, prims.stop_gradient) for node in members)
+        pays = passes > 1 or (passes and 2 * GRAIN <= _elements(last.result) < math.inf)
         if pays and (node := _fused(members[::-1], known)):
             replaced |= dict.fromkeys(members) | {last: node}
     return replace(graph, nodes=list(filter(None, (replaced.get(n, n) for n in graph.nodes))))

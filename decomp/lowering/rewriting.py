@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from decomp.graphs.tracing import traced_value
 from decomp.lowering.blocked import Blocked, explain
 from decomp.lowering.building import Builder, folded, frozen
 from decomp.lowering.targets import Target
-from decomp.stock import widening
+from decomp.stock.rules import StockRule, dropped, last_resort
 from decomp.table import Decomposition, Table, as_table, built_in
 from prims import graph as flat
 from prims.graph import Literal, Node, Variable, leaves, substitute
@@ -53,7 +53,8 @@ def lower(
         lowered, blocked = lowering.rewrite(graph.flat)
     if blocked:
         raise explain(blocked, lowering.target)
-    return Graph(lowered, graph.convention)
+    underivable = graph.convention.underivable or lowering.underivable
+    return Graph(lowered, replace(graph.convention, underivable=underivable))
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Lowering:
 
     def __init__(self, target: Target, table: Table) -> None:
         self.target, self.table = target, table
+        #: Why the lowered graph's derivative is not the original's, if it is not.
+        self.underivable: str | None = None
         self._templates: dict[Any, Template] = {}
         #: In order, the calls that failed or are being tried. Those being tried count as blocked.
         self._blocked: dict[Any, Blocked] = {}
@@ -148,7 +151,7 @@ class Lowering:
     def _first_that_ends(self, call: Blocked) -> Template | None:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
         op = call.node.op
-        for rule in self.table._rules(op) + ([widening(op)] if isinstance(op, Prim) else []):
+        for rule in self.table._rules(op) + ([last_resort(op)] if isinstance(op, Prim) else []):
             if (opened := _opened(call.node, rule)) is None:
                 continue
             try:
@@ -160,6 +163,8 @@ class Lowering:
                     raise
                 continue
             if not blocked:
+                if rule is dropped:
+                    self.underivable = "the target has neither stop_gradient nor bitcast"
                 defines = any(_defines_symbols(node) for node in lowered.nodes if node.effectful)
                 return Template(lowered, defines)
             call.rules.append(list(dict.fromkeys(inner for _, inner in blocked)))
@@ -185,8 +190,10 @@ def _opened(node: Node, rule: Decomposition) -> flat.Graph | None:
     args, kwargs = substitute((node.args, node.kwargs), stand_in)
     with trace.recording(tape=Tape()):
         try:
-            trusted = rule in built_in(op)
-            result = rule(*args, **kwargs) if trusted else decompose(op, rule, args, kwargs)
+            if rule in built_in(op):
+                result = (rule.rewrite if isinstance(rule, StockRule) else rule)(*args, **kwargs)
+            else:
+                result = decompose(op, rule, args, kwargs)
         except Exception as error:
             error.add_note(f"It was raised by the decomposition {label} of {op}.")
             raise

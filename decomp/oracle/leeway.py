@@ -11,7 +11,7 @@ from decomp.names import function_of
 from decomp.oracle.calls import Call
 from decomp.oracle.traits import is_elementwise, roles_of, short_name
 from prims import dtypes
-from prims.op import Op
+from prims.op import Op, Prim
 from prims.values import Array
 from refs.core.pointwise import Role
 
@@ -80,7 +80,7 @@ def undecided(op: Op, call: Call) -> Any:
         return False
     if not all(np.isfinite(_wide(x)) for x in _parameters(op, call)):
         return True
-    rule = _UNDECIDED.get(short_name(op))
+    rule = None if isinstance(op, Prim) else _UNDECIDED.get(short_name(op))
     inexact = [x.dtype for x in call.arrays() if x.dtype in dtypes.INEXACT]
     if rule is None or not (inexact or any(type(x) is float for x in call.leaves())):
         return False

@@ -1,8 +1,6 @@
 """The stock rules, which rewrite prims in terms of fewer prims, down to the minimal target."""
 
 from decomp.stock import arithmetic, elementary, gaussian, integers, power, structure
-from decomp.stock.rules import STOCK, widening
+from decomp.stock.rules import STOCK
 
-__all__ = [
-    "STOCK", "arithmetic", "elementary", "gaussian", "integers", "power", "structure", "widening",
-]  # fmt: skip
+__all__ = ["STOCK", "arithmetic", "elementary", "gaussian", "integers", "power", "structure"]

@@ -41,16 +41,22 @@ def le(a: Tensor, b: Tensor) -> Tensor:
     return prims.bitwise_or(prims.lt(a, b), prims.eq(a, b))
 
 
+def _extremum(a: Tensor, b: Tensor, a_wins: Tensor, b_wins: Tensor) -> Tensor:
+    if a.dtype in FLOATING:
+        b = where(b_wins, b, where(prims.eq(a, b), b, prims.add(a, b)))
+    return where(a_wins, a, b)
+
+
 @rule(prims.maximum, REAL)
 def maximum(a: Tensor, b: Tensor) -> Tensor:
-    """`a` if it is the greater or NaN, else `b`."""
-    return where(prims.lt(b, a), a, where(prims.eq(a, a), b, a))
+    """The greater by comparison; a sum brings out a NaN."""
+    return _extremum(a, b, prims.lt(b, a), prims.lt(a, b))
 
 
 @rule(prims.minimum, REAL)
 def minimum(a: Tensor, b: Tensor) -> Tensor:
-    """`a` if it is the lesser or NaN, else `b`."""
-    return where(prims.lt(a, b), a, where(prims.eq(a, a), b, a))
+    """The lesser by comparison; a sum brings out a NaN."""
+    return _extremum(a, b, prims.lt(a, b), prims.lt(b, a))
 
 
 @rule(prims.floor, FLOATING)
@@ -94,7 +100,7 @@ def fmod(a: Tensor, b: Tensor) -> Tensor:
     # Both terms are zero. They carry the derivative, which integers cannot.
     quotient = prims.minimum(prims.round((x - rest) / y), dtypes.limits(a.dtype)[1])
     rest = rest + (x - fixed_x) - quotient * (y - fixed_y)
-    return where(reduces, with_sign(rest, a), where(prims.abs(a) < prims.abs(b), a, math.nan))
+    return where(reduces, with_sign(rest, a), where(prims.abs(a) < prims.abs(b), a, a + math.nan))
 
 
 @rule(prims.clone, ALL)
@@ -107,9 +113,3 @@ def clone(x: Tensor) -> Tensor:
 def stop_gradient(x: Tensor) -> Tensor:
     """No derivative passes through an integer."""
     return prims.bitcast(bits(x), x.dtype) if x.dtype in dtypes.INEXACT else x
-
-
-@rule(prims.stop_gradient, ALL)
-def stop_gradient_dropped(x: Tensor) -> Tensor:
-    """The value itself, for a back end that cannot reinterpret bits."""
-    return x

@@ -78,7 +78,8 @@ def atan2(a: Tensor, b: Tensor) -> Tensor:
     """The angle in the first quadrant, mirrored by the signs, which those of zeros count among."""
     rise, run = with_sign(a, a), with_sign(b, b)
     infinite = (rise == math.inf) & (run == math.inf)
-    angle = _angle(where(infinite, 1, rise), where(infinite | (rise + run == 0), 1, run))
+    origin = rise + run == 0
+    angle = _angle(where(infinite, 1, where(origin, 0, rise)), where(infinite | origin, 1, run))
     return with_sign(where(bits(b) < 0, math.pi - angle, angle), a)
 
 
@@ -154,4 +155,4 @@ def acosh(x: Tensor) -> Tensor:
 @rule(prims.atanh, FLOATING, ulps=8)
 def atanh(x: Tensor) -> Tensor:
     """`log((1 + a) / (1 - a)) / 2` for `a = |x|`, with the 1 taken out of the logarithm."""
-    return odd_function(x, lambda a: prims.log1p(where(a > 1, math.nan, 2 * a / (1 - a))) * 0.5)
+    return odd_function(x, lambda a: prims.log1p(2 * a / (1 - a)) * 0.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import prims
@@ -45,7 +46,7 @@ def erfcx(x: Tensor) -> Tensor:
     positive = _positive_erfcx(with_sign(x, x))
     square, error = _square(where(x < 0, -x, 0))
     negative = prims.exp(square) * (2 + 2 * error) - positive
-    return where(x < 0, negative, where(x == 0, 1, positive))
+    return where(x < 0, negative, where(x < 2.0**-30, 1 - x * (2 / math.sqrt(math.pi)), positive))
 
 
 @rule(prims.erfc, FLOATING, ulps=10)

@@ -1,4 +1,4 @@
-"""How a stock rule is declared, and the one rule that serves many prims: widening."""
+"""How a stock rule is declared, and the last resorts that lowering tries after them."""
 
 from __future__ import annotations
 
@@ -29,11 +29,16 @@ class StockRule:
         self.prim, self.body, self.dtypes, self.ulps = prim, body, covered, ulps
 
     def __call__(self, *args: Any, **attrs: Any) -> Any:
+        result = self.rewrite(*args, **attrs)
+        return result if self.prim is prims.stop_gradient else prims.clone(result)
+
+    def rewrite(self, *args: Any, **attrs: Any) -> Any:
+        """The result for a graph, where it does no harm if that shares an operand's memory."""
         args, attrs = self.prim._sort_arguments(args, attrs)
         values = self.prim.values(args)
         result, operands = self.prim.infer(values, attrs), list(map(as_tensor, values))
         if operands[0].dtype not in self.dtypes:
-            others = (x for x in STOCK[self.prim] if operands[0].dtype in x.dtypes)
+            others = (x.rewrite for x in STOCK[self.prim] if operands[0].dtype in x.dtypes)
             return next(others, self.prim)(*operands, **attrs)
         if self.dtypes == FLOATING:
             return cast(self.body(*map(widened, operands), **attrs), result.dtype)
@@ -56,8 +61,17 @@ def rule(
     return declare
 
 
-@functools.cache
-def widening(prim: Prim) -> Callable[..., Any]:
+def dropped(x: Tensor) -> Tensor:
+    """`stop_gradient` for a back end that cannot reinterpret bits. Only the value is kept."""
+    return x
+
+
+def last_resort(prim: Prim) -> Callable[..., Any]:
+    """The rule that is tried when no decomposition of `prim` ends in supported ops."""
+    return dropped if prim is prims.stop_gradient else _widening(prim)
+
+
+def _widening(prim: Prim) -> Callable[..., Any]:
     """The rule for a back end that has `prim` in single precision but not in half."""
 
     def in_single_precision(*operands: Tensor, **attrs: Any) -> Any:

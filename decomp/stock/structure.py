@@ -114,7 +114,10 @@ def scan(x: Tensor, *, dim: int, combiner: str) -> Tensor:
     for doubling in range(((length if type(length) is int else _LONGEST_SCAN) - 1).bit_length()):
         source = position - 2**doubling
         reaches = source >= 0
-        combined = _COMBINERS[combiner](_take(total, where(reaches, source, 0), dim), total)
+        earlier = _take(total, where(reaches, source, 0), dim)
+        combined = _COMBINERS[combiner](earlier, total)
+        if combiner in ("max", "min"):  # The derivative follows the last of equals.
+            combined = where(earlier == total, total, combined)
         total = where(_along(reaches, x.shape, dim), combined, total)
     return cast(total, x.dtype)
 
