@@ -79,9 +79,9 @@ class Bound:
             coarse = np.minimum(expected.scale / np.maximum(size, least), _LIBRARY_CONDITION)
             fine = expected.scale / np.clip(size, float(info.tiny), float(info.max))
             condition = np.maximum(fine, np.where(size > 0, coarse, 0))
-        condition = np.fmin(condition, self.ceiling)
-        # Half precision computes in single, so only single precision's roundings are magnified.
-        found: Array = self.ulps + self.growth * condition * float(computed.eps) / float(info.eps)
+            # Half precision computes in single, so only single precision's roundings are magnified.
+            growth = self.growth * float(computed.eps) / float(info.eps)
+            found: Array = self.ulps + growth * np.fmin(condition, self.ceiling)
         return found
 
 

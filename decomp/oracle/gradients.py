@@ -70,7 +70,7 @@ def _widened(call: Call, nudge: int) -> Call:
     def widened(x: Array) -> Array:
         if x.dtype not in dtypes.FLOATING:
             return x
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             wide, step = x.astype(np.float64), next(steps, 0) * float(dtypes.finfo(x.dtype).eps)
             return np.asarray(wide + step * np.maximum(np.abs(wide), _SMALLEST)) if step else wide
 
