@@ -64,7 +64,7 @@ class Jitted(Generic[P, R]):
         return self._function(*args, **kwargs)
 
     def _prepared(self, args: Any, kwargs: Any) -> tuple[Program | str, list[Any], list[Array]]:
-        """The program for a call, or why it cannot have one; and the call's tensors and their data."""
+        """The program for a call, or why it has none; and the call's tensors and their data."""
         state = STATE.get()
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []

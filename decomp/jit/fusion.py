@@ -131,7 +131,7 @@ def _passes_in_registers(maker: Role | str, reader: Role | str) -> bool:
 
 
 def _stages(graph: Graph, roles: dict[Node, Role | str]) -> list[list[Node]]:
-    """The nodes, in stages that each run on NumPy first and then in kernels; as late as they can."""
+    """The nodes, each as late as it can be, in stages that run on NumPy and then in kernels."""
     stages: list[list[Node]] = []
     readers: dict[Variable, list[tuple[int, Role | str]]] = {}
     rows: dict[tuple[int, Shape], int] = {}
@@ -156,7 +156,7 @@ def _stages(graph: Graph, roles: dict[Node, Role | str]) -> list[list[Node]]:
 def _connected(
     nodes: list[Node], roles: dict[Node, Any], broadcast: set[Variable]
 ) -> Iterator[list[Node]]:
-    """The sets of `nodes` that values tie together. A broadcast operand is too cheap to be a tie."""
+    """The sets of `nodes` that values tie together. A broadcast operand is no tie."""
     made = {node.result for node in nodes}
     leader = {node: node for node in nodes}
 

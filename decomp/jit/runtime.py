@@ -20,11 +20,12 @@ _SPINS = 200_000
 _PARTS_PER_THREAD = 8
 
 
+_CONTROL = ("taken", "open", "working", "seats")
+_JOB = ("kernel", "arrays", "plan", "units", "step", "next")
+
+
 class _Team(ctypes.Structure):
-    _fields_ = tuple(
-        (name, ctypes.c_int64)
-        for name in ["taken", "open", "working", "seats", "kernel", "arrays", "plan", "units", "step", "next"]
-    )
+    _fields_ = tuple((name, ctypes.c_int64) for name in _CONTROL + _JOB)
 
 
 _TEAM = _Team()
@@ -102,8 +103,10 @@ def _lead() -> str:
         code.leave_unless("false", end)
     for name in ("kernel", "arrays", "plan"):
         code.put(name, f"%{name}", "ptr")
-    for name, value in dict(units="%units", step="%step", seats="%seats", next=0, open=1).items():
-        code.put(name, value)
+    for name in ("units", "step", "seats"):
+        code.put(name, f"%{name}")
+    code.put("next", 0)
+    code.put("open", 1)
     code.work()
     with code.forever() as finished:
         code.leave_unless(code.holds(code.get("working")), finished)

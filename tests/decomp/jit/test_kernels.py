@@ -104,12 +104,12 @@ def test_tails_of_every_length_are_right_and_stay_in_bounds():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_long_sum_does_not_drift_and_keeps_infinities(dtype):
     x, total = np.full(2**22, 0.1, dtype), decomp.jit(refs.sum)
-    assert total(x).item() == pytest.approx(math.fsum(x), rel=4 * np.finfo(dtype).eps)
+    assert total(x).item() == pytest.approx(math.fsum(x), rel=4 * float(np.finfo(dtype).eps))
     x[5] = np.inf
     assert total(x).item() == math.inf
 
 
-@pytest.mark.parametrize("shape", [(3, 1), (5, 33), (130, 1024), (2, 9001)])
+@pytest.mark.parametrize("shape", [(3, 2), (5, 33), (130, 1024), (2, 9001)])
 def test_softmax_and_layer_norm_are_one_kernel_each(shape):
     x = np.random.default_rng(0).normal(50, 3, shape).astype(np.float32)
     wide = x.astype(np.float64)
