@@ -85,7 +85,8 @@ def _broadcast_transpose(ct: Value, index: int, x: Value, shape: Shape, dims: Sh
 def _broadcast_layout(x: Spec, layout: Layout, shape: Shape, dims: Shape) -> Layout:
     strides = [0] * len(shape)
     for dim, size, stride in zip(dims, x.shape, layout.strides, strict=True):
-        strides[dim] = stride if definitely(size == shape[dim]) else 0
+        kept = definitely(shape[dim] == 1) if definitely(size == 1) else match(size, shape[dim])
+        strides[dim] = stride if kept else 0
     for dim in reversed(range(len(shape) - 1)):
         if dim not in dims and definitely(shape[dim] == 1) and dims:
             strides[dim] = strides[dim + 1] * shape[dim + 1]

@@ -30,8 +30,8 @@ __all__ = ["as_tensor", "asarray", "from_dlpack", "from_numpy", "is_tensor", "te
 _MOST_DIMS = 64
 
 
-def _is_nested(x: Any) -> bool:
-    return isinstance(x, Sequence) and not isinstance(x, str | bytes)
+def _length(x: Any) -> int | None:
+    return len(x) if isinstance(x, Sequence) or getattr(x, "ndim", None) else None
 
 
 def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]]:
@@ -41,7 +41,7 @@ def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]]:
     while (kinds := set(map(type, items))) and any(issubclass(k, Sequence) for k in kinds):
         if any(issubclass(kind, str | bytes) for kind in kinds):
             raise TypeError("tensor: expected numbers, got a string. Parse it first.")
-        lengths = {len(x) if _is_nested(x) or getattr(x, "ndim", 0) else None for x in items}
+        lengths = set(map(_length, items))
         if len(lengths) > 1 or len(shape) == _MOST_DIMS:
             raise ValueError(
                 f"tensor: the sequences at dim {len(shape)} differ in length, or nest without end."

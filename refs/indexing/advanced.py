@@ -75,7 +75,7 @@ class Picked(NamedTuple):
     #: The shape once they are merged, and the shape of what is picked.
     merged: Shape
     result: Shape
-    index: Tensor
+    places: Tensor
 
     def arranged(self, x: Tensor) -> Tensor:
         """`x` with its indexed dims merged."""
@@ -143,7 +143,7 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
 def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
     """A copy of `x[indices]`."""
     picked = _picked(op, x.shape, indices)
-    index = along(picked.index, picked.merged, picked.dim)
+    index = along(picked.places, picked.merged, picked.dim)
     return shaped(prims.gather(picked.arranged(x), index, picked.dim), picked.result)
 
 
@@ -173,7 +173,7 @@ def _require_fit(x: Tensor, indices: Indices, values: Tensor) -> None:
 def _spread(values: Tensor, picked: Picked) -> Tensor:
     """One of `values` for each element that is picked, with the indexed dims merged."""
     values = stretched("index_put", without_leading_ones(values, len(picked.result)), picked.result)
-    return shaped(values, replaced(picked.merged, picked.dim, picked.index.shape[0]))
+    return shaped(values, replaced(picked.merged, picked.dim, picked.places.shape[0]))
 
 
 @ref()
@@ -187,7 +187,10 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
         values = without_leading_ones(values, trailing)
         return _put_through_mask(input, first, dims, values, accumulate)
     picked = _picked("index_put", input.shape, indices)
-    index, combiner = along(picked.index, picked.merged, picked.dim), "sum" if accumulate else "set"
+    index, combiner = (
+        along(picked.places, picked.merged, picked.dim),
+        "sum" if accumulate else "set",
+    )
     result = prims.scatter(
         picked.arranged(input), index, _spread(values, picked), picked.dim, combiner
     )
@@ -214,7 +217,7 @@ def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
     picked = _picked("index_put", input.shape, indices)
     target = array.transpose(picked.order)
     indexed = target.shape[picked.dim : picked.dim + len(given) - 1]
-    places = np.unravel_index(picked.index.numpy(), indexed)
+    places = np.unravel_index(picked.places.numpy(), indexed)
     target[(*[slice(None)] * picked.dim, *places)] = np.array(
         _spread(values, picked).numpy(force=True)
     )

@@ -77,7 +77,8 @@ def _area_below(row: int, col: int, offset: int) -> int:
     """How many elements of a matrix have `column - row <= offset`."""
 
     def triangle(side: int) -> int:
-        return sym_max(side, 0) * (sym_max(side, 0) + 1) // 2
+        side = sym_max(side, 0)
+        return side * (side + 1) // 2
 
     side = row + offset
     return triangle(side) - triangle(offset) - triangle(side - col) + triangle(offset - col)

@@ -10,7 +10,7 @@ from prims import dtypes
 from prims.dtypes import bool_, int64
 from prims.errors import OutOfRangeError
 from prims.layout import broadcast_shapes, equal_shapes
-from prims.ops.shapes import full, pad_along
+from prims.ops.shapes import full
 from prims.symbolic import definitely, same_shape
 from refs.core import (
     BOOL,
@@ -31,7 +31,7 @@ from refs.core.aliasing import with_slice
 from refs.creation.filling import element
 from refs.indexing.advanced import along, flat, from_start, shaped
 from refs.indexing.gathering import INT64, as_index, as_vector, corner, reached
-from refs.shapes import atleast_1d
+from refs.shapes import atleast_1d, constant_pad_nd
 from refs.shapes.broadcasting import stretched
 
 if TYPE_CHECKING:
@@ -247,5 +247,5 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     message = f"{op}: the mask holds at more places than the source has elements."
     prims.check(prims.le(counts, source.numel()), message=message)
     # With a spare element in front, the count of places so far is the position to read.
-    values = prims.gather(pad_along(flat(source), 0, 1, 0), counts, 0)
+    values = prims.gather(constant_pad_nd(flat(source), (1, 0)), counts, 0)
     return prims.where(mask, shaped(values, shape), input)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import get_default_dtype
 from prims.ops.indexing import positions
-from prims.ops.shapes import expand, pad_along
+from prims.ops.shapes import expand
 from prims.symbolic import sym_max, sym_min
 from refs.core import Result, canonical_dims, constant, ref, sizes
 from refs.shapes.joining import cat
+from refs.shapes.moving import constant_pad_nd
 from refs.shapes.permuting import movedim
 from refs.shapes.reshaping import atleast_2d, flatten
 
@@ -42,7 +43,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     """Squares of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
     (offset,) = sizes("diag_embed", offset)
-    row = pad_along(input, input.ndim - 1, max(offset, 0), max(-offset, 0))
+    row = constant_pad_nd(input, (max(offset, 0), max(-offset, 0)))
     square = (row.shape[-1],) * 2
     shape = (*input.shape[:-1], *square)
     on = prims.eq(prims.add(positions(square, 0), offset), positions(square, 1))
@@ -96,6 +97,6 @@ def block_diag(*tensors: Tensor) -> Tensor:
     blocks = atleast_2d(tensors)
     left, width, bands = 0, sum(x.shape[1] for x in blocks), []
     for x in blocks:
-        bands.append(pad_along(x, 1, left, width - left - x.shape[1]))
+        bands.append(constant_pad_nd(x, (left, width - left - x.shape[1])))
         left += x.shape[1]
     return cat(bands)

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import prims
-from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect, sym_max
 from prims.values import cast_number_checked
 from refs.core import Dims, Number, canonical_dims, ref, sizes
 from refs.shapes.permuting import transpose
 from refs.shapes.reshaping import flatten
-from refs.shapes.slicing import existing_dim
+from refs.shapes.slicing import existing_dim, narrow
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -67,8 +66,7 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
         dim = existing_dim("roll", input, dim)
         size = input.shape[dim]
         cut = -amount % size
-        halves = slice_along(input, dim, cut, size), slice_along(input, dim, 0, cut)
-        input = prims.cat(*halves, dim=dim)
+        input = prims.cat(narrow(input, dim, cut, size - cut), narrow(input, dim, 0, cut), dim=dim)
     return input
 
 

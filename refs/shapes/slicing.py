@@ -11,7 +11,6 @@ from prims.dtypes import int64
 from prims.errors import OutOfRangeError
 from prims.layout import Layout
 from prims.ops.rules import replaced, without
-from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect, sym_max, sym_min
 from refs.core import Result, Shape, canonical_dim, is_int, is_tensor, ref, sizes
 from refs.shapes.reshaping import unsqueeze, viewed
@@ -76,8 +75,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
         raise OutOfRangeError(
             f"narrow: {length} elements from {given} do not lie within dim {dim} of size {size}."
         )
-    result: Tensor = slice_along(input, dim, first, first + length)
-    return result
+    return prims.slice(input, **ranges_along(input.shape, dim, first, first + length))
 
 
 def ranges_along(shape: Shape, dim: int, start: int, stop: int, step: int = 1) -> dict[str, Shape]:
@@ -115,7 +113,8 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 def _cut(x: Tensor, dim: int, edges: Iterable[int]) -> tuple[Tensor, ...]:
     """The views between consecutive `edges`."""
-    return tuple(slice_along(x, dim, *ends) for ends in itertools.pairwise(edges))
+    parts = (ranges_along(x.shape, dim, *ends) for ends in itertools.pairwise(edges))
+    return tuple(prims.slice(x, **part) for part in parts)
 
 
 @ref(result=Result.VIEWS)
@@ -172,7 +171,8 @@ def tensor_split(
         edges = (i * (size // cuts) + sym_min(i, size % cuts) for i in range(cuts + 1))
         return _cut(input, dim, edges)
     parts = itertools.starmap(slice, itertools.pairwise([0, *sizes("tensor_split", cuts), None]))
-    return tuple(slice_along(input, dim, *bounds("tensor_split", part, size)) for part in parts)
+    ranges = (ranges_along(input.shape, dim, *bounds("tensor_split", part, size)) for part in parts)
+    return tuple(prims.slice(input, **part) for part in ranges)
 
 
 def _split_evenly(op: str, x: Tensor, cuts: int | Sequence[int], dim: int) -> tuple[Tensor, ...]:

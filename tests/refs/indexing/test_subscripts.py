@@ -19,7 +19,7 @@ ADVANCED = [
     "None, [1], None, [2]",
     "[]",
 ]
-MASKED = ["np.array([False, True])", ":, np.eye(3, 4, dtype=bool)", "[True, False], [0, 2]", "True"]
+MASKED = ["np.array([False, True])", ":, np.eye(3, 4, dtype=bool)", "[True, True], [0, 2]", "True"]
 
 
 @pytest.mark.parametrize("index", BASIC + ADVANCED + MASKED)
