@@ -26,8 +26,8 @@ from prims.dtypes import DType
 from prims.op import Op
 
 __all__ = [
-    "calls_for", "creation", "foreach", "has_inputs", "indexing", "joining", "layers", "losses", "primitives",
-    "products", "reductions", "shapes",
+    "calls_for", "creation", "foreach", "has_inputs", "indexing", "joining", "layers", "losses",
+    "primitives", "products", "reductions", "shapes",
 ]  # fmt: skip
 
 #: At full effort: how many values a sweep has, and how many calls are made in unusual regimes.
