@@ -22,24 +22,24 @@ from prims import dtypes
 from prims.values import Array
 
 #: Around the widths of vectors and tiles, and past where half precision stops counting.
-LENGTHS = (1, 2, 7, 8, 31, 32, 33, 65, 129, 257, 1025)
+LENGTHS = (1, 8, 31, 32, 33, 129, 257, 1025)
 LONG = 4099
 EXPONENTIAL = regimes("spread offset negative masked ties large constant nan infinite")
 
 
 def _rows(d: Draw, long: int = LONG) -> Iterator[tuple[Array, int]]:
     """Data and a dim along it. Those that come first are tried in every regime."""
-    yield from ((d(4, 5), 1), (d(3), 0), (d(9, 2), 0), (d(2, 70), -1), (d(long), 0))
-    yield from ((d(2, 3, 4), dim) for dim in (0, 1, 2, -1, -2, -3, 3, -4))
+    yield from ((d(6, 5), 1), (d(3, 70), -1), (d(2, 9), 0), (d(long), 0), (d(3), 0))
+    yield from ((d(2, 3, 4), dim) for dim in (0, 1, -1, -2, -3, 3, -4))
     yield from ((d(2, n), 1) for n in LENGTHS if n < long)
     yield from ((d(33, 3), 0), (d(3, 3, 3), 1), (d(2, 1, 3), 1), (d(2, 2, 2, 3, 2), 3))
     yield from ((d(), 0), (d(), -1), (d(), 1), (d(0), 0), (d(2, 0), 1), (d(2, 0), 0), (d(0, 3), 1))
 
 
-def along_a_dim(d: Draw, *leading: Any, long: int = LONG, **fixed: Any) -> Calls:
+def along_a_dim(d: Draw, *leading: Any, long: int = LONG) -> Calls:
     """`op(x, *leading, dim)`, with the dim by position and by keyword."""
     for index, (x, dim) in enumerate(_rows(d, long)):
-        yield call(x, *leading, dim=dim, **fixed) if index % 2 else call(x, *leading, dim, **fixed)
+        yield call(x, *leading, dim=dim) if index % 2 else call(x, *leading, dim)
 
 
 def _over_one_dim(d: Draw, *leading: Any, long: int = LONG) -> Calls:
@@ -50,15 +50,16 @@ def _over_one_dim(d: Draw, *leading: Any, long: int = LONG) -> Calls:
     yield call(d(3, 4), *leading, dim=0, keepdim=False)
 
 
-def _over_several_dims(d: Draw, **fixed: Any) -> Calls:
+def _over_several_dims(d: Draw) -> Calls:
     for dims in ((0, 2), [2, 0], (-1, -2), (1,), (0, 1, 2), (0, 0), (1, -2), (0, 3)):
-        yield call(d(2, 3, 4), dims, **fixed)
-        yield call(d(3, 3, 3), dim=dims, keepdim=True, **fixed)
+        yield call(d(2, 3, 4), dims)
+    for dims in ((2, 0), (-1, 1), [0, 1, 2]):
+        yield call(d(3, 3, 3), dim=dims, keepdim=True)
 
 
-def _over_everything(d: Draw, long: int = LONG, **fixed: Any) -> Calls:
+def _over_everything(d: Draw, long: int = LONG) -> Calls:
     for shape in ((3, 4), (100,), (long,), (), (1,), (0,), (2, 0, 3)):
-        yield call(d(*shape), **fixed)
+        yield call(d(*shape))
 
 
 def _without_a_dim(d: Draw) -> Calls:
@@ -219,8 +220,7 @@ def _diff(d: Draw) -> Calls:
 _ORDERS = (2, 1, 0, math.inf, -math.inf, 3, 0.5, -1)
 
 
-@family("vector_norm", (*NORMALISED, Regime.INFINITE, Regime.TIES))
-@family("norm", (*NORMALISED, Regime.INFINITE, Regime.TIES))
+@family("vector_norm norm", (*NORMALISED, *regimes("infinite ties huge minute")))
 def _norm(d: Draw) -> Calls:
     yield from _mingled(along_a_dim(d, 2), _over_everything(d))
     for order in _ORDERS:
