@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import string
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
 from prims.layout import broadcast_shapes
-from prims.promotion import promoted_dtype
+from prims.promotion import join
 from prims.symbolic import expect
 from refs.core import INEXACT, Result, canonical_dims, cast, is_tensor, ref, widened
 from refs.products.matrices import matmul, require_same_dtype
@@ -163,7 +164,7 @@ def einsum(*args: Any) -> Tensor:
     terms, output = _parse(equation, operands)
     if len(terms) == 1:
         return _summed(terms[0], set(output)).grouped(*([label] for label in output))
-    dtype = promoted_dtype(*operands)
+    dtype = functools.reduce(join, (x.dtype for x in operands))
     if all(x.dtype == dtype for x in operands):
         terms = [_Term(widened(term.tensor), term.labels) for term in terms]
     result = _product(terms, output).grouped(*([label] for label in output))

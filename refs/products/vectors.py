@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING
 
 from prims.dtypes import bool_
@@ -128,6 +129,8 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0])
     require_same_dtype("cdist", x1, x2)
     require_dtype("cdist", x1.dtype, FLOATING)
     batch = broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
+    width = operator.index(x1.shape[-1])  # It decides how many blocks there are.
     a, b = (widened(x).expand(*batch, -1, -1).movedim(-1, 0).contiguous() for x in (x1, x2))
-    distances = _distances(a.unsqueeze(-1), b.unsqueeze(-2), p if x1.shape[-1] else 1)
+    a, b = (x.reshape(width, *x.shape[1:]) for x in (a, b))
+    distances = _distances(a.unsqueeze(-1), b.unsqueeze(-2), p if width else 1)
     return cast(distances.squeeze(0), x1.dtype)

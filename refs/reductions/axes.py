@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import prims
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
-from prims.symbolic import definitely
+from prims.symbolic import Symbolic, definitely, expect
 from refs.core import INTEGRAL, Dims, DType, Shape, canonical_dim, canonical_dims, cast
 
 if TYPE_CHECKING:
     from refs import Tensor
+
+#: The bits of a length that is symbolic. Any row that fits in memory is shorter.
+_MOST_BITS = 40
 
 
 class Selection(NamedTuple):
@@ -31,6 +34,14 @@ def reduced_dims(op: str, x: Tensor, dim: Dims | None) -> Shape:
 def count(x: Tensor, dims: Shape) -> int:
     """How many elements make up each result."""
     return math.prod(x.shape[dim] for dim in dims)
+
+
+def bit_length(length: int) -> int:
+    """How many halvings bring `length` to 0: enough for every size, if it is symbolic."""
+    if not isinstance(length, Symbolic):
+        return length.bit_length()
+    expect(length < 2**_MOST_BITS)
+    return _MOST_BITS
 
 
 def require_elements(op: str, x: Tensor, dims: Shape) -> None:

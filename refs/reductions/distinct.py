@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 import prims
@@ -55,7 +56,7 @@ def _runs(
     if dim is not None and not x.ndim:
         raise IndexError(f"{op}: a 0-d tensor has no dim {dim}. Pass dim=None.")
     slices = flattened(x) if dim is None else x.movedim(canonical_dim(op, dim, x.ndim), 0)
-    length, width = slices.shape[0], math.prod(slices.shape[1:])
+    length, width = slices.shape[0], operator.index(math.prod(slices.shape[1:]))
     if definitely(width == 0):
         raise RuntimeError(f"{op}: the slices of shape {x.shape} along dim {dim} are empty.")
     if sorting:

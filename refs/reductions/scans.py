@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import bool_
 from prims.ops.indexing import positions
-from prims.symbolic import sym_max, sym_min
+from prims.ops.shapes import pad_along
+from prims.symbolic import Symbolic, sym_max, sym_min
 from refs.core import INEXACT, REAL, DType, canonical_dim, cast, ref, require_dtype, widened, wrap
 from refs.elementwise import where
-from refs.reductions.axes import Selection, along, summand, unpadded
-from refs.shapes import cat
+from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
+from refs.shapes import cat, stack
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -58,21 +59,28 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
     return where(absent, b, where(absent, 0, a).logaddexp(b))
 
 
+def _delayed(x: Tensor, distance: int) -> Tensor:
+    """`x` moved along the last dim, with -inf flowing in."""
+    padded: Tensor = pad_along(x, x.ndim - 1, sym_min(distance, x.shape[-1]), 0, -math.inf)
+    return padded.narrow(-1, 0, x.shape[-1])
+
+
 def _running_log_sum(x: Tensor) -> Tensor:
     """Along the last dim: scan the sums of neighbouring pairs, then fill in the places between."""
     *lead, length = x.shape
+    if isinstance(length, Symbolic):
+        # Sums over spans that double take more work, but no step depends on the length.
+        for step in range(bit_length(length)):
+            x = _log_add(_delayed(x, 2**step), x)
+        return x
     if length < 2:
         return x
-    half, none = (length + 1) // 2, (0,) * len(lead)
-
-    def padded(rows: Tensor, low: int, high: int) -> Tensor:
-        return prims.pad(rows, (*none, low), (*none, high), (*none, 0), -math.inf)
-
-    first, second = padded(x, 0, 2 * half - length).reshape(*lead, half, 2).unbind(-1)
+    half = (length + 1) // 2
+    padded = pad_along(x, x.ndim - 1, 0, length % 2, -math.inf)
+    first, second = padded.reshape(*lead, half, 2).unbind(-1)
     odd = _running_log_sum(_log_add(first, second))
-    even = _log_add(padded(odd, 1, 0).narrow(-1, 0, half), first)
-    pairs = prims.cat(even.unsqueeze(-1), odd.unsqueeze(-1), dim=x.ndim)
-    return pairs.reshape(*lead, 2 * half).narrow(-1, 0, length)
+    even = _log_add(_delayed(odd, 1), first)
+    return stack([even, odd], -1).flatten(-2).narrow(-1, 0, length)
 
 
 @ref(out="exact")

@@ -11,7 +11,7 @@ from prims.layout import equal_shapes
 from prims.ops.indexing import flattened
 from prims.ops.shapes import full
 from prims.promotion import promoted_dtype
-from prims.symbolic import Symbolic, definitely, expect
+from prims.symbolic import definitely
 from refs.core import (
     BOOL,
     FLOATING,
@@ -27,15 +27,13 @@ from refs.core import (
     wrap,
 )
 from refs.elementwise import where
+from refs.reductions.axes import bit_length
 from refs.reductions.sorting import sort
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = ["bincount", "bucketize", "isin", "searchsorted"]
-
-#: A search takes this many steps where the length is symbolic, which suits any that fits in memory.
-_MOST_STEPS = 40
 
 
 def _promoted(op: str, a: Any, b: Any, accepted: frozenset[DType]) -> list[Tensor]:
@@ -47,10 +45,8 @@ def _promoted(op: str, a: Any, b: Any, accepted: frozenset[DType]) -> list[Tenso
 def _bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     """Binary search along the last dim, for all `values` at once."""
     length = rows.shape[-1]
-    steps = _MOST_STEPS if isinstance(length, Symbolic) else length.bit_length()
-    expect(length < 2**steps)
     low, high = (wrap(full(values.shape, bound, int64)) for bound in (0, length))
-    for _ in range(steps):
+    for _ in range(bit_length(length)):
         middle = (low + high) >> 1
         probe = prims.gather(rows, middle.clamp(max=length - 1), rows.ndim - 1)
         found = (probe > values if right else probe >= values) | (low == high)
