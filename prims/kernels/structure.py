@@ -124,7 +124,7 @@ def scan(x: Array, *, dim: int, combiner: str) -> Any:
     if combiner == "sum" and x.dtype in _DOUBLED.values():
         return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
     combine = COMBINERS[combiner]
-    carried = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
+    carried: Any = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
     if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
         return _running_slabs(x, dim, combine, carried)
     return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
@@ -241,7 +241,7 @@ def _for_blas(x: Array, dtype: dtypes.DType) -> Array:
 def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
     """float64 for integers if it holds every partial sum exactly: NumPy's own loop is slow."""
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
-        return dtypes.WIDENED.get(a.dtype, a.dtype)
+        return dtypes.WIDENED.get(a.dtype) or a.dtype
     bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(_distinct, (a, b)))
     return dtypes.float64 if bound * a.shape[-1] < 2**53 else a.dtype
 

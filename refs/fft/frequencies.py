@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import prims
@@ -39,7 +40,7 @@ def rfftfreq(n: int, d: float = 1.0, *, dtype: DType | None = None) -> Tensor:
 
 
 def _rolled(op: str, x: Tensor, dim: Dims | None, direction: int) -> Tensor:
-    given = range(x.ndim) if dim is None else dim if isinstance(dim, list | tuple) else [dim]
+    given = range(x.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
     dims = [canonical_dim(op, d, x.ndim) for d in given]
     if not x.ndim or not dims:
         raise OutOfRangeError(f"{op}: no dim to shift in shape {x.shape} with dim={dim}.")

@@ -51,7 +51,7 @@ def _resized(x: Tensor, dim: int, length: int) -> Tensor:
     """`x` cut short, or padded with zeros, to `length` along `dim`."""
     x = x.narrow(dim, 0, sym_min(x.shape[dim], length))
     missing = length - x.shape[dim]
-    return x if definitely(missing == 0) else pad_along(x, dim, 0, missing)
+    return x if definitely(missing == 0) else pad_along(x, dim, 0, missing)  # type: ignore[arg-type]
 
 
 def _folded(half: Tensor, dim: int, length: int) -> Tensor:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims.dtypes import int64
-from prims.ops.indexing import flattened
 from prims.ops.shapes import full
 from prims.symbolic import definitely, sym_min
 from refs.core import REAL, canonical_dim, ref, require_dtype, wrap
@@ -45,7 +44,7 @@ def _lexical_order(rows: Tensor) -> Tensor:
         pairs = prims.pad(ranks, (0, 0), (0, width % 2), (0, 0)).reshape(height, -(-width // 2), 2)
         major, minor = pairs.unbind(-1)
         rows = major * height + minor
-    return prims.argsort(flattened(rows), 0)
+    return prims.argsort(rows.flatten(), 0)
 
 
 def _runs(
@@ -55,7 +54,7 @@ def _runs(
     require_dtype(op, x.dtype, REAL)
     if dim is not None and not x.ndim:
         raise IndexError(f"{op}: a 0-d tensor has no dim {dim}. Pass dim=None.")
-    slices = flattened(x) if dim is None else x.movedim(canonical_dim(op, dim, x.ndim), 0)
+    slices = x.flatten() if dim is None else x.movedim(canonical_dim(op, dim, x.ndim), 0)
     length, width = slices.shape[0], operator.index(math.prod(slices.shape[1:]))
     if definitely(width == 0):
         raise RuntimeError(f"{op}: the slices of shape {x.shape} along dim {dim} are empty.")

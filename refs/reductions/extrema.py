@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
-from prims.ops.indexing import flattened
 from refs.core import BOOL, REAL, Dims, canonical_dim, is_tensor, ref, require_dtype
 from refs.elementwise import maximum, minimum
 from refs.reductions.axes import (
@@ -56,7 +55,7 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 
 
 def _position(op: str, x: Tensor, dim: int | None, keepdim: bool, combiner: str) -> Tensor:
-    rows, axis = (flattened(x), 0) if dim is None else along(op, x, dim)
+    rows, axis = (x.flatten(), 0) if dim is None else along(op, x, dim)
     dims = reduced_dims(op, x, dim)
     require_dtype(op, x.dtype, REAL)
     require_elements(op, x, dims)

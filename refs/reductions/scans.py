@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import bool_
 from prims.ops.indexing import positions
-from prims.ops.shapes import pad_along
 from prims.symbolic import Symbolic, sym_max, sym_min
 from refs.core import INEXACT, REAL, DType, canonical_dim, cast, ref, require_dtype, widened, wrap
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
-from refs.shapes import cat, stack
+from refs.shapes import cat, constant_pad_nd, stack
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -61,7 +60,7 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
 
 def _delayed(x: Tensor, distance: int) -> Tensor:
     """`x` moved along the last dim, with -inf flowing in."""
-    padded: Tensor = pad_along(x, x.ndim - 1, sym_min(distance, x.shape[-1]), 0, -math.inf)
+    padded = constant_pad_nd(x, (sym_min(distance, x.shape[-1]), 0), -math.inf)
     return padded.narrow(-1, 0, x.shape[-1])
 
 
@@ -76,7 +75,7 @@ def _running_log_sum(x: Tensor) -> Tensor:
     if length < 2:
         return x
     half = (length + 1) // 2
-    padded = pad_along(x, x.ndim - 1, 0, length % 2, -math.inf)
+    padded = constant_pad_nd(x, (0, length % 2), -math.inf)
     first, second = padded.reshape(*lead, half, 2).unbind(-1)
     odd = _running_log_sum(_log_add(first, second))
     even = _log_add(_delayed(odd, 1), first)

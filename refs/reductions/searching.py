@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.dtypes import bool_, float32, float64, int32, int64
 from prims.layout import equal_shapes
-from prims.ops.indexing import flattened
 from prims.ops.shapes import full
 from prims.promotion import promoted_dtype
 from prims.symbolic import definitely
@@ -86,7 +85,7 @@ def searchsorted(
                 f"got {sorter.dtype} of shape {sorter.shape}."
             )
         rows = prims.gather(rows, sorter, rows.ndim - 1)
-    found = _bisect(rows, values if rows.ndim > 1 else flattened(values), right or side == "right")
+    found = _bisect(rows, values if rows.ndim > 1 else values.flatten(), right or side == "right")
     return cast(prims.reshape(found, values.shape), int32 if out_int32 else int64)
 
 
@@ -112,14 +111,14 @@ def isin(
     for x in (elements, test_elements):
         require_dtype("isin", promoted_dtype(x), REAL - BOOL)
     values, candidates = _promoted("isin", elements, test_elements, REAL)
-    candidates = sort(flattened(candidates)).values
+    candidates = sort(candidates.flatten()).values
     if definitely(candidates.shape[0] == 0):
         return wrap(full(values.shape, invert, bool_))
     # NaN sorts last, but would turn the search the wrong way.
     keys = (
         where(candidates.isnan(), math.inf, candidates) if values.dtype in FLOATING else candidates
     )
-    places = _bisect(keys, flattened(values), right=False).clamp(max=keys.shape[0] - 1)
+    places = _bisect(keys, values.flatten(), right=False).clamp(max=keys.shape[0] - 1)
     nearest = prims.reshape(prims.gather(candidates, places, 0), values.shape)
     return nearest != values if invert else nearest == values
 
@@ -140,5 +139,5 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         weights = cast(weights, float64)
     bins = cast(input, int64)
     prims.check(bins >= 0, message="bincount: the input must not be negative.")
-    length = prims.item(prims.pad(bins + 1, (0,), (1,), (0,), minlength).amax())
+    length: Any = prims.item(prims.pad(bins + 1, (0,), (1,), (0,), minlength).amax())
     return prims.scatter(wrap(full((length,), 0, weights.dtype)), bins, weights, 0, "sum")

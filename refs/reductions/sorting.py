@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import prims
-from prims.ops.indexing import flattened
 from prims.symbolic import definitely, expect
 from refs.core import BOOL, FLOATING, REAL, constant, ref, require_dtype, sizes
 from refs.elementwise import where
@@ -94,6 +93,6 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         return _median_along(input, dim, keepdim)
     if definitely(math.prod(input.shape) == 0):
         return sum(input, dtype=input.dtype) + constant(math.nan, input.dtype)
-    middle = _median_along(flattened(input), 0, False).values
+    middle = _median_along(input.flatten(), 0, False).values
     # As a maximum, the median shares its gradient among the elements that equal it.
     return amax(where(input > middle, -math.inf, input)) if input.dtype in FLOATING else middle
