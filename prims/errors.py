@@ -13,7 +13,7 @@ class DTypeError(NotImplementedError, TypeError):
     """An op is not defined for a dtype. NotImplementedError is a RuntimeError."""
 
 
-class NumberOverflowError(OverflowError, RuntimeError):
+class NumberOverflowError(OverflowError, ValueError, RuntimeError):
     """A Python number does not fit the dtype that it must take."""
 
 

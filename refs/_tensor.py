@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,6 +68,9 @@ class Tensor(
 
     def __hash__(self) -> builtins.int:
         return id(self)
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return builtins.bool(self.eq(element).any())
 
     def __repr__(self) -> str:
         return _printing.represent(self)
@@ -165,10 +167,14 @@ class Tensor(
     def __complex__(self) -> complex:
         return complex(self._number())
 
-    def __index__(self) -> builtins.int:
+    def _index(self) -> Any:
+        """The only element as an int, which stays symbolic under a trace."""
         if self.dtype.kind not in "biu" or math.prod(self.shape) != 1:
             raise TypeError("only an integer tensor of one element can be used as an index")
-        return operator.index(self._number())
+        return self._number()
+
+    def __index__(self) -> builtins.int:
+        return builtins.int(self._index())
 
 
 Hooks.tensor = Tensor

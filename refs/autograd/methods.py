@@ -173,7 +173,11 @@ class AutogradMethods(TensorCore):
     @property
     def _base(self) -> TensorCore | None:
         """The tensor that this is a view of, through any number of views."""
-        return self._source.owner if isinstance(self._source, View) else None
+        if not isinstance(self._source, View):
+            return None
+        owner = self._source.owner
+        base = owner._known_as() if owner._known_as else owner
+        return None if base is self else base
 
     @property
     def _version(self) -> int:

@@ -95,5 +95,5 @@ def sizes(op: str, given: Any) -> Shape:
     if not all(hasattr(n, "__index__") and not isinstance(n, bool) for n in items):
         raise TypeError(f"{op}: expected ints, got {tuple(items)!r}.")
     # The number in a traced tensor stays symbolic.
-    numbers = (n.item() if is_tensor(n) and n.dtype in dtypes.INTEGER else n for n in items)
+    numbers = (n._index() if is_tensor(n) else n for n in items)
     return tuple(n if number_type(n) is int else operator.index(n) for n in numbers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -71,6 +72,8 @@ class TensorCore(Handle):
     _offset = 0
     #: The handles that took over its memory each time that its shape was changed in place.
     _former: tuple[TensorCore, ...] = ()
+    #: For such a handle, a weak reference to the tensor that users know the memory by.
+    _known_as: Callable[[], TensorCore | None] | None = None
     #: How often it was written, itself or through an alias that is tied to it.
     _writes = 0
     #: Whether it stands for a ref's argument, of whose memory only the strides are known.
@@ -199,7 +202,7 @@ class TensorCore(Handle):
         """Hand the memory, and the views of it, over to a new handle, which is returned."""
         heir = wrap(self._current())
         heir._source, heir._strides, heir._writes = self._source, self._strides, self._writes
-        heir._offset = self._offset
+        heir._offset, heir._known_as = self._offset, weakref.ref(self)
         self._former = (*self._former, heir)
         self._source = self._strides = None
         return heir

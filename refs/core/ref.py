@@ -43,7 +43,13 @@ REFS: dict[str, Ref] = {}
 #: A call is planned once it has come this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 3
 _NAMESPACES = ("nn.functional", "special", "linalg", "fft")
-_OTHER_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "from": "from_"}
+_OTHER_SPELLINGS = {
+    "axis": "dim",
+    "keepdims": "keepdim",
+    "from": "from_",
+    "indices": "indices_or_sections",
+    "sections": "indices_or_sections",
+}
 _FACTORY_OPTIONS = {"layout": None, "device": None, "requires_grad": False, "pin_memory": False}
 
 

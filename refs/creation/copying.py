@@ -8,14 +8,21 @@ import numpy as np
 
 import prims
 from prims.interpreters.writing import overwrite, require_writable
-from prims.layout import inverse_permutation, is_dense
+from prims.layout import is_dense
 from prims.state import STATE
 from refs.core import DType, Result, Shape, as_tensor, cast, is_tensor, ref
 from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
 from refs.shapes.broadcasting import stretched
-from refs.shapes.queries import MemoryFormat, contiguous_format, is_contiguous, order_like
+from refs.shapes.queries import (
+    MemoryFormat,
+    contiguous_format,
+    in_order,
+    is_channels_last,
+    is_contiguous,
+    order_like,
+)
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -25,11 +32,12 @@ __all__ = ["clone"]
 
 def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
     """A copy of `x` in `dtype`, whose dims lie in memory in `order`, outermost first."""
-    if order != tuple(range(x.ndim)):
-        dense = laid_out(prims.transpose(x, order), tuple(range(x.ndim)), dtype)
-        return prims.transpose(dense, inverse_permutation(order))
-    converted = cast(x, dtype)
-    return converted if converted is not x and converted._is_row_major() else prims.clone(converted)
+
+    def copy(dense: Tensor) -> Tensor:
+        result = cast(dense, dtype)
+        return result if result is not dense and result._is_row_major() else prims.clone(result)
+
+    return in_order(order, copy, x)
 
 
 @ref(result=Result.STRIDED)
@@ -54,18 +62,14 @@ def converted(
 ) -> Tensor:
     """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set."""
     order, strides = order_like("to", input, memory_format), input._layout().strides
-    in_order = memory_format in (None, MemoryFormat.preserve_format) or (
+    # To PyTorch's `to`, every order of dims but channels-last counts as contiguous_format.
+    has_format = memory_format in (None, MemoryFormat.preserve_format) or (
         is_dense(input.shape, strides, order)
-        or (memory_format is contiguous_format and not _is_channels_last(input))
+        or (memory_format is contiguous_format and not is_channels_last(input))
     )
-    return (
-        input if dtype == input.dtype and in_order and not copy else laid_out(input, order, dtype)
-    )
-
-
-def _is_channels_last(x: Tensor) -> bool:
-    """PyTorch's `to` counts every other order of dims as contiguous_format."""
-    return x.ndim in (4, 5) and order_like("to", x, None) == (0, *range(2, x.ndim), 1)
+    if dtype == input.dtype and has_format and not copy:
+        return input
+    return laid_out(input, order, dtype)
 
 
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
+from array import array as PackedArray
 from collections.abc import Sequence
+from mmap import mmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import prims
 from prims import dtypes
-from prims.errors import NumberOverflowError
+from prims.errors import DTypeError, NumberOverflowError
 from prims.promotion import join
 from prims.state import STATE
 from prims.values import Array, as_value, cast_number_checked, number_type, quiet
 from refs import core
-from refs.core import COMPLEX, INTEGER, DType, Shape, cast, constant, is_tensor, wrap
+from refs.core import BOOL, COMPLEX, INTEGER, DType, Shape, cast, constant, is_tensor, wrap
 from refs.core.handle import wrap_new
 from refs.core.ref import require_cpu
 from refs.creation import dlpack
 from refs.creation.copying import converted
+from refs.creation.filling import or_default
 from refs.shapes import reshape, stack
 
 if TYPE_CHECKING:
@@ -53,7 +56,7 @@ def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]]:
 
 def _from_numbers(numbers: list[Any], kind: type, dtype: DType) -> Array:
     """Python numbers, none of a type above `kind`, as an array. An integer dtype must hold them."""
-    if kind is complex and dtype not in COMPLEX:
+    if kind is complex and dtype not in COMPLEX | BOOL:
         raise TypeError(f"tensor: complex numbers cannot become {dtype}. Take their real parts.")
     if dtype in INTEGER and numbers:
         for extreme in (min(numbers), max(numbers), *(x for x in numbers if x != x)):
@@ -67,14 +70,20 @@ def _from_numbers(numbers: list[Any], kind: type, dtype: DType) -> Array:
     return result
 
 
+def _part(x: Any, dtype: DType) -> Tensor:
+    """One item of a list. As in PyTorch, a tensor there stands for its only number."""
+    if number_type(x):
+        return constant(x, dtype, checked=dtype in INTEGER)
+    if is_tensor(x) and x.numel() != 1:
+        raise ValueError(f"tensor: a listed tensor of shape {x.shape} is no number. Use stack().")
+    return cast(reshape(x, ()) if is_tensor(x) else core.as_tensor(x), dtype)
+
+
 def _from_items(items: list[Any], dtype: DType | None) -> Tensor:
     """Tensors, arrays and numbers of one shape, stacked."""
     own = [dtypes.default_of(k) if (k := number_type(x)) else as_value(x).dtype for x in items]
     dtype = functools.reduce(join, own) if dtype is None else dtype
-    parts = [
-        constant(x, dtype, dtype in INTEGER) if number_type(x) else cast(core.as_tensor(x), dtype)
-        for x in items
-    ]
+    parts = [_part(x, dtype) for x in items]
     if any(x.shape != parts[0].shape for x in parts):
         raise ValueError("tensor: the items of the data differ in shape.")
     return stack(parts)
@@ -87,7 +96,7 @@ def _copy_of(data: Any, dtype: DType | None) -> Tensor:
     shape, items, kinds = _flattened(data)
     if not kinds <= set(dtypes.TYPES):
         if strange := [x for x in items if not (number_type(x) or hasattr(x, "__array__"))]:
-            raise TypeError(f"tensor: expected numbers, got a {type(strange[0]).__name__}.")
+            raise DTypeError(f"tensor: expected numbers, got a {type(strange[0]).__name__}.")
         stacked = _from_items(items, dtype)
         return prims.clone(reshape(stacked, (*shape, *stacked.shape[1:])))
     kind = max(kinds, key=dtypes.TYPES.index, default=float)
@@ -133,7 +142,12 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """`as_tensor`, where `copy=True` always copies and `copy=False` raises if it would have to."""
+    """`as_tensor`, where `copy=True` always copies and `copy=False` raises if it would have to.
+
+    The bytes of a buffer are read as `dtype`, or as the default dtype.
+    """
+    if isinstance(obj, bytes | bytearray | memoryview | PackedArray | mmap):
+        obj = np.frombuffer(obj, dtypes.as_dtype(or_default(dtype)))
     shareable = is_tensor(obj) or isinstance(obj, np.ndarray)
     source = core.as_tensor(obj) if shareable else obj
     result = as_tensor(source, dtype, device)

@@ -12,7 +12,8 @@ from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import join
 from prims.symbolic import same_shape
-from refs.core import canonical_dim, cast, ref
+from refs.core import Result, canonical_dim, cast, ref
+from refs.shapes.queries import contiguous_format, in_order, is_channels_last, order_like
 from refs.shapes.reshaping import atleast_1d, atleast_2d, atleast_3d, reshape, unsqueeze
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def _require_some(op: str, tensors: Sequence[Tensor]) -> None:
         raise ArgumentError(f"{op}: expected a non-empty list of tensors.")
 
 
-@ref(out=True, disjoint=True)
+@ref(result=Result.STRIDED, out=True, disjoint=True)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors end to end along `dim`, in their promoted dtype. Shape `(0,)` fits any."""
     _require_some("cat", tensors)
@@ -46,8 +47,10 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     for x in parts:
         if x.ndim != len(first) or not equal_shapes(without(x.shape, dim), without(first, dim)):
             raise RuntimeError(f"cat: shapes {first} and {x.shape} must match except in dim {dim}.")
-    result: Tensor = prims.cat(*(cast(x, dtype) for x in parts), dim=dim)
-    return result
+    format = None if all(map(is_channels_last, tensors)) else contiguous_format
+    order = order_like("cat", parts[0], format)
+    join_all = functools.partial(prims.cat, dim=order.index(dim))
+    return in_order(order, join_all, *(cast(x, dtype) for x in parts))
 
 
 concat = concatenate = cat

@@ -83,6 +83,9 @@ class ShapeMethods(TensorCore):
             raise TypeError("iteration over a 0-d tensor")
         return iter(slicing.unbind(self))
 
+    def __reversed__(self: Any) -> Tensor:
+        return moving.flip(self, (0,))
+
     def view(self, *size: Any, **named: Any) -> Tensor:
         """A view in another shape, in which one size may be -1, or of the same bits in a dtype."""
         if "dtype" in named or (len(size) == 1 and isinstance(size[0], np.dtype | type)):

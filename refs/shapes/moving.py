@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import prims
 from prims.symbolic import definitely, expect, sym_max
 from prims.values import cast_number_checked
-from refs.core import Dims, Number, canonical_dims, ref, sizes
+from refs.core import Dims, Number, Result, canonical_dims, ref, sizes
 from refs.shapes.permuting import transpose
+from refs.shapes.queries import in_order, order_like
 from refs.shapes.reshaping import flatten
 from refs.shapes.slicing import existing_dim, narrow
 
@@ -19,14 +20,16 @@ if TYPE_CHECKING:
 __all__ = ["constant_pad_nd", "flip", "fliplr", "flipud", "roll", "rot90"]
 
 
-@ref()
+@ref(result=Result.STRIDED)
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A copy, reversed along `dims`."""
     found = canonical_dims("flip", dims, input.ndim)
-    return prims.flip(input, found) if input.ndim else input
+    order = order_like("flip", input, None)
+    places = [place for place, dim in enumerate(order) if dim in found]
+    return in_order(order, lambda x: prims.flip(x, places) if x.ndim else prims.clone(x), input)
 
 
-@ref()
+@ref(result=Result.STRIDED)
 def flipud(input: Tensor) -> Tensor:
     """`flip` along dim 0."""
     if not input.ndim:
@@ -34,7 +37,7 @@ def flipud(input: Tensor) -> Tensor:
     return flip(input, (0,))
 
 
-@ref()
+@ref(result=Result.STRIDED)
 def fliplr(input: Tensor) -> Tensor:
     """`flip` along dim 1."""
     if input.ndim < 2:
@@ -42,7 +45,7 @@ def fliplr(input: Tensor) -> Tensor:
     return flip(input, (1,))
 
 
-@ref()
+@ref(result=Result.STRIDED)
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy after `k` quarter turns, each of which takes `dims[0]` towards `dims[1]`."""
     if len(dims) != 2 or input.ndim < 2:

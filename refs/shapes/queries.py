@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from prims.layout import is_dense, memory_order
+import prims
+from prims.layout import inverse_permutation, is_dense, memory_order
 from refs.core import COMPLEX, FLOATING, Shape, as_tensor
 
 if TYPE_CHECKING:
@@ -66,6 +68,19 @@ def order_like(op: str, x: Tensor, format: MemoryFormat | None) -> Shape:
     if x._is_row_major():
         return tuple(range(x.ndim))
     return memory_order(x.shape, [x._layout().strides])
+
+
+def in_order(order: Shape, compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """A result that lies in memory in `order`: `compute` gets the dims so, and is row-major."""
+    if order == tuple(range(len(order))):
+        return compute(*tensors)
+    result = compute(*(prims.transpose(x, order) for x in tensors))
+    return prims.transpose(result, inverse_permutation(order))
+
+
+def is_channels_last(x: Tensor) -> bool:
+    """Whether `x` lies in memory in the order of a channels-last format, gaps or not."""
+    return x.ndim in _RANKS.values() and order_like("", x, None) == (0, *range(2, x.ndim), 1)
 
 
 def is_contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:

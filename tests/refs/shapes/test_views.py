@@ -37,7 +37,7 @@ VIEWS = [
     ("x.split(3, 2)", "np.split(x, [3], 2)"),
     ("refs.split(x, [1, 0, 2], 1)", "np.split(x, [1, 1], 1)"),
     ("x.chunk(3, 2)", "np.split(x, 2, 2)"),
-    ("x.tensor_split(3, 2)", "np.array_split(x, 3, 2)"),
+    ("x.tensor_split(sections=3, dim=2)", "np.array_split(x, 3, 2)"),
     ("x.tensor_split([1, -1, 9], 2)", "np.split(x, [1, -1, 9], 2)"),
     ("x.vsplit(2)", "np.vsplit(x, 2)"),
     ("x.hsplit([1])", "np.hsplit(x, [1])"),
@@ -152,9 +152,25 @@ def test_in_place_forms_change_the_shape_and_spare_other_views():
     x = refs.tensor(CUBE)
     row = x[1]
     assert x.unsqueeze_(0).transpose_(1, 3).squeeze_() is x
+    assert x._base is None and x[0]._base is x and row._base is x
     x[0, 0, 1] = -1
     assert (x.shape, row.shape, row[0, 0].item()) == ((4, 3, 2), (3, 4), -1)
     assert x.as_strided_((2, 3), (1, 2)).t_().tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_a_leaf_changes_shape_only_under_no_grad_and_stays_a_leaf():
+    x = refs.ones(2, 3, requires_grad=True)
+    with pytest.raises(RuntimeError, match="leaf"):
+        x.t_()
+    with refs.no_grad():
+        x.t_()
+    (2 * x).sum().backward()
+    assert x.is_leaf and x._base is None and x.grad.tolist() == [[2, 2]] * 3
+
+
+def test_a_tensor_is_a_sequence():
+    x = refs.tensor([[1, 2], [3, 4]])
+    assert 3 in x and 5 not in x and reversed(x).tolist() == [[3, 4], [1, 2]]
 
 
 def test_queries_tell_the_shape_and_the_dtype():
