@@ -96,7 +96,7 @@ def _arrays(tensors: Sequence[Tensor], dtype: DType) -> list[Array] | None:
         or (value := plain(x, grad)) is not None
         if value.dtype is dtype
     ]
-    return found if len(found) == len(tensors) else None  # type: ignore[return-value]
+    return found if len(found) == len(tensors) else None
 
 
 def _are_one_number(numbers: Sequence[Any]) -> bool:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import prims
 from prims.generator import Generator
 from prims.layout import broadcast_shapes, equal_shapes
-from prims.ops.shapes import expand
 from refs.core import (
     FLOATING,
     INEXACT,
@@ -26,6 +25,7 @@ from refs.elementwise import where
 from refs.reductions import searchsorted
 from refs.sampling import draws
 from refs.sampling.fills import require_positive
+from refs.shapes import broadcast_to
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -39,7 +39,7 @@ def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
     """`drawn`, whose gradient in each parameter exists and is zero, as in PyTorch."""
     drawn = prims.stop_gradient(drawn)
     for x in filter(is_tensor, parameters):
-        drawn = prims.where(True, drawn, expand(cast(x, drawn.dtype), drawn.shape))
+        drawn = prims.where(True, drawn, broadcast_to(cast(x, drawn.dtype), drawn.shape))
     return drawn
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 
-def require_positive(op: str, name: str, value: float, or_zero: bool = False) -> None:
+def require_positive(op: str, name: str, value: Any, or_zero: bool = False) -> None:
     """Refuse a parameter of a distribution that is not positive."""
     if not (value >= 0 if or_zero else value > 0):
         raise RuntimeError(f"{op}: {name} must be {'>=' if or_zero else '>'} 0, got {value}.")
@@ -39,7 +39,7 @@ def between(
     require_dtype(op, dtype, INEXACT, "a result")
     if dtype in COMPLEX:
         parts = (between(op, low, high, shape, dtypes.REAL_OF[dtype], generator) for _ in range(2))
-        return prims.complex(*parts)  # type: ignore[no-any-return]
+        return prims.complex(*parts)
     least, greatest = dtypes.limits(dtype)
     if low > high:
         raise RuntimeError(f"{op}: the range [from, to) needs from <= to, got {low} and {high}.")

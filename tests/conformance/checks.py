@@ -6,6 +6,7 @@ import operator
 
 import numpy as np
 import torch
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo
 
 import decomp
 import refs
@@ -80,8 +81,17 @@ def check_call(info, call, rng):
 
 
 def check_error(info, call, rng):
-    """So it does for a call that is meant to fail, whatever eager's reason."""
-    _compare(info, program_of(info), call, excused=lambda error: False)
+    """So it does for a call that is meant to fail, unless only for a number in place of a tensor.
+
+    Every op of ours takes numbers, so those calls are not judged.
+    """
+    numbers_for_tensors = isinstance(info, BinaryUfuncInfo) and len(tensors(call.args)) < 2
+    _compare(
+        info,
+        program_of(info),
+        call,
+        excused=lambda error: numbers_for_tensors and isinstance(error, TypeError),
+    )
 
 
 def _eager(info, call):

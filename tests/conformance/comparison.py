@@ -127,8 +127,8 @@ def _array(x):
 def require_same(got, want, *, values=True, witnesses=(), operands=(), what="result"):
     """Raise unless two nested results agree.
 
-    An element may also be close to that of a witness, or closer to it than `want` is. From the index
-    of a leaf, its wanted array and a mask of the doubtful, a witness gives an array or None.
+    An element may also be close to that of a witness, or closer to it than `want` is. From the
+    index of a leaf, its wanted array and a mask of the doubtful, a witness gives an array or None.
     """
     if _structure(got) != _structure(want):
         raise MismatchError(f"{what} is {_structure(got)}, expected {_structure(want)}"[:300])
