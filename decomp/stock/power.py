@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 import prims
 from decomp.stock.floats import (
     bias,
@@ -50,26 +52,26 @@ def _log2(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _positive_power(a: Tensor, b: Tensor) -> Tensor:
-    rough = b * prims.log(a)
+    rough = prims.stop_gradient(b) * prims.log(prims.stop_gradient(a))
     # Elsewhere the result is 0, infinite or NaN, and the rough one is right.
-    moderate = (prims.abs(rough) < bias(a)) & (a != 1)
+    moderate = (prims.abs(rough) < bias(a)) & (prims.abs(b) < 2.0 ** (2 * precision(a)))
     high, low = _log2(where(moderate, a, 1))
     exponent = where(moderate, b, 0)
     product, error = exact_product(exponent, high)
     whole = prims.round(product)
     fraction = prims.exp((product - whole + (error + exponent * low)) * math.log(2))
     scaled = times_power_of_two(fraction, cast(whole, dtypes.BITS[a.dtype.itemsize]))
-    return where(moderate, scaled, prims.exp(where((a == 1) & (rough != rough), 0, rough)))
+    return where(moderate, scaled, prims.exp(where((a == 1) | (b == 0), 0, rough)))
 
 
 @rule(prims.pow, FLOATING, ulps=16)
 def pow(a: Tensor, b: Tensor) -> Tensor:
     """`2^(b log2 |a|)`, with the sign and the special cases of C's pow. A square is a product."""
+    if type(fixed := b._current()) is np.ndarray and not fixed.ndim and fixed == 2:
+        return a * a
     magnitude = _positive_power(with_sign(a, a), b)
     integral = prims.floor(b) == b
     odd = integral & (prims.floor(b * 0.5) != b * 0.5)
     power = where(odd & (bits(a) < 0), -magnitude, magnitude)
     power = where((a < 0) & (a > -math.inf) & ~integral, math.nan, power)
-    for exponent, exactly in ((0, 1), (1, a), (2, a * a)):
-        power = where(b == exponent, exactly, power)
-    return power
+    return where((a == 0) & (b == 1), a, power)

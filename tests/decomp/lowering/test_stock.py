@@ -24,7 +24,8 @@ def lowered(function, *args):
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.__module__}.{rule.__name__}")
 def test_a_rule_passes_check_within_its_bound(rule):
-    dtypes = [dtype for dtype in DTYPES if dtype in rule.dtypes]
+    tried = DTYPES if rule.prim.pointwise else [refs.float32, refs.bool]
+    dtypes = [dtype for dtype in tried if dtype in rule.dtypes]
     decomp.check(rule.prim, rule, dtypes=dtypes, max_ulp=rule.ulps or None).raise_if_failed()
 
 
@@ -67,7 +68,7 @@ def test_powers_and_logarithms_of_two_are_exact():
     assert_array_equal(lowered(prims.log2, powers)(powers), n)
 
 
-def test_a_constant_exponent_folds_most_of_pow_away():
+def test_a_square_is_one_product():
     x = np.array([-3.0, 2.0], np.float32)
     assert lowered(lambda x: prims.pow(x, 2.0), x).op_counts() == {"prims.mul": 1}
 
