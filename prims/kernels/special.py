@@ -48,6 +48,12 @@ def _erfc_by_quadrature(x: Array) -> Any:
     return _erfcx_by_quadrature(x) * np.exp(-x * x)
 
 
+def _digamma_by_reflection(x: Array) -> Any:
+    """From the distance to the nearest pole, which is exact."""
+    offset = x - np.rint(x)
+    return np.where(offset == 0, np.nan, _scipy().digamma(1 - x) - np.pi / np.tan(np.pi * offset))
+
+
 def _lgamma_around(centre: float, value: float, slope: float, radius: float) -> Patch:
     """Taylor's series where Gamma is near 1, so that its logarithm magnifies its error."""
 
@@ -59,7 +65,7 @@ def _lgamma_around(centre: float, value: float, slope: float, radius: float) -> 
     return centre - radius, centre + radius, series
 
 
-erf, erfinv, ndtri = map(_from_scipy, ["erf", "erfinv", "ndtri"])
+erf, _erfinv, ndtri = map(_from_scipy, ["erf", "erfinv", "ndtri"])
 # The second interval has the subnormal results, which SciPy flushes to 0.
 erfc = _from_scipy("erfc", (0.5, 2, _erfc_by_quadrature), (26.5, 28, _erfc_by_quadrature))
 erfcx = _from_scipy(
@@ -67,13 +73,22 @@ erfcx = _from_scipy(
     (-7, 0.51, lambda x: np.exp(x * x) * _scipy().erfc(x)),
     (0.5, 1e8, _erfcx_by_quadrature),
 )
-digamma = _from_scipy("digamma", (-0.5, 0, lambda x: _scipy().digamma(x + 1) - 1 / x))
+digamma = _from_scipy(
+    "digamma",
+    (-np.inf, -0.5, _digamma_by_reflection),
+    (-0.5, 0, lambda x: _scipy().digamma(x + 1) - 1 / x),
+)
 _gammaln = _from_scipy(
     "gammaln",
     _lgamma_around(1, 0, -np.euler_gamma, radius=0.2),
     _lgamma_around(1.5, -0.12078223763524522, 0.03648997397857652, radius=0.3),
     _lgamma_around(-2.625, -0.11751110030890485, -0.15766205280814324, radius=0.07),
 )
+
+
+def erfinv(x: Array, out: Array | None = None) -> Any:
+    """SciPy gives 0 at -0."""
+    return np.copysign(_erfinv(x), x, out=out)
 
 
 def lgamma(x: Array, out: Array | None = None) -> Any:

@@ -84,7 +84,7 @@ def mul(input: Tensor, other: Tensor) -> Tensor:
 @pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"])
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return input + _scaled(tensor1, value) * tensor2
+    return prims.add(input, _scaled(tensor1, value) * tensor2)
 
 
 def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
@@ -97,7 +97,7 @@ def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
 @pointwise(OP_MATH, dtypes=INEXACT, fills=["value"], check_dtypes=_refuse_integer_quotient)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return input + _scaled(tensor1, value) / tensor2
+    return prims.add(input, _scaled(tensor1, value) / tensor2)
 
 
 def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "celu", "celu_", "elu", "elu_", "gelu", "logsigmoid", "mish", "selu", "selu_", "silu",
-    "softplus", "softsign", "tanhshrink"
+    "celu", "celu_", "elu", "elu_", "gelu", "logsigmoid", "mish", "selu", "selu_", "sigmoid",
+    "silu", "softplus", "softsign", "tanh", "tanhshrink",
 ]  # fmt: skip
 
 

@@ -18,7 +18,7 @@ DTYPES = [np.float32, np.float64]
 FLAT = {"elu", "celu", "softplus", "leaky_relu"}
 #: Where a plain formula cancels, overflows or underflows, in float32 or in float64.
 HARD = [1e-20, 1e-4, 0.5 + 2**-20, 1 - 2**-22, 3 + 2**-20, 5.5, 10.25, 13.5, 21.4, 27, 38.2]
-HARD += [89.1, 100.5, 710.2, 740.5, 1e5 + 0.5, 1e20]
+HARD += [89.1, 100.5, 710.2, 740.5, 1e5 + 0.5, 1e20, 1 - 5e-9, 0.8218, 1.5141, 2.61]
 
 
 @pytest.fixture(autouse=True)
