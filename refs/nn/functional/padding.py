@@ -20,7 +20,8 @@ __all__ = ["pad"]
 def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
     """The index in a dimension of `length` that each place of the padded dimension copies."""
     # In circular mode negative padding crops first, and what is left wraps around.
-    start, stop = sym_max(-low, 0), length + sym_min(high, 0)
+    start: int = sym_max(-low, 0)
+    stop: int = length + sym_min(high, 0)
     most = {"reflect": length - 1, "circular": stop - start}.get(mode)
     if most is not None and not (expect(low <= most) and expect(high <= most)):
         raise RuntimeError(
@@ -33,7 +34,7 @@ def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
         return places.clamp(0, length - 1)
     if mode == "reflect":
         return length - 1 - (length - 1 - places.abs()).abs()
-    return (places - start).remainder(sym_max(stop - start, 1)).add(start)
+    return start + (places - start) % (stop - start)
 
 
 @ref()
