@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import prims
+from prims.dtypes import WIDENED
 from prims.layout import broadcast_shapes, equal_shapes
 from prims.ops.shapes import expand
 from prims.symbolic import definitely, expect, same_shape
@@ -85,6 +86,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         columns = _reshaped(other, (inner, math.prod(other.shape[1:])))
         return _reshaped(prims.matmul(rows, columns), (*input.shape[:-1], *other.shape[1:]))
     batch = broadcast_shapes("matmul", [input.shape[:-2], other.shape[:-2]])
+    if input.dtype in WIDENED and not same_shape(input.shape[:-2], other.shape[:-2]):
+        # The gradient of a broadcast factor is a sum over the batch, which should round once.
+        return cast(matmul(widened(input), widened(other)), input.dtype)
     rows = expand(input, (*batch, math.prod(input.shape[-2:-1]), inner))  # type: ignore[arg-type]
     product = prims.matmul(rows, expand(other, (*batch, *other.shape[-2:])))  # type: ignore[arg-type]
     return _reshaped(product, (*batch, *input.shape[-2:-1], other.shape[-1]))

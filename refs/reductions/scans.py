@@ -29,7 +29,9 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 @ref(out="dtype")
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] * ... * x[i]` along `dim`. Bools and integers are multiplied in int64."""
-    return unpadded(prims.scan(*along("cumprod", summand(input, dtype), dim), "prod"), input)
+    x, dim = along("cumprod", summand(input, dtype), dim)
+    # The prim would widen by itself, but the steps of its derivative would not.
+    return unpadded(cast(prims.scan(widened(x), dim, "prod"), x.dtype), input)
 
 
 def _running_extremum(op: str, input: Tensor, dim: int, combiner: str) -> Selection:

@@ -135,6 +135,11 @@ def test_a_long_dot_does_not_drift():
     assert_gives(lambda: refs.dot(tenths, np.ones_like(tenths)), np.float32(4e5), rtol=4e-6)
 
 
+def test_the_half_gradient_of_a_broadcast_factor_rounds_once():
+    batch = refs.tensor([[[256, 1]], [[-256, 0]]], dtype=refs.bfloat16)
+    assert gradient(lambda x: x @ batch, [[1]], refs.bfloat16).tolist() == [[1]]
+
+
 def test_half_addmm_rounds_once():
     big = np.float16([[256]])
     assert_gives(lambda: refs.addmm(np.float16([[-65504]]), big, big), np.float16([[32]]))
