@@ -9,6 +9,7 @@ from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
 from decomp.oracle.checking import check
+from decomp.oracle.proving import Proof, prove
 from decomp.oracle.report import Failure, Report
 from decomp.oracle.truth import exact
 from decomp.table import (
@@ -26,6 +27,7 @@ __all__ = [
     "Failure",
     "Graph",
     "LoweringError",
+    "Proof",
     "Report",
     "Table",
     "TensorSpec",
@@ -38,6 +40,7 @@ __all__ = [
     "get_decompositions",
     "jit",
     "lower",
+    "prove",
     "register_decomposition",
     "trace",
     "use",

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from decomp.cli import check, lower, ops, show
+from decomp.cli import check, lower, ops, prove, show
 from decomp.cli.console import UsageError, printable
 from decomp.names import UnknownOpError
 
 __all__ = ["main"]
 
-_COMMANDS = (check, show, lower, ops)
+_COMMANDS = (check, prove, show, lower, ops)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if all is well, 1 if not, and 2 for a wrong call."""
-    parser = _Parser(prog="primref", description="Check, show and lower PyTorch's operators.")
+    parser = _Parser(prog="primref", description="Check, prove, show and lower PyTorch's operators.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
         summary = str(module.__doc__).partition("\n")[0]

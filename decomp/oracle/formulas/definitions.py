@@ -160,10 +160,15 @@ def _times_log(x: Expr, y: Expr, logarithm: Expr) -> Expr:
 
 
 def _logit(x: Expr, eps: Expr) -> Formula:
-    p = x if eps is None else cases((x, eps < 0), (eps, x < eps), (1 - eps, x > 1 - eps), x)
-    return Formula(
-        log(p / (1 - p)), cases((log1p((2 * p - 1) / (1 - p)), 4 * p > 1), log(p / (1 - p)))
-    )
+    def plain(p: Expr) -> Expr:
+        return log(p / (1 - p))
+
+    def stable(p: Expr) -> Expr:
+        return cases((log1p((2 * p - 1) / (1 - p)), 4 * p > 1), plain(p))
+
+    ends = [] if eps is None else [(plain(eps), x < eps), (-plain(eps), x > 1 - eps)]
+    clamped = [(value, beyond & (eps >= 0)) for value, beyond in ends]
+    return Formula(cases(*clamped, plain(x)), cases(*clamped, stable(x)))
 
 
 def _sinc(x: Expr, *, dtype: DType) -> Formula:

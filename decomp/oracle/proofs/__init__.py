@@ -1,0 +1,1 @@
+"""Comparing a pointwise decomposition with its formula over the reals. This loads SymPy."""

@@ -1,0 +1,273 @@
+"""The value of a term in one region, as a rational function of symbols, exponentials and the like."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import sympy
+from sympy import Rational, S, pi
+
+from decomp.oracle.formulas.evaluation import Term, term_of
+from decomp.oracle.formulas.notation import Expr
+from decomp.oracle.proofs.regions import Exp, Floor, Region, factored
+
+
+class UndefinedError(Exception):
+    """A term is no real number in the region: NaN, or infinite at a pole."""
+
+
+class UnsupportedError(Exception):
+    """A proof cannot follow something that a decomposition does."""
+
+
+_ROOTS = (pi, sympy.sqrt(pi), sympy.sqrt(2 * pi), sympy.log(2), sympy.log(10), sympy.log(pi))
+_IRRATIONALS = {
+    k: float(k) for k in (sympy.sqrt(2), sympy.log(2 * pi), *_ROOTS, *(1 / x for x in _ROOTS))
+}
+
+
+@functools.lru_cache(1024)
+def meant_by(x: float, known: frozenset[Expr] = frozenset()) -> Expr:
+    """The number that the float64 constant `x` stands for.
+
+    That is a short decimal or fraction that rounds to it. Or, to one ULP, it is one of `known`, or
+    a simple multiple of a familiar irrational, less a small integer. Otherwise it is `x` itself.
+    """
+    if not abs(x) < 2**53:
+        return Rational(x) if math.isfinite(x) else S(x)
+    for short in (Fraction(f"{x:.11g}"), Fraction(x).limit_denominator(10**4)):
+        if float(short) == x:
+            return Rational(short)
+    for k in known:
+        if abs(abs(float(k)) - abs(x)) <= math.ulp(x):
+            return abs(k) if x > 0 else -abs(k)
+    for shift, (k, size) in itertools.product((0, 1, -1, 2, -2), _IRRATIONALS.items()):
+        ratio = (x + shift) / size
+        for short in (Fraction(ratio).limit_denominator(360), Fraction(f"{ratio:.5g}")):
+            near = abs(ratio) < 2**10 and math.isclose(ratio, short, rel_tol=1e-14)
+            if near and abs(float(Rational(short) * k) - (x + shift)) <= math.ulp(x + shift):
+                return Rational(short) * k - shift
+    return Rational(x)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise UndefinedError
+
+
+def _exp(x: Expr) -> Expr:
+    product = S.One
+    for term in sympy.Add.make_args(sympy.expand(x)):
+        count, unit = term.as_coeff_Mul()
+        count, unit = (count.p, unit / count.q) if abs(count.p) <= 64 else (1, term)
+        product *= (unit.args[0] if isinstance(unit, sympy.log) else Exp(unit)) ** count
+    return product
+
+
+def _erf(x: Expr) -> Expr:
+    return sympy.erf(sympy.expand(x))
+
+
+def _opaque(name: str, *xs: Expr, **assumptions: bool) -> Expr:
+    """A function of which it is known only that equal arguments give equal results."""
+    return sympy.Function(name, real=True, **assumptions)(*map(sympy.cancel, xs))
+
+
+_TOTAL: dict[str, Callable[..., Expr]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "exp": _exp,
+    "expm1": lambda x: _exp(x) - 1,
+    "sinh": lambda x: (_exp(x) - _exp(-x)) / 2,
+    "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
+    "tanh": lambda x: (_exp(2 * x) - 1) / (_exp(2 * x) + 1),
+    "erf": _erf,
+    "erfc": lambda x: 1 - _erf(x),
+    "erfcx": lambda x: _exp(x**2) * (1 - _erf(x)),
+    "sin": lambda x: sympy.sin(sympy.expand(x)),
+    "cos": lambda x: sympy.cos(sympy.expand(x)),
+    "atan": lambda x: sympy.atan(sympy.cancel(x)),
+    "atan2": functools.partial(_opaque, "angle"),
+    "round": lambda x: x if x.is_integer else _opaque("nearest", x, integer=True),
+    "real": lambda x: x,
+    "conj": lambda x: x,
+    "imag": lambda x: S.Zero,
+}
+
+
+class Algebra:
+    """Evaluates terms in `region`, with `known` constants. A truth value is 1 or 0."""
+
+    def __init__(self, region: Region, known: frozenset[Expr]) -> None:
+        self.region, self.sign, self.known = region, region.sign, known
+
+    def value(self, term: Term, symbols: Mapping[str, Callable[[], Expr]]) -> Expr:
+        """The value of `term`. Each symbol is looked up only if the result depends on it."""
+        name, args = term
+        if name == "symbol":
+            return symbols[args[0]]()
+        if name == "constant":
+            x = meant_by(float(args[0]), self.known) if args[0].is_Float else args[0]
+            _require(x is not sympy.nan)
+            return S.Zero if x.is_Symbol else x
+        if name == "if":
+            return self.value(args[1 if self.value(args[0], symbols) else 2], symbols)
+        return self.apply(name, *(self.value(arg, symbols) for arg in args))
+
+    def formula(self, expression: Expr) -> Expr:
+        """The value of an expression in the op's arguments."""
+        given = self.region.values
+        return self.value(term_of(expression), {k: functools.partial(given.get, k) for k in given})
+
+    def apply(self, name: str, *xs: Expr) -> Expr:
+        """The function `name` of values."""
+        if name in ("lt", "le", "eq"):
+            sign = 0 if xs[0] == xs[1] else self.sign(xs[0] - xs[1])
+            return S(int(getattr(operator, name)(sign, 0)))
+        if name in ("maximum", "minimum"):
+            return xs[int(self.apply("lt", *xs)) ^ (name == "minimum")]
+        _require(not any(x.is_infinite for x in xs) or name == "neg")
+        if name in _TOTAL:
+            return _TOTAL[name](*xs)
+        if name.removeprefix("bitwise_") in ("and", "or", "xor"):
+            return self._bitwise(name.removeprefix("bitwise_"), *xs)
+        if not hasattr(self, f"_{name}"):
+            raise UnsupportedError(f"it uses {name}")
+        return S(getattr(self, f"_{name}")(*xs))
+
+    def _bitwise(self, name: str, x: Expr, y: Expr) -> Expr:
+        if x.is_Integer and y.is_Integer:
+            return S(getattr(operator, f"__{name}__")(int(x), int(y)))
+        if name == "xor" and -1 in (x, y):
+            return -2 - x - y
+        return _opaque(name, *sorted((x, y), key=str))
+
+    def _not(self, x: Expr) -> Expr:
+        return 1 - x
+
+    def _isnan(self, x: Expr) -> int:
+        return 0
+
+    _isinf = _isnan
+
+    def _signbit(self, x: Expr) -> int:
+        return int(self.sign(x) < 0)
+
+    def _abs(self, x: Expr) -> Expr:
+        return self.sign(x) * x
+
+    def _div(self, x: Expr, y: Expr) -> Expr:
+        _require(self.sign(y) != 0)
+        return x / y
+
+    def _powers(self, x: Expr) -> list[tuple[Expr, Expr]]:
+        """A positive `x` as powers of positive factors."""
+        coefficient, factors = factored(x)
+        return [(abs(coefficient), S.One), *((self._abs(base), k) for base, k in factors)]
+
+    def _sqrt(self, x: Expr) -> Expr:
+        _require((sign := self.sign(x)) >= 0)
+        powers = self._powers(x) if sign else [(S.Zero, S.One)]
+        root = sympy.Function("root", positive=True)
+        return sympy.Mul(
+            *(
+                base ** (k / 2) if base.is_nonnegative or k.is_even else root(base) ** k
+                for base, k in powers
+            )
+        )
+
+    def _log(self, x: Expr) -> Expr:
+        _require(self.sign(x) > 0)
+
+        def of(base: Expr) -> Expr:
+            if isinstance(base, Exp) or base.is_positive:
+                return base.args[0] if isinstance(base, Exp) else sympy.log(base).expand()
+            return _opaque("ln", base)
+
+        return sympy.Add(*(k * of(base) for base, k in self._powers(x)))
+
+    def _log1p(self, x: Expr) -> Expr:
+        return self._log(1 + x)
+
+    def _log2(self, x: Expr) -> Expr:
+        return self._log(x) / sympy.log(2)
+
+    def _log10(self, x: Expr) -> Expr:
+        return self._log(x) / self._log(S(10))
+
+    def _pow(self, x: Expr, y: Expr) -> Expr:
+        if y.is_Rational and y.q <= 2 and abs(y) <= 64:
+            x = x if y.q == 1 else self._sqrt(x)
+            return x**y.p if y >= 0 else self._div(S.One, x**-y.p)
+        if self.sign(x) == 0:
+            _require(self.sign(y) >= 0)
+            return 1 - self.sign(y)
+        size = _exp(y * self._log(self._abs(x)))
+        if self.sign(x) > 0:
+            return size
+        _require(self.sign(y - self._floor(y)) == 0)
+        return size * _opaque("parity", y)
+
+    def _floor(self, x: Expr) -> Expr:
+        """In normal form its argument is not negated, and has no whole number added."""
+        terms = sympy.Add.make_args(sympy.expand(x))
+        whole = sympy.Add(*(term for term in terms if term.is_integer))
+        x = sympy.cancel(x - whole)
+        if x.is_number or not x.could_extract_minus_sign():
+            return whole + (sympy.floor(x) if x.is_Rational else Floor(x))
+        return whole - Floor(-x) - self.sign(-x - Floor(-x))
+
+    def _ceil(self, x: Expr) -> Expr:
+        return -self._floor(-x)
+
+    def _trunc(self, x: Expr) -> Expr:
+        return self.sign(x) * self._floor(self._abs(x))
+
+    def _fmod(self, x: Expr, y: Expr) -> Expr:
+        return x - y * self._trunc(self._div(x, y))
+
+    def _tan(self, x: Expr) -> Expr:
+        return self._div(_TOTAL["sin"](x), _TOTAL["cos"](x))
+
+    def _asin(self, x: Expr) -> Expr:
+        _require(self.sign(1 - x**2) >= 0)
+        return x * pi / 2 if x in (-1, 0, 1) else _opaque("arcsin", x)
+
+    def _acos(self, x: Expr) -> Expr:
+        return pi / 2 - self._asin(x)
+
+    def _asinh(self, x: Expr) -> Expr:
+        return self.sign(x) * self._log(self._abs(x) + self._sqrt(x**2 + 1))
+
+    def _acosh(self, x: Expr) -> Expr:
+        _require(self.sign(x - 1) >= 0)
+        return self._log(x + self._sqrt(x**2 - 1))
+
+    def _atanh(self, x: Expr) -> Expr:
+        return self._log(self._div(1 + x, 1 - x)) / 2
+
+    def _erfinv(self, x: Expr) -> Expr:
+        _require(self.sign(1 - x**2) > 0)
+        return self.sign(x) * _opaque("inverse_erf", self._abs(x))
+
+    def _ndtri(self, p: Expr) -> Expr:
+        return sympy.sqrt(2) * self._erfinv(2 * p - 1)
+
+    def _with_poles(self, name: str, *xs: Any) -> Expr:
+        _require(self.sign(xs[-1]) > 0 or self.sign(xs[-1] - self._floor(xs[-1])) != 0)
+        return _opaque(name, *xs)
+
+    def _lgamma(self, x: Expr) -> Expr:
+        return self._with_poles("log_gamma", x)
+
+    def _digamma(self, x: Expr) -> Expr:
+        return self._with_poles("psi", x)
+
+    def _zeta(self, s: Expr, q: Expr) -> Expr:
+        _require(self.sign(s - 1) > 0)
+        return self._with_poles("hurwitz", s, q)

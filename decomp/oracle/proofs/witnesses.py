@@ -1,0 +1,136 @@
+"""Looking for a call at which a claim is false, and making sure of it in exact arithmetic."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import sympy
+
+from decomp.oracle.calls import Call
+from decomp.oracle.composite.running import through_prims
+from decomp.oracle.formulas.notation import Expr
+from decomp.oracle.proofs.claims import EXAMPLES, Claim
+from decomp.oracle.proofs.regions import Exp, Floor, Region
+from decomp.oracle.truth import truth
+from prims import dtypes
+from prims.errors import TracingError
+from refs.core import is_tensor
+
+Point = Mapping[str, float]
+#: A call, what it must give, and what the candidate gives.
+Witness = tuple[Call, Any, Any]
+
+_GRID = (1.0, -1.0, 2.0, 0.5, -0.5, -2.0, 0.0, 3.0, -3.25, 7.0, -7.5, 0.125, 25.0, -25.0, 1000.0)
+#: How many roundings of float64 constants a difference must exceed to be the candidate's fault.
+_ROUNDINGS = 16
+_MOST_POINTS = 12
+
+
+def grid(claim: Claim) -> Iterator[Point]:
+    """Plain values of each argument."""
+    count = sum(map(claim.is_tensor, claim.names))
+    operands, numbers = (
+        _GRID[: 15 if count < 3 else 7],
+        EXAMPLES[: 6 if len(claim.names) - count < 2 else 4],
+    )
+    choices = (operands if claim.is_tensor(name) else numbers for name in claim.names)
+    return (dict(zip(claim.names, values, strict=True)) for values in itertools.product(*choices))
+
+
+def _plain(e: Expr) -> Expr:
+    return e.replace(Exp, sympy.exp).replace(Floor, sympy.floor)
+
+
+def _values_of(symbol: Expr, facts: list[tuple[Expr, int]]) -> list[Expr]:
+    """The roots of the facts about `symbol` alone, points between and beyond them, and a grid."""
+    roots = {sympy.S.Zero}
+    for e, _ in facts:
+        if e.free_symbols == {symbol} and e.is_polynomial(symbol):
+            exact = e.xreplace(
+                {
+                    x: sympy.Rational(float(x))
+                    for x in e.atoms(sympy.NumberSymbol, sympy.Pow)
+                    if x.is_number
+                }
+            )
+            roots |= {sympy.Rational(float(x)) for x in sympy.real_roots(exact)}
+    ends = sorted(roots)
+    between = [(a + b) / 2 for a, b in itertools.pairwise(ends)]
+    values = [*map(sympy.Rational, _GRID), *between, *ends, 2 * ends[0] - 1, 2 * ends[-1] + 1]
+    return [x for x in dict.fromkeys(values) if x > 0 or not symbol.is_positive]
+
+
+def points_in(region: Region) -> Iterator[Point]:
+    """Some points that seem to lie in `region`."""
+
+    def search(values: Mapping[str, Expr], facts: list[tuple[Expr, int]]) -> Iterator[Point]:
+        if any(e.is_number and e.is_real and sympy.sign(e) != sign for e, sign in facts):
+            return
+        free = sorted({s for x in values.values() for s in x.free_symbols}, key=str)
+        if not free:
+            if all(x.is_number and x.is_real for x in values.values()):
+                yield {name: float(x) for name, x in values.items()}
+            return
+        for value in _values_of(free[0], facts):
+            chosen = {free[0]: value}
+            given = {name: x.xreplace(chosen) for name, x in values.items()}
+            yield from itertools.islice(
+                search(given, [(e.xreplace(chosen), s) for e, s in facts]), 4
+            )
+
+    facts = [(_plain(e), sign) for e, sign in (*region.facts.items(), *region.owed)]
+    values = {name: _plain(x) for name, x in region.values.items()}
+    return itertools.islice(search(values, facts), _MOST_POINTS)
+
+
+def _difference(claim: Claim, call: Call) -> tuple[int, Any, Any] | None:
+    """The first element at which the candidate, run without rounding, is not the formula."""
+
+    def on_tensors(*args: Any, **kwargs: Any) -> Any:
+        result = claim.candidate(*args, **kwargs)
+        if not is_tensor(result):  # It computed with NumPy, and its rounding is not a fault.
+            raise TracingError
+        return result
+
+    try:
+        wanted = truth(claim.op, call.args, call.kwargs).result
+    except (RuntimeError, ValueError, ArithmeticError):
+        return None
+    try:
+        got = through_prims(on_tensors, call.args, call.kwargs, strict=True)  # type: ignore[arg-type]
+    except (TracingError, ArithmeticError):
+        return None
+    except Exception as error:
+        return 0, wanted.value.flat[0].item(), error
+    if (got.value.shape, got.value.dtype) != (wanted.value.shape, wanted.value.dtype):
+        return (
+            0,
+            wanted.value.flat[0].item(),
+            TypeError(f"a result of {got.value.dtype} in shape {got.value.shape}"),
+        )
+    a, b = wanted.value, got.value
+    wrong = a != b
+    if a.dtype in dtypes.FLOATING:
+        finite = np.isfinite(a) & np.isfinite(b)
+        allowed = _ROUNDINGS * math.ulp(1.0) * (wanted.scale + got.scale) + math.ulp(0.0)
+        wrong = np.where(finite, np.abs(a - b) > allowed, np.isfinite(a) | np.isfinite(b))
+    return next(((int(i), a[i].item(), b[i].item()) for i in np.flatnonzero(wrong)), None)
+
+
+def witness(claim: Claim, points: Iterable[Point]) -> Witness | None:
+    """The first of `points` at which the claim is false. Those with equal parameters run together."""
+    groups: dict[tuple[tuple[str, float], ...], list[Point]] = {}
+    for point in points:
+        numbers = tuple((name, x) for name, x in point.items() if not claim.is_tensor(name))
+        groups.setdefault(numbers, []).append(point)
+    for numbers, group in groups.items():
+        tensors = {
+            name: np.array([point[name] for point in group]).astype(claim.dtype_of(name))
+            for name in filter(claim.is_tensor, claim.names)
+        }
+        call = claim.call(dict(numbers) | tensors)
+        if found := _difference(claim, call):
+            return call.map(lambda x, i=found[0]: x[i : i + 1]), found[1], found[2]  # type: ignore[misc]
+    return None

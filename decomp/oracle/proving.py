@@ -1,0 +1,139 @@
+"""`prove`: decide, within a time limit, whether a decomposition is its op's formula over the reals."""
+
+import math
+import numbers
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from decomp.names import function_of, resolve
+from decomp.oracle.calls import spelled
+from decomp.oracle.judging import described
+from prims.op import Op
+from prims.values import quiet
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """A call in float64 at which the candidate is wrong even when nothing is rounded."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    expected: Any
+    #: The candidate's value, or the error that it raised.
+    actual: Any
+    #: The call as Python.
+    call: str = field(repr=False)
+
+    def __str__(self) -> str:
+        raised = isinstance(self.actual, Exception)
+        actual = described(self.actual) if raised else spelled(self.actual)
+        return f"{self.call} is {spelled(self.expected)}, but the candidate gives {actual}"
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The outcome of `prove`. It is true only if its status is 'proved'."""
+
+    op: str
+    status: Literal["proved", "refuted", "unknown"]
+    #: Why it is not proved.
+    reason: str = ""
+    counterexample: Counterexample | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "proved"
+
+    def __str__(self) -> str:
+        return f"{self.op}: {self.status}" + (f": {self.reason}" if self.reason else "")
+
+
+class _OutOfTime(BaseException):
+    """No Exception, so that neither SymPy nor a candidate swallows it."""
+
+
+def prove(op: Any, candidate: Callable[..., Any] | None = None, *, timeout: float = 30.0) -> Proof:
+    """Compare the prims of a pointwise decomposition with the op's formula, over the reals.
+
+    Operands and parameters stay symbolic, and each branch is compared by itself. A proof says
+    nothing of rounding, overflow, NaN, infinities or the sign of zero: `check` does.
+
+    Args:
+        op: a pointwise ref or prim, or its name.
+        candidate: a function of Tensors with the op's signature; None for the op's own ref.
+        timeout: the seconds after which the answer is 'unknown'.
+    """
+    op = resolve(op)
+    if candidate is not None and not callable(candidate):
+        raise TypeError(f"prove: the candidate must be a function or None, got {candidate!r}.")
+    if not (isinstance(timeout, numbers.Real) and 0 < float(timeout) < math.inf):
+        raise ValueError(f"prove: timeout must be a positive number of seconds, got {timeout!r}.")
+    decide = _decision(op, function_of(op) if candidate is None else candidate)
+    try:
+        return _within(min(timeout, threading.TIMEOUT_MAX), decide)
+    except TimeoutError:
+        return Proof(op.name, "unknown", f"there was no answer within {timeout:g} s")
+
+
+def _within(seconds: float, function: Callable[[], Proof]) -> Proof:
+    """Signals reach only the main thread, so a thread of its own stops at its first late call."""
+    outcome: Future[Proof] = Future()
+    deadline, now = time.monotonic() + seconds, time.monotonic
+
+    def watch(*_: Any) -> None:
+        if now() > deadline:
+            raise _OutOfTime
+
+    def run() -> None:
+        try:
+            sys.settrace(watch)
+            outcome.set_result(quiet().run(function))
+        except BaseException as error:
+            sys.settrace(None)
+            outcome.set_exception(TimeoutError() if isinstance(error, _OutOfTime) else error)
+
+    threading.Thread(target=run, name="prove", daemon=True).start()
+    return outcome.result(seconds)
+
+
+def _decision(op: Op, candidate: Callable[..., Any]) -> Callable[[], Proof]:
+    # These load SymPy, which is not to be cut short by the time limit.
+    from decomp.oracle.formulas.applying import has_formula
+    from decomp.oracle.proofs import algebra, claims, witnesses
+
+    def refuted(found: witnesses.Witness) -> Proof:
+        call, expected, actual = found
+        example = Counterexample(call.args, call.kwargs, expected, actual, call.source(op.name))
+        return Proof(op.name, "refuted", str(example), example)
+
+    def settle(claim: claims.Claim) -> Proof:
+        proof = Proof(op.name, "proved")
+        for region in claim.open_regions():
+            if found := witnesses.witness(claim, witnesses.points_in(region)):
+                return refuted(found)
+            proof = Proof(op.name, "unknown", f"the two were not shown to be equal {region}")
+        return proof
+
+    def decide() -> Proof:
+        if not has_formula(op):
+            return Proof(op.name, "unknown", "only a built-in pointwise op has a formula")
+        try:
+            every = list(claims.claims(op, candidate))
+            # Sampling can only refute, but it does so much sooner.
+            for claim in every:
+                if found := witnesses.witness(claim, witnesses.grid(claim)):
+                    return refuted(found)
+            proof = Proof(op.name, "proved")
+            for claim in every:
+                proof = proof if (settled := settle(claim)) else settled
+                if proof.counterexample:
+                    break
+        except algebra.UnsupportedError as error:
+            return Proof(op.name, "unknown", str(error))
+        return proof
+
+    return decide
