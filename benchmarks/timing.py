@@ -42,7 +42,8 @@ def peak_bytes(function):
 
 def duration(seconds):
     """A time in the unit that suits it."""
-    return f"{seconds * 1e6:.3g} µs" if seconds < 999.5e-6 else f"{seconds * 1e3:.3g} ms"
+    scale, unit = (1e6, "µs") if seconds < 999.5e-6 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def print_table(header, rows):

@@ -15,7 +15,7 @@ from prims.interpreters.writing import require_writable
 from prims.memory import owner_of
 from prims.state import STATE
 from prims.values import Array, Handle, as_value
-from refs.core.arguments import as_tensor
+from refs.func.boundary import map_tensors
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,9 +58,7 @@ class Jitted(Generic[P, R]):
         return f"NumPy: all, because {program}" if isinstance(program, str) else program.explain()
 
     def _unfused(self, args: Any, kwargs: Any) -> Any:
-        args, kwargs = optree.tree_map(
-            lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, (args, kwargs)
-        )
+        args, kwargs = map_tensors(lambda tensor: tensor, (args, kwargs))  # Arrays become Tensors.
         return self._function(*args, **kwargs)
 
     def _prepared(self, args: Any, kwargs: Any) -> tuple[Program | str, list[Any], list[Array]]:
@@ -68,7 +66,8 @@ class Jitted(Generic[P, R]):
         state = STATE.get()
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
-        leaves, structure = optree.tree_flatten((args, kwargs), none_is_leaf=True)
+        arguments: Any = args, kwargs
+        leaves, structure = optree.tree_flatten(arguments, none_is_leaf=True)
         key: list[Any] = [structure, state.grad, dtypes.DEFAULT[0]]
         given, arrays = [], []
         for x in leaves:

@@ -23,7 +23,7 @@ _REBIAS = (127 - 15) << 23
 
 def _rounded(pattern: Tensor, dropped: int) -> Tensor:
     """`pattern` without its low bits, rounded to the nearest and on a tie to even."""
-    return (pattern + (2 ** (dropped - 1) - 1) + (pattern >> dropped & 1)) >> dropped
+    return (pattern + ((1 << dropped - 1) - 1) + (pattern >> dropped & 1)) >> dropped
 
 
 def _from_bfloat16(pattern: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ def backward(
     useful = None if targets is None else _leading_to(targets, (node for node, _ in seeds))
     cotangents: dict[GradNode, Any] = {}
     newest_first: list[tuple[int, GradNode]] = []
-    found = {}
+    found: dict[GradNode, Value] = {}
     arrivals: Iterable[tuple[GradNode, Any]] = seeds
     while True:
         for node, part in arrivals:

@@ -67,7 +67,7 @@ def call(custom: Custom, operands: Sequence[Value]) -> Outcome:
             results[i] = top.pair(results[i], tangent if varies[i] else None)
     elif top.is_recording():
         for i in (i for i in range(len(results)) if varies[i]):
-            node = GradNode(custom.name, [joint], lambda ct, *_, i=i: [{i: ct}])  # type: ignore[misc]
+            node = GradNode(custom.name, [joint], lambda ct, *_, i=i: [{i: ct}])
             results[i] = Tracked(top, results[i], node)
     # An operand or a result that was saved keeps its tracer, for derivatives of higher order.
     pairs = zip((*primals, *inner.results), (*operands, *results), strict=True)

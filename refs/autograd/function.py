@@ -115,7 +115,7 @@ class _Call:
 
     def __init__(self, function: type[Function], args: Sequence[Any]) -> None:
         self.name, self._function = function.__name__, function
-        self._args = [None if is_tensor(x) else x for x in args]
+        self._args: list[Any] = [None if is_tensor(x) else x for x in args]
         #: The Spec of each tensor among the arguments and among the results, by its place.
         self.operands = {i: spec_of(x._current()) for i, x in enumerate(args) if is_tensor(x)}
         self.results: dict[int, Spec] = {}

@@ -76,7 +76,7 @@ def _entangled(leaves: Sequence[Any], dims: dict[int, int]) -> set[int]:
             array = array_under(leaf._current())
             owner = leaf._root() if array is None else owner_of(array)
             groups.setdefault(id(owner), []).append(place)
-    found = set()
+    found: set[int] = set()
     for pair in (pair for group in groups.values() for pair in itertools.combinations(group, 2)):
         a, b = (leaves[place] for place in pair)
         if dims.get(pair[0]) == dims.get(pair[1]) and (a is b or pair[0] not in dims):
