@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Interpreter:
             self.finished = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class State:
     """All that decides how a call runs, beside its arguments."""
 
@@ -90,7 +90,10 @@ CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 def switch(**changes: Any) -> None:
     """Change fields of the state, until they are changed again."""
-    STATE.set(replace(STATE.get(), **changes))
+    state = object.__new__(State)  # dataclasses.replace would take a tenth of a small backward.
+    vars(state).update(vars(STATE.get()), **changes)
+    state.__post_init__()
+    STATE.set(state)
 
 
 @contextmanager

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from prims.interpreters.composite import Composite
 from prims.interpreters.fused import Fused
+from prims.interpreters.tracing import trace_values
 from prims.interpreters.writing import overwrite
 from prims.memory import owner_of
 from prims.op import Op, bind
@@ -11,7 +13,7 @@ from prims.ops.arithmetic import clone
 from prims.ops.effects import random
 from prims.ops.shapes import broadcast_in_dim, expand
 from prims.state import CALLER, STATE, Interpreter, using
-from prims.values import Attrs, Shape, Tracer, Value, array_under
+from prims.values import Attrs, Shape, Spec, Tracer, Value, array_under
 
 
 class Batched(Tracer):
@@ -49,6 +51,11 @@ class Vmap(Interpreter):
         """`value` for all examples, along a first dimension."""
         return self.strip(value) if self.owns(value) else expand(value, (self.size, *value.shape))
 
+    def wrapped(self, values: Sequence[Value | None], flags: Sequence[bool]) -> list[Any]:
+        """`values`, of which those that `flags` marks are batched along their first dim."""
+        pairs = zip(values, flags, strict=True)
+        return [Batched(self, x) if flag and x is not None else x for x, flag in pairs]
+
     def _aligned(self, value: Value, shape: Shape) -> Any:
         """A batched operand, broadcast to `shape` for each example."""
         primal = self.strip(value)
@@ -61,6 +68,10 @@ class Vmap(Interpreter):
         """Apply `op` to the whole batch."""
         if op is random:
             return self._draw(operands, attrs)
+        if isinstance(op, Composite):
+            whole, flags = op.variant(_batched, self.size, tuple(map(self.owns, operands)))
+            results = bind(whole, [self.strip(x) for x in operands], attrs)
+            return self.wrapped(results, flags)
         spec = op.infer(operands, attrs)  # An error then speaks of one example's shapes.
         if isinstance(op, Fused):
             arrays = [self._aligned(x, spec.shape) if self.owns(x) else x for x in operands]
@@ -116,3 +127,18 @@ class Vmap(Interpreter):
     def leftover(self, tracer: Tracer) -> Value:
         """One example cannot stand for the batch."""
         raise RuntimeError("a batched tensor escaped from its vmap. Return it from the function.")
+
+
+def _batched(op: Composite, size: int, flags: Sequence[bool]) -> tuple[Composite, list[bool]]:
+    """`op` for a batch of the operands that `flags` marks, and which of its results are batched."""
+    batched: list[bool] = []
+
+    def run(*operands: Value) -> list[Value]:
+        vmap = Vmap(size, "error")
+        results = op.open(vmap.wrapped(operands, flags))
+        batched.extend(map(vmap.owns, results))
+        return [vmap.strip(x) for x in results]
+
+    pairs = zip(op.graph.inputs, flags, strict=True)
+    specs = [Spec((size, *x.shape), x.dtype) if flag else x for x, flag in pairs]
+    return Composite(op.name, trace_values(run, specs, "fused")), batched

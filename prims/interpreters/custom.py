@@ -56,7 +56,7 @@ def call(custom: Custom, operands: Sequence[Value]) -> Outcome:
         mapped = _Mapped(custom, top, operands)
         inner = call(mapped, primals)
         each = [Batched(top, x) for x in inner.results]
-        return Outcome(each, _batched(top, inner.residuals, mapped.residuals), inner.constant)
+        return Outcome(each, top.wrapped(inner.residuals, mapped.residuals), inner.constant)
     inner = call(custom, primals)
     varies = [is_differentiable(x) and i not in inner.constant for i, x in enumerate(inner.results)]
     results: list[Any] = list(inner.results)
@@ -96,11 +96,6 @@ def _record(
     node.saved = [Saved(x, custom.name) for x in residuals]
 
 
-def _batched(vmap: Vmap, values: Optionals, flags: Sequence[bool]) -> list[Any]:
-    pairs = zip(values, flags, strict=True)
-    return [Batched(vmap, x) if flag and x is not None else x for x, flag in pairs]
-
-
 class _Mapped:
     """A call for one example, as a call for the whole batch."""
 
@@ -113,7 +108,7 @@ class _Mapped:
 
     def forward(self, operands: Sequence[Value]) -> Outcome:
         vmap = self._vmap
-        results, residuals, constant = self._custom.forward(_batched(vmap, operands, self.operands))
+        results, residuals, constant = self._custom.forward(vmap.wrapped(operands, self.operands))
         self.residuals = [vmap.owns(x) for x in residuals]
         return Outcome([*map(vmap.stacked, results)], [*map(vmap.strip, residuals)], constant)
 
@@ -122,7 +117,7 @@ class _Mapped:
     ) -> list[Any]:
         vmap = Vmap(self._vmap.size, self._vmap.randomness)
         with vmap.running(vmaps=(*STATE.get().vmaps, vmap)):
-            found = rule(_batched(vmap, residuals, self.residuals), _batched(vmap, given, flags))
+            found = rule(vmap.wrapped(residuals, self.residuals), vmap.wrapped(given, flags))
             return [None if x is None else vmap.stacked(live(x)) for x in found]
 
     def backward(self, residuals: Sequence[Value], cotangents: Optionals) -> Optionals:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from prims import dtypes
+from prims.interpreters.composite import Composite
 from prims.interpreters.fused import Fused
 from prims.interpreters.writing import overwrite
 from prims.op import Op, bind
@@ -40,6 +41,8 @@ class Jvp(Interpreter):
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Apply `op` and its rule. A fused op that has none is opened."""
+        if isinstance(op, Composite):
+            return op.open(operands)
         if isinstance(op, Fused) and op.jvp is None and op.dtype in dtypes.INEXACT:
             return op.open(operands)
         primals = [self.strip(x) for x in operands]

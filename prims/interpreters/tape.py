@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from prims.interpreters.composite import Composite
 from prims.interpreters.jvp import is_differentiable
 from prims.interpreters.transposition import pullback
 from prims.interpreters.writing import overwrite
@@ -28,12 +29,12 @@ class Saved:
 
     __slots__ = ("is_result", "record", "value", "version")
 
-    def __init__(self, value: Value, name: str, is_result: bool = False) -> None:
+    def __init__(self, value: Value, name: str | None, is_result: bool = False) -> None:
         array = array_under(value)
         self.value, self.is_result = value, is_result
         self.record = None if array is None else record_of(array)
         self.version = 0 if self.record is None else self.record.version
-        if self.record is not None and self.record.inference:
+        if name and self.record is not None and self.record.inference:
             raise RuntimeError(
                 f"{name}: an inference tensor cannot be saved for backward. Use a clone() of it."
             )
@@ -48,6 +49,21 @@ class Saved:
                 "clone() of it, or use the out-of-place op."
             )
         return live(self.value)
+
+
+class Deferred(Saved):
+    """A value that only a higher derivative reads, and that is not checked until then."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value, None)
+
+    def unpack(self, name: str) -> Any:
+        """Itself."""
+        return self
+
+    checked = Saved.unpack
 
 
 class GradNode:
@@ -98,6 +114,8 @@ class Tape(Interpreter):
 
     def process(self, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
         """Apply `op`, and record it."""
+        if isinstance(op, Composite):
+            return op.open(operands)
         tracked = [i for i, x in enumerate(operands) if type(x) is Tracked and x.owner is self]
         primals = list(operands)
         for i in tracked:
@@ -109,7 +127,7 @@ class Tape(Interpreter):
         rules = [pullback(op, operands, attrs, i) for i in tracked]
         needs = sorted({place for rule in rules for place in rule.needs})
         # Where PyTorch saves only the result, it lets the operands be overwritten: copy them.
-        copies = getattr(op, "saves_output", False) and array_under(out) is not None
+        copies = getattr(op, "saves_output", False)
         saved = [
             Saved(out, name, is_result=True)
             if place == len(operands)

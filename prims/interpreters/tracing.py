@@ -10,6 +10,7 @@ import numpy as np
 from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
+from prims.interpreters.composite import Composite
 from prims.interpreters.fused import Fused
 from prims.op import Op
 from prims.ops.arithmetic import clone
@@ -85,7 +86,7 @@ class Trace(Interpreter):
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Record `op`, and return variables for its result."""
-        if isinstance(op, Fused) and self.keep != "fused":
+        if isinstance(op, Composite) or (isinstance(op, Fused) and self.keep != "fused"):
             return op.open(operands)
         if not self.data_dependent and op in (item, nonzero):
             raise TracingError(f"{op} depends on data, which this trace cannot follow.")

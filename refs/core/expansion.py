@@ -19,10 +19,12 @@ from prims.errors import TracingError
 from prims.generator import Generator
 from prims.graph import Graph, leaves, substitute
 from prims.interpreters.codegen import program
+from prims.interpreters.composite import Composite
 from prims.interpreters.tape import Tape
 from prims.interpreters.tracing import Trace
 from prims.layout import Layout
 from prims.memory import owner_of
+from prims.ops.effects import random
 from prims.symbolic import Symbolic
 from prims.values import Array, Attrs, Spec, Value, quiet
 from refs.core.aliasing import Step, View, unrolled
@@ -136,10 +138,13 @@ class Slot:
     calls = 0
     expansion: Expansion | None = None
     plan: Callable[..., list[Array]] | None = None
+    #: The plan for calls under a transform.
+    composite: Composite | None = None
 
 
 @functools.lru_cache(2048)
-def _slot(*key: Any) -> Slot:
+def slot_at(*key: Any) -> Slot:
+    """The slot for `key`, new unless it was asked for lately."""
     return Slot()
 
 
@@ -148,7 +153,7 @@ def slot_for(op: object, args: Sequence[Any], kwargs: Attrs) -> tuple[Slot, list
     tensors: list[Tensor] = []
     key = [_frozen(argument, tensors) for argument in args]
     key += [(name, _frozen(argument, tensors)) for name, argument in kwargs.items()]
-    return _slot(op, dtypes.DEFAULT[0], *key), tensors
+    return slot_at(op, dtypes.DEFAULT[0], *key), tensors
 
 
 def record(trace: Trace, op: Any, args: Sequence[Any], kwargs: Attrs, expansion: Expansion) -> Any:
@@ -202,6 +207,16 @@ def make_plan(slot: Slot, body: Body, args: Sequence[Any], kwargs: Attrs) -> Non
         return
     if not expansion.mutates:
         slot.expansion, slot.plan = expansion, program(expansion.graph)
+
+
+def make_composite(slot: Slot, name: str, body: Body, args: Sequence[Any], kwargs: Attrs) -> None:
+    """Give `slot` a composite, if the call has a plan, one new result and no random draw."""
+    make_plan(slot, body, args, kwargs)
+    if slot.plan and slot.expansion:
+        graph, result, *_ = slot.expansion
+        draws = any(node.op is random for node in graph.nodes)
+        if type(result) is Output and result.argument is None and not draws:
+            slot.composite = Composite(name, graph)
 
 
 def replay(slot: Slot, tensors: Sequence[Tensor], arrays: Sequence[Any], row_major: bool) -> Any:

@@ -15,6 +15,7 @@ import prims
 from prims.dtypes import as_dtype
 from prims.errors import OutOfRangeError
 from prims.graph import leaves, substitute
+from prims.interpreters import splitting
 from prims.interpreters.tape import recorded_layers
 from prims.layout import dense_strides
 from prims.memory import owner_of
@@ -25,7 +26,7 @@ from prims.values import Attrs, Tracer, Value, array_under
 from refs.core import expansion as expansions
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, is_tensor
-from refs.core.expansion import Expansion, NeedsRealTensorsError
+from refs.core.expansion import Expansion, NeedsRealTensorsError, Slot
 from refs.core.handle import wrap, wrap_new
 from refs.core.overriding import override
 from refs.core.variants import refuse_out_with_grad, refuse_overlap, run_in_place, write_out
@@ -42,6 +43,8 @@ REFS: dict[str, Ref] = {}
 
 #: A call is planned once it has come this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 3
+#: When a plan raises one of these, the body is run to raise it in the name of the op.
+_RAISED_AGAIN = (MemoryError, OutOfRangeError)
 _NAMESPACES = ("nn.functional", "special", "linalg", "fft")
 _OTHER_SPELLINGS = {
     "axis": "dim",
@@ -160,18 +163,19 @@ class Ref(Op):
         state = STATE.get()
         if self.nondifferentiable:
             self._refuse_gradients(args, kwargs)
-        if state.direct and self.cached:
+        if self.cached and not (state.trace or state.overrides or state.inference):
             slot, tensors = expansions.slot_for(self, args, kwargs)
-            arrays = [x._current() for x in tensors]
-            if all(type(x) is np.ndarray for x in arrays):
-                slot.calls += 1
-                if slot.calls == _CALLS_TO_PLAN:
-                    expansions.make_plan(slot, self.open, args, kwargs)
-                if slot.plan:
-                    try:
-                        return expansions.replay(slot, tensors, arrays, self.result is Result.FRESH)
-                    except (MemoryError, OutOfRangeError):
-                        pass  # The body raises it again, in the name of the op.
+            values = [x._current() for x in tensors]
+            if state.vmaps or not all(type(x) is np.ndarray for x in values):
+                return self._transformed(slot, tensors, values, args, kwargs)
+            slot.calls += 1
+            if slot.calls == _CALLS_TO_PLAN:
+                expansions.make_plan(slot, self.open, args, kwargs)
+            if slot.plan:
+                try:
+                    return expansions.replay(slot, tensors, values, self.result is Result.FRESH)
+                except _RAISED_AGAIN:
+                    pass
         elif self in state.overrides:
             return self.settle(override(self, args, kwargs), (args, kwargs))
         elif state.trace:
@@ -184,6 +188,25 @@ class Ref(Op):
                 if not expansion.mutates:
                     return expansions.record(state.trace, self, args, kwargs, expansion)
         return self.open(args, kwargs)
+
+    def _transformed(
+        self, slot: Slot, tensors: list[Tensor], values: list[Value], args: Any, kwargs: Attrs
+    ) -> Any:
+        """Run under grad or vmap. A body may refuse a gradient, so only what it accepted counts."""
+        slot = expansions.slot_at(slot, *[bool(recorded_layers(x)) for x in values])
+        if slot.composite:
+            try:
+                result = wrap(splitting.apply(slot.composite, values))
+            except _RAISED_AGAIN:
+                return self.open(args, kwargs)
+            array: Any = array_under(result._value)
+            is_settled = array.flags.owndata and array.flags.c_contiguous
+            return result if is_settled else self.settle(result, tensors)
+        result = self.open(args, kwargs)
+        slot.calls += 1
+        if slot.calls == _CALLS_TO_PLAN and self.result is Result.FRESH:
+            expansions.make_composite(slot, self.name, self.open, args, kwargs)
+        return result
 
     def expansion(self, args: Sequence[Any], kwargs: Attrs) -> Expansion:
         """What the body comes to for arguments like these."""

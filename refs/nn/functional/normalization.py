@@ -24,12 +24,13 @@ def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
     if definitely(math.prod(x.shape) == 0):
         return x, x.sum(dims, True), x.sum(dims, True)
     # A large mean is rounded by more than the deviations can bear; a second pass finds the rest.
-    rough = prims.stop_gradient(x).mean(dims, True)
+    count = math.prod(x.shape[dim] for dim in dims)
+    rough = (prims.stop_gradient(x) * (1 / count)).sum(dims, True)
     shifted = x - rough
-    rest = shifted.mean(dims, True)
+    rest = shifted.sum(dims, True) / count
     deviation = shifted - rest
     mean = where(rough.isinf(), rough, rough + rest)
-    return deviation, mean, (deviation * deviation).mean(dims, True)
+    return deviation, mean, (deviation * deviation).sum(dims, True) / count
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

@@ -160,3 +160,21 @@ def test_gradcheck_accepts_true_derivatives_and_finds_a_false_one():
     with pytest.raises(RuntimeError, match="forward mode"):
         gradcheck(lambda x: x * x.detach(), x, check_forward_ad=True, check_backward_ad=False)
     np.testing.assert_array_equal(x.tolist(), [0.3, -1.2])
+
+
+def test_cached_plans_keep_gradients_of_every_order_and_every_refusal():
+    for _ in range(6):
+        x, w = leaf([1.0, 2.0]), refs.tensor([3.0, 4.0], dtype=refs.float64)
+        (first,) = grad(refs.prod(x) + refs.dot(x, w), x, create_graph=True)
+        assert (first.tolist(), grad(first[0], x)[0].tolist()) == ([5, 5], [0, 1])
+        y = refs.dot(x, w)
+        w.add_(1)
+        with pytest.raises(RuntimeError, match=r"dot.*in-place"):
+            y.backward()
+        scores = x * 0
+        chances = refs.softmax(scores, 0)
+        scores.add_(1)
+        assert grad(chances[0], x)[0].tolist() == [0, 0]
+        F.nll_loss(x, refs.tensor(0), weight=w)
+        with pytest.raises(RuntimeError, match="not differentiable"):
+            F.nll_loss(x, refs.tensor(0), weight=w.requires_grad_())

@@ -131,3 +131,13 @@ def test_a_tensor_that_escapes_is_an_error():
     vmap(lambda x: escaped.append(x + 1) or x)(refs.ones(2))
     with pytest.raises(RuntimeError, match="escaped"):
         escaped[0] + 1
+
+
+def test_cached_plans_serve_each_batch_size_and_choice_of_batched_operands():
+    random = np.random.default_rng(0)
+    for size in (2, 2, 2, 2, 3, 2):
+        a, b = random.normal(size=(2, size, 4))
+        slope = refs.func.grad(lambda a, b: refs.dot(a, b) ** 2)
+        np.testing.assert_allclose(vmap(slope)(a, b), 2 * (a * b).sum(1, keepdims=True) * b)
+        np.testing.assert_allclose(vmap(slope, (0, None))(a, b[0]), np.outer(2 * a @ b[0], b[0]))
+        np.testing.assert_allclose(refs.func.hessian(lambda a: a.dot(a))(a[0]), 2 * np.eye(4))
