@@ -57,11 +57,17 @@ def _pow(eps: float, input: Any, exponent: Any, **_: Any) -> Any:
     return np.all(np.abs(_wide(exponent)) == 0.5) & np.signbit(x) & ((x == 0) | np.isinf(x))
 
 
+def _mvlgamma(eps: float, input: Any, p: int, **_: Any) -> Any:
+    """PyTorch leaves it undefined where an argument of Gamma is negative."""
+    return _wide(input) < (p - 1) / 2
+
+
 _UNDECIDED: dict[str, Callable[..., Any]] = {
     "softplus": _softplus,
     "div": _div,
     "round": _round,
     "isclose": _isclose,
+    "mvlgamma": _mvlgamma,
     "pow": _pow,
     "float_power": _pow,
 }

@@ -7,7 +7,7 @@ from prims.op import Op
 from refs.core.pointwise import Pointwise, Role
 
 #: Refs that work element by element, though they are not declared pointwise.
-_ALSO_ELEMENTWISE = ("complex", "float_power", "frexp", "isclose", "polar")
+_ALSO_ELEMENTWISE = ("complex", "conj_physical", "float_power", "frexp", "isclose", "polar")
 _ROLES = {"condition": Role.MASK, "equal_nan": Role.STATIC}
 _ROLES |= dict.fromkeys(("rtol", "atol"), Role.PARAMETER)
 

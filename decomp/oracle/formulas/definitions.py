@@ -193,6 +193,12 @@ def _log_ndtr(x: Expr) -> Formula:
     )
 
 
+def _lcm(x: Expr, y: Expr, *, dtype: DType) -> Expr:
+    # As in C, a product overflows before its magnitude is taken only from 32 bits up.
+    multiple = x * y / gcd(x, y)
+    return cases((0, Eq(x * y, 0)), abs(wrapped(multiple) if dtype.itemsize >= 4 else multiple))
+
+
 def _mvlgamma(x: Expr, p: int) -> Expr:
     return p * (p - 1) * log(pi) / 4 + sum(lgamma(x - Rational(k, 2)) for k in range(p))
 
@@ -314,7 +320,7 @@ _REFS: Table = {
     "isneginf": lambda x: Eq(x, -oo),
     "isposinf": lambda x: Eq(x, oo),
     "isreal": lambda x: Eq(im(x), 0),
-    "lcm": lambda x, y: cases((0, Eq(x * y, 0)), abs(wrapped(x * y / gcd(x, y)))),
+    "lcm": _lcm,
     "ldexp": lambda x, n: x * 2**n,
     "lerp": _lerp,
     "logaddexp": _logaddexp,
