@@ -128,7 +128,8 @@ def sigmoid(input: Tensor) -> Tensor:
 
 def _log_odds(p: Tensor) -> Tensor:
     # Near 1/2 the odds are near 1, so take their excess over 1, whose numerator is exact.
-    return where(p < 0.25, log(p / (1 - p)), log1p((2 * p - 1) / (1 - p)))
+    small = p < 0.25
+    return where(small, log(p / (1 - p)), log1p(where(small, 0, (2 * p - 1) / (1 - p))))
 
 
 def _logit_slope(input: Tensor, eps: Tensor | None) -> Tensor:

@@ -60,7 +60,10 @@ def _require_a_dimension(p: int) -> None:
 
 @pointwise(INT_TO_FLOAT, dtypes=INTEGER | FLOATING, check_dtypes=_require_a_dimension)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
-    """The sum of `lgamma(input - j / 2)` over `0 <= j < p`, plus `p (p - 1) / 4 * log(pi)`."""
+    """The sum of `lgamma(input - j / 2)` over `0 <= j < p`, plus `p (p - 1) / 4 * log(pi)`.
+
+    It is defined for `input > (p - 1) / 2`.
+    """
 
     def terms(start: int, stop: int) -> Tensor:
         if stop - start == 1:

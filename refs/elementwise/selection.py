@@ -81,13 +81,13 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 @pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
-    return where((input < min) | isnan(min), min, input)
+    return where(input >= min, input, maximum(input, min))
 
 
 @pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
     """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
-    return where((input > max) | isnan(max), max, input)
+    return where(input <= max, input, minimum(input, max))
 
 
 def _require_a_bound(min: DType | None, max: DType | None) -> None:
