@@ -6,10 +6,13 @@ takes, and records the condition as a guard of the trace. SymPy is imported by t
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
+import math
 import operator
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import Any
 
 from prims.errors import TracingError
@@ -34,6 +37,8 @@ def _method(
     def method(self: Symbolic, other: Any) -> Any:
         if not isinstance(other, Symbolic | int | float):
             return NotImplemented
+        if type(other) is bool and self.kind is not bool:
+            other = int(other)  # SymPy does no arithmetic on its booleans.
         pair = (other, self) if reflected else (self, other)
         return combine(compute, build or compute, *pair, kind=kind)
 
@@ -42,6 +47,49 @@ def _method(
 
 def _floor_divide(a: Any, b: Any) -> Any:
     return _sympy().floor(_sympy().cancel(a / b) if b.free_symbols else a / b)
+
+
+@functools.lru_cache(4096, typed=True)
+def _equality(a: Any, b: Any) -> Any:
+    """`a == b`. Left to itself, SymPy spends up to seconds on sizes with floors and extrema."""
+    sympy = _sympy()
+    if a.is_Boolean or b.is_Boolean or not (a.is_integer and b.is_integer):
+        return sympy.Eq(a, b)
+    difference = sympy.expand(a - b)
+    if difference.is_Number:
+        return sympy.S(difference.is_zero)
+    return sympy.Eq(a, b, evaluate=not difference.has(sympy.floor, sympy.Max, sympy.Min))
+
+
+#: By the name of a SymPy class, what it computes.
+_IN_PYTHON: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: sum(terms),
+    "Mul": lambda *factors: math.prod(factors),
+    "Pow": lambda base, exponent: (Fraction(base) if type(base) is int else base) ** exponent,
+    "Mod": operator.mod,
+    "floor": math.floor,
+    "Max": max,
+    "Min": min,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+}
+
+
+def _value(expr: Any, bindings: Mapping[Any, Any]) -> Any:
+    """`expr` at plain numbers. SymPy is slow at that, and leaves some `Max(1, 2)` unevaluated."""
+    if expr.is_Symbol:
+        return bindings[expr]
+    if expr.is_Rational:
+        return expr.p if expr.q == 1 else Fraction(expr.p, expr.q)
+    if expr.is_Float:
+        return float(expr)
+    if compute := _IN_PYTHON.get(type(expr).__name__):
+        return compute(*(_value(argument, bindings) for argument in expr.args))
+    return expr.xreplace({s: _sympy().sympify(bindings[s]) for s in expr.free_symbols})
 
 
 class Symbolic:
@@ -82,7 +130,7 @@ class Symbolic:
             return self.expr.xreplace(dict(zip(symbols, values, strict=True)))
 
         def compute(*values: Any) -> Any:
-            return self.kind(build(*map(_sympy().sympify, values)))
+            return self.kind(_value(self.expr, dict(zip(symbols, values, strict=True))))
 
         return combine(compute, build, *(bindings[symbol] for symbol in symbols), kind=self.kind)
 
@@ -147,8 +195,8 @@ class Symbolic:
     __le__ = _method(operator.le, kind=bool)
     __gt__ = _method(operator.gt, kind=bool)
     __ge__ = _method(operator.ge, kind=bool)
-    __eq__ = _method(operator.eq, lambda a, b: _sympy().Eq(a, b), bool)
-    __ne__ = _method(operator.ne, lambda a, b: _sympy().Ne(a, b), bool)
+    __eq__ = _method(operator.eq, _equality, bool)
+    __ne__ = _method(operator.ne, lambda a, b: ~_equality(a, b), bool)
 
 
 def _floor(x: float) -> int:
@@ -166,7 +214,7 @@ def combine(
     kinds = {x.kind if isinstance(x, Symbolic) else type(x) for x in numbers}
     kind = kind or (float if float in kinds else int)
     if not expr.free_symbols:
-        return kind(expr)
+        return kind(_value(expr, {}))
     unknown = any(example is None for example in examples)
     return Symbolic(expr, kind, None if unknown else compute(*examples))
 

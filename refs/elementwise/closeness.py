@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import get_default_dtype, int64
-from prims.layout import equal_shapes
 from refs.core import (
     INTEGRAL,
     DType,
@@ -61,7 +60,7 @@ def allclose(
 @ref(cached=False)
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two have the same shape and the same elements."""
-    return equal_shapes(input.shape, other.shape) and _everywhere(input == other)
+    return input.shape == other.shape and _everywhere(input == other)
 
 
 def _everywhere(mask: Tensor) -> bool:

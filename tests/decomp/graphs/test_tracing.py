@@ -276,3 +276,11 @@ def test_a_run_frees_each_value_after_its_last_use():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * x.nbytes
+
+
+def test_clamped_slices_and_flags_in_arithmetic_run_at_any_size(graph_of):
+    graph = graph_of(lambda x: (x[2:1], x[1:3], x.shape[0] - True), TensorSpec((N,), refs.int64))
+    for x in map(np.arange, (1, 2, 5)):
+        empty, middle, last = graph(x)
+        assert (empty.tolist(), middle.tolist(), last) == ([], x[1:3].tolist(), len(x) - 1)
+    assert graph_of(refs.equal, TensorSpec((N, M)), TensorSpec((M, N)))(X, X.T) is False
