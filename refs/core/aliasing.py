@@ -177,7 +177,8 @@ def with_slice(whole: Any, new: Any, starts: Shape, stops: Shape, steps: Shape) 
     if len(cut) == 1 and definitely(steps[dim := cut[0]] == 1):
         before = slice_along(whole, dim, 0, starts[dim])
         after = slice_along(whole, dim, stops[dim], whole.shape[dim])
-        return prims.cat(before, new, after, dim=dim)
+        parts = [x for x in (before, new, after) if x is new or not definitely(x.shape[dim] == 0)]
+        return prims.cat(*parts, dim=dim)
     gaps = tuple(step - 1 for step in steps)
     ends = padded_shape(new.shape, starts, (0,) * new.ndim, gaps)
     high = [size - end for size, end in zip(whole.shape, ends, strict=True)]

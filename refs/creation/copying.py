@@ -10,6 +10,7 @@ import prims
 from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import is_dense
 from prims.state import STATE
+from prims.symbolic import same_shape
 from refs.core import DType, Result, Shape, as_tensor, cast, is_tensor, ref
 from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
@@ -126,7 +127,9 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
             overwrite(array, new, op)  # NumPy broadcasts it.
             target._writes += 1
             return target
-    value = stretched(op, source, target.shape)
+    value = (
+        source if same_shape(source.shape, target.shape) else stretched(op, source, target.shape)
+    )
     # In a graph the value becomes the target, which must not alias the source.
     return write_in_place(op, target, prims.clone(value) if state.trace else value, fill)
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims import layout
 from prims.symbolic import definitely, expect, match
-from refs.core import Dims, Result, as_tensor, ref, sizes
-from refs.shapes.queries import Size
+from refs.core import Dims, Result, Shape, as_tensor, ref, sizes
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -55,12 +54,13 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expand(input, size)
 
 
-def broadcast_shapes(*shapes: Dims) -> Size:
+@ref(cached=False)
+def broadcast_shapes(*shapes: Dims) -> Shape:
     """The shape that tensors of `shapes` broadcast to."""
     given = [sizes("broadcast_shapes", shape) for shape in shapes]
     if not all(expect(size >= 0) for shape in given for size in shape):
         raise RuntimeError(f"broadcast_shapes: a size among {shapes} is negative.")
-    return Size(layout.broadcast_shapes("broadcast_shapes", given))
+    return layout.broadcast_shapes("broadcast_shapes", given)
 
 
 @ref(result=Result.VIEW)
