@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from refs import creation, elementwise, reductions
-from refs.core import DType, Number
+from refs import creation, elementwise, products, reductions
+from refs.core import REAL, DType, Number, require_dtype
 from refs.creation.copying import converted
 from refs.foreach.lifting import Each, Mapper, Writer, mapping, pair, writing
 from refs.foreach.lists import Form
@@ -16,95 +16,15 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "abs",
-    "abs_",
-    "acos",
-    "acos_",
-    "add",
-    "add_",
-    "addcdiv",
-    "addcdiv_",
-    "addcmul",
-    "addcmul_",
-    "asin",
-    "asin_",
-    "atan",
-    "atan_",
-    "ceil",
-    "ceil_",
-    "clamp_max",
-    "clamp_max_",
-    "clamp_min",
-    "clamp_min_",
-    "clone",
-    "copy_",
-    "cos",
-    "cos_",
-    "cosh",
-    "cosh_",
-    "div",
-    "div_",
-    "erf",
-    "erf_",
-    "erfc",
-    "erfc_",
-    "exp",
-    "exp_",
-    "expm1",
-    "expm1_",
-    "floor",
-    "floor_",
-    "frac",
-    "frac_",
-    "lerp",
-    "lerp_",
-    "lgamma",
-    "lgamma_",
-    "log",
-    "log1p",
-    "log1p_",
-    "log2",
-    "log2_",
-    "log10",
-    "log10_",
-    "log_",
-    "max",
-    "maximum",
-    "maximum_",
-    "minimum",
-    "minimum_",
-    "mul",
-    "mul_",
-    "neg",
-    "neg_",
-    "norm",
-    "pow",
-    "pow_",
-    "reciprocal",
-    "reciprocal_",
-    "round",
-    "round_",
-    "rsqrt",
-    "rsqrt_",
-    "sigmoid",
-    "sigmoid_",
-    "sign",
-    "sign_",
-    "sin",
-    "sin_",
-    "sinh",
-    "sinh_",
-    "sqrt",
-    "sqrt_",
-    "sub",
-    "sub_",
-    "tan",
-    "tan_",
-    "tanh",
-    "tanh_",
-    "trunc",
-    "trunc_",
-    "zero_",
+    "abs", "abs_", "acos", "acos_", "add", "add_", "addcdiv", "addcdiv_", "addcmul", "addcmul_",
+    "asin", "asin_", "atan", "atan_", "ceil", "ceil_", "clamp_max", "clamp_max_", "clamp_min",
+    "clamp_min_", "clone", "copy_", "cos", "cos_", "cosh", "cosh_", "div", "div_", "erf", "erf_",
+    "erfc", "erfc_", "exp", "exp_", "expm1", "expm1_", "floor", "floor_", "frac", "frac_", "lerp",
+    "lerp_", "lgamma", "lgamma_", "log", "log1p", "log1p_", "log2", "log2_", "log10", "log10_",
+    "log_", "max", "maximum", "maximum_", "minimum", "minimum_", "mm", "mul", "mul_", "neg", "neg_",
+    "norm", "pow", "pow_", "reciprocal", "reciprocal_", "round", "round_", "rsqrt", "rsqrt_",
+    "sigmoid", "sigmoid_", "sign", "sign_", "sin", "sin_", "sinh", "sinh_", "sqrt", "sqrt_", "sub",
+    "sub_", "tan", "tan_", "tanh", "tanh_", "trunc", "trunc_", "zero_",
 ]  # fmt: skip
 
 _TENSORS = Form.TENSORS
@@ -133,6 +53,11 @@ def _with_value(op: Each) -> tuple[Mapper, Writer]:
     return pair(op.__name__, each, tensor1=_TENSORS, tensor2=_TENSORS, value=_SCALES)
 
 
+def _abs_of_reals(self: Tensor) -> Tensor:
+    require_dtype("_foreach_abs_", self.dtype, REAL)
+    return elementwise.abs(self)
+
+
 def _pow(self: Tensor, exponent: Tensor) -> Tensor:
     return elementwise.pow(self, exponent)
 
@@ -149,7 +74,8 @@ def _copy(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     return converted(broadcast_to(src, self.shape), self.dtype, copy=True)
 
 
-abs, abs_ = _unary(elementwise.abs)
+abs = mapping("abs", lambda self: elementwise.abs(self))
+abs_ = writing("abs", _abs_of_reals)
 acos, acos_ = _unary(elementwise.acos)
 asin, asin_ = _unary(elementwise.asin)
 atan, atan_ = _unary(elementwise.atan)
@@ -195,6 +121,7 @@ addcmul, addcmul_ = _with_value(elementwise.addcmul)
 addcdiv, addcdiv_ = _with_value(elementwise.addcdiv)
 lerp, lerp_ = pair("lerp", _lerp, tensors1=_TENSORS, weight=_ANY)
 
+mm = mapping("mm", lambda self, mat2: products.mm(self, mat2), mat2=_TENSORS)
 norm = mapping("norm", _norm)
 max = mapping("max", lambda self: reductions.max(self))
 clone = mapping(

@@ -24,8 +24,8 @@ from refs.core import (
 from refs.creation.filling import new_shape, or_default
 from refs.sampling import draws
 from refs.sampling.fills import between
-from refs.shapes.queries import MemoryFormat, order_like
 from refs.shapes.forms import variadic
+from refs.shapes.queries import MemoryFormat, order_like
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -45,9 +45,9 @@ def _with_ties_undone(program, position):
 
     def untied(lib, x, *args, **kwargs):
         result = program(lib, x, *args, **kwargs)
-        if is_tensor(result) or not x.ndim:
+        indices = tensors(result)[-1]
+        if not x.ndim or (is_tensor(result) and not indices.ndim) or kwargs.get("stable"):
             return result
-        _, indices = result
         dim = args[position] if position < len(args) else kwargs.get("dim", -1)
         places = to_numpy(indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
         assert (np.diff(np.sort(places, dim), axis=dim) > 0).all(), "an index repeats"
@@ -65,7 +65,7 @@ def _real(x):
 
 
 #: The ops that may point at any of equal elements, with the position of their dim after the input.
-_FREE_AMONG_TIES = {"topk": 1, "kthvalue": 1, "median": 0}
+_FREE_AMONG_TIES = {"topk": 1, "kthvalue": 1, "median": 0, "sort": 0, "argsort": 0}
 
 
 def _compare(info, program, call, **options):

@@ -81,6 +81,8 @@ def to_numpy(tensor):
     """An array that shares the memory of a tensor of either library."""
     if isinstance(tensor, refs.Tensor):
         return tensor.numpy(force=True)
+    if tensor._is_zerotensor():  # A gradient that is known to be zero has no memory.
+        return np.zeros(tensor.shape, _dtype(tensor.dtype))
     tensor = tensor.detach().resolve_conj().resolve_neg()
     return _laid_out(tensor, _memory(tensor))
 

@@ -11,6 +11,9 @@ from tests.conformance import catalogue, checks
 from tests.conformance.comparison import Call, described
 from tests.conformance.conversion import DTYPES, OutOfScopeError
 
+#: The tensors in each list of a foreach sample: enough for every kind of number in its lists.
+_LIST_LENGTH = 6
+
 
 def _call(sample):
     return Call((sample.input, *sample.args), dict(sample.kwargs))
@@ -18,7 +21,8 @@ def _call(sample):
 
 def _made(function, info, dtype, requires_grad=False):
     """Samples, straight from their function: the methods of OpInfo spend long on the call stack."""
-    return function(info, "cpu", dtype, requires_grad) if function else []
+    options = {"num_input_tensors": [_LIST_LENGTH]} if info.name in catalogue.FOREACH else {}
+    return function(info, "cpu", dtype, requires_grad, **options) if function else []
 
 
 def _samples(info, dtype, requires_grad=False):

@@ -118,6 +118,9 @@ class TestValues:
     def test_a_number_to_the_power_of_a_list(self):
         assert_lists(foreach.pow(3, tensors(0)), [3**x for x in arrays(0)])
 
+    def test_matrix_products(self):
+        assert foreach.mm([refs.ones(1, 3)], [refs.ones(3, 2)])[0].tolist() == [[3, 3]]
+
     def test_reductions(self):
         xs = [refs.tensor([3.0, -4.0]), refs.tensor([[-1.0]])]
         assert [x.item() for x in foreach.norm(xs)] == [5, 1]
@@ -244,6 +247,7 @@ ONE = [refs.ones(1)]
         (lambda: foreach.add(ONE, 1, alpha=2), TypeError, "alpha"),
         (lambda: foreach.add(refs.ones(1), 1), TypeError, "list of tensors"),
         (lambda: foreach.add(ONE * 2, [*ONE, 1]), TypeError, "list of Tensor, int"),
+        (lambda: foreach.abs_([refs.tensor(1j)]), RuntimeError, "complex64"),
         (lambda: foreach.pow(2, [3]), TypeError, "list of tensors"),
         (lambda: foreach.add(ONE), TypeError, "_foreach_add: missing"),
     ],
