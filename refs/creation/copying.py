@@ -136,4 +136,5 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
 
 def copy_(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:
     """Write `other` into `input`, whose dtype it is cast to and whose shape it is broadcast to."""
-    return write_broadcast("copy_", input, as_tensor(other))
+    # Like a fill, a copy onto itself cannot give one memory location two values.
+    return write_broadcast("copy_", input, as_tensor(other), fill=other is input)

@@ -109,3 +109,13 @@ def test_a_backward_of_the_wrong_form_is_named(gradient):
 
     with pytest.raises(RuntimeError, match=r"Wrong\.backward returned"):
         Wrong.apply(leaf([1.0, 2.0, 3.0])).sum().backward()
+
+
+def test_an_argument_that_is_returned_unchanged_is_copied():
+    class Reverse(Function):
+        forward = staticmethod(lambda ctx, x: x.view_as(x))
+        backward = staticmethod(lambda ctx, g: -g)
+
+    x = leaf([1.0])
+    Reverse.apply(x).mul_(3).backward()
+    assert (x.tolist(), x.grad.tolist()) == ([1], [-3])

@@ -131,3 +131,22 @@ def test_an_update_through_data_keeps_the_leaf_and_its_views():
     x.data = refs.full((3,), 5.0)
     (x * x).sum().backward()
     assert x.is_leaf and x.grad.tolist() == [10, 10, 10]
+
+
+def test_one_of_several_views_follows_a_write_to_their_base():
+    x = leaf()
+    y = x * 1
+    first = y.unbind()[0]
+    y.mul_(5)
+    first.backward()
+    assert x.grad.tolist() == [5, 0, 0]
+
+
+def test_a_view_made_under_no_grad_does_not_require_grad():
+    assert not view_under(refs.no_grad, leaf()).requires_grad
+
+
+def test_a_write_to_a_value_that_backward_does_not_read_is_harmless():
+    x = leaf(0.0, 0.0)
+    x.softmax(0).mul_(4)[0].backward()
+    assert x.grad.tolist() == [1, -1]
