@@ -77,8 +77,8 @@ def _area_below(row: int, col: int, offset: int) -> int:
     """How many elements of a matrix have `column - row <= offset`."""
 
     def triangle(side: int) -> int:
-        side = sym_max(side, 0)
-        return side * (side + 1) // 2
+        length: int = sym_max(side, 0)
+        return length * (length + 1) // 2
 
     side = row + offset
     return triangle(side) - triangle(offset) - triangle(side - col) + triangle(offset - col)
