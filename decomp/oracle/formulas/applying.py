@@ -175,12 +175,12 @@ def _estimate(applied: Application) -> Array:
     return found
 
 
-def _scale(applied: Application, y: Array, dtype: DType) -> Array:
+def _scale(applied: Application, y: Array, root: Array, dtype: DType) -> Array:
     """`|y|` plus each `|x dy/dx|`. At a jump, the slope is that of the side which `y` lies on."""
     scale = np.abs(y)
     # Far outside the dtype's range no slope matters, and mpmath would be slow to find it.
     least = np.longdouble(dtypes.finfo(dtype).smallest_subnormal) * 2.0**-40
-    matters = np.flatnonzero((scale / 4 < dtypes.limits(dtype)[1]) & (scale > least))
+    matters = np.flatnonzero((scale / 4 < dtypes.limits(dtype)[1]) & (scale > least) | root)
     for name in applied.values.keys() - applied.fixed:
         pending, slope = matters, np.full(y.shape, np.inf, scale.dtype)
         for factor in (1 - _STEP, 1 + _STEP):
@@ -200,13 +200,16 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
     target = dtype if dtype in dtypes.INEXACT else dtypes.float64
     wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
     value, high, low = (np.zeros(applied.size, wide) for _ in range(3))
-    y, signed = np.zeros(applied.size, np.clongdouble), np.zeros(applied.size, bool)
+    y = np.zeros(applied.size, np.clongdouble)
+    # A root is where the value may be exactly zero, as opposed to too small for the dtype.
+    signed, root = np.zeros((2, applied.size), bool)
 
     def use(which: Array, box: Box) -> Array:
         box = as_rectangle(box) if dtype in dtypes.COMPLEX else box
         found = rounded(box, target, each_part=strict)
         value[which], high[which], low[which], y[which] = *found[:3], centre(box)
         signed[which] = found.signed & found.zero
+        root[which] = found.zero | ((found.value == 0) & ~found.signed)
         last = parts(box)[0].arithmetic.bits == MOST_BITS
         lenient = last or not strict or dtype in dtypes.COMPLEX
         return found.certain & (lenient | found.signed | found.zero | (found.value != 0))
@@ -218,7 +221,7 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
     if dtype in dtypes.INTEGRAL:
         source = dtypes.REAL_OF.get(applied.dtype, applied.dtype)
         return of_exact_array(convert(value.astype(source), dtype=dtype), applied.shape)
-    scale = np.abs(high) if strict else _scale(applied, y, dtype)
+    scale = np.abs(high) if strict else _scale(applied, y, root, dtype)
     defined = signed & (dtype in dtypes.FLOATING and not applied.negative_parameter)
     return Expected(narrowed(value, dtype), high, low, scale, defined).reshaped(applied.shape)
 
