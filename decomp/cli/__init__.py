@@ -26,7 +26,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if all is well, 1 if not, and 2 for a wrong call."""
-    parser = _Parser(prog="primref", description="Check, prove, show and lower PyTorch's operators.")
+    parser = _Parser(
+        prog="primref", description="Check, prove, show and lower PyTorch's operators."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
         summary = str(module.__doc__).partition("\n")[0]

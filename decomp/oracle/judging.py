@@ -10,7 +10,7 @@ from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
-from decomp.oracle.leeway import has_negative_parameter, undecided, with_ties_settled
+from decomp.oracle.leeway import adjusted, undecided, with_ties_settled
 from decomp.oracle.oracles import Answer, Oracle
 from decomp.oracle.traits import short_name
 from decomp.oracle.truth import Expected
@@ -90,8 +90,7 @@ class Judge:
 
     def _compare(self, call: Call, actual: Array, answer: Answer, position: int) -> Comparison:
         def against(expected: Expected) -> Comparison:
-            if has_negative_parameter(self.op, call):
-                expected = replace(expected, zero_sign_defined=False)
+            expected = adjusted(self.op, call, expected)
             bound = self.bound(call, expected, answer.rounded)
             return compare(actual, expected, bound, self.flush_subnormals)
 

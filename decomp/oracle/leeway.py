@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from decomp.names import function_of
 from decomp.oracle.calls import Call
 from decomp.oracle.traits import is_elementwise, roles_of, short_name
+from decomp.oracle.truth import Expected
 from prims import dtypes
 from prims.op import Op, Prim
 from prims.values import Array
@@ -95,9 +97,18 @@ def undecided(op: Op, call: Call) -> Any:
         return rule(eps, **named_arguments(op, call))
 
 
-def has_negative_parameter(op: Op, call: Call) -> bool:
-    """Whether the sign of a zero is left open by a parameter below zero."""
-    return any(_wide(x) < 0 for x in _parameters(op, call))
+def adjusted(op: Op, call: Call, expected: Expected) -> Expected:
+    """`expected`, mended where the slope and the zeros of a formula mislead."""
+    if op.name == "lerp":
+        # The end must be reached however far away the start is. Its zeros depend on the spelling.
+        at_end = _wide(named_arguments(op, call)["weight"]) == 1
+        scale = np.where(at_end, np.abs(expected.high), expected.scale)
+        return replace(expected, scale=scale, zero_sign_defined=False)
+    if op.name == "sinc" and expected.value.dtype in dtypes.FLOATING:
+        # Far out, every float is a root, so that no step shows the slope.
+        far = np.abs(_wide(named_arguments(op, call)["input"])) > 2**10
+        return replace(expected, scale=np.where(far, 1.0, expected.scale))
+    return expected
 
 
 def _parameters(op: Op, call: Call) -> list[Any]:

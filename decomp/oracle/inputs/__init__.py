@@ -1,6 +1,5 @@
 """The calls that an op is checked on, made for its family of ops without the user's help."""
 
-import itertools
 import zlib
 
 import numpy as np
@@ -18,7 +17,7 @@ from decomp.oracle.inputs import (
     reductions,
     shapes,
 )
-from decomp.oracle.inputs.draws import FAMILIES, Calls, Draw, Family, Regime, regimes
+from decomp.oracle.inputs.draws import FAMILIES, Calls, Draw, Family, regimes
 from decomp.oracle.inputs.pointwise import PointwiseCalls
 from decomp.oracle.traits import is_elementwise, short_name
 from prims import dtypes
