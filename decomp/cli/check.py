@@ -25,6 +25,7 @@ from decomp.oracle.checking import check
 from decomp.oracle.inputs import has_inputs
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
+from decomp.oracle.traits import short_name
 from prims.op import Op
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
@@ -106,7 +107,7 @@ def _chosen_ops(options: argparse.Namespace) -> list[Op]:
     if options.oracle == "torch":
         ops = [op for op in ops if torch_function(op)]
     if module is not None:
-        ops = [op for op in ops if _is_own(_candidate_in(module, op), module)]
+        ops = [op for op in ops if _is_own(_candidate_in(module, op), op, module)]
         if not ops:
             raise UsageError(f"no function in {source} is named after an op.")
     return ops
@@ -118,12 +119,11 @@ def _candidate_in(module: ModuleType, op: Op) -> Callable[..., Any] | None:
     return function_in(module, op) or next(short, None)
 
 
-def _is_own(function: Any, module: ModuleType) -> bool:
-    """Whether `function` is one, and was not just imported from another package."""
-    home = str(getattr(function, "__module__", None))
-    foreign = home.partition(".")[0] != module.__name__.partition(".")[0]
-    original = getattr(sys.modules.get(home), getattr(function, "__name__", ""), None)
-    return function is not None and not (foreign and original is function)
+def _is_own(function: Any, op: Op, module: ModuleType) -> bool:
+    """A package offers all that it holds, but a lone file not what it only imports to use."""
+    elsewhere = getattr(function, "__module__", None) != module.__name__
+    imported = elsewhere and getattr(function, "__name__", None) == short_name(op)
+    return function is not None and (hasattr(module, "__path__") or not imported)
 
 
 def _reports(names: list[str], options: argparse.Namespace) -> Iterator[Report]:
@@ -187,9 +187,7 @@ def _say_reports(reports: list[Report]) -> None:
     columns = [name for name in _COLUMNS if any(worst(report, name) for report in reports)]
     rows = [
         [
-            report.op.removeprefix("nn.functional.")
-            if find(report.op.rpartition(".")[2]) is find(report.op)
-            else report.op,
+            _briefly(report.op),
             Text(report.status, "green" if report.ok else "bold red"),
             str(sum(tally.calls for tally in report.tallies.values())),
             *(worst(report, name) for name in columns),
@@ -204,6 +202,12 @@ def _say_reports(reports: list[Report]) -> None:
     passed, values = sum(r.ok for r in reports), sum(r.values for r in reports)
     legend = " Figures are the largest error in ULPs." * bool(columns)
     say(f"\n{passed} of {len(reports)} passed; {values:,} values compared.{legend}")
+
+
+def _briefly(name: str) -> str:
+    """An op's name without its namespace, if that still finds it."""
+    bare = name.rpartition(".")[2]
+    return bare if find(bare) is find(name) else name
 
 
 def _abbreviated(dtype: str) -> str:

@@ -38,7 +38,7 @@ _NEVER_ROUND = """
     eye fftshift fill fill_ flatten flip fliplr flipud float floor fmax fmin frexp full full_like
     gather H half hardshrink hardtanh heaviside hsplit hstack ifftshift imag index_fill index_select
     kthvalue masked_fill masked_scatter masked_select max max_pool1d max_pool2d max_pool3d maximum
-    median meshgrid mH min minimum mode movedim msort mT nan_to_num nanmedian narrow neg new_full
+    median meshgrid mH min minimum movedim msort mT nan_to_num narrow neg new_full
     new_ones new_zeros nextafter ones ones_like pad permute pixel_shuffle pixel_unshuffle positive
     ravel real relu relu6 repeat repeat_interleave reshape reshape_as roll rot90 round scalar_tensor
     select select_scatter sign slice slice_scatter sort split split_with_sizes squeeze stack
@@ -54,7 +54,7 @@ _INEXACT_WITH: dict[str, Callable[[Any], bool]] = {
     "alpha": lambda alpha: alpha not in (1, None),
     "decimals": bool,
     "max_norm": bool,
-    "rounding_mode": lambda mode: mode == "floor",
+    "rounding_mode": lambda mode: == "floor",
 }
 
 

@@ -63,7 +63,7 @@ def compare(
         error = np.where(finite, ulp_error(actual, expected), 0.0)
         close = same | (finite & (error <= allowed))
         if bound.ulps and dtype in dtypes.FLOATING:
-            close |= _rounds_across_overflow(got, expected, allowed)
+            close |= ~finite & _rounds_across_overflow(got, expected, allowed)
         wrong = {Kind.SPECIAL_VALUE: ~close & ~finite, Kind.VALUE: ~close & finite}
         if dtype in dtypes.FLOATING:
             flipped = (got == 0) & (rounded == 0) & (np.signbit(got) != np.signbit(rounded))

@@ -18,7 +18,7 @@ from prims.values import Array
 from refs.core.pointwise import Role
 
 #: Ops that return values and indices, and may name any of several equal elements.
-_ANY_OF_EQUALS = ("kthvalue", "median", "mode", "nanmedian", "sort", "topk")
+_ANY_OF_EQUALS = ("kthvalue", "median", "sort", "topk")
 
 
 def _wide(x: Any) -> Array:

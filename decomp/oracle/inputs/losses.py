@@ -82,10 +82,9 @@ def _poisson(d: Draw) -> Calls:
 _MARGINS = [{"margin": x} for x in (0.5, 2.0, 0.0, -1.0)]
 
 
-@family("hinge_embedding_loss soft_margin_loss", _LOSSES)
-def _against_signs(d: Draw) -> Calls:
-    margins = _MARGINS if d.op == "hinge_embedding_loss" else []
-    yield from _reduced(lambda *shape: (d(*shape), _signs(d, *shape)), *margins)
+@family("hinge_embedding_loss", _LOSSES)
+def _hinge(d: Draw) -> Calls:
+    yield from _reduced(lambda *shape: (d(*shape), _signs(d, *shape)), *_MARGINS)
 
 
 @family("margin_ranking_loss", _LOSSES)

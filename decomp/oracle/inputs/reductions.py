@@ -143,16 +143,11 @@ def _position(d: Draw) -> Calls:
         yield call(d.of(last if d.op == "argmax" else ~last))
 
 
-@family("max min median nanmedian", ORDERED)
+@family("max min median", ORDERED)
 def _value_and_position(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
     if d.op in ("max", "min"):
         yield call(d(3, 1), d(4))
-
-
-@family("mode", regimes("ties constant"))
-def _mode(d: Draw) -> Calls:
-    yield from _over_one_dim(d, long=130)
 
 
 @family("aminmax", ORDERED)

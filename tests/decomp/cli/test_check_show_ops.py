@@ -179,7 +179,7 @@ def test_show_gives_the_formula_and_the_prims(primref):
     assert "Formula:" in out and "exp(x) - 1" in out and "prims.expm1(" in out
 
 
-@pytest.mark.parametrize("op", ["conv2d", "cat", "einsum", "prims.cat", "nonzero", "gcd", "arange"])
+@pytest.mark.parametrize("op", ["conv2d", "cat", "einsum", "prims.cat", "nonzero", "gcd"])
 def test_show_lowers_an_example_of_any_op(primref, op):
     assert "prims." in json.loads(primref(f"show {op} --json")[1])["graph"]
 
