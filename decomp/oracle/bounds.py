@@ -54,7 +54,7 @@ _INEXACT_WITH: dict[str, Callable[[Any], bool]] = {
     "alpha": lambda alpha: alpha not in (1, None),
     "decimals": bool,
     "max_norm": bool,
-    "rounding_mode": lambda mode: == "floor",
+    "rounding_mode": lambda mode: mode == "floor",
 }
 
 

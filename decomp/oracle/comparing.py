@@ -62,7 +62,9 @@ def compare(
         finite = np.isfinite(got) & np.isfinite(rounded)
         error = np.where(finite, ulp_error(actual, expected), 0.0)
         close = same | (finite & (error <= allowed))
-        if bound.ulps and dtype in dtypes.FLOATING:
+        if bound.ulps and dtype in dtypes.COMPLEX:
+            close |= ~np.isfinite(got) & ~np.isfinite(rounded)
+        elif bound.ulps:
             close |= ~finite & _rounds_across_overflow(got, expected, allowed)
         wrong = {Kind.SPECIAL_VALUE: ~close & ~finite, Kind.VALUE: ~close & finite}
         if dtype in dtypes.FLOATING:
