@@ -24,9 +24,7 @@ def timed(function, *args):
 def main():
     """Print a row for each length. The time for a node should not grow with it."""
     x = np.ones(4, np.float32)
-    print(
-        f"{'nodes':>7} {'prims':>7} {'trace':>7} {'lower':>7} {'µs/node':>8} {'call 1':>7} {'call 2':>7}"
-    )
+    print("  nodes   prims   trace   lower  µs/node  call 1  call 2")
     for nodes in (1_000, 10_000, 100_000):
         graph, tracing = timed(decomp.trace, functools.partial(chain, nodes), x)
         low, lowering = timed(decomp.lower, graph)

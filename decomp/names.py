@@ -1,7 +1,6 @@
 """Finding an op from its function or its name."""
 
 import difflib
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,7 +36,10 @@ def named_exactly(name: str) -> Op | None:
         return PRIMS.get(name.removeprefix("prims."))
     if name in REFS:
         return REFS[name]
-    return _op_of(functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), refs))
+    found: Any = refs
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return _op_of(found)
 
 
 def find(name: str) -> Op | None:

@@ -139,14 +139,14 @@ def _verify(graph: Graph, lowered: Graph) -> dict[str, Any]:
         refs.manual_seed(0)
         try:
             outputs.append(compile_graph(each.flat)(inputs))
-        except (RuntimeError, IndexError, ValueError) as error:
+        except (RuntimeError, IndexError, ValueError) as refusal:
             which = (
                 "the model refuses random inputs" if each is graph else "the lowered graph fails"
             )
             return {
                 "ok": False,
                 "error": None,
-                "message": f"Not verified: {which}. {described(error)}",
+                "message": f"Not verified: {which}. {described(refusal)}",
             }
     measured = [_difference(*map(np.asarray, pair)) for pair in zip(*outputs, strict=True)]
     error, allowed = max(measured, key=lambda pair: pair[0] / pair[1], default=(0, _TOLERANCE))

@@ -25,7 +25,8 @@ def read_ops(path: Path) -> set[Op]:
     if "\0" in text or len(text) > _MOST_BYTES:
         raise UsageError(f"{path} is not a list of ops: expected UTF-8 text of at most 1 MiB.")
     by_lower_case = {name.lower(): name for name in all_names()}
-    found, unknown = set(), {}
+    found: set[Op] = set()
+    unknown: dict[str, int] = {}
     for number, line in enumerate(text.splitlines(), 1):
         for word in filter(None, _SEPARATORS.split(_COMMENT.sub("", line))):
             if op := _op_named(word, by_lower_case):

@@ -182,7 +182,7 @@ class Convention:
             raise self._wrong_shape(name, traced, value, Sizes())
         return value
 
-    def _wrong_shape(self, name: str, traced: Variable, value: Any, sizes: Sizes) -> CallError:
+    def _wrong_shape(self, name: str, traced: Any, value: Any, sizes: Sizes) -> CallError:
         symbols = {s for n in traced.shape if isinstance(n, Symbolic) for s in n.expr.free_symbols}
         known = "".join(f", {s} = {n}" for s, n in sizes.symbols.items() if s in symbols)
         return self._refusal(

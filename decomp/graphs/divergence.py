@@ -12,6 +12,7 @@ from decomp.graphs.graph import Graph
 from decomp.graphs.kernels import Kernels, interpret, row_major
 from decomp.graphs.sizes import Sizes
 from decomp.names import displayed
+from decomp.oracle.bounds import Bound, short_name
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
@@ -98,6 +99,15 @@ class _Replay(Candidate):
         return self.function()  # type: ignore[no-any-return]
 
 
+class _Judge(Judge):
+    """`check`'s judge, except that quotients and roots may be rounded as hardware rounds them."""
+
+    def bound(self, call: Call, expected: Expected, rounded: bool = False) -> Bound:
+        bound = super().bound(call, expected, rounded)
+        is_lenient = self.max_ulp is None and short_name(self.op) in ("div", "reciprocal", "sqrt")
+        return Bound(2) if is_lenient and not bound.ulps else bound
+
+
 def _first_finding(
     node: Node, call: Call, ours: Any, run: Run, max_ulp: float | None
 ) -> Finding | None:
@@ -107,7 +117,7 @@ def _first_finding(
         leaves(ours), leaves(node.op.apply(call.args, call.kwargs))
     )
     answer = functools.partial(_answer, node.op, ours, not node.effectful)
-    findings = Judge(node.op, _Replay(lambda: run), answer, max_ulp)(call).findings
+    findings = _Judge(node.op, _Replay(lambda: run), answer, max_ulp)(call).findings
     # No value of a graph is ever written to, so a kernel may return its operand.
     excused = (Kind.ALIASING, *(_ABOUT_VALUES if is_random else ()))
     return next((finding for finding in findings if finding.kind not in excused), None)
@@ -141,9 +151,19 @@ def _answer(op: Op, ours: Any, repeatable: bool, call: Call) -> Answer:
         for index, (value, high, scale) in enumerate(zip(results, precise, scales, strict=True)):
             if isinstance(value, np.ndarray):
                 high = np.asarray(high, np.complex128 if value.dtype in dtypes.COMPLEX else float)
+                if not (op.pointwise or isinstance(op, Prim)):
+                    scale = np.fmax(scale, _own_error(value, high))
                 scale = np.asarray(np.fmax(np.abs(high), scale))
                 results[index] = Expected(value, high, np.zeros_like(high), scale, signed)
     return Answer(results, isinstance(ours, tuple | list))
+
+
+def _own_error(value: Array, high: Array) -> float:
+    """Our own largest error in epsilons, which shows how ill-conditioned a composite op is."""
+    if value.dtype not in dtypes.INEXACT or value.dtype in dtypes.WIDENED:
+        return 0
+    error = np.abs(value - high)
+    return float(error.max(initial=0, where=np.isfinite(error)) / dtypes.finfo(value.dtype).eps)
 
 
 def _attempt(op: Op, call: Call, like: list[Any]) -> list[Any] | None:

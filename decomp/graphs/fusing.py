@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import prims
+from decomp.graphs.sizes import is_symbolic
 from prims.graph import Graph, Node, Variable
 from prims.interpreters.blocks import GRAIN, SMALL
 from prims.interpreters.fused import Fused
 from prims.op import Prim
-from prims.symbolic import Symbolic
 
 _MOST_NODES = 256
 #: NumPy broadcasts no more arrays than 64 at once.
@@ -19,7 +19,7 @@ _MOST_OPERANDS = 32
 
 
 def _elements(x: Variable) -> float:
-    return math.inf if any(type(n) is Symbolic for n in x.shape) else math.prod(x.shape)
+    return math.inf if any(map(is_symbolic, x.shape)) else math.prod(x.shape)
 
 
 def _is_fusible(node: Node) -> bool:

@@ -36,5 +36,5 @@ class Sizes:
 def is_symbolic(leaf: Any) -> bool:
     """Whether `leaf` is a number that is known only when the graph runs, or has such a size."""
     if isinstance(leaf, Variable):
-        return type(leaf) is Literal or any(type(size) is Symbolic for size in leaf.shape)
+        return type(leaf) is Literal or any(map(is_symbolic, leaf.shape))
     return type(leaf) is Symbolic

@@ -272,7 +272,8 @@ def _derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, 
 def _results(found: list[Any], stand_ins: list[Any]) -> tuple[list[Any], list[Any]]:
     """What stands for each leaf of a function's result, and the outputs that the graph needs."""
     places: dict[int, Any] = {id(x): Input(i) for i, x in enumerate(stand_ins) if is_tensor(x)}
-    results, outputs = [], []
+    results: list[Any] = []
+    outputs: list[Any] = []
     for leaf in found:
         if is_tensor(leaf) or isinstance(leaf, Symbolic | np.ndarray):
             if id(leaf) not in places:

@@ -144,8 +144,9 @@ def folded(node: Node) -> Any:
 def _is_view(node: Node) -> bool:
     if node.op not in _REARRANGING:
         return False
+    prim: Any = node.op
     (x,) = node.args
-    return node.op.layout(spec_of(x), Layout(strides_of(x)), **node.kwargs) is not None  # type: ignore[attr-defined]
+    return prim.layout(spec_of(x), Layout(strides_of(x)), **node.kwargs) is not None
 
 
 def _read_only(x: Any) -> Any:

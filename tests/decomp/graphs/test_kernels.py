@@ -28,7 +28,7 @@ HONEST = {
     "prims.reduce": reduce,
     "prims.exp": lambda x: np.exp2(x * np.float32(np.log2(np.e))),
     "prims.matmul": lambda a, b: np.cumsum(a[..., None] * b, -2)[..., -1, :],
-    "prims.div": lambda a, b: a / b,
+    "prims.div": lambda a, b: a * (1 / b),
 }
 
 
