@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import operator
-import secrets
+import os
 from typing import Any
 
 import numpy as np
+
+
+def _unpredictable() -> int:
+    return int.from_bytes(os.urandom(8)) >> 1
 
 
 class Generator:
@@ -15,7 +19,7 @@ class Generator:
     def __init__(self, device: Any = "cpu") -> None:
         if str(device) != "cpu":
             raise RuntimeError(f"Generator: the only device is 'cpu', got {device!r}.")
-        self._seed = secrets.randbits(63)
+        self._seed = _unpredictable()
         self._started: np.random.Generator | None = None
 
     @property
@@ -32,7 +36,7 @@ class Generator:
 
     def seed(self) -> int:
         """Restart the stream from an unpredictable seed, and return that seed."""
-        return self.manual_seed(secrets.randbits(63)).initial_seed()
+        return self.manual_seed(_unpredictable()).initial_seed()
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import optree
 
 import prims
 from prims.interpreters.tape import Tape
@@ -20,12 +21,18 @@ from refs.core.handle import carries_derivative, wrap
 if TYPE_CHECKING:
     from refs import Tensor
 
-Structure = optree.PyTreeSpec
+Structure: TypeAlias = Any
+
+
+@functools.cache
+def trees() -> Any:
+    """optree, which would take a sixth of the time of `import refs`."""
+    return importlib.import_module("optree")
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """The leaves of nested containers, None among them, with each array as a Tensor."""
-    leaves, structure = optree.tree_flatten(tree, none_is_leaf=True)
+    leaves, structure = trees().tree_flatten(tree, none_is_leaf=True)
     return [
         as_tensor(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves
     ], structure

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optree
 
 import prims
 from prims.interpreters.batching import Batched, Vmap, refuse_entangled_write
@@ -17,7 +16,7 @@ from prims.ops.shapes import slice_along
 from prims.state import STATE
 from prims.values import Value, array_under
 from refs.core.arguments import canonical_dim, is_tensor
-from refs.func.boundary import Structure, flatten, inside, released
+from refs.func.boundary import Structure, flatten, inside, released, trees
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -38,7 +37,7 @@ def _one_per_leaf(what: str, dims: Any, tree: Any) -> list[int | None]:
     if type(dims) in (tuple, list) and isinstance(tree, tuple | list):
         dims, tree = tuple(dims), tuple(tree)
     try:
-        found: list[Any] = optree.broadcast_prefix(dims, tree, none_is_leaf=True)
+        found: list[Any] = trees().broadcast_prefix(dims, tree, none_is_leaf=True)
     except ValueError:
         raise ValueError(
             f"vmap: {what}={dims!r} is not compatible with the structure {flatten(tree)[1]}."

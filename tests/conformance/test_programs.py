@@ -75,7 +75,7 @@ def memory(tensor):
 
 
 def overlap_partly(a, b):
-    same = memory(a).__array_interface__ == memory(b).__array_interface__
+    same = (a.shape, a.stride(), a.data_ptr()) == (b.shape, b.stride(), b.data_ptr())
     return not same and np.shares_memory(memory(a), memory(b))
 
 
