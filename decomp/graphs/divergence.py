@@ -12,12 +12,13 @@ from decomp.graphs.graph import Graph
 from decomp.graphs.kernels import Kernels, interpret, row_major
 from decomp.graphs.sizes import Sizes
 from decomp.names import displayed
-from decomp.oracle.bounds import Bound, short_name
+from decomp.oracle.bounds import Bound
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
 from decomp.oracle.judging import Finding, Judge
 from decomp.oracle.oracles import Answer
+from decomp.oracle.traits import short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
 from prims.graph import Node, leaves, substitute
