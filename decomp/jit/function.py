@@ -15,12 +15,16 @@ from prims.interpreters.writing import require_writable
 from prims.memory import owner_of
 from prims.state import STATE
 from prims.values import Array, Handle, as_value
+from refs import Tensor
 from refs.func.boundary import map_tensors
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _MOST_PROGRAMS = 64
+_TENSORS = (Handle, np.ndarray)
+_INEXACT = (float, complex, np.inexact)
+_LEAVES = frozenset({Tensor, np.ndarray, *dtypes.TYPES})
 _GRADIENTS = "a tensor requires grad; jit(grad(f)) or no_grad() would be fused"
 
 
@@ -66,16 +70,19 @@ class Jitted(Generic[P, R]):
         state = STATE.get()
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
-        arguments: Any = args, kwargs
-        leaves, structure = optree.tree_flatten(arguments, none_is_leaf=True)
+        is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
+        leaves, structure = (args, None) if is_flat else _flattened(args, kwargs)
         key: list[Any] = [structure, state.grad, dtypes.DEFAULT[0]]
         given, arrays = [], []
         for x in leaves:
-            if not isinstance(x, _TENSORS):
+            if isinstance(x, Handle):
+                value: Any = x._current()
+            elif isinstance(x, np.ndarray):
+                value = as_value(x)
+            else:
                 # The text tells -0.0 from 0.0, and makes NaN equal itself.
                 key.append((type(x), repr(x) if isinstance(x, _INEXACT) else x))
                 continue
-            value: Any = as_value(x)
             if type(value) is not np.ndarray:
                 if value.owner is not AMBIENT or AMBIENT.is_recording():
                     return _GRADIENTS, [], []
@@ -90,7 +97,7 @@ class Jitted(Generic[P, R]):
                 f"jit: an argument is neither a tensor nor hashable: {error}."
             ) from None
         if program is None:
-            program = self._compile(leaves, structure, arrays)
+            program = self._compile(*_flattened(args, kwargs), arrays)
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs = {}
             self._programs[tuple(key)] = program
@@ -113,8 +120,8 @@ class Jitted(Generic[P, R]):
         return Program(call, arrays, any(isinstance(x, int | float | np.generic) for x in leaves))
 
 
-_TENSORS = (Handle, np.ndarray)
-_INEXACT = (float, complex, np.inexact)
+def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec]:
+    return optree.tree_flatten(arguments, none_is_leaf=True)  # type: ignore[arg-type]
 
 
 def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:

@@ -1,7 +1,8 @@
 """Running one kernel on arrays: laying out its loops, and allocating its outputs."""
 
 import math
-from collections.abc import Collection, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ class _Plan(NamedTuple):
     table: Array
     address: int
     units: int
-    #: For each output that is not row-major, its shape in memory and the transposition from that.
-    layouts: list[tuple[Shape, Shape] | None]
+    #: For each result, the function from the operands to the array for it.
+    makers: list[Callable[[Sequence[Array]], Array]]
 
 
 class Launch(Op):
@@ -93,23 +94,13 @@ class Launch(Op):
         plan = self._plans.get(key)
         if plan is None:
             return self._run_new(key, operands)
-        results = self._allocate(operands, plan.layouts)
+        _, address, units, makers = plan
+        results = [make(operands) for make in makers]
         arrays = (*operands[: len(self.operands)], *results)
         if self._is_large:
-            run_shared(self._kernel.address, arrays, plan.address, plan.units)
+            run_shared(self._kernel.address, arrays, address, units)
         else:
-            self._kernel.call(arrays, plan.address, 0, plan.units)
-        return results
-
-    def _allocate(self, operands: Sequence[Array], layouts: Sequence[Any]) -> list[Array]:
-        results = []
-        for x, target, layout in zip(self.results, self._targets, layouts, strict=True):
-            if target is not None:
-                results.append(operands[target])
-            elif layout is None:
-                results.append(np.empty(x.shape, x.dtype))
-            else:
-                results.append(np.empty(layout[0], x.dtype).transpose(layout[1]))
+            self._kernel.call(arrays, address, 0, units)
         return results
 
     def _run_new(self, key: Any, operands: Sequence[Array]) -> list[Array]:
@@ -117,9 +108,11 @@ class Launch(Op):
         order = tuple(range(len(self.shape)))
         if not self.reduced:
             order = memory_order(self.shape, [x.strides for x in operands if x.ndim])
-        layout = tuple(self.shape[dim] for dim in order), inverse_permutation(order)
-        layouts = [None if order == tuple(sorted(order)) else layout] * len(self.results)
-        arrays = [*operands[: len(self.operands)], *self._allocate(operands, layouts)]
+        makers = [
+            _allocator(x, order) if target is None else operator.itemgetter(target)
+            for x, target in zip(self.results, self._targets, strict=True)
+        ]
+        arrays = [*operands[: len(self.operands)], *(make(operands) for make in makers)]
         strides = [
             self._strides(x, per_row) for x, per_row in zip(arrays, self._per_row, strict=True)
         ]
@@ -139,7 +132,7 @@ class Launch(Op):
         units = pieces * math.prod(size for size, _ in outer)
         if len(self._plans) >= _MOST_PLANS:
             self._plans = {}
-        self._plans[key] = _Plan(table, table.ctypes.data, units, layouts)
+        self._plans[key] = _Plan(table, table.ctypes.data, units, makers)
         return self.run(*operands)
 
     def _strides(self, x: Array, per_row: bool) -> list[int]:
@@ -148,6 +141,15 @@ class Launch(Op):
             return list(x.strides)
         own = [stride for size, stride in zip(x.shape, x.strides, strict=True) if size != 1]
         return [own.pop(0) if own and size != 1 else 0 for size in self.shape]
+
+
+def _allocator(x: Variable, order: Shape) -> Callable[[Any], Array]:
+    """The maker of an array for `x`, whose dims lie in memory in `order`."""
+    shape, dtype = x.shape, x.dtype
+    if order == tuple(sorted(order)):
+        return lambda _: np.empty(shape, dtype)
+    stored, back = [shape[dim] for dim in order], inverse_permutation(order)
+    return lambda _: np.empty(stored, dtype).transpose(back)
 
 
 def _merged(dims: Sequence[tuple[int, list[int]]]) -> list[tuple[int, list[int]]]:
