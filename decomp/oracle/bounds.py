@@ -101,7 +101,7 @@ def bound_for(op: Op, call: Call, result: Array) -> Bound:
 
 
 def _is_exact(op: Op, call: Call, dtype: DType) -> bool:
-    name = short_name(op).removeprefix("_foreach_")
+    name = short_name(op)
     if any(
         key in call.kwargs and rounds(call.kwargs[key]) for key, rounds in _INEXACT_WITH.items()
     ):

@@ -64,16 +64,10 @@ def _mvlgamma(eps: float, input: Any, p: int, **_: Any) -> Any:
     return _wide(input) < (p - 1) / 2
 
 
-def _mvlgamma(eps: float, input: Any, p: int, **_: Any) -> Any:
-    """It is not defined there."""
-    return _wide(input) <= (p - 1) / 2
-
-
 _UNDECIDED: dict[str, Callable[..., Any]] = {
     "softplus": _softplus,
     "div": _div,
     "round": _round,
-    "mvlgamma": _mvlgamma,
     "isclose": _isclose,
     "mvlgamma": _mvlgamma,
     "pow": _pow,
