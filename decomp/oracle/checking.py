@@ -21,7 +21,7 @@ from decomp.oracle.judging import Finding, Judge, Verdict, described
 from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.report import Failure, Report, Tally
 from decomp.oracle.shrinking import shrunk
-from decomp.oracle.sweeps import BLOCK, Sweep, patterns, swept_dtypes
+from decomp.oracle.sweeps import Sweep, patterns, swept_dtypes
 from decomp.table import is_decomposition
 from prims import dtypes as all_dtypes
 from prims.dtypes import DType, as_dtype
@@ -178,7 +178,7 @@ class Survey:
             x, error = np.reshape(outcome.worst, (-1, 2)).T
             tally.calls += outcome.calls
             tally.failed += bool(outcome.findings)
-            tally.values += BLOCK * error.size
+            tally.values += outcome.values
             tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
             self.report.points.setdefault(dtype.name, []).append((x, error))
             for finding in outcome.findings:

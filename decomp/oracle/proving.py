@@ -1,4 +1,4 @@
-"""`prove`: decide, within a time limit, whether a decomposition is its op's formula over the reals."""
+"""`prove`: decide in limited time whether a decomposition is its op's formula over the reals."""
 
 import math
 import numbers

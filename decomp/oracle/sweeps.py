@@ -22,11 +22,11 @@ from prims import dtypes
 from prims.dtypes import DType
 from prims.op import Op
 from prims.values import Array
-from refs.core import Result
+from refs.core.ref import Ref
 
 SWEPT = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
-#: The patterns in one call of the candidate, few enough to stay in the cache, and in one task.
-BLOCK, CHUNK = 2**14, 2**22
+#: The patterns in one call of the candidate, and in one task.
+BLOCK, CHUNK = 2**16, 2**22
 
 
 def patterns(dtype: DType, start: int) -> Array:
@@ -39,7 +39,8 @@ class Outcome:
     """What was learnt from one chunk."""
 
     calls: int = 0
-    #: For each block with values, the input that has the largest error, and that error in ULPs.
+    values: int = 0
+    #: For each run of inputs, the one that has the largest error, and that error in ULPs.
     worst: list[tuple[float, float]] = field(default_factory=list)
     #: The first block that was wrong, where the chunk ended, and what was wrong with it.
     wrong_block: int = 0
@@ -73,7 +74,10 @@ class Sweep:
             error, outcome.findings = self._block(judge, x, expected.value.dtype, ulps)
             outcome.calls += 1
             if error is not None:
-                outcome.worst.append((float(x[error.argmax()]), float(error.max())))
+                runs = error.reshape(-1, 16 if dtype.itemsize == 2 else BLOCK)
+                at = runs.argmax(1) + np.arange(0, BLOCK, runs.shape[1])
+                outcome.values += BLOCK
+                outcome.worst += zip(map(float, x[at]), error[at].tolist(), strict=True)
             if outcome.findings:
                 return replace(outcome, wrong_block=first)
         return outcome
@@ -103,9 +107,9 @@ class Sweep:
     def outcomes(self, dtype: DType, executor: Executor | None) -> Iterator[Outcome]:
         """The outcome of each chunk in order. One that the executor loses raises its error."""
         total = 2 ** (8 * dtype.itemsize)
-        size = CHUNK if total > CHUNK else BLOCK
+        size = min(total, CHUNK)
         tasks = [(dtype.name, start, start + size) for start in range(0, total, size)]
-        if executor is None and size == BLOCK:
+        if executor is None and len(tasks) == 1:
             yield from (self.chunk(*task) for task in tasks)
             return
         with contextlib.ExitStack() as stack:
@@ -125,9 +129,7 @@ def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
     """The dtypes to sweep, by default both halves; or an error if `op` cannot be swept in them."""
     parameters = inspect.signature(function_of(op)).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty]
-    users = getattr(op, "result", None) is Result.VIEW and not op.body.__module__.startswith(
-        "refs."
-    )  # type: ignore[attr-defined]
+    users = isinstance(op, Ref) and not op.body.__module__.startswith("refs.")
     if len(required) != 1 or not (is_elementwise(op) or users):
         raise ValueError(f"check: exhaustive=True needs a pointwise op of one tensor; {op} is not.")
     chosen = list(SWEPT[:2]) if chosen is None else chosen

@@ -32,7 +32,7 @@ def _data(x: Any) -> Any:
     return array
 
 
-def _results(op: Op, args: Sequence[Any], kwargs: Attrs, strict: bool) -> Any:
+def _results(op: Op, strict: bool, args: Sequence[Any], kwargs: Attrs) -> Any:
     # These load SymPy and SciPy, which take a second.
     from decomp.oracle.composite.running import through_prims
     from decomp.oracle.formulas import applying
@@ -48,7 +48,7 @@ def _results(op: Op, args: Sequence[Any], kwargs: Attrs, strict: bool) -> Any:
 
 def truth(op: Op, args: Sequence[Any], kwargs: Attrs) -> Truth:
     """What `op(*args, **kwargs)` must give. A call that must be refused raises."""
-    return Truth(quiet().run(_results, op, *substitute((args, dict(kwargs)), _data), strict=False))
+    return Truth(quiet().run(_results, op, False, *substitute((args, dict(kwargs)), _data)))
 
 
 def exact(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -61,12 +61,12 @@ def exact(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     op = resolve(op)
     if kwargs.get("out") is not None:
         raise TypeError("exact: it takes no out=. Use the array that it returns.")
-    results = quiet().run(_results, op, *substitute((args, kwargs), _data), strict=True)
+    results = quiet().run(_results, op, True, *substitute((args, kwargs), _data))
     return substitute(results, lambda x: x.value if isinstance(x, Expected) else x)
 
 
 def screen(op: Op, x: Array, actual: Array, ulps: float) -> tuple[Array, Array]:
-    """The errors in ULPs of `actual`, and the indices at which it may be over `ulps` from `op(x)`."""
+    """The errors of `actual` in ULPs, and the indices where it may be over `ulps` off `op(x)`."""
     from decomp.oracle.formulas import applying, screening  # They load SymPy.
 
     if not applying.has_formula(op):

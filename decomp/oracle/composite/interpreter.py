@@ -234,10 +234,8 @@ class Unrounded(Trace):
         if name in _MOVING or attrs.get("combiner") == "set":
             return self._move(op, operands, attrs, spec)
         if op is prims.where:
-            branches = (
-                self._estimate(y, computed_on=y.dtype not in dtypes.WIDENED) for y in operands[1:]
-            )
-            return estimates.select(self.exact(x), *branches, getattr(x, "fragile", False))  # type: ignore[call-arg]
+            a, b = (self._estimate(y, y.dtype not in dtypes.WIDENED) for y in operands[1:])
+            return estimates.select(self.exact(x), a, b, getattr(x, "fragile", False))
         if op is prims.convert_element_type:
             return self._convert(x, spec.dtype)
         if op is prims.bitcast:

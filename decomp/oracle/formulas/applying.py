@@ -79,8 +79,6 @@ class Application:
     dtype: DType
     #: The symbols that have no slope: masks, and constants that no kernel has to round.
     fixed: frozenset[str] = frozenset()
-    #: Whether a parameter is negative, under which PyTorch's signs of zero are accidents.
-    negative_parameter: bool = False
 
     @property
     def size(self) -> int:
@@ -123,7 +121,8 @@ def _flat(x: Array, shape: Shape) -> Array:
 
 def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
     """The formula of a call that `op` accepts. Arguments are promoted as its declaration says."""
-    fixed, negative = set(), False
+    arguments: list[Any]
+    fixed = set()
     if isinstance(op, Prim):
         operands, attrs = op._sort_arguments(tuple(args), dict(kwargs))
         arguments = [*op.values(operands), *attrs.values()]
@@ -137,9 +136,6 @@ def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
             if role is Role.MASK or (role is Role.PARAMETER and known(x) == 1):
                 fixed.add(index)
             arguments.append(as_value(x) if is_tensor(x) else x)
-            negative |= (
-                role is Role.PARAMETER and x is not None and bool(np.real(arguments[-1]) < 0)
-            )
     places = [index for index, x in enumerate(arguments) if isinstance(x, np.ndarray)]
     static = tuple(SYMBOL if index in places else x for index, x in enumerate(arguments))
     formula, names = formula_for(op, static, dtype)
@@ -147,7 +143,7 @@ def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
     pairs = list(zip(names, places, strict=True))
     values = {name: _flat(arguments[index], shape) for name, index in pairs}
     constants = frozenset(name for name, index in pairs if index in fixed)
-    return Application(_terms(formula), values, shape, dtype, constants, negative)
+    return Application(_terms(formula), values, shape, dtype, constants)
 
 
 def _of_integers(applied: Application, dtype: DType) -> Expected:
@@ -181,16 +177,22 @@ def _scale(applied: Application, y: Array, root: Array, dtype: DType) -> Array:
     # Far outside the dtype's range no slope matters, and mpmath would be slow to find it.
     least = np.longdouble(dtypes.finfo(dtype).smallest_subnormal) * 2.0**-40
     matters = np.flatnonzero((scale / 4 < dtypes.limits(dtype)[1]) & (scale > least) | root)
-    for name in applied.values.keys() - applied.fixed:
-        pending, slope = matters, np.full(y.shape, np.inf, scale.dtype)
-        for factor in (1 - _STEP, 1 + _STEP):
-            part = applied.at(pending)
-            moved = enclose(DOUBLE, part.values[name]).map(functools.partial(np.multiply, factor))
-            there = _estimate(replace(part, values=part.values | {name: centre(moved)}))
-            slope[pending] = np.fmin(slope[pending], np.abs(there - y[pending]) / _STEP)
-            pending = pending[slope[pending] > 64 * scale[pending]]
-        scale = scale + np.where(slope < np.inf, slope, 0)
-    return scale.astype(np.float64)
+    names = [name for name in applied.values if name not in applied.fixed]
+    # One evaluation serves all the symbols: each element is repeated once for each.
+    elements, moved = np.tile(matters, len(names)), np.repeat(names, matters.size)
+    slopes, pending = np.full(elements.size, np.inf, scale.dtype), np.arange(elements.size)
+    for factor in (1 - _STEP, 1 + _STEP):
+        at = elements[pending]
+        part = applied.at(at)
+        steps = {name: np.where(moved[pending] == name, factor, 1) for name in names}
+        there = {name: centre(enclose(DOUBLE, part.values[name])) * steps[name] for name in names}
+        change = _estimate(replace(part, values=part.values | there)) - y[at]
+        slopes[pending] = np.fmin(slopes[pending], np.abs(change) / _STEP)
+        pending = pending[slopes[pending] > 64 * scale[at]]
+        if not pending.size:
+            break
+    np.add.at(scale, elements, np.where(slopes < np.inf, slopes, 0))
+    return np.asarray(scale, np.float64)
 
 
 def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
@@ -222,7 +224,7 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
         source = dtypes.REAL_OF.get(applied.dtype, applied.dtype)
         return of_exact_array(convert(value.astype(source), dtype=dtype), applied.shape)
     scale = np.abs(high) if strict else _scale(applied, y, root, dtype)
-    defined = signed & (dtype in dtypes.FLOATING and not applied.negative_parameter)
+    defined = signed & (dtype in dtypes.FLOATING)
     return Expected(narrowed(value, dtype), high, low, scale, defined).reshaped(applied.shape)
 
 

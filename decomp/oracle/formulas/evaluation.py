@@ -214,7 +214,9 @@ def integer_function(term: Term, names: tuple[str, ...], dtype: DType) -> Callab
     first, *rest = (integer_function(arg, names, dtype) for arg in args)
     if name == "if":
         return lambda xs: rest[0](xs) if first(xs) else rest[1](xs)
-    function = functools.partial(wrapped, dtype=dtype) if name == "wrapped" else _EXACT[name]
+    if name == "wrapped":
+        return lambda xs: wrapped(first(xs), dtype)
+    function = _EXACT[name]
     if rest:
         return lambda xs: function(first(xs), rest[0](xs))
     return lambda xs: function(first(xs))

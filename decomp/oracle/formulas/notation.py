@@ -50,45 +50,22 @@ isinf = _predicate(
 )
 signbit = _predicate("signbit", "Whether a number is negative or -0.", lambda x: x < 0)
 
-#: For each function that SymPy lacks, its definition in those that SymPy has.
-DEFINITIONS: dict[Any, Any] = {}
-
-
-def _function(name: str, definition: Any = None) -> Any:
-    function = sympy.Function(name)
-    if definition:
-        DEFINITIONS[function] = definition
-    return function
-
-
-def _nearest(x: Expr) -> Expr:
-    up = sympy.floor(x + sympy.S.Half)
-    return cases((2 * sympy.floor(up / 2), sympy.Eq(up, x + sympy.S.Half)), up)
-
-
-expm1 = _function("expm1", lambda x: sympy.exp(x) - 1)
-log1p = _function("log1p", lambda x: sympy.log(1 + x))
-log2 = _function("log2", lambda x: sympy.log(x) / sympy.log(2))
-log10 = _function("log10", lambda x: sympy.log(x) / sympy.log(10))
-power = _function("pow", lambda x, y: x**y)
-trunc = _function("trunc", lambda x: cases((sympy.ceiling(x), x < 0), sympy.floor(x)))
-nearest = _function("round", _nearest)
-fmod = _function("fmod", lambda x, y: x - y * trunc(x / y))
-maximum = _function("maximum", lambda x, y: cases((x, x > y), y))
-minimum = _function("minimum", lambda x, y: cases((x, x < y), y))
-erfcx = _function("erfcx", lambda x: sympy.exp(x**2) * sympy.erfc(x))
-ndtri = _function("ndtri", lambda p: sympy.sqrt(2) * sympy.erfinv(2 * p - 1))
-lgamma = _function("lgamma", lambda x: sympy.log(abs(sympy.gamma(x))))
-digamma, zeta = _function("digamma"), _function("zeta")
-#: `floor(log2(|x|))`.
-logb = _function("logb")
+expm1, log1p, log2, log10 = map(sympy.Function, ("expm1", "log1p", "log2", "log10"))
+erfcx, ndtri, lgamma = map(sympy.Function, ("erfcx", "ndtri", "lgamma"))
+digamma, zeta = map(sympy.Function, ("digamma", "zeta"))
+#: As in C, whose results at zero, infinity and NaN they have.
+power, fmod, trunc, logb = map(sympy.Function, ("pow", "fmod", "trunc", "logb"))
+#: The nearest integer; ties go to even.
+nearest = sympy.Function("round")
+#: NaN if either operand is, and ZERO for zeros of opposite signs.
+maximum, minimum = map(sympy.Function, ("maximum", "minimum"))
 #: `x + y * I`, which keeps an infinite or NaN part to itself.
-complex_of = _function("complex", lambda x, y: x + y * sympy.I)
+complex_of = sympy.Function("complex")
 
-bitwise_and, bitwise_or = _function("bitwise_and"), _function("bitwise_or")
-bitwise_xor, gcd = _function("bitwise_xor"), _function("gcd")
+bitwise_and, bitwise_or = map(sympy.Function, ("bitwise_and", "bitwise_or"))
+bitwise_xor, gcd = map(sympy.Function, ("bitwise_xor", "gcd"))
 #: `x` as the operands' integer dtype holds it.
-wrapped = _function("wrapped")
+wrapped = sympy.Function("wrapped")
 
 
 def over_the_reals(expression: Expr) -> Expr:

@@ -97,9 +97,17 @@ def _holomorphic(name: str, z: Rectangle) -> Rectangle:
     ends = [(x.lo,) if x.lo is x.hi else (x.lo, x.hi) for x in parts(z)]
     values = [arithmetic.complex_value(name, re, im) for re in ends[0] for im in ends[1]]
     re, im = (hull(*(Interval.around(arithmetic, v[i], v[2]) for v in values)) for i in (0, 1))
+    wide, point = z.re.wide | z.im.wide, centre(z)
+    if (on_axis := ((point.real == 0) | (point.imag == 0)) & ~wide).any():
+        # A part that vanishes there does so by symmetry, which no precision would show.
+        w = complex_kernel(name)(point.astype(np.clongdouble))
+        re, im = (
+            intervals.choose(on_axis & (part == 0) & (w != 0), Interval.of(arithmetic, part), x)
+            for part, x in ((w.real, re), (w.imag, im))
+        )
     if len(values) == 1:
         return Rectangle(re, im)
-    wide, reach = z.re.wide | z.im.wide, z.re.width + z.im.width
+    reach = z.re.width + z.im.width
     near_zero = name in ("log", "sqrt")
     small = reach <= (np.abs(z.re.lo) + np.abs(z.im.lo) if near_zero else 1) * 2.0**-8
     span = re.width + im.width

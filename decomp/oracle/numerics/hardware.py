@@ -42,9 +42,14 @@ def _power(base: Array, exponent: Array) -> Any:
     return np.power(np.where(edge, np.abs(base), base), exponent)
 
 
+def _zeta(s: Array, q: Array) -> Any:
+    """SciPy gives NaN for an exponent so large that only the first term counts."""
+    return np.where((s > 1e12) & (s < np.inf) & (q > 0), q**-s, special.zeta(s, q))
+
+
 def _reflection(x: Array) -> Any:
     """Both gamma functions reflect a negative argument, and lose digits doing so."""
-    return np.where(x < 0, 1 + np.abs(x), np.abs(x - 1.5) < 1)
+    return np.where(x < 0, 1 + np.abs(x), (np.abs(x - 1.5) < 1) & (x != 1) & (x != 2))
 
 
 #: SciPy computes in float64 whatever it is given, to a few hundred ULPs at worst.
@@ -55,8 +60,8 @@ _SCIPY = {
     "erfinv": Kernel(lambda x: np.copysign(special.erfinv(x), x), 2**8),
     "ndtri": Kernel(special.ndtri, 2**8),
     "lgamma": Kernel(_lgamma, 2**8, cancelling=_reflection),
-    "digamma": Kernel(special.digamma, 2**8, cancelling=_reflection),
-    "zeta": Kernel(special.zeta, 2**14, saturates=True),
+    "digamma": Kernel(special.digamma, 2**8, True, cancelling=_reflection),
+    "zeta": Kernel(_zeta, 2**14, saturates=True),
 }
 KERNELS = {
     "floor": Kernel(np.floor, 0),
@@ -93,7 +98,8 @@ def _complex_log1p(z: Array) -> Any:
 
 def complex_kernel(name: str) -> Callable[..., Any]:
     """The function `name` of complex numbers, with C's results on branch cuts and at infinity."""
-    return {"log1p": _complex_log1p, "pow": np.power}.get(name) or KERNELS[name].function
+    own: dict[str, Callable[..., Any]] = {"log1p": _complex_log1p, "pow": np.power}
+    return own.get(name) or KERNELS[name].function
 
 
 def joined(re: Array, im: Array) -> Array:
@@ -171,7 +177,7 @@ class Hardware:
         if not self.neglects or (name in _SCIPY and self.bits > 53):
             slack = np.minimum(size, self.huge)
             if kernel.cancelling:
-                slack += np.where(is_special(y), 0, kernel.cancelling(*xs))
+                slack += np.where(np.isfinite(y), kernel.cancelling(*xs), 0)
             slack *= kernel.error * (2.0**-52 if name in _SCIPY else self.eps)
             if sharp:
                 slack[self._is_exact(name, y, *xs)] = 0
@@ -180,6 +186,7 @@ class Hardware:
         if y.size and not limits.tiny < size.min() <= size.max() < np.inf:
             regular = ~(is_special(xs[0]) | is_special(xs[-1]))
             under = (size <= limits.tiny) & regular & (kernel.saturates | (size != 0))
+            under &= kernel.cancelling is None
             over = (size == np.inf) & regular & (kernel.saturates or name == "add")
             negative = np.signbit(y)
             for edge, near, far in ((under, 0.0, 2 * limits.tiny), (over, limits.huge, np.inf)):

@@ -1,4 +1,4 @@
-"""The value of a term in one region, as a rational function of symbols, exponentials and the like."""
+"""The value of a term in one region, as a rational function of symbols, exponentials and such."""
 
 import functools
 import itertools

@@ -152,11 +152,9 @@ class Claim:
             first = node.args[0]
             if node.op in _UNCHANGED:
                 return of(first)
-            if node.op is prims.lt and (
-                bits := producers.get(first) if isinstance(first, Variable) else None
-            ):
-                if bits.op is prims.bitcast and of(node.args[1]) == 0:
-                    return algebra.apply("signbit", of(bits.args[0]))
+            bits = producers.get(first) if isinstance(first, Variable) else None
+            if node.op is prims.lt and bits and bits.op is prims.bitcast and of(node.args[1]) == 0:
+                return algebra.apply("signbit", of(bits.args[0]))
             _require_over_the_reals(node.op, first.dtype, x.dtype)
             static = (*(SYMBOL for _ in node.args), *node.kwargs.values())
             formula, symbols = formula_for(node.op, static, node.args[-1].dtype)
@@ -215,8 +213,7 @@ def _require_over_the_reals(op: Op, operand: DType, result: DType) -> None:
     if result in dtypes.INTEGER and not (
         op in _ON_BITS
         or op is prims.where
-        or (operand == dtypes.bool_
-        and op is prims.convert_element_type)
+        or (operand == dtypes.bool_ and op is prims.convert_element_type)
     ):
         raise UnsupportedError(f"it uses {op} for integers")
     if (

@@ -152,7 +152,7 @@ class Region:
         for fact in [fact for fact, sign in self.facts.items() if not sign]:
             if solved := solution(fact, fact.atoms(sympy.Function)):
                 e = e.xreplace(dict([solved]))
-        return e == 0 or sympy.cancel(e) == 0
+        return bool(e == 0 or sympy.cancel(e) == 0)
 
 
 def solution(e: Expr, unknowns: set[Expr]) -> tuple[Expr, Expr] | None:

@@ -120,7 +120,7 @@ def _difference(claim: Claim, call: Call) -> tuple[int, Any, Any] | None:
 
 
 def witness(claim: Claim, points: Iterable[Point]) -> Witness | None:
-    """The first of `points` at which the claim is false. Those with equal parameters run together."""
+    """One of `points` at which the claim is false. Those with equal parameters run together."""
     groups: dict[tuple[tuple[str, float], ...], list[Point]] = {}
     for point in points:
         numbers = tuple((name, x) for name, x in point.items() if not claim.is_tensor(name))

@@ -1,6 +1,5 @@
-"""`exact` is correctly rounded, by comparison with fractions, with mpmath and with worked values."""
+"""`exact` is correctly rounded, as fractions, mpmath and worked values show."""
 
-import itertools
 import math
 import subprocess
 import sys
@@ -15,7 +14,6 @@ import prims
 import refs
 from decomp.names import resolve
 from decomp.oracle.formulas.applying import application, has_formula
-from decomp.oracle.numerics.complexes import parts
 from decomp.oracle.numerics.hardware import DOUBLE, EXTENDED, KERNELS
 from decomp.oracle.numerics.multiprecision import multiprecision
 from decomp.oracle.truth import formula_of, truth
@@ -168,6 +166,8 @@ def test_each_part_of_a_complex_result_is_correctly_rounded(op):
 def test_the_sign_of_zero_picks_the_side_of_a_branch_cut():
     z = np.array([complex(-4, 0.0), complex(-4, -0.0)])
     assert decomp.exact("sqrt", z).tolist() == [2j, -2j]
+    assert decomp.exact("log1p", z).imag.tolist() == [math.pi, -math.pi]
+    assert decomp.exact("exp", z * -250).tolist() == [inf, inf]
 
 
 @pytest.mark.parametrize("name", sorted(KERNELS.keys() - {"logb"}))
@@ -185,27 +185,22 @@ def test_the_bounds_from_hardware_hold_those_from_mpmath(name):
             assert np.all((lo <= y) & (y <= hi) | np.isnan(lo) & np.isnan(y))
 
 
-def test_each_stable_form_agrees_with_its_definition():
-    precise, compared = multiprecision(400), 0
-    x = np.array([-40, -2.5, -1e-4, 1e-5, 0.3, 0.75, 3, 35])
-    for op in filter(has_formula, REFS.values()):
-        required = [x for x in op.defaults.values() if x is op.signature.empty]
-        args, kwargs = (
-            [x, x[::-1]][: len(required)],
-            {"approximate": "tanh"} if "gelu" in op.name else {},
-        )
-        if len(args) < len(required) or refs.float64 not in op.declared.dtypes or "p" in op.roles:
-            continue
-        if op.name in ("where", "threshold", "nn.functional.threshold", "clamp"):
-            continue
-        applied = application(op, args, kwargs)
-        with np.errstate(all="ignore"):
-            for a, b in itertools.pairwise(
-                parts(applied.box(t, precise))[0] for t in applied.terms
-            ):
-                assert np.all((a.lo <= b.hi) & (b.lo <= a.hi) | (a.lo != a.lo) & (b.lo != b.lo)), op
-                compared += 1
-    assert compared >= 10
+@pytest.mark.parametrize(
+    "name",
+    [
+        "logaddexp", "logaddexp2", "logit", "sinc", "log_ndtr", "softplus", "gelu", "tanhshrink",
+        "logsigmoid", "mish",
+    ],
+)  # fmt: skip
+def test_a_stable_form_agrees_with_its_definition(name):
+    x = np.array([-40, -2.5, -2e-4, 1e-5, 0.125, 0.3, 0.75, 3, 35])
+    args = (x, x[::-1]) if name.startswith("logaddexp") else (x,)
+    options = {"gelu": {"approximate": "tanh"}, "softplus": {"threshold": 99.0}}.get(name, {})
+    applied = application(resolve(name), args, options)
+    with np.errstate(all="ignore"):
+        a, b = (applied.box(term, multiprecision(400)) for term in applied.terms)
+        assert np.all((a.lo <= b.hi) & (b.lo <= a.hi) | (a.lo != a.lo) & (b.lo != b.lo))
+        assert np.all(a.width < 1e-25)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
