@@ -79,6 +79,8 @@ class Application:
     dtype: DType
     #: The symbols that have no slope: masks, and constants that no kernel has to round.
     fixed: frozenset[str] = frozenset()
+    #: Whether a parameter is negative, under which PyTorch's signs of zero are accidents.
+    negative_parameter: bool = False
 
     @property
     def size(self) -> int:
@@ -122,7 +124,7 @@ def _flat(x: Array, shape: Shape) -> Array:
 def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
     """The formula of a call that `op` accepts. Arguments are promoted as its declaration says."""
     arguments: list[Any]
-    fixed = set()
+    fixed, negative = set(), False
     if isinstance(op, Prim):
         operands, attrs = op._sort_arguments(tuple(args), dict(kwargs))
         arguments = [*op.values(operands), *attrs.values()]
@@ -136,6 +138,8 @@ def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
             if role is Role.MASK or (role is Role.PARAMETER and known(x) == 1):
                 fixed.add(index)
             arguments.append(as_value(x) if is_tensor(x) else x)
+            if role is Role.PARAMETER and x is not None:
+                negative |= bool(np.real(arguments[-1]) < 0)
     places = [index for index, x in enumerate(arguments) if isinstance(x, np.ndarray)]
     static = tuple(SYMBOL if index in places else x for index, x in enumerate(arguments))
     formula, names = formula_for(op, static, dtype)
@@ -143,7 +147,7 @@ def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
     pairs = list(zip(names, places, strict=True))
     values = {name: _flat(arguments[index], shape) for name, index in pairs}
     constants = frozenset(name for name, index in pairs if index in fixed)
-    return Application(_terms(formula), values, shape, dtype, constants)
+    return Application(_terms(formula), values, shape, dtype, constants, negative)
 
 
 def _of_integers(applied: Application, dtype: DType) -> Expected:
@@ -224,7 +228,7 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
         source = dtypes.REAL_OF.get(applied.dtype, applied.dtype)
         return of_exact_array(convert(value.astype(source), dtype=dtype), applied.shape)
     scale = np.abs(high) if strict else _scale(applied, y, root, dtype)
-    defined = signed & (dtype in dtypes.FLOATING)
+    defined = signed & (dtype in dtypes.FLOATING and not applied.negative_parameter)
     return Expected(narrowed(value, dtype), high, low, scale, defined).reshaped(applied.shape)
 
 

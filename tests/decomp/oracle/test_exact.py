@@ -292,3 +292,19 @@ def test_the_scale_is_the_value_plus_its_slopes():
 def test_importing_the_oracle_loads_no_sympy():
     program = "import sys, decomp; sys.exit('sympy' in sys.modules or 'scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "defined"),
+    [
+        ("neg", [], True),
+        ("maximum", [np.float32([-0.0])], False),
+        ("elu", [2.0], True),
+        ("elu", [-2.0], False),
+        ("flip", [(0,)], True),
+        ("amax", [], False),
+    ],
+)
+def test_the_sign_of_zero_is_open_where_pytorch_leaves_it(op, args, defined):
+    expected = truth(resolve(op), (np.float32([0]), *args), {}).result
+    assert np.all(expected.zero_sign_defined) == defined
