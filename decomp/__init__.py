@@ -1,5 +1,7 @@
 """Decompositions of operators: a table of them, lowering by it, an oracle, and a compiler."""
 
+from decomp.aten.exported import from_exported
+from decomp.aten.pt2 import load_pt2
 from decomp.graphs.divergence import Divergence, first_divergence
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, trace
@@ -37,8 +39,10 @@ __all__ = [
     "define_op",
     "exact",
     "first_divergence",
+    "from_exported",
     "get_decompositions",
     "jit",
+    "load_pt2",
     "lower",
     "prove",
     "register_decomposition",

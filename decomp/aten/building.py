@@ -1,0 +1,255 @@
+"""Tracing a program's calls into a Graph of refs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import refs
+from decomp.aten import expressions
+from decomp.aten.autocast import autocast
+from decomp.aten.overloads import resolve
+from decomp.aten.program import (
+    Block,
+    Call,
+    Name,
+    Program,
+    ProgramError,
+    Size,
+    TensorType,
+    example_of,
+    quoted,
+)
+from decomp.graphs.graph import Graph
+from decomp.graphs.tracing import TensorSpec, capture, origin
+from decomp.names import displayed
+from prims.dtypes import DType
+from prims.graph import leaves, substitute
+from prims.layout import dense_strides, memory_order
+from prims.symbolic import Symbolic, expect
+from prims.values import Array
+from refs.core.arguments import as_tensor, is_tensor
+
+_NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
+_AUTOCAST = "higher_order.wrap_with_autocast"
+_MOST_MESSAGE = 400
+
+
+@contextmanager
+def refusing(context: str) -> Iterator[None]:
+    """Whatever goes wrong in the block is a ProgramError that starts with `context`.
+
+    A damaged program may hold anything anywhere, so no list of exceptions would be complete.
+    """
+    try:
+        yield
+    except ProgramError as error:
+        raise ProgramError(f"{context}: {error}") from error.__cause__
+    except Exception as error:
+        text = " ".join(str(error)[:_MOST_MESSAGE].split())
+        said = text if text.isprintable() else repr(text)
+        raise ProgramError(f"{context}: it is not valid. {type(error).__name__}: {said}") from error
+
+
+def build(program: Program) -> Graph:
+    """The graph that computes what `program` does."""
+    _require_known(program.block)
+    try:
+        return _traced(program, {})
+    except ProgramError:
+        # It may write to a weight, through any chain of views. A trace in which all of them can
+        # be written shows which, or else fails in the same way.
+        arrays = {id(array): name for name, array in reversed(program.weights.items())}
+        trial = _traced(program, {name: program.weights[name] for name in arrays.values()})
+    first = len(trial.convention.inputs) - len(trial.convention.derived) - len(arrays)
+    written = [
+        name for i, name in enumerate(arrays.values(), first) if i in trial.convention.written
+    ]
+    for name in written:
+        for other in arrays.values():
+            if other != name and np.may_share_memory(program.weights[name], program.weights[other]):
+                raise ProgramError(
+                    f"it writes to {quoted(name)}, which shares memory with {quoted(other)}."
+                )
+    return _traced(program, {name: np.array(program.weights[name]) for name in written})
+
+
+def _require_known(block: Block) -> None:
+    unknown = set()
+    for call in block.all_calls():
+        try:
+            if call.target not in (_NO_GRAD, _AUTOCAST):
+                resolve(call)
+        except ProgramError as error:
+            unknown.add(str(error))
+    if unknown:
+        raise ProgramError(
+            f"it uses ops that we lack: {', '.join(sorted(unknown))}. Give a custom op its body with "
+            "decomp.define_op, or decompose one of PyTorch's with run_decompositions()."
+        )
+
+
+def _traced(program: Program, state: dict[str, Array]) -> Graph:
+    types = program.block.types
+    arguments = substitute(program.arguments, lambda x: _spec(x, types))
+    # A weight may have the name of an argument, though not of an input.
+    keys = {name: name + "_" * (name in arguments) for name in state}
+
+    def function(given: dict[str, Any]) -> Any:
+        tensors = {id(array): as_tensor(array) for array in program.weights.values()}
+        tensors |= {id(program.weights[name]): given[key] for name, key in keys.items()}
+        scope = _Scope(program.block)
+        passed = {key: given[key] for key in arguments}
+        _bind_arguments(scope, program.arguments, passed)
+        for name, array in program.weights.items():
+            scope.define(Name(name), tensors[id(array)], is_new=True)
+        _assume(program, passed, scope)
+        scope.run()
+        for target, value in program.updates:
+            scope.read(target).copy_(scope.read(value))
+        return substitute(program.result, scope.read)
+
+    return capture(function, arguments, "model", {keys[name]: x for name, x in state.items()})
+
+
+def _spec(leaf: Any, types: dict[str, TensorType | Size]) -> Any:
+    """An argument as `capture` takes it."""
+    if not isinstance(leaf, Name):
+        return leaf
+    kind = types[leaf.name]
+    if isinstance(kind, TensorType):
+        return TensorSpec(tuple(map(_input_size, kind.shape)), kind.dtype)
+    return _input_size(kind)
+
+
+def _input_size(size: int | Size) -> Any:
+    found = expressions.input_size(size.text) if isinstance(size, Size) else size
+    if isinstance(found, Symbolic) and example_of(size) is not None:
+        return Symbolic(found.expr, int, example_of(size))
+    return found
+
+
+def _bind_arguments(scope: "_Scope", names: Any, given: Any) -> None:
+    if isinstance(names, Name):
+        scope.define(names, given, is_new=True)
+    elif isinstance(names, dict | tuple | list):
+        for key in names if isinstance(names, dict) else range(len(names)):
+            _bind_arguments(scope, names[key], given[key])
+
+
+def _assume(program: Program, given: dict[str, Any], scope: "_Scope") -> None:
+    """Make guards of what export assumed of the arguments."""
+    flat = [scope.read(x) for x in leaves(program.arguments)]
+    sizes = leaves([x.shape if is_tensor(x) else x for x in flat])
+    symbols = {s.name for n in sizes if isinstance(n, Symbolic) for s in n.expr.free_symbols}
+    for name in sorted(symbols & program.ranges.keys()):
+        least, most = program.ranges[name]
+        # Export gives every size a least value of 2, and PyTorch runs it at 0 and 1 all the same.
+        if least is not None and least > 2:
+            expect(Symbolic.size(name) >= least)
+        if most is not None:
+            expect(Symbolic.size(name) <= most)
+
+    def argument(name: str) -> Any:
+        """Guards also speak of `*args` and `**kwargs`, by whatever names `forward` gave them."""
+        if name in given or name == "flat_args":
+            return given.get(name, flat)
+        return [x for key, x in given.items() if key.rpartition("_")[0] == name] or given
+
+    for text in program.guards:
+        with refusing(f"the guard {quoted(text)}"):
+            if not expect(expressions.guard(text, argument)):
+                raise ProgramError("it never holds.")
+
+
+class _Scope:
+    """The values of the names of a block."""
+
+    def __init__(self, block: Block, autocast_to: DType | None = None) -> None:
+        self._block, self._autocast_to = block, autocast_to
+        self._values: dict[Name, Any] = {}
+
+    def read(self, leaf: Any) -> Any:
+        """The value of a Name; anything else as it is."""
+        if isinstance(leaf, Name) and leaf not in self._values:
+            raise ProgramError(
+                f"it uses {quoted(leaf.name)}, which nothing defines, or which is a result that "
+                "PyTorch keeps only for its own backward pass."
+            )
+        return self._values[leaf] if isinstance(leaf, Name) else leaf
+
+    def define(self, name: Name, value: Any, is_new: bool) -> None:
+        """Give `name` a value, which must be what PyTorch recorded. A new one takes its strides."""
+        self._values[name] = value
+        kind = self._block.types.get(name.name)
+        if isinstance(kind, TensorType):
+            _require_type(name, value, kind)
+            if is_new and value._source is None:
+                _lay_out(value, kind)
+
+    def run(self) -> list[Any]:
+        """Make the calls, and return the outputs."""
+        for call in self._block.calls:
+            place = f" in {displayed(call.module[:200])}" if call.module else ""
+            with refusing(f"{displayed(call.target)}{place}"), origin(call.module):
+                self._make(call)
+        return [self.read(x) for x in self._block.outputs]
+
+    def _make(self, call: Call) -> None:
+        arguments = [substitute(x, self.read) for _, x in call.arguments]
+        function: Callable[..., Any]
+        if call.target in (_NO_GRAD, _AUTOCAST):
+            function = self._no_grad if call.target == _NO_GRAD else self._autocast
+        else:
+            function = resolve(call)
+            if self._autocast_to and call.results and call.results[0]:
+                recorded = getattr(self._block.types.get(call.results[0].name), "dtype", None)
+                arguments = autocast(call, arguments, self._autocast_to, recorded)
+        given = {id(x) for x in leaves(arguments)}
+        for name, value in zip(call.results, leaves(function(*arguments)), strict=False):
+            if name is not None and value is not NotImplemented:
+                self.define(name, value, id(value) not in given)
+
+    def _no_grad(self, enabled: bool, block: Block, *operands: Any) -> list[Any]:
+        with refs.set_grad_enabled(enabled):
+            return _nested(block, operands, self._autocast_to)
+
+    def _autocast(
+        self, device: str, dtype: DType | None, enabled: bool, _: bool, block: Block, *operands: Any
+    ) -> list[Any]:
+        default = refs.bfloat16 if device == "cpu" else refs.float16
+        return _nested(block, operands, (dtype or default) if enabled else None)
+
+
+def _nested(block: Block, operands: Sequence[Any], autocast_to: DType | None) -> list[Any]:
+    scope = _Scope(block, autocast_to)
+    for name, value in zip(block.inputs, operands, strict=True):
+        if isinstance(name, Name):
+            scope.define(name, value, is_new=False)
+    return scope.run()
+
+
+def _require_type(name: Name, value: Any, kind: TensorType) -> None:
+    """A damaged file, or an op that we read otherwise than PyTorch, shows here."""
+    if not is_tensor(value):
+        raise ProgramError(f"{quoted(name.name)} should be a tensor, and is {quoted(value)}.")
+    recorded = tuple(map(example_of, kind.shape))
+    found = [None if getattr(n, "depends_on_data", False) else n for n in value.shape]
+    pairs = zip(recorded, (getattr(n, "example", n) for n in found), strict=False)
+    fits = len(recorded) == value.ndim and all(m == n or None in (m, n) for m, n in pairs)
+    if not fits or value.dtype != kind.dtype:
+        raise ProgramError(
+            f"{quoted(name.name)} comes to {value.dtype} of shape {value.shape}, but is recorded "
+            f"as {kind.dtype} of shape {recorded}."
+        )
+
+
+def _lay_out(tensor: Any, kind: TensorType) -> None:
+    """Export chose between views and copies by PyTorch's strides, which are not always ours."""
+    shape: Any = tuple(map(example_of, kind.shape))
+    strides: Any = tuple(map(example_of, kind.strides))
+    if not any(isinstance(n, Size) for n in (*kind.shape, *kind.strides, kind.offset)):
+        tensor._strides, tensor._offset = kind.strides, kind.offset
+    elif None not in (*shape, *strides):
+        tensor._strides = dense_strides(tensor.shape, memory_order(shape, [strides]))

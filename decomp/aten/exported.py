@@ -1,0 +1,185 @@
+"""Reading an ExportedProgram in memory. PyTorch is imported only when one is given."""
+
+import functools
+import importlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sympy
+
+import refs
+from decomp.aten import trees
+from decomp.aten.building import build, refusing
+from decomp.aten.program import Block, Call, Name, Program, ProgramError, Size, TensorType, quoted
+from decomp.graphs.graph import Graph
+from prims import dtypes
+from prims.graph import leaves, substitute
+from prims.values import Array
+
+_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.ALL}
+
+
+def from_exported(exported_program: Any) -> Graph:
+    """The graph of a `torch.export.ExportedProgram`, before or after `run_decompositions()`.
+
+    It takes the model's arguments, and holds a copy of its weights. A program that needs ops that
+    we lack is refused with a ValueError that lists them all.
+    """
+    if not any(kind.__name__ == "ExportedProgram" for kind in type(exported_program).__mro__):
+        raise TypeError(
+            f"from_exported: expected an ExportedProgram, got {type(exported_program).__name__}. "
+            "Make one with torch.export.export, or read a file with decomp.load_pt2."
+        )
+    with refusing("from_exported"):
+        return build(_program(exported_program))
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+def _constant(x: Any) -> Any:
+    torch = _torch()
+    if isinstance(x, torch.dtype):
+        if str(x) not in _DTYPES:
+            raise ProgramError(f"it uses {x}, and we have only {dtypes.listed(dtypes.ALL)}.")
+        return _DTYPES[str(x)]
+    if isinstance(x, torch.layout):
+        if x != torch.strided:
+            raise ProgramError(f"it uses the layout {x}, and we have only strided.")
+        return "strided"
+    if isinstance(x, torch.memory_format):
+        return getattr(refs, str(x).removeprefix("torch."))
+    return "cpu" if isinstance(x, torch.device) else x
+
+
+_srepr = functools.lru_cache(1024)(sympy.srepr)
+
+
+def _size(size: Any) -> int | Size:
+    if isinstance(size, int):
+        return size
+    expr, hint = size.node.expr, size.node.hint
+    return int(expr) if expr.is_number else Size(_srepr(expr), None if hint is None else int(hint))
+
+
+def _tensor_type(x: Any) -> TensorType:
+    _constant(x.layout)
+    shape, strides = tuple(map(_size, x.shape)), tuple(map(_size, x.stride()))
+    return TensorType(_constant(x.dtype), shape, strides, _size(x.storage_offset()))
+
+
+def _target(target: Any) -> str:
+    if hasattr(target, "_schema"):
+        return str(target)
+    return f"{getattr(target, 'namespace', target.__module__)}.{target.__name__}"
+
+
+def _block(module: Any) -> Block:
+    torch = _torch()
+    values: dict[Any, Any] = {}
+    inputs, calls, outputs, types = [], [], [], {}
+
+    def argument(x: Any) -> Any:
+        if isinstance(x, list | tuple):
+            return tuple(map(argument, x))
+        return values[x] if isinstance(x, torch.fx.Node) else _constant(x)
+
+    def named(name: str, recorded: Any) -> Any:
+        if isinstance(recorded, list | tuple):
+            return tuple(named(f"{name}[{i}]", x) for i, x in enumerate(recorded))
+        if isinstance(recorded, torch.Tensor):
+            types[name] = _tensor_type(recorded)
+        elif isinstance(recorded, torch.SymInt):
+            types[name] = _size(recorded)
+        return Name(name)
+
+    for node in module.graph.nodes:
+        recorded = node.meta.get("val")
+        if node.op == "placeholder":
+            is_constant = isinstance(recorded, int | float | str)
+            values[node] = recorded if is_constant else named(node.name, recorded)
+            inputs.append(values[node])
+        elif node.op == "get_attr":
+            held = operator.attrgetter(node.target)(module)
+            values[node] = _block(held) if isinstance(held, torch.fx.GraphModule) else held
+        elif node.op == "output":
+            outputs = leaves(argument(node.args[0]))
+        elif node.target is operator.getitem and isinstance(values[node.args[0]], tuple):
+            values[node] = values[node.args[0]][node.args[1]]
+        elif node.op == "call_function":
+            schema = getattr(node.target, "_schema", None)
+            names = [x.name for x in schema.arguments] if schema else [""] * len(node.args)
+            given = [*zip(names, node.args, strict=False), *node.kwargs.items()]
+            values[node] = named(node.name, recorded)
+            stack = list(node.meta.get("nn_module_stack", {}).values())
+            arguments = [(name, argument(x)) for name, x in given]
+            path = stack[-1][0] if stack else ""
+            calls.append(
+                Call(_target(node.target), arguments, len(node.args), leaves(values[node]), path)
+            )
+    return Block(inputs, calls, outputs, types)
+
+
+def _tree(spec: Any, found: Iterator[Any], is_result: bool) -> Any:
+    if spec.is_leaf():
+        return next(found)
+    items = [_tree(child, found, is_result) for child in spec.children()]
+    if hasattr(spec.context, "_fields"):
+        return spec.context(*items)
+    context = getattr(spec.type, "__match_args__", None) if spec.context is None else spec.context
+    return trees.container(spec.type.__name__, context, items, is_result)
+
+
+def _weights(tensors: dict[str, Any]) -> Iterator[tuple[str, Array]]:
+    """A read-only array for each tensor, with one copy of each storage."""
+    torch = _torch()
+    storages: dict[int, Array] = {}
+    arrays: dict[tuple[int, TensorType], Array] = {}
+    for name, tensor in tensors.items():
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
+            raise ProgramError(f"the weight {quoted(name)} is not a plain tensor with data.")
+        # The entry keeps the tensor alive, so that no other takes its address.
+        tensor = tensors[name] = tensor.detach().resolve_conj().resolve_neg()
+        address, kind = tensor.untyped_storage().data_ptr(), _tensor_type(tensor)
+        if address not in storages:
+            memory = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())
+            storages[address] = np.array(memory.numpy())
+            storages[address].flags.writeable = False
+        yield name, arrays.setdefault((address, kind), kind.over(storages[address], name))
+
+
+def _program(exported: Any) -> Program:
+    block, signature = _block(exported.graph_module), exported.graph_signature
+    held = exported.state_dict | exported.constants
+    tensors, names, arguments, results, updates = {}, {}, [], [], []
+    for spec, given in zip(signature.input_specs, block.inputs, strict=True):
+        if spec.kind.name == "USER_INPUT":
+            arguments.append(getattr(spec.arg, "value", given))
+        elif spec.kind.name != "TOKEN":
+            tensors[given.name], names[spec.target] = held[spec.target], given
+    for spec, value in zip(signature.output_specs, block.outputs, strict=True):
+        if spec.kind.name == "USER_OUTPUT":
+            results.append(value)
+        elif spec.kind.name == "USER_INPUT_MUTATION":
+            updates.append((Name(spec.target), value))
+        elif spec.kind.name.endswith("MUTATION"):
+            updates.append((names[spec.target], value))
+        elif spec.kind.name != "TOKEN":
+            raise ProgramError(f"it has an output of the kind {spec.kind.name}, which we lack.")
+    called = exported.module_call_graph[0].signature
+    ranges = {
+        str(symbol): substitute((x.lower, x.upper), lambda n: int(n) if n.is_Integer else None)
+        for symbol, x in exported.range_constraints.items()
+    }
+    return Program(
+        block,
+        dict(_weights(tensors)),
+        trees.by_name(_tree(called.in_spec, iter(arguments), False), called.forward_arg_names),
+        _tree(called.out_spec, iter(results), True),
+        updates,
+        ranges,
+        exported._guards_code,
+    )

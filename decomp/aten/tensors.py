@@ -1,0 +1,250 @@
+"""ATen's views, copies, queries and assertions that no ref spells in the same way.
+
+Each function has the parameters of ATen's schema.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import prims
+import refs
+from decomp.aten.program import ProgramError, quoted
+from prims.layout import dense_strides, inverse_permutation
+from prims.symbolic import definitely, expect
+from refs import Tensor
+from refs.core import DType, Shape
+from refs.core.ref import REFS
+from refs.shapes.queries import MemoryFormat
+
+_ALL = slice(None)
+
+
+def _slice(
+    self: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    before = [_ALL] * range(self.ndim)[dim]
+    start = None if start is not None and definitely(start == 0) else start
+    end = None if end is not None and definitely(end >= 2**62) else end
+    return self[(*before, slice(start, end, None if definitely(step == 1) else step))]
+
+
+def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    return self[tuple(_ALL if index is None else index for index in indices)]
+
+
+def _masked_index(
+    self: Tensor, mask: Tensor, indices: Sequence[Tensor | None], fill: float
+) -> Tensor:
+    """`_index` where `mask` holds, and `fill` elsewhere, where an index may be out of range."""
+    pairs = zip(indices, self.shape, strict=False)
+    inside = [index if index is None else index.clamp(-n, n - 1) for index, n in pairs]
+    return _index(self, inside).masked_fill(~mask, fill)
+
+
+def _to(
+    self: Tensor,
+    dtype: DType | None = None,
+    other: Tensor | None = None,
+    copy: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    dtype = dtype if other is None else other.dtype
+    return self.to(dtype=dtype, copy=copy, memory_format=memory_format)
+
+
+def _resized(self: Tensor, size: Shape, memory_format: MemoryFormat | None = None) -> Tensor:
+    """The first elements in memory, and zeros for any that are new."""
+    if memory_format not in (None, refs.contiguous_format) or not self.is_contiguous():
+        raise ProgramError("only a contiguous tensor can be resized.")
+    if math.prod(size) <= self.numel():
+        return self.as_strided(size, dense_strides(size))
+    if self._source is not None:
+        raise ProgramError("a view cannot be resized past its end.")
+    return refs.constant_pad_nd(self.flatten(), (0, math.prod(size) - self.numel())).view(size)
+
+
+def _resize_(self: Tensor, size: Shape, memory_format: MemoryFormat | None = None) -> Tensor:
+    self._become(lambda old: _resized(old, size, memory_format))
+    return self
+
+
+def _empty_permuted(size: Shape, physical_layout: Shape, dtype: DType | None = None) -> Tensor:
+    dense = refs.empty([size[dim] for dim in physical_layout], dtype=dtype)
+    return dense.permute(inverse_permutation(physical_layout))
+
+
+def _fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
+    self[(refs.arange(min(self.shape)),) * self.ndim] = fill_value
+    return self
+
+
+def _random_(self: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
+    return self.random_(from_, to)
+
+
+def _unique(
+    self: Tensor,
+    dim: int | None = None,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> tuple[Any, ...]:
+    return _asked_for(refs.unique(self, sorted, True, True, dim), return_inverse, return_counts)
+
+
+def _unique_consecutive(
+    self: Tensor, dim: int | None = None, return_inverse: bool = False, return_counts: bool = False
+) -> tuple[Any, ...]:
+    return _asked_for(refs.unique_consecutive(self, True, True, dim), return_inverse, return_counts)
+
+
+def _asked_for(results: Sequence[Tensor], *flags: bool) -> tuple[Any, ...]:
+    pairs = zip(results, (True, *flags), strict=True)
+    return tuple(x if wanted else NotImplemented for x, wanted in pairs)
+
+
+def _scaling(normalization: int, forward: bool) -> str:
+    """The `norm` that divides by 1, by the root of the length, or by the length."""
+    modes = {0: "backward", 1: "ortho", 2: "forward"}
+    return modes[normalization if forward else 2 - normalization]
+
+
+def _fft_c2c(self: Tensor, dim: Shape, normalization: int, forward: bool) -> Tensor:
+    transform = refs.fft.fftn if forward else refs.fft.ifftn
+    return transform(self, None, dim, _scaling(normalization, forward)) if dim else self.clone()
+
+
+def _fft_r2c(self: Tensor, dim: Shape, normalization: int, onesided: bool) -> Tensor:
+    transform = refs.fft.rfftn if onesided else refs.fft.fftn
+    return transform(self, None, dim, _scaling(normalization, True))
+
+
+def _fft_c2r(self: Tensor, dim: Shape, normalization: int, last_dim_size: int) -> Tensor:
+    lengths = [*(self.shape[d] for d in dim[:-1]), last_dim_size]
+    return refs.fft.irfftn(self, lengths, dim, _scaling(normalization, False))
+
+
+def _assert_scalar(self: Any, assert_msg: str) -> None:
+    if not expect(self):
+        raise ProgramError(f"its assertion never holds: {quoted(assert_msg)}.")
+
+
+def _assert_async(self: Tensor, assert_msg: str = "an assertion of the model failed.") -> None:
+    prims.check(self.bool(), assert_msg)
+
+
+def _assert_metadata(
+    a: Tensor, size: Shape | None = None, stride: Shape | None = None, dtype: DType | None = None
+) -> None:
+    pairs = [*zip(a.shape, a.shape if size is None else size, strict=True)]
+    pairs += zip(a.stride(), a.stride() if stride is None else stride, strict=True)
+    holds = all(expect(m == n) for m, n in pairs) and (dtype is None or a.dtype == dtype)
+    _assert_scalar(holds, f"a tensor has the sizes {size}, the strides {stride} and {dtype}")
+
+
+def _constrain_range(size: Any, min: int | None = None, max: int | None = None) -> None:
+    _assert_scalar(min is None or size >= min, f"{size} >= {min}")
+    _assert_scalar(max is None or size <= max, f"{size} <= {max}")
+
+
+_view = REFS["view"].function
+
+# NotImplemented stands for a result that we do not compute. A program that uses it is refused.
+TABLE: dict[str, Callable[..., Any]] = {
+    # Views
+    "alias": lambda self: self[...],
+    "slice": _slice,
+    "view": _view,
+    "view.dtype": lambda self, dtype: self.view(dtype),
+    "view_copy.dtype": lambda self, dtype: self.view(dtype).clone(),
+    "_unsafe_view": _view,
+    "_reshape_alias": lambda self, size, stride: self.as_strided(size, stride),
+    "_reshape_copy": lambda self, size: self.reshape(size).clone(),
+    "unfold": Tensor.unfold,
+    "numpy_T": lambda self: self.T,
+    "matrix_H": lambda self: self.H,
+    "mT": lambda self: self.mT,
+    "mH": lambda self: self.mH,
+    "detach": lambda self: self.detach(),
+    "detach_": lambda self: self.detach(),
+    "lift_fresh": lambda self: self,
+    "unsafe_chunk": refs.chunk,
+    "unsafe_split": refs.split,
+    "unsafe_split_with_sizes": refs.split_with_sizes,
+    # Copies
+    "to": _to,
+    "type_as": Tensor.type_as,
+    "_to_copy": lambda self, dtype=None, memory_format=None: _to(
+        self, dtype, None, True, memory_format
+    ),
+    "lift_fresh_copy": refs.clone,
+    "detach_copy": lambda self: self.detach().clone(),
+    "_conj": refs.conj,
+    "_conj_physical": refs.conj_physical,
+    "_neg_view": refs.neg,
+    "resize": lambda self, size, memory_format=None: _resized(self, size, memory_format).clone(),
+    "resize_": _resize_,
+    "empty_permuted": _empty_permuted,
+    "fill_diagonal_": _fill_diagonal_,
+    "random_": _random_,
+    "random": lambda self, from_=0, to=None: _random_(self.clone(), from_, to),
+    "randint": lambda high, size, low=0, dtype=None: refs.randint(low, high, size, dtype=dtype),
+    "randint_like": lambda self, high, low=0, dtype=None, memory_format=None: refs.randint_like(
+        self, low, high, dtype=dtype, memory_format=memory_format
+    ),
+    "arange.default": lambda end, dtype=None: refs.arange(end, dtype=dtype),
+    # Indexing
+    "index": _index,
+    "_unsafe_index": _index,
+    "_unsafe_index_put": refs.index_put,
+    "_unsafe_masked_index": _masked_index,
+    "nonzero_numpy": lambda self: self.nonzero().unbind(1),
+    "repeat_interleave.Tensor": lambda repeats, output_size=None: refs.repeat_interleave(
+        repeats, output_size=output_size
+    ),
+    "_unique2": _unique,
+    "unique_dim": _unique,
+    "unique_consecutive": _unique_consecutive,
+    "unique_dim_consecutive": _unique_consecutive,
+    # Arithmetic
+    "__and__": refs.bitwise_and,
+    "__or__": refs.bitwise_or,
+    "__xor__": refs.bitwise_xor,
+    "__lshift__": refs.bitwise_left_shift,
+    "__rshift__": refs.bitwise_right_shift,
+    "__iand__": Tensor.bitwise_and_,
+    "__ior__": Tensor.bitwise_or_,
+    "__ixor__": Tensor.bitwise_xor_,
+    "__ilshift__": Tensor.bitwise_left_shift_,
+    "__irshift__": Tensor.bitwise_right_shift_,
+    "einsum": lambda equation, tensors: refs.einsum(equation, *tensors),
+    "tensordot": lambda self, other, dims_self, dims_other: refs.tensordot(
+        self, other, (dims_self, dims_other)
+    ),
+    "norm": lambda self, p=2, dim=None, keepdim=False, dtype=None: refs.linalg.vector_norm(
+        self, 2 if p is None else p, dim, keepdim, dtype=dtype
+    ),
+    "frobenius_norm": lambda self, dim, keepdim=False: refs.norm(self, "fro", dim, keepdim),
+    "_is_all_true": refs.all,
+    "_is_any_true": refs.any,
+    "_fft_c2c": _fft_c2c,
+    "_fft_r2c": _fft_r2c,
+    "_fft_c2r": _fft_c2r,
+    # Numbers and assertions
+    "item": Tensor.item,
+    "_local_scalar_dense": Tensor.item,
+    "is_nonzero": lambda self: self.bool().item(),
+    "sym_size": Tensor.size,
+    "sym_stride": Tensor.stride,
+    "sym_numel": Tensor.numel,
+    "sym_storage_offset": Tensor.storage_offset,
+    "sym_is_contiguous": Tensor.is_contiguous,
+    "_assert_scalar": _assert_scalar,
+    "_assert_async": _assert_async,
+    "_assert_tensor_metadata": _assert_metadata,
+    "sym_constrain_range": _constrain_range,
+    "sym_constrain_range_for_size": lambda size, min=0, max=None: _constrain_range(size, min, max),
+}

@@ -1,0 +1,86 @@
+"""The containers that a model's arguments and results come in, rebuilt without their classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from decomp.aten.program import ProgramError, quoted
+
+
+class Record(tuple[Any, ...]):
+    """A named tuple, a dataclass or a ModelOutput: `out.logits`, `out["logits"]` or `out[0]`.
+
+    `collections.namedtuple` would compile the names of the fields, which come from a file.
+    """
+
+    __slots__ = ()
+    _fields: tuple[str, ...] = ()
+
+    def __new__(cls, *items: Any) -> Self:
+        return super().__new__(cls, items)
+
+    @classmethod
+    def _make(cls, items: Iterable[Any]) -> Self:
+        return cls(*items)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asdict()[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._fields:
+            return self[name]
+        if name in ("keys", "values", "items"):
+            return getattr(self._asdict(), name)
+        raise AttributeError(f"this result has the fields {self._fields}, and no {name!r}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return record, (self._fields, tuple(self))
+
+    def __repr__(self) -> str:
+        return f"Record({', '.join(f'{name}={x!r}' for name, x in self._asdict().items())})"
+
+
+_RECORDS: dict[tuple[str, ...], type[Record]] = {}
+
+
+def record(fields: Sequence[str], items: Sequence[Any]) -> Record:
+    """A Record of `items`. Those with the same fields are of one class, so that their trees match."""
+    key = tuple(fields)
+    return _RECORDS.setdefault(key, type("Record", (Record,), {"_fields": key}))(*items)
+
+
+def container(kind: str, context: Any, items: Sequence[Any], is_result: bool) -> Any:
+    """`items` in what stands for the class `kind`, to which PyTorch's pytrees gave `context`.
+
+    A caller has none of our Records, so passes a tuple for a named tuple and a dict for the rest.
+    """
+    name = kind.rpartition(".")[2]
+    if name in ("list", "immutable_list", "deque"):
+        return list(items)
+    if name == "defaultdict":
+        context = context["dict_context"] if isinstance(context, dict) else context[1]
+    if name in ("dict", "immutable_dict", "OrderedDict", "defaultdict"):
+        return dict(zip(context, items, strict=True))
+    if isinstance(context, list | tuple) and context and isinstance(context[0], list):
+        context = context[0]  # A dataclass lists its fields, and then those that are None.
+    is_named = isinstance(context, list | tuple) and all(type(key) is str for key in context)
+    if not is_named or len(set(context)) != len(items) or len(context) != len(items):
+        return tuple(items)
+    if is_result:
+        return record(context, items)
+    return tuple(items) if name == "namedtuple" else dict(zip(context, items, strict=True))
+
+
+def by_name(inputs: Any, names: Sequence[str] | None) -> dict[str, Any]:
+    """A program's `(args, kwargs)` under the names of the parameters of its `forward`."""
+    args, kwargs = inputs
+    positional = [name for name in names or () if name not in kwargs][: len(args)]
+    positional += [f"arg{index}" for index in range(len(positional), len(args))]
+    named: dict[str, Any] = dict(zip(positional, args, strict=True)) | kwargs
+    if len(named) != len(args) + len(kwargs) or not all(type(name) is str for name in named):
+        raise ProgramError(f"the arguments have no distinct names: {quoted(names)}.")
+    return named

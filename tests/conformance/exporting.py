@@ -1,0 +1,68 @@
+"""Exporting a function or a module, reading it back both ways, and holding that against eager."""
+
+import copy
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+import decomp
+from prims.graph import leaves
+from tests.conformance.conversion import to_numpy
+
+
+class Function(torch.nn.Module):
+    """A function as a module."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args):
+        return self.function(*args)
+
+
+def export(model, args, kwargs=None, decomposed=False, **options):
+    """The ExportedProgram of a module or a function."""
+    module = model if isinstance(model, torch.nn.Module) else Function(model)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.export.export(module, tuple(args), kwargs, **options)
+        return program.run_decompositions() if decomposed else program
+
+
+def loaded(program):
+    """The graph of `program` by way of a file."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        torch.export.save(program, Path(folder, "model.pt2"))
+        return decomp.load_pt2(Path(folder, "model.pt2"))
+
+
+def arrays(arguments):
+    """A copy of `arguments` with arrays for PyTorch's tensors."""
+    return pytree.tree_map_only(torch.Tensor, lambda x: np.array(to_numpy(x)), arguments)
+
+
+def assert_matches(got, wanted, tolerance=1e-4):
+    """Each result has eager's dtype and shape, and is within `tolerance` of its largest value."""
+    for ours, theirs in zip(leaves(got), pytree.tree_leaves(wanted), strict=True):
+        if not isinstance(theirs, torch.Tensor):
+            assert ours == theirs
+            continue
+        a, b = to_numpy(ours), to_numpy(theirs)
+        assert (a.dtype, a.shape) == (b.dtype, b.shape)
+        if theirs.is_floating_point() or theirs.is_complex():
+            a, b = a.astype(np.complex128), b.astype(np.complex128)
+            largest = np.abs(b[np.isfinite(b)]).max(initial=0)
+            np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * largest)
+        else:
+            np.testing.assert_array_equal(a, b)
+
+
+def assert_runs_like(graph, model, args, kwargs=None, tolerance=1e-4):
+    """`graph` gives what `model` does."""
+    got = graph(*arrays(args), **arrays(kwargs or {}))
+    with torch.no_grad():
+        assert_matches(got, model(*copy.deepcopy(args), **(kwargs or {})), tolerance)
