@@ -25,7 +25,7 @@ _NUMBERS = {
     name: places
     for names, places in {
         "add sub mul div true_divide floor_divide where": [(1,), (0,), (0, 1)],
-        "pow float_power remainder xlogy xlog1py zeta bitwise_and bitwise_or bitwise_xor "
+        "pow float_power remainder xlogy xlog1py bitwise_and bitwise_or bitwise_xor "
         "bitwise_left_shift bitwise_right_shift": [(1,), (0,)],
         "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max": [(1,)],
         "clamp": [(1, 2)],

@@ -27,6 +27,17 @@ def _bitcast(d: Draw) -> Calls:
         yield call(d(3, max(dtype.itemsize // d.dtype.itemsize, 1)), dtype=dtype)
 
 
+@family("prims.zeta", ())
+def _zeta(d: Draw) -> Calls:
+    """Not every binade: at a large negative `q` the usual method sums `-q` terms."""
+    yield call(d.between(1.01, 9, 40), d.between(0.1, 9, 40))
+    yield call(d.between(1.01, 40, 20), d.of(2 ** d.rng.uniform(-10, 15, 20)))
+    yield call(d.of(d.index(8, 12, low=2)), d.between(-9, 0, 12))
+    yield call(d.of([1, 0.5, 2, 2, 2.5, np.nan, 2]), d.of([2, 2, 0, -3, -0.5, 2, np.nan]))
+    yield from (call(d.between(2, 3, *shape), 1.5) for shape in ((), (0,), (2, 3)))
+    yield call(d.between(2, 3, 2), d.between(2, 3, 3))
+
+
 @family("prims.broadcast_in_dim")
 def _broadcast(d: Draw) -> Calls:
     for shape, dims in (
