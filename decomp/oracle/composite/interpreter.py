@@ -209,10 +209,10 @@ class Unrounded(Trace):
 
     def _bitcast(self, x: Value, spec: Spec) -> Any:
         estimate = self._estimate(x)
-        if dtypes.REAL_OF.get(x.dtype) == spec.dtype:
+        if (x.dtype, spec.dtype) in dtypes.REAL_OF.items():
             halves = [Estimate(part, estimate.drift, x.shape) for part in parts(estimate.box)]
             return estimates.pool(*halves).take(np.stack(estimates.positions(*halves), -1))
-        if dtypes.REAL_OF.get(spec.dtype) == x.dtype:
+        if (spec.dtype, x.dtype) in dtypes.REAL_OF.items():
             (at,) = estimates.positions(estimate)
             return estimates.pointwise("complex", [estimate.take(at[..., i]) for i in (0, 1)], 0.0)
         return prims.bitcast.execute([self._array(x)], {"dtype": spec.dtype})

@@ -308,3 +308,8 @@ def test_importing_the_oracle_loads_no_sympy():
 def test_the_sign_of_zero_is_open_where_pytorch_leaves_it(op, args, defined):
     expected = truth(resolve(op), (np.float32([0]), *args), {}).result
     assert np.all(expected.zero_sign_defined) == defined
+
+
+def test_the_bits_of_a_float64_are_not_taken_for_complex_parts():
+    x = np.array([np.finfo(np.float64).max, 5e-324])
+    np.testing.assert_array_equal(decomp.exact("frexp", x), np.frexp(x))
