@@ -262,7 +262,7 @@ def check_vmap(info, call, rng):
         raise OutOfScopeError
     last = rng.randrange(len(given))
     for dims in ([0] * len(given), [-1 if i == last else None for i in range(len(given))]):
-        first = [x.contiguous() for x in given]
+        first = [x.clone(memory_format=torch.contiguous_format) for x in given]
         second = [x if dim is None else _rolled(x) for x, dim in zip(first, dims, strict=True)]
         try:
             other, _, _ = run_eager(program, with_tensors(call, second))
