@@ -85,8 +85,8 @@ def _require_known(block: Block) -> None:
             unknown.add(str(error))
     if unknown:
         raise ProgramError(
-            f"it uses ops that we lack: {', '.join(sorted(unknown))}. Give a custom op its body with "
-            "decomp.define_op, or decompose one of PyTorch's with run_decompositions()."
+            f"it uses ops that we lack: {', '.join(sorted(unknown))}. Give a custom op its body "
+            "with decomp.define_op, or decompose one of PyTorch's with run_decompositions()."
         )
 
 

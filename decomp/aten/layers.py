@@ -1,4 +1,4 @@
-"""ATen's layers that `nn.functional` spells in another way, with the parameters of ATen's schema."""
+"""ATen's layers that `nn.functional` spells otherwise, with the parameters of ATen's schema."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ def _adaptive_max_pool(pool: Function) -> Function:
 
 
 def _upsample(mode: str, antialias: bool = False) -> Function:
-    """The `vec` overload takes sizes or factors; the other takes sizes, and may take factors too."""
+    """The `vec` overload takes sizes or factors; the other takes sizes, and perhaps factors."""
 
     def upsample(
         input: Tensor,

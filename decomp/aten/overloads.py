@@ -13,6 +13,7 @@ import refs
 from decomp.aten import gradients, layers, recurrent, scalars, tensors
 from decomp.aten.program import Call, ProgramError
 from decomp.names import displayed, named_exactly
+from refs.core.arguments import is_tensor
 from refs.core.ref import REFS
 
 Function = Callable[..., Any]
@@ -102,6 +103,8 @@ def _by_name(target: str, names: tuple[str, ...]) -> Function:
         named = {parameter: arguments[index] for parameter, index in places.items()}
         if "reduction" in named:
             named["reduction"] = _REDUCTIONS[named["reduction"]]
+        if is_tensor(named.get("tensors")):
+            named["tensors"] = [named["tensors"]]
         bound = inspect.BoundArguments(signature, named)  # type: ignore[arg-type]
         return function(*bound.args, **bound.kwargs)
 

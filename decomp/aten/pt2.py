@@ -201,10 +201,10 @@ def _model(archive: Archive) -> Any:
     model = archive.json("models/model.json")
     major, minor = (_typed(int, model["schema_version"][key]) for key in ("major", "minor"))
     if major != _SCHEMA[0] or minor > _SCHEMA[1]:
+        age = "newer" if (major, minor) > _SCHEMA else "older"
         raise ProgramError(
-            f"its schema version is {major}.{minor}, which is "
-            f"{'newer' if (major, minor) > _SCHEMA else 'older'} than the {_SCHEMA[0]}.{_SCHEMA[1]} "
-            "that we read. Export it with PyTorch 2.13."
+            f"its schema version is {major}.{minor}, which is {age} than the "
+            f"{_SCHEMA[0]}.{_SCHEMA[1]} that we read. Export it with PyTorch 2.13."
         )
     return model
 

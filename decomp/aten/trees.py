@@ -48,7 +48,7 @@ _RECORDS: dict[tuple[str, ...], type[Record]] = {}
 
 
 def record(fields: Sequence[str], items: Sequence[Any]) -> Record:
-    """A Record of `items`. Those with the same fields are of one class, so that their trees match."""
+    """A Record of `items`. The same fields give the same class, so that trees match."""
     key = tuple(fields)
     return _RECORDS.setdefault(key, type("Record", (Record,), {"_fields": key}))(*items)
 

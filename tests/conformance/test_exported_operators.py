@@ -1,0 +1,57 @@
+"""Whatever export emits for an operator that we have is read back, and computes what eager does."""
+
+import random
+import warnings
+
+import pytest
+import torch
+
+import decomp
+from tests.conformance import catalogue
+from tests.conformance.conversion import copied, tensors, with_tensors
+from tests.conformance.exporting import arrays, assert_matches, export
+
+#: Their values are not determined, so only that they load and run is tested.
+UNDETERMINED = ("empty", "rand", "dropout", "normal", "bernoulli", "multinomial")
+DRAWS = ("cauchy", "exponential", "geometric", "uniform")
+
+
+def check(info, sample, decomposed):
+    """Whether PyTorch could export the sample, which then must match."""
+    call = (sample.input, *sample.args), sample.kwargs
+
+    def function(*operands):
+        args, kwargs = with_tensors(call, operands)
+        result = catalogue.program_of(info)(torch, *args, **kwargs)
+        return tuple(result) if isinstance(result, tuple) else result
+
+    operands = [x.contiguous().clone() for x in tensors(call)]
+    try:
+        program = export(function, copied(operands), decomposed=decomposed)
+        wanted = program.module()(*copied(operands))
+    except Exception:
+        return False
+    got = decomp.from_exported(program)(*arrays(operands))
+    if info.name not in DRAWS and not any(word in info.name for word in UNDETERMINED):
+        assert_matches(got, wanted)
+    return True
+
+
+def samples(info, count):
+    supported = info.supported_dtypes("cpu")
+    dtype = next(x for x in (torch.float32, torch.int64, *supported) if x in supported)
+    torch.manual_seed(0)
+    with warnings.catch_warnings(action="ignore"):
+        found = list(info.sample_inputs_func(info, "cpu", dtype, False))
+    return random.Random(0).sample(found, min(count, len(found)))
+
+
+@pytest.mark.parametrize("name", catalogue.OPERATORS)
+def test_an_exported_operator_matches_eager(name):
+    checked = [
+        check(info, sample, decomposed=False)
+        for info in catalogue.entries(name)
+        for sample in samples(info, 3)
+    ]
+    if not any(checked):
+        pytest.skip("PyTorch cannot export it")
