@@ -81,9 +81,6 @@ def run(options: argparse.Namespace) -> int:
             plot(reports, options.plot)
     except (ValueError, ModuleNotFoundError, OSError) as error:
         raise UsageError(str(error)) from None
-    except BrokenExecutor:
-        print("primref: a process died while checking; --jobs 1 shows where.", file=sys.stderr)
-        return 1
     ok = all(report.ok for report in reports)
     if options.json:
         say_json({"ok": ok, "reports": [report.to_dict() for report in reports]})
@@ -131,9 +128,24 @@ def _reports(names: list[str], options: argparse.Namespace) -> Iterator[Report]:
     if jobs == 1:
         yield from (_report(options, name) for name in names)
         return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    done = 0
+    while done < len(names):
+        for report in _in_processes(names[done:], options, jobs):
+            done += 1
+            yield report
+        # A process died. Checking the next op by itself shows whether that op was the cause.
+        for name in names[done : done + 1]:
+            done += 1
+            died = Report(name, notes=["the process that checked it died."])
+            yield from list(_in_processes([name], options, 1)) or [died]
+
+
+def _in_processes(names: list[str], options: argparse.Namespace, jobs: int) -> Iterator[Report]:
+    """The reports in order, until a process dies."""
+    pool = ProcessPoolExecutor(min(jobs, len(names)), multiprocessing.get_context("spawn"))
     try:
-        yield from pool.map(partial(_report, options), names)
+        with contextlib.suppress(BrokenExecutor):
+            yield from pool.map(partial(_report, options), names)
     finally:
         pool.shutdown(cancel_futures=True)
 

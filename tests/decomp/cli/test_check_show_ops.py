@@ -76,6 +76,14 @@ def test_processes_give_the_same_reports(primref):
     assert primref(line + "2")[:2] == primref(line + "1")[:2]
 
 
+def test_a_kernel_that_ends_its_process_fails_and_the_rest_are_checked(primref):
+    Path("dies.py").write_text("import os\ndef neg(x): os._exit(3)\ndef exp2(x): return 2**x\n")
+    status, out, _ = primref("check neg exp2 --candidate dies.py --dtype float32 --jobs 2 --json")
+    neg, exp2 = json.loads(out)["reports"]
+    assert (status, neg["ok"], exp2["ok"]) == (1, False, True)
+    assert "died" in neg["notes"][0]
+
+
 def test_the_options_reach_the_check(primref):
     line = "check exp --candidate numpy:exp --dtype float32"
     assert primref(line)[0] == 0
