@@ -43,7 +43,7 @@ _MODES: dict[str, list[Any]] = {
 }
 #: Arguments that PyTorch takes only by keyword, though our signature has them by position too.
 _NAMED = (("rsub", "alpha"), ("gelu", "approximate"))
-_DIVISIONS = ("div", "floor_divide", "fmod", "idiv", "remainder")
+_DIVISIONS = ("div", "floor_divide", "fmod", "gcd", "idiv", "lcm", "remainder")
 #: Around the widths of vectors, and past the blocks that kernels work in.
 _LENGTHS = (1, 3, 7, 9, 17, 33, 67, 129, 257)
 _MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
@@ -70,7 +70,7 @@ class PointwiseCalls:
     def call(self, operands: Any, by_position: bool = False, **others: Any) -> Call:
         """A call with these operands. What else the op cannot do without is filled in."""
         if self.draw.op in _DIVISIONS and self.dtype in dtypes.INTEGER:
-            operands = _without_traps(*operands)
+            operands = _without_traps(self.draw.op, *operands)
         given = self.required | dict(zip(self.operands, operands, strict=True)) | others
         shapes = [np.shape(x) for x in operands]
         given = {name: self.draw.mask(*max(shapes, key=len)) for name in self.masks} | given
@@ -270,11 +270,14 @@ class PointwiseCalls:
                 yield self.call([*first, _small(other, shape)])
 
 
-def _without_traps(a: Any, b: Any) -> list[Any]:
+def _without_traps(op: str, a: Any, b: Any) -> list[Any]:
     """Dividing the lowest integer by -1 would end the process of any kernel written in C."""
     if not isinstance(a, np.ndarray) or np.shape(b) not in ((), a.shape):
         return [a, b]
-    return [np.asarray(a + ((a == np.iinfo(a.dtype).min) & (b == -1))), b]
+    lowest = np.iinfo(a.dtype).min
+    if op in ("gcd", "lcm"):
+        return [np.asarray(x + ((x == lowest) & (lowest < 0))) for x in (a, b)]
+    return [np.asarray(a + ((a == lowest) & (b == -1))), b]
 
 
 def _small(dtype: DType, shape: tuple[int, ...]) -> Array:
