@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import prims
+from prims.graph import leaves, substitute
 from prims.interpreters import custom
 from prims.interpreters.custom import Optionals, Outcome
 from prims.interpreters.jvp import is_differentiable
-from prims.interpreters.tape import recorded_layers
+from prims.interpreters.tape import AMBIENT, GradNode, Tracked, recorded_layers
 from prims.interpreters.transposition import unbroadcast
 from prims.ops.shapes import full
-from prims.values import Spec, Value, as_value, spec_of
+from prims.state import STATE, Interpreter
+from prims.values import Attrs, Spec, Value, as_value, spec_of
 from refs.core.arguments import cast, is_tensor
 from refs.core.handle import wrap, wrap_new
 from refs.core.ref import shares_memory
@@ -78,6 +83,8 @@ class Function:
     @classmethod
     def backward(cls, ctx: Any, *grad_outputs: Any) -> Any:
         """The gradient of each argument, from that of each result."""
+        if hasattr(cls, "vjp"):  # PyTorch's other name for it.
+            return cls.vjp(ctx, *grad_outputs)
         raise NotImplementedError(
             f"{cls.__name__} has no reverse rule. Add a static method backward(ctx, *grads)."
         )
@@ -91,18 +98,23 @@ class Function:
         )
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and have every transform use `backward` and `jvp` for its derivatives."""
-        call = _Call(cls, args)
+        ctx = () if hasattr(cls, "setup_context") else (None,)
+        if kwargs or not ctx:
+            bound = inspect.signature(cls.forward).bind(*ctx, *args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args[len(ctx) :], bound.kwargs
+        call = _Call(cls, args, kwargs)
         values = iter(custom.call(call, [args[i]._current() for i in call.operands]).results)
-        results = call.returned
+        results = call.returned.copy()
         for place in call.results:
             if place in call.dirty:
                 results[place] = args[call.dirty[place]]
                 results[place]._write(next(values), call.name)
             else:
                 results[place] = wrap_new(next(values))
-        call.returned = []
+        call.finish([*results, *args])
         return tuple(results) if call.several else results[0]
 
 
@@ -110,11 +122,16 @@ def _items(returned: Any) -> list[Any]:
     return list(returned) if isinstance(returned, tuple) else [returned]
 
 
+def _stand_in(value: Value, tape: Interpreter | None) -> Tensor:
+    """A Tensor for `value`. With a `tape`, it requires grad, as the one that it stands for does."""
+    return wrap(Tracked(tape, value, GradNode("leaf")) if tape else value)
+
+
 class _Call:
     """One call of a Function, in the terms of `prims.interpreters.custom`."""
 
-    def __init__(self, function: type[Function], args: Sequence[Any]) -> None:
-        self.name, self._function = function.__name__, function
+    def __init__(self, function: type[Function], args: Sequence[Any], kwargs: Attrs) -> None:
+        self.name, self._function, self._kwargs = function.__name__, function, kwargs
         self._args: list[Any] = [None if is_tensor(x) else x for x in args]
         #: The Spec of each tensor among the arguments and among the results, by its place.
         self.operands = {i: spec_of(x._current()) for i, x in enumerate(args) if is_tensor(x)}
@@ -126,13 +143,14 @@ class _Call:
 
     def forward(self, operands: Sequence[Value]) -> Outcome:
         ctx, function, args = self._ctx, self._function, self._args.copy()
+        tape, self._stand_ins = STATE.get().tape or AMBIENT, args
         for place, value in zip(self.operands, operands, strict=True):
-            args[place] = wrap(value)
+            args[place] = _stand_in(value, tape if ctx.needs_input_grad[place] else None)
         if hasattr(function, "setup_context"):
-            returned = function.forward(*args)
+            returned = function.forward(*args, **self._kwargs)
             function.setup_context(ctx, tuple(args), returned)
         else:
-            returned = function.forward(ctx, *args)
+            returned = function.forward(ctx, *args, **self._kwargs)
         self.several, self.returned = isinstance(returned, tuple), _items(returned)
         self._count = len(self.returned)
         tensors = {i: x for i, x in enumerate(self.returned) if is_tensor(x)}
@@ -145,12 +163,12 @@ class _Call:
         values = {}
         for x in tensors.values():
             # A write to a result that showed an argument's memory would bypass its history.
-            borrowed = id(x) in given or shares_memory(
-                x._current(), [args[i] for i in self.operands]
-            )
-            values[id(x)] = prims.clone(x._current()) if borrowed else x._current()
+            value = tape.strip(x._current())
+            borrowed = id(x) in given or shares_memory(value, [args[i] for i in self.operands])
+            values[id(x)] = prims.clone(value) if borrowed else value
         saved = [x for x in (*ctx._for_backward, *ctx._for_forward) if x is not None]
-        residuals = [values.get(id(x), x._current()) for x in saved]
+        residuals = [values.get(id(x), tape.strip(x._current())) for x in saved]
+        self._required_grad = [x.requires_grad for x in saved]
         constant = {id(x) for x in ctx._constant}
         # Only which places are filled is kept, so that backward can free the tensors.
         ctx._for_backward = tuple(x is not None for x in ctx._for_backward)
@@ -161,6 +179,15 @@ class _Call:
             residuals,
             [n for n, x in enumerate(tensors.values()) if id(x) in constant],
         )
+
+    def finish(self, real: Sequence[Any]) -> None:
+        """Where `ctx` holds a result or an argument, put the `real` one, which has a history."""
+        pairs = zip((*self.returned, *self._stand_ins), real, strict=True)
+        by_id = {id(seen): x for seen, x in pairs if is_tensor(x)}
+        for name, held in vars(self._ctx).items():
+            if any(id(x) in by_id for x in leaves(held)):
+                setattr(self._ctx, name, substitute(held, lambda x: by_id.get(id(x), x)))
+        self.returned = self._stand_ins = []
 
     def _derive(
         self,
@@ -197,7 +224,11 @@ class _Call:
         return prims.clone(cast(wrap(unbroadcast(value, spec)), spec.dtype)._current())
 
     def _saved(self, residuals: Sequence[Value]) -> tuple[tuple[Any, ...], ...]:
-        tensors = map(wrap, residuals)
+        recorded = STATE.get().grad  # If not, the values come without their histories.
+        tensors = (
+            _stand_in(x, AMBIENT if required and type(x) is np.ndarray and not recorded else None)
+            for x, required in zip(residuals, self._required_grad, strict=True)
+        )
         groups = self._ctx._for_backward, self._ctx._for_forward
         return tuple(tuple(next(tensors) if filled else None for filled in g) for g in groups)
 

@@ -119,3 +119,37 @@ def test_an_argument_that_is_returned_unchanged_is_copied():
     x = leaf([1.0])
     Reverse.apply(x).mul_(3).backward()
     assert (x.tolist(), x.grad.tolist()) == ([1], [-3])
+
+
+class Cube(Function):
+    """Written as many are: it asks what requires grad, and keeps its argument as an attribute."""
+
+    @staticmethod
+    def forward(ctx, x, scale=1):
+        ctx.held = [x] if x.requires_grad else None
+        ctx.save_for_backward(x)
+        return scale * x**3
+
+    @staticmethod
+    def vjp(ctx, g):
+        return (3 * ctx.held[0] ** 2 * g if ctx.saved_tensors[0].requires_grad else None), None
+
+
+def test_a_function_sees_what_requires_grad_and_its_attributes_keep_their_history():
+    x = refs.tensor(2.0, requires_grad=True)
+    assert grad(Cube.apply(x), x)[0].item() == 12
+    (slope,) = grad(Cube.apply(x) * x, x, create_graph=True)
+    assert grad(slope, x)[0].item() == 48
+    assert Cube.apply(x, scale=2).item() == 16
+
+
+def test_setup_context_gets_defaults_and_a_returned_parameter_gets_no_gradient():
+    x, weight = (refs.ones((), requires_grad=True) for _ in range(2))
+
+    class Swap(Function):
+        forward = staticmethod(lambda x, slope=5: weight)
+        setup_context = staticmethod(lambda ctx, inputs, _: setattr(ctx, "slope", inputs[1]))
+        backward = staticmethod(lambda ctx, g: (g * ctx.slope, None))
+
+    Swap.apply(x).backward()
+    assert (x.grad.item(), weight.grad) == (5, None)
