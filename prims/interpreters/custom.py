@@ -64,7 +64,7 @@ def call(custom: Custom, operands: Sequence[Value]) -> Outcome:
     if isinstance(top, Jvp):
         tangents = custom.jvp(inner.residuals, [top.tangent(x) for x in operands])
         for i, tangent in enumerate(tangents):
-            results[i] = top.pair(results[i], tangent if varies[i] else None)
+            results[i] = top.pair(results[i], tangent) if varies[i] else results[i]
     elif top.is_recording():
         for i in (i for i in range(len(results)) if varies[i]):
             node = GradNode(custom.name, [joint], lambda ct, *_, i=i: [{i: ct}])

@@ -18,7 +18,7 @@ class Dual(Tracer):
 
     __slots__ = ("tangent",)
 
-    def __init__(self, owner: Interpreter, primal: Value, tangent: Value) -> None:
+    def __init__(self, owner: Interpreter, primal: Value, tangent: Value | None) -> None:
         self.owner, self.primal, self.tangent = owner, primal, tangent
         self.shape, self.dtype = primal.shape, primal.dtype
 

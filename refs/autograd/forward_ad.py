@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
 from prims import dtypes
-from prims.interpreters.jvp import Jvp
+from prims.interpreters.jvp import Dual, Jvp, is_differentiable
 from prims.layout import equal_shapes
-from prims.values import Value, layers
+from prims.op import Op, bind
+from prims.ops.rules import constant
+from prims.ops.shapes import full
+from prims.values import Attrs, Value, layers
 from refs.core.arguments import as_tensor, cast
 from refs.core.handle import wrap
 
@@ -21,6 +24,20 @@ if TYPE_CHECKING:
 __all__ = ["dual_level", "make_dual", "unpack_dual"]
 
 _LEVEL: ContextVar[Jvp | None] = ContextVar("dual level", default=None)
+
+
+class _Level(Jvp):
+    """Users tell a tangent of zero from none, so what is made of a dual tensor stays one."""
+
+    def pair(self, primal: Value, tangent: Value | None) -> Value:
+        is_zero = tangent is None and is_differentiable(primal)
+        return Dual(self, primal, None) if is_zero else super().pair(primal, tangent)
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        if op.jvp is not constant and any(self.tangent(x) is not None for x in operands):
+            return super().process(op, operands, attrs)
+        out = bind(op, [self.strip(x) for x in operands], attrs)
+        return out if op.jvp is constant else self.pair(out, None)
 
 
 class UnpackedDualTensor(NamedTuple):
@@ -35,7 +52,7 @@ def dual_level() -> Iterator[None]:
     """The block in which dual tensors carry their tangents."""
     if _LEVEL.get():
         raise RuntimeError("dual_level: levels cannot be nested. Nest refs.func.jvp instead.")
-    jvp = Jvp()
+    jvp = _Level()
     try:
         _LEVEL.set(jvp)
         yield
@@ -54,7 +71,7 @@ def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
         )
     if not equal_shapes(primal.shape, tangent.shape):
         raise RuntimeError(
-            f"{name}: a tangent of shape {tangent.shape} does not match its primal's {primal.shape}."
+            f"{name}: a tangent of shape {tangent.shape} does not fit a primal of {primal.shape}."
         )
     latest: Value | None = prims.clone(jvp.strip(cast(tangent, primal.dtype)._current()))
 
@@ -89,7 +106,9 @@ def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
     """`tensor` without its tangent, and a copy of that tangent; None if it has none."""
     tensor = as_tensor(tensor)
     jvp = _level("unpack_dual", tensor)
-    if jvp is None or (tangent := jvp.tangent(tensor._current())) is None:
+    if jvp is None or not jvp.owns(tensor._current()):
         return UnpackedDualTensor(tensor, None)
+    if (tangent := jvp.tangent(tensor._current())) is None:
+        tangent = full(tensor.shape, 0, tensor.dtype)
     primal = tensor._linked(jvp.strip, lambda new: jvp.pair(new, jvp.tangent(tensor._current())))
     return UnpackedDualTensor(primal, wrap(prims.clone(tangent)))

@@ -47,3 +47,11 @@ def test_autograd_grad_refuses_to_drop_the_tangent_of_a_gradient():
     x = refs.tensor(3.0, requires_grad=True)
     with dual_level(), pytest.raises(RuntimeError, match=r"func\.grad"):
         refs.autograd.grad(make_dual(x, refs.ones(())) ** 3, x)
+
+
+def test_a_tangent_of_zero_is_not_none():
+    with dual_level():
+        x = make_dual(refs.ones(1), refs.ones(1))
+        assert tangent(x.floor().exp()) == [0]
+        assert unpack_dual(x.detach()).tangent is None
+        assert tangent(x.copy_(refs.ones(1))) == [0]
