@@ -134,32 +134,50 @@ def _require_innermost(tape: Any, output: Value) -> None:
             )
 
 
+def _batched(gradients: Any) -> tuple[Vmap, list[Value]]:
+    """A vmap over the first dim of `gradients`, and each as one example sees it."""
+    given = gradients if isinstance(gradients, list | tuple) else [gradients]
+    sizes = {x.shape[0] if is_tensor(x) and x.ndim else None for x in given}
+    if len(sizes) != 1 or (size := sizes.pop()) is None:
+        raise RuntimeError(
+            "autograd.grad: with is_grads_batched=True, all grad_outputs must be Tensors whose "
+            "first dims have one size."
+        )
+    vmap = Vmap(size, "error")
+    return vmap, [Batched(vmap, x._current()) for x in given]
+
+
 def grad(
     outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],
     grad_outputs: Tensor | Gradients | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of `outputs` in each of `inputs`. No `.grad` changes.
 
     An input that was not used is an error; with `allow_unused` its gradient is None, and with
-    `materialize_grads` zero.
+    `materialize_grads` zero. If `is_grads_batched`, it is mapped over the first dim of
+    `grad_outputs`. As in PyTorch, `only_inputs` has no effect.
     """
     name = "autograd.grad"
     if materialize_grads and allow_unused is False:
         raise ValueError(f"{name}: materialize_grads=True contradicts allow_unused=False.")
     outputs = [outputs] if is_tensor(outputs) else list(outputs)
     wanted = [tracked_layers(value)[0] for value in _values(name, "input", inputs)]
+    batch, grad_outputs = _batched(grad_outputs) if is_grads_batched else (None, grad_outputs)
     found: dict[GradNode, Value] = {}
     for tape, seeds in _seeds(name, outputs, grad_outputs).items():
         if targets := {x.node for x in wanted if x.owner is tape}:
             for output in outputs:
                 _require_innermost(tape, output._current())
             found |= _run(tape, seeds, targets, retain_graph, create_graph)
+    if batch:
+        found = {node: prims.clone(batch.stacked(value)) for node, value in found.items()}
     if materialize_grads:
         found = {x.node: prims.clone(full(x.shape, 0, x.dtype)) for x in wanted} | found
     unused = [index for index, x in enumerate(wanted) if x.node not in found]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 import prims
+from prims.errors import ArgumentError
 from prims.interpreters.tape import Tape
 from prims.memory import owner_of
 from prims.state import Interpreter
@@ -43,7 +44,7 @@ def tensors_of(name: str, what: str, tree: Any) -> tuple[list[Tensor], Structure
     leaves, structure = flatten(tree)
     for leaf in leaves:
         if not is_tensor(leaf):
-            raise RuntimeError(f"{name}: {what} must be Tensors, got a {type(leaf).__name__}.")
+            raise ArgumentError(f"{name}: {what} must be Tensors, got a {type(leaf).__name__}.")
     return leaves, structure
 
 

@@ -12,7 +12,7 @@ from prims.interpreters.backward import backward
 from prims.interpreters.jvp import Jvp
 from prims.interpreters.tape import GradNode, Tape, Tracked
 from prims.ops.shapes import full
-from prims.state import STATE
+from prims.state import STATE, using
 from prims.values import Value
 from refs.autograd.forward_ad import paired
 from refs.autograd.reverse import cotangent_for
@@ -76,13 +76,16 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     """
     run = _Recording("vjp", func, primals, has_aux)
 
-    def pullback(cotangents: Any, retain_graph: bool = True) -> Any:
+    def pullback(
+        cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None
+    ) -> Any:
         given, structure = tensors_of("vjp", "the cotangents", cotangents)
         if structure != run.out_structure:
             raise RuntimeError(
                 f"vjp: the cotangents are {structure}, and the outputs {run.out_structure}."
             )
-        return run.pull(given, retain_graph)
+        with using(grad=STATE.get().grad if create_graph is None else create_graph):
+            return run.pull(given, retain_graph)
 
     output = run.out_structure.unflatten(run.outputs)
     return (output, pullback, run.aux) if has_aux else (output, pullback)
@@ -126,11 +129,17 @@ def grad(
 
 
 def jvp(
-    func: Callable[..., Any], primals: Any, tangents: Any, *, has_aux: bool = False
+    func: Callable[..., Any],
+    primals: Any,
+    tangents: Any,
+    *,
+    strict: bool = False,
+    has_aux: bool = False,
 ) -> tuple[Any, ...]:
     """`func(*primals)`, and its derivative in the direction of `tangents`.
 
-    With `has_aux`, `func` returns `(output, aux)`, and `aux` comes third.
+    If `strict`, an output that does not depend on `primals` is an error. With `has_aux`, `func`
+    returns `(output, aux)`, and `aux` comes third.
     """
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp: primals must be a tuple, got a {type(primals).__name__}.")
@@ -144,6 +153,8 @@ def jvp(
         result, aux = split_aux("jvp", func(*structure.unflatten(duals)), has_aux)
         outputs, structure = tensors_of("jvp", "the function's outputs", result)
         values = [value_of(x) for x in outputs]
+    if strict and not all(map(forward.owns, values)):
+        raise RuntimeError("jvp: an output is independent of the primals. Pass strict=False.")
     output = structure.unflatten([released(forward.strip(x), inputs) for x in values])
     # Values share tangents freely, as `x` and `x + 1` do.
     slopes = [prims.clone(x.tangent) if forward.owns(x) else None for x in values]

@@ -95,3 +95,11 @@ def test_hessian():
 def test_misuse_is_named(call, words):
     with pytest.raises(RuntimeError, match=words):
         call(refs.ones(2))
+
+
+def test_jvp_can_be_strict_and_a_pullback_can_leave_no_graph():
+    x = refs.ones(1, requires_grad=True)
+    with pytest.raises(RuntimeError, match="independent"):
+        refs.func.jvp(refs.zeros_like, (x,), (x,), strict=True)
+    pullback = refs.func.vjp(refs.sin, x)[1]
+    assert [pullback(x, create_graph=on)[0].requires_grad for on in (True, False)] == [True, False]
