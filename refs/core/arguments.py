@@ -66,6 +66,16 @@ def require_dtype(op: str, dtype: DType, accepted: frozenset[DType], what: str =
         )
 
 
+def refuse_if(
+    condition: Any, message: str, *shown: Any, error: type[Exception] = RuntimeError
+) -> None:
+    """Raise `message`, formatted with `shown`. A traced or batched condition is checked later."""
+    if is_tensor(condition):
+        prims.check(~condition, message=message.format(*shown), error=error)
+    elif condition:
+        raise error(message.format(*shown))
+
+
 def canonical_dim(op: str, dim: int, ndim: int) -> int:
     """`dim`, counted from 0. As in PyTorch, a 0-d tensor takes 0 and -1."""
     if isinstance(dim, bool) or not hasattr(dim, "__index__"):

@@ -15,6 +15,7 @@ from refs.core import (
     inplace,
     known,
     pointwise,
+    refuse_if,
 )
 from refs.elementwise import clamp, exp, expm1, log1p, real, sigmoid, tanh, where
 from refs.special.normal import density, ndtr
@@ -37,8 +38,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 def _refuse_zero_alpha(alpha: float) -> None:
-    if alpha == 0:
-        raise RuntimeError("celu: alpha cannot be 0, since the input is divided by it.")
+    refuse_if(alpha == 0, "celu: alpha cannot be 0, since the input is divided by it.")
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, out=False, check=_refuse_zero_alpha)

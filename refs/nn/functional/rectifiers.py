@@ -16,6 +16,7 @@ from refs.core import (
     inplace,
     pointwise,
     ref,
+    refuse_if,
     require_dtype,
 )
 from refs.elementwise import clamp, where
@@ -84,10 +85,10 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
 
 
 def _require_ordered_bounds(input: Any, min_val: float, max_val: float) -> None:
-    if min_val > max_val:
-        raise ValueError(f"hardtanh: min_val={min_val} cannot be greater than max_val={max_val}.")
-    if min_val <= -1 and getattr(input, "dtype", None) == uint8:
-        raise RuntimeError(f"hardtanh: min_val={min_val} is below what uint8 holds. Pass 0.")
+    message = "hardtanh: min_val={} cannot be greater than max_val={}."
+    refuse_if(min_val > max_val, message, min_val, max_val, error=ValueError)
+    if getattr(input, "dtype", None) == uint8:
+        refuse_if(min_val <= -1, "hardtanh: min_val={} is below what uint8 holds. Pass 0.", min_val)
 
 
 @pointwise(
@@ -134,8 +135,8 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 def _require_width(input: Any, lambd: float) -> None:
     dtype = getattr(input, "dtype", None)
-    if lambd < 0 or (dtype in FLOATING and lambd > limits(dtype)[1]):
-        raise RuntimeError(f"softshrink: lambd must be at least 0 and fit {dtype}, got {lambd}.")
+    unfit = (lambd < 0) | (dtype in FLOATING and lambd > limits(dtype)[1])
+    refuse_if(unfit, "softshrink: lambd must be at least 0 and fit {}, got {}.", dtype, lambd)
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, check=_require_width)
