@@ -15,9 +15,11 @@ from prims.values import Array
 class Record(weakref.ref[Any]):
     """The facts about one owner, dropped when it dies."""
 
-    __slots__ = ("inference", "key", "version")
+    __slots__ = ("inference", "key", "rebinds", "version")
     inference: bool
     key: int
+    #: How often a tensor on it has changed its shape, its memory or whether it requires grad.
+    rebinds: int
     version: int
 
 
@@ -55,7 +57,7 @@ def record_of(array: Array) -> Record:
     record = _RECORDS.get(id(owner))
     if record is None:
         record = Record(owner, _forget)
-        record.key, record.version, record.inference = id(owner), 0, False
+        record.key, record.version, record.rebinds, record.inference = id(owner), 0, 0, False
         record = _RECORDS.setdefault(record.key, record)
     return record
 

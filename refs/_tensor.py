@@ -18,10 +18,11 @@ from prims.values import Array, array_under, layers
 from refs import _pickling, _printing
 from refs.autograd.methods import AutogradMethods
 from refs.core import is_tensor
-from refs.core.handle import Hooks
+from refs.core.handle import Hooks, as_read
 from refs.core.ref import require_cpu
 from refs.creation import as_tensor, dlpack, empty
 from refs.creation.methods import CreationMethods
+from refs.elementwise import is_nonzero
 from refs.elementwise.methods import ElementwiseMethods
 from refs.indexing.methods import IndexingMethods
 from refs.nn.methods import ActivationMethods
@@ -111,7 +112,7 @@ class Tensor(
                 f"{what} cannot read a traced tensor, which has no data. Compute with refs, or "
                 "read the result outside the traced function."
             )
-        return array
+        return as_read(array)
 
     def numpy(self, *, force: builtins.bool = False) -> Array:
         """The data as an array that shares its memory."""
@@ -147,11 +148,9 @@ class Tensor(
                 "a traced function cannot base control flow on the data of a tensor, as bool() "
                 "does. Select with where(), or move the branch out of the function."
             )
-        return bool(array.item())
+        return bool(as_read(array).item())
 
-    def is_nonzero(self) -> builtins.bool:
-        """Whether the only element is not zero."""
-        return bool(self)
+    is_nonzero = is_nonzero
 
     def _number(self) -> Any:
         if not expect(math.prod(self.shape) == 1):

@@ -138,7 +138,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """The functional graph of `function(*args, **kwargs)`, with each ref as one node.
 
     Tensors, arrays and TensorSpecs, in any nesting of tuples, lists and dicts, become its inputs;
-    only their shapes and dtypes are read. Every other argument is a constant of the graph.
+    their data is not read. Every other argument is a constant of the graph.
     """
     if not callable(function):
         raise TypeError(f"trace: expected a function, got {type(function).__name__}.")
@@ -195,6 +195,8 @@ def capture(
             return leaf
         inputs.append((label, traced))
         stand_ins.append(traced if traced is leaf else wrap(traced))
+        if is_tensor(leaf) or isinstance(leaf, np.ndarray):  # They decide what reshape copies.
+            stand_ins[-1]._strides = as_tensor(leaf)._layout().strides
         return stand_ins[-1]
 
     parameters, given = [], {}
@@ -292,7 +294,7 @@ def _results(found: list[Any], stand_ins: list[Any]) -> tuple[list[Any], list[An
 
 def _written(inputs: list[tuple[str, Any]], stand_ins: list[Any]) -> list[int]:
     for (label, _), tensor in zip(inputs, stand_ins, strict=False):
-        if is_tensor(tensor) and tensor._former:
+        if is_tensor(tensor) and tensor._moved:
             raise TracingError(
                 f"a traced function cannot change the shape of its argument {label!r} in place. "
                 "Use the out-of-place op."

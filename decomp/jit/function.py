@@ -27,6 +27,10 @@ _INEXACT = (float, complex, np.inexact)
 _LEAVES = frozenset({Tensor, np.ndarray, *dtypes.TYPES})
 _GRADIENTS = "a tensor requires grad; jit(grad(f)) or no_grad() would be fused"
 
+# A function may iterate over a dict, so the order of its keys is part of a program's key.
+_DICTS_IN_ORDER = optree.dict_insertion_ordered(True, namespace=__name__)
+_DICTS_IN_ORDER.__enter__()
+
 
 class Jitted(Generic[P, R]):
     """A function that runs as fused native kernels."""
@@ -96,7 +100,7 @@ class Jitted(Generic[P, R]):
             raise TypeError(
                 f"jit: an argument is neither a tensor nor hashable: {error}."
             ) from None
-        if program is None:
+        if program is None or (program.closure and program.is_stale()):
             program = self._compile(*_flattened(args, kwargs), arrays)
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs = {}
@@ -121,7 +125,7 @@ class Jitted(Generic[P, R]):
 
 
 def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec]:
-    return optree.tree_flatten(arguments, none_is_leaf=True)  # type: ignore[arg-type]
+    return optree.tree_flatten(arguments, none_is_leaf=True, namespace=__name__)  # type: ignore[arg-type]
 
 
 def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:

@@ -19,7 +19,7 @@ from decomp.lowering.rewriting import lower
 from prims import graph as flat_graphs
 from prims.graph import Node, Variable, leaves, substitute
 from prims.interpreters.codegen import program
-from prims.layout import strides_of
+from prims.interpreters.tracing import Trace
 from prims.memory import owner_of, record_of
 from prims.state import STATE, using
 from prims.values import Array, quiet
@@ -27,19 +27,15 @@ from refs.core.arguments import as_tensor
 from refs.core.handle import wrap_new
 
 
-def _traced(
-    function: Callable[..., Any], arrays: Sequence[Array]
-) -> tuple[Graph, list[Array], bool]:
-    """The graph, the arrays that it closes over, and whether any of those requires grad.
+def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Graph, Trace]:
+    """The graph, and the trace that recorded it.
 
-    They become its last inputs, so that a call sees what they then hold.
+    The arrays that it closes over become its last inputs, so that a call sees what they then hold.
     """
     grad, recordings = STATE.get().grad, []
 
     def call(*tensors: Any) -> Any:
         recordings.append(STATE.get().trace)
-        for tensor, array in zip(tensors, arrays, strict=True):
-            tensor._strides = strides_of(array)
         with using(grad=grad):
             return function(*tensors)
 
@@ -60,8 +56,7 @@ def _traced(
         read(graph.flat.outputs),
         graph.flat.guards,
     )
-    captured = [array for array, _ in recording.captured.values()]
-    return Graph(flat, graph.convention), captured, recording.drops_gradients
+    return Graph(flat, graph.convention), recording
 
 
 class Program:
@@ -70,7 +65,12 @@ class Program:
     def __init__(
         self, function: Callable[..., Any], arrays: Sequence[Array], has_numbers: bool
     ) -> None:
-        graph, self.captured, self.drops_gradients = _traced(function, arrays)
+        graph, recording = _traced(function, arrays)
+        self.captured = [array for array, _ in recording.captured.values()]
+        self.drops_gradients, self._read = recording.drops_gradients, recording.read
+        records = map(record_of, [*self.captured, *(array for array, _ in self._read)])
+        #: The memory that it closes over, and how often its tensors had been rebound.
+        self.closure = [(record, record.rebinds) for record in records]
         self._convention = graph.convention
         #: The places of the arrays that it writes to.
         self.written = graph.convention.written
@@ -89,8 +89,14 @@ class Program:
         self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
         self._is_single = (
             self._is_plain
-            and graph.convention.results == [Output(0)]
+            and list(map(type, graph.convention.results)) == [Output]
             and graph.convention.structure.is_leaf()
+        )
+
+    def is_stale(self) -> bool:
+        """Whether a tensor that it closes over has changed in a way that tracing would see."""
+        return any(record.rebinds != count for record, count in self.closure) or any(
+            array.tobytes() != data for array, data in self._read
         )
 
     def _launches(self, flat: flat_graphs.Graph) -> list[Node]:

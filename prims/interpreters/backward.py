@@ -69,6 +69,8 @@ def backward(
             return _unshared(found, [seed for _, seed in seeds])
         node = heapq.heappop(newest_first)[1]
         cotangent, arrivals = cotangents.pop(node), ()
+        for hook in node.hooks:
+            cotangent = hook(cotangent)
         if node.keeper if targets is None else node in targets:
             found[node] = cotangent
         wanted = [useful is None or parent in useful for parent in node.parents]

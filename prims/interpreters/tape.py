@@ -69,7 +69,7 @@ class Deferred(Saved):
 class GradNode:
     """How one value was made from its `parents`. A leaf has no `pull`."""
 
-    __slots__ = ("keeper", "op_name", "order", "parents", "pull", "saved")
+    __slots__ = ("hooks", "keeper", "op_name", "order", "parents", "pull", "saved")
 
     def __init__(
         self,
@@ -85,6 +85,8 @@ class GradNode:
         self.order = next(_ORDER)
         #: A weak reference to the tensor whose `.grad` takes this node's cotangent.
         self.keeper: Callable[[], Any] | None = None
+        #: Each in turn may replace this node's cotangent, before anything else sees it.
+        self.hooks: tuple[Callable[[Value], Value], ...] = ()
 
     def name(self) -> str:
         """The name of the op that made the value."""
@@ -160,8 +162,6 @@ class Tape(Interpreter):
             ]
 
         node = GradNode(name, [x.node for x in (new, old) if self.owns(x)], pull)
-        if self.owns(old) and old.node.pull is not None:
-            node.keeper, old.node.keeper = old.node.keeper, None
         return Tracked(self, primal, node)
 
 

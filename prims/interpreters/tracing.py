@@ -42,6 +42,8 @@ class Trace(Interpreter):
         self.captured: dict[int, tuple[Array, Array]] = {}
         #: Whether one of those requires grad, which the graph knows nothing of.
         self.drops_gradients = False
+        #: Each array from outside whose data Python code read, beside the bytes that it saw.
+        self.read: list[tuple[Array, bytes]] = []
 
     def recording(self, **changes: Any) -> AbstractContextManager[None]:
         """The block in which this trace records, with the modes of a new thread by default."""

@@ -94,7 +94,8 @@ item = Prim(
     _item_spec,
     lambda x: x.item(),
     batch=_refuse_batch(
-        "needs .item() of a batched tensor, which holds one value for each example",
+        "needs .item() of a batched tensor, for a number or a dynamic shape that may differ "
+        "between examples",
         "Compute with the tensor itself, or read the values outside vmap.",
     ),
     effectful=True,

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import prims
 from prims import dtypes
+from prims.errors import TracingError
+from prims.graph import Variable
 from prims.interpreters.tape import AMBIENT, GradNode, Tracked, tracked_layers
 from prims.layout import equal_shapes
 from prims.memory import is_inference, record_of
 from prims.state import STATE, Interpreter
 from prims.values import Tracer, Value, array_under, as_value
 from refs.autograd import reverse
+from refs.autograd.hooks import RemovableHandle
 from refs.core.aliasing import Link, View
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.handle import TensorCore
@@ -41,10 +44,17 @@ class AutogradMethods(TensorCore):
     """Reverse-mode differentiation, and the facts about aliasing on which it rests."""
 
     _grad: Tensor | None = None
+    #: What it was when it last stopped requiring grad. Graphs from before then lead to that node.
+    _frozen: Tracked | None = None
 
     def _node(self) -> GradNode | None:
         tracked = tracked_layers(self._current())
         return tracked[0].node if tracked else None
+
+    def _required_node(self, name: str) -> GradNode:
+        if (node := self._node()) is None:
+            raise RuntimeError(f"{name}: the tensor does not require grad.")
+        return node
 
     @property
     def requires_grad(self) -> bool:
@@ -76,7 +86,7 @@ class AutogradMethods(TensorCore):
                 raise RuntimeError(
                     "requires_grad_: only a leaf can stop requiring grad. Use detach()."
                 )
-            tracked[0].node.keeper = None
+            self._frozen, tracked[0].node.keeper = tracked[0], None
             self._rebind(tracked[0].owner, tracked[0].owner.strip)
             return self
         if self.dtype not in dtypes.INEXACT:
@@ -88,6 +98,8 @@ class AutogradMethods(TensorCore):
                 "requires_grad_: an inference tensor cannot require grad. Use a clone() of it."
             )
         tape, node = STATE.get().tape or AMBIENT, GradNode("leaf")
+        if self._frozen and self._frozen.owner is tape and self._frozen.primal is self._current():
+            node = self._frozen.node
         node.keeper = weakref.ref(self)
         self._rebind(tape, lambda value: Tracked(tape, value, node))
         return self
@@ -98,20 +110,24 @@ class AutogradMethods(TensorCore):
         def get(value: Value) -> Value:
             return _at_level(value, tape, change)
 
-        value = self._current()
-        if self._source is not None and array_under(value) is None:
-            self._source = Link(self._retire(), get, lambda new: new, detached=True)
-        else:
-            self._source = None  # Shared memory keeps the data in step.
+        self._note_rebinding()
+        value, layout = self._current(), self._layout()
+        if self._source is not None:
+            # Where there is memory to share, that keeps the data in step.
+            is_traced = array_under(value) is None
+            self._source = Link(self._retire(), get, lambda new: new, True) if is_traced else None
+            self._strides, self._offset = layout
         self._value = get(value)
 
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward has found for it."""
+        self._require_own_grad()
         return self._grad
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
+        self._require_own_grad()
         if grad is not None and not is_tensor(grad):
             raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}.")
         if grad is not None and (
@@ -123,11 +139,31 @@ class AutogradMethods(TensorCore):
             )
         self._grad = grad
 
+    @grad.deleter
+    def grad(self) -> None:
+        self.grad = None
+
+    def _require_own_grad(self) -> None:
+        """A traced argument stands for a tensor's data alone, so None would be a wrong answer."""
+        if type(self._value) is Variable and self._grad is None and self._frozen is None:
+            raise TracingError(
+                "a traced function cannot use the .grad of its arguments. Pass each gradient as "
+                "an argument of its own."
+            )
+
     def retain_grad(self) -> None:
         """Make backward fill in `.grad`, although this is no leaf."""
-        if (node := self._node()) is None:
-            raise RuntimeError("retain_grad: the tensor does not require grad.")
-        node.keeper = weakref.ref(self)
+        node = self._required_node("retain_grad")
+        node.keeper, self._retains = weakref.ref(self), node.pull is not None
+
+    @property
+    def retains_grad(self) -> bool:
+        """Whether it is no leaf, and `retain_grad` was called."""
+        return self._retains
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Have backward call `hook` with this tensor's gradient, which a result of it replaces."""
+        return RemovableHandle(self._required_node("register_hook"), hook)
 
     def backward(
         self,
@@ -149,6 +185,7 @@ class AutogradMethods(TensorCore):
         if isinstance(self._source, View):
             raise RuntimeError("detach_: a view cannot be detached in-place. Use detach().")
         self._become(detach)
+        self._retains = False
         return self
 
     @property
@@ -162,13 +199,17 @@ class AutogradMethods(TensorCore):
         if array_under(old) is None:
             self.detach()._write(new, "data")
             return
-        if type(old) is Tracked and (old.shape, old.dtype) == (new.shape, new.dtype):
+        fits = (old.shape, old.dtype) == (new.shape, new.dtype)
+        if type(old) is Tracked and (fits or (self.is_leaf and new.dtype in dtypes.INEXACT)):
             new = Tracked(old.owner, new, old.node)
         elif tracked_layers(old):
-            raise RuntimeError("data: a tensor that requires grad must keep its shape and dtype.")
+            raise RuntimeError(
+                "data: a tensor that requires grad must stay floating point or complex, and unless "
+                "it is a leaf, keep its shape and dtype."
+            )
         if not _same_memory(old, new):
             self._retire()
-            self._value = new
+            self._value, (self._strides, self._offset) = new, as_tensor(data)._layout()
 
     @property
     def _base(self) -> TensorCore | None:

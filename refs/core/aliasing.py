@@ -42,18 +42,19 @@ def unrolled(step: Step | None) -> list[Step]:
 class Source:
     """The tie of a tensor to the one whose memory it shows."""
 
-    __slots__ = ("generation", "owner", "seen", "state")
+    __slots__ = ("heir", "owner", "seen", "state")
 
     def __init__(self, owner: TensorCore, state: State) -> None:
-        self.owner, self.generation, self.state = owner, len(owner._former), state
+        if owner._heir is None:
+            owner._heir = []
+        self.owner, self.heir, self.state = owner, owner._heir, state
         #: The value of the owner from which the tensor's own was last derived.
         self.seen: Value | None = owner._value
 
     @property
     def tensor(self) -> TensorCore:
         """The owner, or the handle that took over its memory when its shape was changed."""
-        former = self.owner._former
-        return former[self.generation] if self.generation < len(former) else self.owner
+        return self.heir[0] if self.heir else self.owner
 
     def derive(self, parent: Value) -> Value:
         """The tensor's value for a new `parent`, under the modes in which the tie was made."""

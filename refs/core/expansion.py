@@ -105,7 +105,7 @@ def expand(
     with trace.recording(tape=Tape()):
         result = substitute(body(args, kwargs), describe)
         graph = trace.graph(values)
-    mutates = any(tensor._writes or tensor._former for tensor in stand_ins)
+    mutates = any(tensor._writes or tensor._moved for tensor in stand_ins)
     return Expansion(graph, result, trace.unknowns, mutates)
 
 
@@ -215,7 +215,9 @@ def make_composite(slot: Slot, name: str, body: Body, args: Sequence[Any], kwarg
     if slot.plan and slot.expansion:
         graph, result, *_ = slot.expansion
         draws = any(node.op is random for node in graph.nodes)
-        if type(result) is Output and result.argument is None and not draws:
+        # A body that reads no data of an argument, as new_zeros, may still be batched like it.
+        reads_all = {x for node in graph.nodes for x in node.reads()}.issuperset(graph.inputs)
+        if type(result) is Output and result.argument is None and reads_all and not draws:
             slot.composite = Composite(name, graph)
 
 

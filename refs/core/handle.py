@@ -12,7 +12,7 @@ import prims
 from prims.dtypes import DType
 from prims.interpreters.batching import Batched
 from prims.interpreters.jvp import Dual
-from prims.interpreters.tape import recorded_layers
+from prims.interpreters.tape import recorded_layers, tracked_layers
 from prims.interpreters.writing import overwrite, require_distinct, require_writable
 from prims.layout import (
     Layout,
@@ -25,7 +25,18 @@ from prims.layout import (
 from prims.memory import is_inference, record_of
 from prims.op import Prim, bind
 from prims.state import STATE, using
-from prims.values import Attrs, Handle, Shape, Tracer, Value, array_under, layers, live, spec_of
+from prims.values import (
+    Array,
+    Attrs,
+    Handle,
+    Shape,
+    Tracer,
+    Value,
+    array_under,
+    layers,
+    live,
+    spec_of,
+)
 from refs.core.aliasing import Link, Source, Step, View
 
 if TYPE_CHECKING:
@@ -53,6 +64,13 @@ def wrap_new(value: Value) -> Tensor:
     return wrap(value)
 
 
+def as_read(array: Array) -> Array:
+    """`array`, whose data Python code is about to see. What is being traced may depend on that."""
+    if trace := STATE.get().trace:
+        trace.read.append((array, array.tobytes()))
+    return array
+
+
 def carries_derivative(value: Value) -> bool:
     """Whether an op on `value` would be differentiated now, in either mode."""
     if type(value) is np.ndarray:
@@ -70,14 +88,18 @@ class TensorCore(Handle):
     _strides: Shape | None = None
     #: Where an alias that is not tracked as a view, such as a detached one, starts in its memory.
     _offset = 0
-    #: The handles that took over its memory each time that its shape was changed in place.
-    _former: tuple[TensorCore, ...] = ()
-    #: For such a handle, a weak reference to the tensor that users know the memory by.
+    #: Shared with its views, to name the handle that takes over its memory if it leaves that.
+    _heir: list[TensorCore] | None = None
+    #: Whether it has left its first memory or shape.
+    _moved = False
+    #: For an heir, a weak reference to the tensor that users know the memory by.
     _known_as: Callable[[], TensorCore | None] | None = None
     #: How often it was written, itself or through an alias that is tied to it.
     _writes = 0
     #: Whether it stands for a ref's argument, of whose memory only the strides are known.
     _stands_in = False
+    #: Whether its `.grad` is filled in although it is no leaf.
+    _retains = False
     #: The number that it was made from, if a pointwise body may look at that.
     _known: Any = None
 
@@ -99,10 +121,24 @@ class TensorCore(Handle):
     def _current(self) -> Value:
         source = self._source
         if source is not None and (parent := source.tensor._current()) is not source.seen:
-            self._value, source.seen = source.derive(parent), parent
+            self._hold(source.derive(parent))
+            source.seen = parent
         if isinstance(self._value, Tracer) and self._value.owner.finished:
             self._value = live(self._value)
         return self._value
+
+    def _hold(self, value: Value) -> None:
+        """Take on `value`. A gradient that is retained is from here on that of `value`."""
+        if self._retains:
+            for held, keeper in ((self._value, None), (value, weakref.ref(self))):
+                for layer in tracked_layers(held)[:1]:
+                    layer.node.keeper = keeper
+        self._value = value
+
+    def _note_rebinding(self) -> None:
+        """Tell the compiled functions that close over this tensor that it is about to change."""
+        if (array := array_under(self._current())) is not None:
+            record_of(array).rebinds += 1
 
     def _is_readable(self) -> bool:
         """Whether it has data of its own: it is neither traced nor batched."""
@@ -200,19 +236,22 @@ class TensorCore(Handle):
 
     def _retire(self) -> Tensor:
         """Hand the memory, and the views of it, over to a new handle, which is returned."""
+        self._note_rebinding()
         heir = wrap(self._current())
         heir._source, heir._strides, heir._writes = self._source, self._strides, self._writes
         heir._offset, heir._known_as = self._offset, weakref.ref(self)
-        self._former = (*self._former, heir)
-        self._source = self._strides = None
+        if self._heir is not None:
+            self._heir.append(heir)
+        self._heir, self._moved = None, True
+        self._source, self._strides, self._offset = None, None, 0
         return heir
 
     def _become(self, change: Callable[[Tensor], TensorCore]) -> None:
         """Turn into `change` of this tensor, as `unsqueeze_` does. Its views stay as they are."""
         change(self)  # type: ignore[arg-type]  # If it fails, it does so before anything changes.
         other = change(self._retire())
-        self._value, self._source, self._strides = other._current(), other._source, other._strides
-        self._offset = other._offset
+        self._hold(other._current())
+        self._source, self._strides, self._offset = other._source, other._strides, other._offset
 
     def _require_writable(self, name: str, new: Value | None = None, fill: bool = False) -> None:
         """Raise if `new` may not be written. A `fill` writes one number everywhere."""
@@ -255,7 +294,7 @@ class TensorCore(Handle):
     def _store(self, new: Value, name: str) -> None:
         old, source = self._current(), self._source
         if source is None:
-            self._value = overwrite(old, new, name)
+            self._hold(overwrite(old, new, name))
         elif array_under(old) is not None and not any(map(carries_derivative, (old, new))):
             overwrite(old, new, name)  # Shared memory does the rest.
         else:
@@ -263,4 +302,6 @@ class TensorCore(Handle):
             with using(grad=STATE.get().grad and not getattr(source, "detached", False)):
                 owner._store(source.put(owner._current(), new), name)
             source.seen = None  # Whatever the owner holds now, derive this tensor from it again.
+            if self._retains:
+                self._current()
         self._writes += 1

@@ -16,11 +16,12 @@ from prims.interpreters.tape import Tracked, recorded_layers
 from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import equal_shapes
 from prims.memory import Record, owner_of, record_of
-from prims.state import CALLER, STATE
-from prims.values import Array, Value, array_under, as_value
+from prims.ops.shapes import slice_along
+from prims.state import CALLER, STATE, using
+from prims.values import Array, Shape, Value, array_under, as_value
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, cast, is_tensor
-from refs.core.handle import Hooks, wrap
+from refs.core.handle import Hooks, wrap_new
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -217,10 +218,31 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
 
 
 def _store_resized(name: str, target: Any, value: Value) -> Tensor:
-    if target.shape == value.shape:
-        return store(name, target, value)
-    if math.prod(target.shape) == math.prod(value.shape) and target._is_row_major():
-        target._become(lambda old: prims.reshape(old, value.shape))
-    else:
-        target._become(lambda old: wrap(prims.clone(value)))
+    if target.shape != value.shape:
+        turn_into(name, target, lambda old: resized(old, value.shape), is_write=False)
     return store(name, target, value)
+
+
+def resized(x: Tensor, shape: Shape) -> Tensor:
+    """The first elements of `x`, then zeros, in `shape`: a view if they lie in order in `x`."""
+    have, wanted = math.prod(x.shape), math.prod(shape)
+    if wanted <= have and x._is_row_major():
+        return prims.reshape(slice_along(prims.reshape(x, (have,)), 0, 0, wanted), shape)  # type: ignore[no-any-return]
+    flat = prims.reshape(x._current(), (have,))
+    padded = prims.pad(flat, (0,), (max(wanted - have, 0),), (0,))
+    return wrap_new(prims.clone(prims.reshape(slice_along(padded, 0, 0, wanted), shape)))
+
+
+def turn_into(
+    name: str, tensor: Tensor, change: Callable[[Tensor], Any], is_write: bool = True
+) -> Tensor:
+    """Make `tensor` itself `change` of what it was. A leaf that requires grad stays one."""
+    if tensor.requires_grad or tensor.is_inference():
+        tensor._require_writable(name, fill=True)
+    is_parameter = tensor.requires_grad and tensor.is_leaf
+    # A history must follow the new shape even under no_grad, and a leaf starts one afresh.
+    with using(grad=not is_parameter and (tensor.requires_grad or STATE.get().grad)):
+        tensor._become(change)
+    if is_write and (array := array_under(tensor._current())) is not None:
+        record_of(array).version += 1
+    return tensor.requires_grad_() if is_parameter else tensor

@@ -10,6 +10,7 @@ from refs.core import (
     INTEGRAL,
     DType,
     Result,
+    as_tensor,
     cast,
     ref,
     widened,
@@ -20,7 +21,7 @@ from refs.elementwise.selection import maximum, minimum, where
 if TYPE_CHECKING:
     from refs import Tensor
 
-__all__ = ["allclose", "equal", "isclose"]
+__all__ = ["allclose", "equal", "is_nonzero", "isclose"]
 
 
 def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
@@ -65,3 +66,8 @@ def equal(input: Tensor, other: Tensor) -> bool:
 
 def _everywhere(mask: Tensor) -> bool:
     return prims.item(mask.all())  # type: ignore[return-value]
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(as_tensor(input))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from refs.core import inplace
-from refs.core.handle import TensorCore
+from refs.core.handle import TensorCore, as_read
 from refs.indexing import advanced, finding, gathering, runs, scattering, subscripts
 
 
@@ -15,12 +15,14 @@ class IndexingMethods(TensorCore):
     def item(self) -> Any:
         """The only element, as a Python number. That of a constant is known even to a trace."""
         value = self._current()
-        return value.item() if type(value) is np.ndarray and value.size == 1 else finding.item(self)
+        is_known = type(value) is np.ndarray and value.size == 1
+        return as_read(value).item() if is_known else finding.item(self)  # type: ignore[arg-type]
 
     __getitem__ = subscripts.getitem
     __setitem__ = subscripts.setitem
     index_put = advanced.index_put
     index_put_ = advanced.index_put_
+    fill_diagonal_ = scattering.fill_diagonal_
 
     argwhere = finding.argwhere
     masked_select = finding.masked_select

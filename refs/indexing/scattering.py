@@ -249,3 +249,17 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     # With a spare element in front, the count of places so far is the position to read.
     values = prims.gather(constant_pad_nd(flat(source), (1, 0)), counts, 0)
     return prims.where(mask, shaped(values, shape), input)
+
+
+def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
+    """Set each `input[i, i, ...]`. With `wrap`, a tall matrix skips a row and starts again."""
+    if input.ndim < 2 or (input.ndim > 2 and any(n != input.shape[0] for n in input.shape)):
+        raise RuntimeError(
+            f"fill_diagonal_: expected a matrix, or more dims of one size; got {input.shape}."
+        )
+    for start in range(0, input.shape[0], input.shape[1] + 1) if wrap else [0]:
+        diagonal = input[start:]
+        while diagonal.ndim > 1:
+            diagonal = diagonal.diagonal()
+        diagonal.fill_(fill_value)
+    return input

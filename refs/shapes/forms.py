@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from prims.state import STATE, using
+from refs.core.variants import turn_into
 
 R = TypeVar("R")
 
@@ -28,15 +28,7 @@ def becoming(op: Callable[..., R]) -> Callable[..., R]:
     """The variant of a view op that changes the shape of its argument, such as `unsqueeze_`."""
 
     def variant(input: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if input.requires_grad:
-            input._require_writable(variant.__name__, fill=True)
-        is_parameter = input.requires_grad and input.is_leaf
-        # A history must follow the new shape even under no_grad, and a leaf starts one afresh.
-        with using(grad=not is_parameter and (input.requires_grad or STATE.get().grad)):
-            input._become(lambda old: op(old, *args, **kwargs))
-        if is_parameter:
-            input.requires_grad_()
-        return input
+        return turn_into(variant.__name__, input, lambda old: op(old, *args, **kwargs))
 
     variant.__signature__ = inspect.signature(op)  # type: ignore[attr-defined]
     variant.__name__ = variant.__qualname__ = f"{op.__name__}_"

@@ -108,6 +108,7 @@ class ShapeMethods(TensorCore):
     ravel = reshaping.ravel
     reshape = variadic(reshaping.reshape)
     reshape_as = reshaping.reshape_as
+    resize_ = storage.resize_
     squeeze = variadic(reshaping.squeeze)
     squeeze_ = becoming(squeeze)
     unflatten = reshaping.unflatten

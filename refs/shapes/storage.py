@@ -15,6 +15,7 @@ from prims.memory import owner_of, surroundings
 from prims.symbolic import definitely, expect
 from refs.core import COMPLEX, DType, Result, ref, require_dtype, sizes, wrap
 from refs.core.expansion import NeedsRealTensorsError
+from refs.core.variants import resized, turn_into
 from refs.shapes.forms import becoming
 
 if TYPE_CHECKING:
@@ -73,6 +74,23 @@ def as_strided(
 
 
 as_strided_ = becoming(as_strided)
+
+
+def resize_(input: Tensor, *size: Any) -> Tensor:
+    """Give `input` the shape `size`, and keep its first elements. Any further ones are zeros."""
+    shape = sizes("resize_", size)
+    if shape == input.shape:
+        return input
+    if input.requires_grad or min(shape, default=0) < 0:
+        raise RuntimeError(
+            f"resize_: expected a tensor that does not require grad, and no negative size; got "
+            f"requires_grad={input.requires_grad} and {shape}."
+        )
+    return turn_into("resize_", input, lambda old: resized(_in_memory_order(old), shape))
+
+
+def _in_memory_order(x: Tensor) -> Tensor:
+    return prims.transpose(x, memory_order(x.shape, [x._layout().strides]))
 
 
 def _require_groups(op: str, x: Tensor, count: int) -> None:

@@ -284,3 +284,9 @@ def test_clamped_slices_and_flags_in_arithmetic_run_at_any_size(graph_of):
         empty, middle, last = graph(x)
         assert (empty.tolist(), middle.tolist(), last) == ([], x[1:3].tolist(), len(x) - 1)
     assert graph_of(refs.equal, TensorSpec((N, M)), TensorSpec((M, N)))(X, X.T) is False
+
+
+def test_the_strides_of_an_example_decide_whether_a_write_reaches_it():
+    for x, expected in ((refs.ones(2, 2), 8), (refs.ones(2, 2).t(), 4)):
+        decomp.trace(lambda x: x.contiguous().mul_(2), x)(x)
+        assert x.sum().item() == expected

@@ -140,3 +140,41 @@ def test_a_forked_child_can_run_and_compile():
     assert scaled_is_right(2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(scaled_is_right, [3]).get(60)
+
+
+def test_a_function_may_return_just_its_argument():
+    x = refs.ones(1)
+    assert decomp.jit(lambda x: x)(x) is x
+
+
+def test_the_order_of_a_dict_is_seen():
+    first, x = decomp.jit(lambda **named: next(iter(named.values())) + 0), refs.ones(())
+    assert [first(a=x, b=-x).item(), first(b=-x, a=x).item()] == [1, -1]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda x, i: x[i], lambda x, i: x[i.item()], lambda x, i: x[1 if i else 0]]
+)
+def test_what_python_reads_from_a_closed_over_tensor_is_never_stale(use):
+    x, index = refs.tensor([5, 7]), refs.tensor(0)
+    fast = decomp.jit(lambda x: use(x, index))
+    assert fast(x).item() == 5
+    index += 1
+    assert fast(x).item() == 7
+
+
+def test_a_closed_over_tensor_may_get_new_data_or_come_to_require_grad():
+    x, weight = refs.ones(()), refs.ones(())
+    fast = decomp.jit(lambda x: x * weight)
+    assert fast(x).item() == 1
+    weight.data = weight * 2
+    assert fast(x).item() == 2
+    weight.requires_grad_()
+    fast(x).backward()
+    assert weight.grad.item() == 1
+
+
+@pytest.mark.parametrize("use", [lambda p: p.grad is None, lambda p: setattr(p, "grad", None)])
+def test_the_grad_of_an_argument_is_refused_rather_than_taken_for_none(use):
+    with refs.no_grad(), pytest.raises(RuntimeError, match="Pass each gradient"):
+        decomp.jit(use)(refs.ones(1, requires_grad=True))

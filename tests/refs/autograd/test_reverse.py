@@ -178,3 +178,52 @@ def test_cached_plans_keep_gradients_of_every_order_and_every_refusal():
         F.nll_loss(x, refs.tensor(0), weight=w)
         with pytest.raises(RuntimeError, match="not differentiable"):
             F.nll_loss(x, refs.tensor(0), weight=w.requires_grad_())
+
+
+def test_a_view_retains_the_gradient_of_what_it_holds_after_a_write():
+    base = leaf([1.0, 2.0]) * 1
+    written, sibling = base[1:], base[1:]
+    written.retain_grad()
+    sibling.retain_grad()
+    written.mul_(3)
+    (written * written + sibling).sum().backward()
+    assert (written.grad.tolist(), sibling.grad.tolist()) == ([12], [1])
+    assert (written.retains_grad, base.retains_grad) == (True, False)
+
+
+def test_hooks_replace_a_gradient_in_turn_until_they_are_removed():
+    x, other = leaf([1.0]), leaf([1.0])
+    x.register_hook(lambda g: g.add_(1).sum().item() and None)
+    with x.register_hook(lambda g: g * 10):
+        assert [g.item() for g in grad(x + other, [x, other])] == [20, 1]
+    (x + other).backward()
+    assert (x.grad.item(), other.grad.item()) == (2, 1)
+    x.register_hook(lambda g: g.sum())
+    with pytest.raises(RuntimeError, match="hook"):
+        x.backward()
+
+
+def test_a_leaf_that_was_frozen_for_a_while_still_gets_earlier_gradients():
+    x = leaf(1.0)
+    before = x * 2
+    frozen = x.requires_grad_(False) * 10
+    (before + frozen + x.requires_grad_() * 3).backward()
+    assert x.grad.item() == 5
+    del x.grad
+    assert x.grad is None
+
+
+def test_assigning_data_converts_a_leaf_and_frees_its_old_memory():
+    array = np.ones(2)
+    x, old = refs.from_numpy(array).requires_grad_(), weakref.ref(array)
+    del array
+    x.data = refs.arange(4.0)[1:]
+    assert (old(), x.storage_offset()) == (None, 1)
+    (x * x).sum().backward()
+    assert (x.grad.tolist(), x.grad.dtype) == ([2, 4, 6], refs.float32)
+
+
+def test_batched_gradients_give_a_jacobian():
+    x = leaf([1.0, 2.0])
+    (jacobian,) = grad(x * x[0], x, refs.eye(2), is_grads_batched=True)
+    assert jacobian.tolist() == [[2, 0], [2, 1]]

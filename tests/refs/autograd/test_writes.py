@@ -150,3 +150,37 @@ def test_a_write_to_a_value_that_backward_does_not_read_is_harmless():
     x = leaf(0.0, 0.0)
     x.softmax(0).mul_(4)[0].backward()
     assert x.grad.tolist() == [1, -1]
+
+
+def test_a_change_of_shape_is_a_write():
+    x = refs.ones(2, 1)
+    assert x[:].t_()._version == x._version == 1
+    with refs.inference_mode():
+        made = refs.ones(1)
+    with pytest.raises(RuntimeError, match="inference"):
+        made.unsqueeze_(0)
+
+
+def test_resizing_stays_in_a_tensor_s_memory_unless_it_grows():
+    base = refs.arange(6.0)
+    refs.neg(refs.ones(2), out=base[1:])
+    assert base[2:].resize_(1, 2).mul_(2).tolist() == [[-2, 6]]
+    assert base[:2].resize_(3).add_(1).tolist() == [1, 0, 1]
+    assert base.tolist() == [0, -1, -2, 6, 4, 5]
+
+
+def test_out_may_resize_a_parameter_under_no_grad_but_resize_may_not():
+    parameter = refs.empty(0, requires_grad=True)
+    with refs.no_grad():
+        refs.neg(refs.ones(2), out=parameter)
+    assert (parameter.tolist(), parameter.requires_grad) == ([-1, -1], True)
+    with pytest.raises(RuntimeError, match="requires_grad"):
+        parameter.resize_(1)
+
+
+@pytest.mark.parametrize(("shape", "wrap"), [((2, 3), False), ((8, 2), True), ((2, 2, 2), False)])
+def test_filling_a_diagonal_cuts_its_gradient(shape, wrap):
+    x, expected = refs.ones(shape, requires_grad=True), np.ones(shape)
+    np.fill_diagonal(expected, 0, wrap)
+    (x * 1).fill_diagonal_(7, wrap).sum().backward()
+    np.testing.assert_array_equal(x.grad, expected)

@@ -94,10 +94,11 @@ def test_the_same_draw_is_shared_across_chunks():
         (lambda x: x.unique_consecutive(dim=0), "unique_consecutive.*dynamic shape"),
         (lambda x: x.masked_select(x > 0), "masked_select.*dynamic shape"),
         (lambda x: x[x > 0], "dynamic shape"),
+        (lambda x: x.long().bincount(), "bincount.*dynamic shape"),
         *((read, r"\.item\(\)") for read in (refs.Tensor.item, float, int)),
         *((read, r"\.item\(\)") for read in (refs.Tensor.tolist, refs.Tensor.numpy)),
         (bool, "control flow"),
-        (lambda x: refs.is_nonzero(x), "control flow"),
+        (refs.is_nonzero, "control flow"),
         (lambda x: refs.allclose(x, x), "allclose"),
         (lambda x: refs.equal(x, x), "equal"),
     ],
@@ -141,3 +142,15 @@ def test_cached_plans_serve_each_batch_size_and_choice_of_batched_operands():
         np.testing.assert_allclose(vmap(slope)(a, b), 2 * (a * b).sum(1, keepdims=True) * b)
         np.testing.assert_allclose(vmap(slope, (0, None))(a, b[0]), np.outer(2 * a @ b[0], b[0]))
         np.testing.assert_allclose(refs.func.hessian(lambda a: a.dot(a))(a[0]), 2 * np.eye(4))
+
+
+def test_a_new_tensor_is_batched_like_its_model_on_cached_calls_too():
+    mapped = vmap(lambda x: x.new_ones(1).add_(x))
+    assert [mapped(refs.arange(2.0)).tolist() for _ in range(5)] == [[[1], [2]]] * 5
+
+
+def test_a_batched_parameter_is_checked_for_each_example():
+    mapped = vmap(refs.celu)
+    assert mapped(refs.ones(2), refs.tensor([1.0, 2.0])).tolist() == [1, 1]
+    with pytest.raises(RuntimeError, match="alpha cannot be 0"):
+        mapped(refs.ones(2), refs.tensor([1.0, 0.0]))
