@@ -218,7 +218,9 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
         root[which] = found.zero | ((found.value == 0) & ~found.signed)
         last = parts(box)[0].arithmetic.bits == MOST_BITS
         lenient = last or not strict or dtype in dtypes.COMPLEX
-        return found.certain & (lenient | found.signed | found.zero | (found.value != 0))
+        return np.asarray(
+            found.certain & (lenient | found.signed | found.zero | (found.value != 0))
+        )
 
     undecided = applied.narrow(ladder(target), use)
     if undecided.size:
