@@ -107,7 +107,8 @@ def _traced(program: Program, state: dict[str, Array]) -> Graph:
         _assume(program, passed, scope)
         scope.run()
         for target, value in program.updates:
-            scope.read(target).copy_(scope.read(value))
+            with refusing(f"the update of {quoted(target.name)}"):
+                scope.read(target).copy_(scope.read(value))
         return substitute(program.result, scope.read)
 
     return capture(function, arguments, "model", {keys[name]: x for name, x in state.items()})

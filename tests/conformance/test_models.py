@@ -1,7 +1,5 @@
 """Tiny random models of common kinds are exported, lowered and held against eager."""
 
-import functools
-
 import pytest
 import torch
 import transformers
@@ -53,7 +51,8 @@ MODELS = {
         translation,
     ),
     "WhisperForConditionalGeneration": (
-        SEQ2SEQ | {"num_mel_bins": 8, "max_source_positions": 10},
+        SEQ2SEQ
+        | {"num_mel_bins": 8, "max_source_positions": 10, "bos_token_id": 1, "eos_token_id": 2},
         speech,
     ),
     "ViTForImageClassification": (IMAGE, image),
@@ -63,10 +62,61 @@ MODELS = {
     ),
 }
 
+#: Other kinds, which are lowered only once.
+FURTHER = {
+    "RobertaForMaskedLM": (TEXT, text),
+    "DistilBertModel": (TEXT | {"hidden_dim": 24}, text),
+    "MPNetModel": (TEXT, text),
+    "AlbertModel": (TEXT, text),
+    "DebertaV2Model": (
+        TEXT | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 4},
+        text,
+    ),
+    "ModernBertModel": (TEXT | {"num_hidden_layers": 2, "local_attention": 4}, text),
+    "Qwen2ForCausalLM": (DECODER, text),
+    "Gemma2ForCausalLM": (DECODER | {"sliding_window": 4}, text),
+    "MistralForCausalLM": (DECODER | {"sliding_window": 4}, text),
+    "MixtralForCausalLM": (DECODER | {"experts_implementation": "batched_mm"}, text),
+    "GPTNeoXForCausalLM": (TEXT, text),
+    "OPTForCausalLM": (TEXT | {"ffn_dim": 24}, text),
+    "BloomForCausalLM": (TEXT, text),
+    "MambaForCausalLM": (TEXT, text),
+    "BartForConditionalGeneration": (SEQ2SEQ, text),
+    "CLIPModel": ({"text_config": TEXT, "vision_config": IMAGE}, lambda: text() | image()),
+    "ConvNextModel": ({"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]}, image),
+    "MobileNetV2Model": ({"depth_multiplier": 0.25, "initializer_range": 0.3}, image),
+    "SwinModel": (
+        {"image_size": 16, "patch_size": 2, "embed_dim": 8, "window_size": 2}
+        | {"depths": [2, 1], "num_heads": [2, 2]},
+        image,
+    ),
+    "Dinov2Model": (IMAGE, lambda: image(24)),
+    "SegformerForSemanticSegmentation": (
+        {"num_encoder_blocks": 2, "depths": [1, 1], "hidden_sizes": [8, 16]},
+        lambda: image(32),
+    ),
+    "DetrForObjectDetection": (
+        SEQ2SEQ
+        | {
+            "num_queries": 3,
+            "backbone_config": transformers.ResNetConfig(
+                **MODELS["ResNetForImageClassification"][0]
+            ),
+        },
+        image,
+    ),
+    "Wav2Vec2ForCTC": (
+        TEXT
+        | {"conv_dim": [8, 8], "conv_stride": [5, 2], "conv_kernel": [10, 3]}
+        | {"num_conv_pos_embeddings": 4, "num_conv_pos_embedding_groups": 2},
+        lambda: {"input_values": torch.randn(2, 100)},
+    ),
+}
 
-def build(name, models=MODELS):
+
+def build(name):
     """A random model and inputs for it."""
-    options, inputs = models[name]
+    options, inputs = (MODELS | FURTHER)[name]
     torch.manual_seed(0)
     kind = getattr(transformers, name)
     config = kind.config_class(**options)
@@ -74,17 +124,34 @@ def build(name, models=MODELS):
     return kind(config).eval(), inputs()
 
 
-@functools.cache
-def exported(name):
-    model, inputs = build(name)
-    return model, inputs, export(model, (), inputs)
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_a_saved_model_lowers_to_the_prims_and_to_the_minimal_set(name):
-    model, inputs, program = exported(name)
-    graph = loaded(program)
+    model, inputs = build(name)
+    graph = loaded(export(model, (), inputs))
     for target in ("prims", "minimal"):
         lowered = decomp.lower(graph, target)
         assert set(lowered.op_counts()) <= decomp.TARGETS[target]
         assert_runs_like(lowered, model, (), inputs)
+
+
+@pytest.mark.parametrize("name", FURTHER)
+def test_a_further_kind_lowers_to_the_minimal_set(name):
+    model, inputs = build(name)
+    graph = decomp.from_exported(export(model, (), inputs))
+    assert_runs_like(decomp.lower(graph, "minimal"), model, (), inputs)
+
+
+@pytest.mark.parametrize("name", ["LlamaForCausalLM", "ResNetForImageClassification"])
+def test_a_model_in_core_aten_lowers(name):
+    model, inputs = build(name)
+    graph = decomp.from_exported(export(model, (), inputs, decomposed=True))
+    assert_runs_like(decomp.lower(graph), model, (), inputs)
+
+
+@pytest.mark.parametrize("name", ["GPT2LMHeadModel", "BertModel", "LlamaForCausalLM"])
+def test_one_lowering_serves_every_batch_and_length(name):
+    model, inputs = build(name)
+    shapes = dict.fromkeys(inputs, dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC))
+    lowered = decomp.lower(loaded(export(model, (), inputs, dynamic_shapes=shapes)))
+    for batch, length in [(3, 20), (1, 4), (2, 1)]:
+        assert_runs_like(lowered, model, (), text(batch, length))
