@@ -289,8 +289,9 @@ def test_the_scale_is_the_value_plus_its_slopes():
     assert 1 <= scale("dot", x, x) / (x @ x) <= 4
 
 
-def test_importing_the_oracle_loads_no_sympy():
-    program = "import sys, decomp; sys.exit('sympy' in sys.modules or 'scipy' in sys.modules)"
+def test_formulas_and_intervals_are_not_loaded_until_they_are_needed():
+    heavy = {"decomp.oracle.formulas", "decomp.oracle.numerics", "decomp.oracle.proofs", "scipy"}
+    program = f"import sys, decomp; sys.exit(bool({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
