@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from prims.kernels.structure import DOUBLED, RUN
 from prims.values import Array, Shape, cast_number
 
 
@@ -74,10 +75,12 @@ def unfold(x: Array, *, dim: int, size: int, step: int, dilation: int) -> Array:
 
 def fold(x: Array, *, dim: int, length: int, step: int, dilation: int) -> Array:
     """Add up one position of all windows at a time, or one window, whichever loop is shorter."""
-    result = np.zeros((*x.shape[:dim], length, *x.shape[dim + 1 : -1]), x.dtype)
+    overlap = min(x.shape[dim], x.shape[-1])
+    carried = DOUBLED.get(x.dtype, x.dtype) if overlap > RUN else x.dtype
+    result = np.zeros((*x.shape[:dim], length, *x.shape[dim + 1 : -1]), carried)
     target, windows = np.moveaxis(result, dim, -1), np.moveaxis(x, dim, -2)
     if windows.shape[-2] < windows.shape[-1]:
         windows, step, dilation = windows.swapaxes(-1, -2), dilation, step
-    for position in range(windows.shape[-1]):
+    for position in range(overlap):
         target[..., position * dilation :: step][..., : windows.shape[-2]] += windows[..., position]
-    return result
+    return result.astype(x.dtype, copy=False)

@@ -19,9 +19,9 @@ COMBINERS: dict[str, np.ufunc] = {
     "max": np.maximum,
     "min": np.minimum,
 }
-_DOUBLED = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
+DOUBLED = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
 #: The most terms that are added one after another, which bounds how far a sum can drift.
-_RUN = 16
+RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
 _BLAS_RUN = 8192
 #: Below this many elements, the fixed cost of a faster method outweighs its gain.
@@ -69,12 +69,12 @@ def _by_rows(kernel: Callable[..., Array]) -> Callable[..., Array]:
 def _sum_along(x: Array, dim: int) -> Array:
     """NumPy adds pairwise only along the innermost axis; elsewhere build the tree here."""
     innermost = min((abs(s) for s, n in zip(x.strides, x.shape, strict=True) if n > 1), default=0)
-    if x.shape[dim] <= _RUN or 0 < abs(x.strides[dim]) == innermost:
+    if x.shape[dim] <= RUN or 0 < abs(x.strides[dim]) == innermost:
         return np.asarray(np.add.reduce(x, dim))
     rows = np.moveaxis(x, dim, 0)
-    while len(rows) > _RUN:
-        whole = len(rows) // _RUN * _RUN
-        partial = np.add.reduce(rows[:whole].reshape(_RUN, whole // _RUN, *rows.shape[1:]))
+    while len(rows) > RUN:
+        whole = len(rows) // RUN * RUN
+        partial = np.add.reduce(rows[:whole].reshape(RUN, whole // RUN, *rows.shape[1:]))
         partial[0] += np.add.reduce(rows[whole:])
         rows = partial
     return np.asarray(np.add.reduce(rows))
@@ -84,7 +84,7 @@ def _sum_along(x: Array, dim: int) -> Array:
 def reduce(x: Array, *, dims: Shape, combiner: str) -> Any:
     """Sums are trees along every axis, and products are carried in double precision."""
     if combiner != "sum" or x.dtype in dtypes.INTEGRAL or not dims:
-        carried = _DOUBLED.get(x.dtype, x.dtype) if combiner == "prod" else x.dtype
+        carried = DOUBLED.get(x.dtype, x.dtype) if combiner == "prod" else x.dtype
         return np.asarray(COMBINERS[combiner].reduce(x, dims, carried), x.dtype)
     if x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim)):
         return np.add.reduce(x, dims)
@@ -96,11 +96,11 @@ def reduce(x: Array, *, dims: Shape, combiner: str) -> Any:
 def _running_sum(rows: Array) -> Array:
     """The running sum along the last axis: within short runs, then of the runs' totals."""
     *lead, length = rows.shape
-    if length <= 4 * _RUN:
+    if length <= 4 * RUN:
         return np.cumsum(rows, -1)
-    count = -(-length // _RUN)
-    runs = np.zeros((*lead, count, _RUN), rows.dtype)
-    flat = runs.reshape(*lead, count * _RUN)[..., :length]
+    count = -(-length // RUN)
+    runs = np.zeros((*lead, count, RUN), rows.dtype)
+    flat = runs.reshape(*lead, count * RUN)[..., :length]
     flat[...] = rows
     np.cumsum(runs, -1, out=runs)
     runs[..., 1:, :] += _running_sum(runs[..., :-1, -1])[..., None]
@@ -121,10 +121,10 @@ def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType)
 @widened
 def scan(x: Array, *, dim: int, combiner: str) -> Any:
     """Single precision is carried in double, and double sums in a tree."""
-    if combiner == "sum" and x.dtype in _DOUBLED.values():
+    if combiner == "sum" and x.dtype in DOUBLED.values():
         return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
     combine = COMBINERS[combiner]
-    carried: Any = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
+    carried: Any = DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
     if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
         return _running_slabs(x, dim, combine, carried)
     return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
@@ -217,7 +217,7 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
 @widened
 def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -> Array:
     """`ufunc.at` is quick only on flat arrays."""
-    carried = _DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
+    carried = DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
     result = np.array(x, carried, order="C")
     if index.size:
         _checked_index(index, x.shape[dim])
