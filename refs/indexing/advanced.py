@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -197,30 +197,28 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
     return picked.restored(result, input.shape)
 
 
+def is_large_and_plain(target: Any, *arguments: Any) -> bool:
+    """Whether a write may skip the rest of `target`: that pays, and no transform follows it."""
+    state = STATE.get()
+    if not (state.direct and is_tensor(target) and target.numel() >= _LARGE):
+        return False
+    return all(plain(x, state.grad) is not None for x in (target, *arguments) if is_tensor(x))
+
+
 def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`index_put` in place: its result is written into the first argument."""
-    state = STATE.get()
-    array = plain(input, state.grad) if state.direct and is_tensor(input) else None
-    given = [values, *(index for index in indices if index is not None)]
-    is_plain = all(is_tensor(x) and plain(x, state.grad) is not None for x in given)
-    if (
-        array is None
-        or array.size < _LARGE
-        or accumulate
-        or not is_plain
-        or any(map(is_mask, given[1:]))
-    ):
+    given = [index for index in indices if index is not None]
+    by_position = is_tensor(values) and all(is_tensor(x) and not is_mask(x) for x in given)
+    if accumulate or not (by_position and is_large_and_plain(input, values, *given)):
         return run_in_place("index_put_", index_put, (input, indices, values, accumulate), {})
-    # Writing a few elements of a large tensor should not cost a copy of it.
     _require_fit(input, indices, values)
+    array = input.numpy(force=True)
     require_writable(array, "index_put_")
     picked = _picked("index_put", input.shape, indices)
     target = array.transpose(picked.order)
-    indexed = target.shape[picked.dim : picked.dim + len(given) - 1]
-    places = np.unravel_index(picked.places.numpy(), indexed)
-    target[(*[slice(None)] * picked.dim, *places)] = np.array(
-        _spread(values, picked).numpy(force=True)
-    )
+    places = np.unravel_index(picked.places.numpy(), target.shape[picked.dim :][: len(given)])
+    new = _spread(values, picked).numpy(force=True).copy()  # The values may lie in the target.
+    target[(*[slice(None)] * picked.dim, *places)] = new
     record_of(array).version += 1
     input._writes += 1
     return input

@@ -7,6 +7,7 @@ import numpy as np
 from refs.core import inplace
 from refs.core.handle import TensorCore, as_read
 from refs.indexing import advanced, finding, gathering, runs, scattering, subscripts
+from refs.indexing.in_place import inplace_along
 
 
 class IndexingMethods(TensorCore):
@@ -35,20 +36,20 @@ class IndexingMethods(TensorCore):
     repeat_interleave = runs.repeat_interleave
 
     index_add = scattering.index_add
-    index_add_ = inplace(scattering.index_add)
+    index_add_ = inplace_along(scattering.index_add)
     index_copy = scattering.index_copy
-    index_copy_ = inplace(scattering.index_copy)
+    index_copy_ = inplace_along(scattering.index_copy)
     index_fill = scattering.index_fill
     index_fill_ = inplace(scattering.index_fill, fill=True)
     index_reduce = scattering.index_reduce
-    index_reduce_ = inplace(scattering.index_reduce)
+    index_reduce_ = inplace_along(scattering.index_reduce)
     masked_scatter = scattering.masked_scatter
     masked_scatter_ = inplace(scattering.masked_scatter)
     put = scattering.put
     put_ = inplace(scattering.put)
     scatter = scattering.scatter
-    scatter_ = inplace(scattering.scatter)
+    scatter_ = inplace_along(scattering.scatter)
     scatter_add = scattering.scatter_add
-    scatter_add_ = inplace(scattering.scatter_add)
+    scatter_add_ = inplace_along(scattering.scatter_add)
     scatter_reduce = scattering.scatter_reduce
-    scatter_reduce_ = inplace(scattering.scatter_reduce)
+    scatter_reduce_ = inplace_along(scattering.scatter_reduce)

@@ -21,7 +21,6 @@ from refs.nn.functional.windows import (
     named,
     padded,
     require_channels,
-    slide,
     window_counts,
 )
 
@@ -98,8 +97,8 @@ def _average(
     ):
         raise RuntimeError(f"{op}: the kernel, {kernel_size}, does not fit in shape {input.shape}.")
     total = padded(widened(input), windows)
-    for dim, w in enumerate(windows, input.ndim - rank):
-        total = prims.unfold(total, dim, w.size, w.stride).sum(-1)
+    for dim, w in enumerate(windows, -rank):
+        total = w.along(total, dim).sum(-1)
     divisors = divisor or _divisors(windows, input.shape[-rank:], count_include_pad)
     rounding = "trunc" if input.dtype in INTEGER else None
     return cast(total.div(divisors, rounding_mode=rounding), input.dtype)
@@ -180,17 +179,18 @@ def _max_pool(rank: int) -> Function[..., Any]:
         windows = _pool_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
         lowest = -math.inf if input.dtype in FLOATING else limits(input.dtype)[0]
         small = all(definitely(w.size <= _MOST_COMPARED) for w in windows)
+        # The maximum of a window is that of the maxima of its rows.
+        from_last = list(enumerate(windows, -rank))[::-1]
         if return_indices or not small:
-            positions = slide(_positions(input.shape[-rank:]), windows, -1).flatten(-rank)
-            result, indices = _select_maximum(
-                slide(input, windows, lowest).flatten(-rank), positions
-            )
+            result = padded(input, windows, lowest)
+            indices = padded(_positions(input.shape[-rank:]), windows, -1)
+            for dim, w in from_last:
+                result, indices = _select_maximum(w.along(result, dim), w.along(indices, dim))
         if small:
             # Far quicker, and a graph that does not use the indices can then drop them.
             result = padded(input, windows, lowest)
-            for dim, w in reversed(list(enumerate(windows, input.ndim - rank))):
-                elements = prims.unfold(result, dim, w.size, w.stride, w.dilation).unbind(-1)
-                result = functools.reduce(_greater, elements)
+            for dim, w in from_last:
+                result = functools.reduce(_greater, w.along(result, dim).unbind(-1))
         return (result, indices) if return_indices else result
 
     return ref()(named(op, max_pool))

@@ -39,6 +39,10 @@ class Window(NamedTuple):
         """How many windows fit in a dimension of `length`."""
         return (self.low + length + self.high - self.span) // self.stride + 1
 
+    def along(self, x: Tensor, dim: int) -> Tensor:
+        """A view of its places along `dim` of the padded `x`, each in a new last dim."""
+        return prims.unfold(x, dim % x.ndim, self.size, self.stride, self.dilation)
+
 
 def named(name: str, body: Body) -> Body:
     """`body` under `name`, for a factory that makes one op for each number of dimensions."""
@@ -99,11 +103,11 @@ def padded(x: Tensor, windows: Sequence[Window], fill: Number = 0) -> Tensor:
     return prims.pad(x, low, high, [0] * x.ndim, fill)
 
 
-def slide(x: Tensor, windows: Sequence[Window], fill: Number = 0) -> Tensor:
+def slide(x: Tensor, windows: Sequence[Window]) -> Tensor:
     """The windows of `(..., *spatial)`, as `(..., *places, *kernel)`. Only padding copies."""
-    x = padded(x, windows, fill)
+    x = padded(x, windows)
     for dim, window in enumerate(windows, x.ndim - len(windows)):
-        x = prims.unfold(x, dim, window.size, window.stride, window.dilation)
+        x = window.along(x, dim)
     return x
 
 
