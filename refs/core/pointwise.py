@@ -187,7 +187,7 @@ class Pointwise(Ref):
 
     def _must_fit(self, name: str, dtype: DType) -> bool:
         """Whether it is an error that `dtype` cannot hold the number given as `name`."""
-        return self.roles[name] is not Role.OPERAND or dtype in self.declared.checked
+        return self.roles[name] is Role.PARAMETER or dtype in self.declared.checked
 
     def plan_for(self, arguments: Mapping[str, Any]) -> Plan:
         """The plan for prepared arguments. Making it checks all that does not depend on values."""
@@ -403,7 +403,7 @@ def pointwise(
         dtypes: what the operands may promote to.
         name: PyTorch's name for the op, where the body's name and module do not give it.
         out: whether it takes `out=`; 'exact' if that must have the result's dtype.
-        checked: the computation dtypes that a number must fit as an operand; in others it wraps.
+        checked: the computation dtypes that a number must fit, as an operand or a fill.
         masks: the parameters that are bool tensors.
         fills: the parameters that are cast to the operands' dtype and never promote.
         constants: for a parameter, the numbers that get a plan of their own; see `known`.

@@ -11,7 +11,8 @@ from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import is_dense
 from prims.state import STATE
 from prims.symbolic import same_shape
-from refs.core import DType, Result, Shape, as_tensor, cast, is_tensor, ref
+from prims.values import number_type
+from refs.core import DType, Number, Result, Shape, as_tensor, cast, constant, is_tensor, ref
 from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
@@ -134,7 +135,8 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
     return write_in_place(op, target, prims.clone(value) if state.trace else value, fill)
 
 
-def copy_(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:
+def copy_(input: Tensor, other: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Write `other` into `input`, whose dtype it is cast to and whose shape it is broadcast to."""
+    source = constant(other, input.dtype) if number_type(other) else as_tensor(other)
     # Like a fill, a copy onto itself cannot give one memory location two values.
-    return write_broadcast("copy_", input, as_tensor(other), fill=other is input)
+    return write_broadcast("copy_", input, source, fill=other is input)

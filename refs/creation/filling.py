@@ -48,6 +48,12 @@ def element(op: str, value: Any, dtype: DType) -> Tensor:
     return cast(value, dtype)
 
 
+def assigned(number: Number, dtype: DType) -> Tensor:
+    """A number that `dtype` can hold, except that half precision overflows to infinity."""
+    overflows = dtype in (dtypes.float16, dtypes.bfloat16) and number_type(number) is not complex
+    return constant(number, dtype, checked=not overflows)
+
+
 def _spread(x: Tensor, shape: Shape) -> Tensor:
     return prims.broadcast_in_dim(x, shape, ())
 
@@ -98,7 +104,8 @@ def empty(
 @ref(factory=True)
 def scalar_tensor(s: Number, *, dtype: DType | None = None) -> Tensor:
     """`s` as a 0-d tensor, by default in the default floating dtype."""
-    return full((), s, dtype=or_default(dtype))
+    dtype = or_default(dtype)
+    return full((), assigned(s, dtype) if number_type(s) else s, dtype=dtype)
 
 
 def _strided(op: str, zero: Tensor, size: Sequence[int], stride: Sequence[int]) -> Tensor:

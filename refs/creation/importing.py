@@ -94,6 +94,8 @@ def _copy_of(data: Any, dtype: DType | None) -> Tensor:
         x = core.as_tensor(data)
         return converted(x, x.dtype if dtype is None else dtype, copy=True)
     shape, items, kinds = _flattened(data)
+    if len(kinds) == 1 and isinstance(items[0], np.generic):
+        return _copy_of(np.array(items).reshape(shape), dtype)
     if not kinds <= set(dtypes.TYPES):
         if strange := [x for x in items if not (number_type(x) or hasattr(x, "__array__"))]:
             raise DTypeError(f"tensor: expected numbers, got a {type(strange[0]).__name__}.")

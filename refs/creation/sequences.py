@@ -11,7 +11,7 @@ from prims.dtypes import float32, float64, int64
 from prims.errors import ArgumentError
 from prims.ops.indexing import positions
 from prims.symbolic import Symbolic, definitely, expect, sym_max
-from prims.values import number_type
+from prims.values import cast_number_checked, number_type
 from refs.core import (
     COMPLEX,
     FLOATING,
@@ -51,6 +51,13 @@ def _progression(start: Any, step: Any, count: int, dtype: DType) -> Tensor:
     return prims.add(exact, prims.add(prims.mul(offset, step_rest), origin_rest))
 
 
+def _require_held(dtype: DType, *numbers: Any) -> None:
+    """Refuse a Python number that would wrap or overflow in `dtype`."""
+    for number in numbers:
+        if isinstance(number, int | float):
+            cast_number_checked(number, dtype)
+
+
 def _number(op: str, x: Any) -> Any:
     if is_tensor(x) and not x.ndim:
         return x.item()
@@ -83,6 +90,7 @@ def arange(
     if dtype in INTEGER and not whole:
         first, by, whole = int(first), int(by), True
     exact = int64 if whole else dtypes.WIDENED.get(dtype, dtype)
+    _require_held(exact, first, last, by)
     return cast(_progression(first, by, count, exact), dtype)
 
 
@@ -115,6 +123,7 @@ def _spacing(
     dtype = or_default(dtype, dtypes.default_of(complex if is_complex else float))
     require_dtype(op, dtype, COMPLEX if is_complex else NUMERIC, "a result")
     if dtype in INTEGER:
+        _require_held(dtype, start, end)
         start, end = (cast(x, dtype) if is_tensor(x) else int(x) for x in ends)
     computation = float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype)
     return _spaced(start, end, new_shape(op, steps)[0], computation), dtype

@@ -8,6 +8,7 @@ import prims
 from prims.dtypes import bool_
 from prims.values import number_type
 from refs.core import (
+    ALL,
     BOOL,
     COMPLEX,
     COMPLEX_TO_FLOAT,
@@ -81,7 +82,7 @@ def mul(input: Tensor, other: Tensor) -> Tensor:
     return prims.mul(input, other)
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"])
+@pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"], checked=ALL)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return prims.add(input, _scaled(tensor1, value) * tensor2)
@@ -94,7 +95,9 @@ def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
         )
 
 
-@pointwise(OP_MATH, dtypes=INEXACT, fills=["value"], check_dtypes=_refuse_integer_quotient)
+@pointwise(
+    OP_MATH, dtypes=INEXACT, fills=["value"], checked=ALL, check_dtypes=_refuse_integer_quotient
+)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return prims.add(input, _scaled(tensor1, value) / tensor2)
@@ -108,6 +111,8 @@ def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:
         raise RuntimeError(
             f"lerp: got {sorted(map(str, found))}. Convert the tensors to one dtype."
         )
+    for dtype in found:
+        require_dtype("lerp", dtype, INEXACT)
     if isinstance(weight, complex) and found and not found & COMPLEX:
         raise RuntimeError(f"lerp: the complex weight {weight} needs complex tensors.")
 

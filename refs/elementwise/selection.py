@@ -5,8 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 import prims
-from prims.dtypes import limits, uint8
-from refs.core import COMPLEX, DEFAULT, FLOATING, INTEGER, REAL, DType, Number, as_tensor, pointwise
+from prims.dtypes import WIDENED, limits, uint8
+from refs.core import (
+    ALL,
+    COMPLEX,
+    DEFAULT,
+    FLOATING,
+    REAL,
+    DType,
+    Number,
+    as_tensor,
+    pointwise,
+)
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 if TYPE_CHECKING:
@@ -18,7 +28,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(DEFAULT, name="where", masks=["condition"], checked=INTEGER, out="exact")
+#: In half precision, `where` lets a number overflow to infinity.
+_NOT_HALF = ALL.difference(WIDENED)
+
+
+@pointwise(DEFAULT, name="where", masks=["condition"], checked=_NOT_HALF, out="exact")
 def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """`input` where `condition` holds, else `other`."""
     return prims.where(condition, input, other)
@@ -48,7 +62,9 @@ def _refuse_complex_tensor(input: Any, value: Any) -> None:
         )
 
 
-@pointwise(DEFAULT, masks=["mask"], fills=["value"], out=False, check=_refuse_complex_tensor)
+@pointwise(
+    DEFAULT, masks=["mask"], fills=["value"], checked=ALL, out=False, check=_refuse_complex_tensor
+)
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
     return where(mask, value, input)

@@ -17,10 +17,12 @@ from prims.errors import OutOfRangeError
 from prims.layout import Layout
 from prims.op import Prim
 from prims.state import STATE
+from prims.symbolic import definitely
 from prims.values import Attrs, number_type
-from refs.core import INTEGER, Result, as_tensor, cast, constant, is_int, is_tensor, ref
+from refs.core import INTEGER, Result, as_tensor, cast, is_int, is_tensor, ref
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
+from refs.creation.filling import assigned
 from refs.indexing.advanced import Indices, index_put_, is_mask, take_indexed, without_leading_ones
 from refs.shapes.reshaping import viewed
 from refs.shapes.slicing import bounds, position
@@ -140,11 +142,14 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     if isinstance(value, np.generic):
         value = value.item()
     if number_type(value):
-        value = constant(value, input.dtype, checked=True)
+        value = assigned(value, input.dtype)
     elif not is_tensor(value) and not isinstance(value, np.ndarray):
         raise TypeError(f"cannot assign a {type(value).__name__} to a tensor. Use refs.tensor().")
     source = as_tensor(value)
     if indices:
-        index_put_(view, indices, source if source.ndim else cast(source, input.dtype))
+        # What stands for one number is converted. Other values must have the target's dtype.
+        masks = [is_mask(index) for index in indices if index is not None]
+        is_fill = not source.ndim or (masks == [True] and definitely(source.numel() == 1))
+        index_put_(view, indices, cast(source, input.dtype) if is_fill else source)
     else:
         write_broadcast("setitem", view, without_leading_ones(source, view.ndim), not source.ndim)

@@ -39,7 +39,7 @@ def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     wide = widened(x)
     plain = sum(wide, dims, keepdim) / n
     shrunk = sum(wide * (1 / _HEADROOM), dims, keepdim) / n
-    return cast(where(plain.isfinite(), plain, shrunk * _HEADROOM), x.dtype)
+    return cast(where(plain.isfinite() | shrunk.isnan(), plain, shrunk * _HEADROOM), x.dtype)
 
 
 @ref(out="dtype")

@@ -9,7 +9,18 @@ import prims
 from prims.dtypes import bool_
 from prims.ops.indexing import positions
 from prims.symbolic import Symbolic, sym_max, sym_min
-from refs.core import INEXACT, REAL, DType, canonical_dim, cast, ref, require_dtype, widened, wrap
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    REAL,
+    DType,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+    wrap,
+)
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
 from refs.shapes import cat, constant_pad_nd, stack
@@ -23,7 +34,9 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 @ref(out="dtype")
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
-    return unpadded(prims.scan(*along("cumsum", summand(input, dtype), dim), "sum"), input)
+    x, dim = along("cumsum", summand(input, dtype), dim)
+    # A sum starts from 0, so none is -0.
+    return unpadded(prims.scan(x + 0 if x.dtype in FLOATING else x, dim, "sum"), input)
 
 
 @ref(out="dtype")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import bool_, int64, uint8
 from prims.symbolic import definitely
-from refs.core import Dims, DType, Result, cast, ref, sizes
+from refs.core import Dims, DType, Result, canonical_dim, cast, ref, sizes
 from refs.elementwise import where
 from refs.reductions.axes import reduce, reduced_dims, summand
 
@@ -39,6 +39,7 @@ def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The product along `dim`, or of all elements. Bools and integers are multiplied in int64."""
+    dim = None if dim is None else canonical_dim("prod", dim, input.ndim)
     return reduce(summand(input, dtype), reduced_dims("prod", input, dim), "prod", keepdim)
 
 

@@ -154,8 +154,8 @@ def binary_cross_entropy(
     at_end, end = (x == 0) | (x == 1), prims.stop_gradient(x)
     inner = where(at_end, 0.5, x)
     logs = y * inner.log().clamp(min=_LEAST_LOG) + (1 - y) * (-inner).log1p()
-    limit = _LEAST_LOG * where(x == 0, y, 1 - y) - (x - end) * (end - y) * _STEEPEST
-    terms = -where(at_end, limit, logs)
+    limit = where(x == 0, y * -_LEAST_LOG, (y - 1) * _LEAST_LOG)
+    terms = where(at_end, limit - (end - x) * (end - y) * _STEEPEST, -logs)
     return reduced(
         terms if weight is None else terms * weight.expand(x.shape), reduction, input.dtype
     )
@@ -182,7 +182,7 @@ def binary_cross_entropy_with_logits(
     require_dtype(op, target.dtype, FLOATING, "target")
     (x, y), _ = promoted(op, OP_MATH, FLOATING, input, target)
     positive = y if pos_weight is None else y * pos_weight.expand(x.shape)
-    terms = -(positive * logsigmoid(x) + (1 - y) * logsigmoid(-x))
+    terms = (1 - y) * -logsigmoid(-x) - positive * logsigmoid(x)
     # PyTorch's formula subtracts two infinities there.
     terms = where(x == -math.inf, math.nan, terms)
     return reduced(

@@ -14,6 +14,7 @@ from refs.core import (
     OP_MATH,
     REAL,
     DType,
+    cast,
     ref,
     require_dtype,
     widened,
@@ -145,9 +146,8 @@ def kl_div(
     require_dtype("kl_div", target.dtype, FLOATING, "target")
     (x, y), dtype = promoted("kl_div", OP_MATH, FLOATING, input, target)
     terms = y.exp() * (y - x) if log_target else xlogy(y, y) - y * x
-    return reduced(
-        terms / input.shape[0] if per_example and input.ndim else terms, reduction, dtype
-    )
+    loss = reduced(terms, reduction, terms.dtype)
+    return cast(loss / input.shape[0] if per_example and input.ndim else loss, dtype)
 
 
 @ref()

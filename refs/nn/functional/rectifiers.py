@@ -8,6 +8,7 @@ import prims
 from prims.dtypes import limits, uint8
 from prims.values import cast_number_checked
 from refs.core import (
+    ALL,
     DEFAULT,
     FLOATING,
     INTEGER,
@@ -77,6 +78,7 @@ def _require_value_to_fit(input: Any, value: Any) -> None:
     dtypes=INTEGER | FLOATING,
     out=False,
     fills=["threshold", "value"],
+    checked=ALL,
     check=_require_value_to_fit,
 )
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
@@ -96,6 +98,7 @@ def _require_ordered_bounds(input: Any, min_val: float, max_val: float) -> None:
     dtypes=INTEGER | FLOATING,
     out=False,
     fills=["min_val", "max_val"],
+    checked=ALL,
     check=_require_ordered_bounds,
 )
 def hardtanh(
