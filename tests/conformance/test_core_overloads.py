@@ -1,5 +1,7 @@
 """Each overload of core ATen is exported by itself, saved, loaded and held against eager."""
 
+import operator
+
 import numpy as np
 import pytest
 import torch
@@ -32,8 +34,7 @@ ALL = [True] * 3
 CALLS = [
     (
         "abs alias asinh atan ceil clone cos cosh erf exp expm1 floor mean neg reciprocal relu "
-        "round sigmoid sign sin sinh tan tanh trunc prod argmax argmin sym_numel "
-        "sym_storage_offset sym_is_contiguous",
+        "round sigmoid sign sin sinh tan tanh trunc prod argmax argmin sym_is_contiguous",
         (3 * x,),
     ),
     ("acos asin atanh log log10 log1p log2 rsqrt sqrt", (unit,)),
@@ -74,7 +75,7 @@ CALLS = [
     ("amax amin sum.dim_IntList mean.dim", (line, [0, 2], True)),
     ("any.dim max.dim min.dim prod.dim_int sort", (whole, 1, True)),
     ("any.dims", (line > 2, [0, 2])),
-    ("cumsum unsqueeze sym_size.int sym_stride.int", (x, 0)),
+    ("cumsum unsqueeze", (x, 0)),
     ("topk", (x, 2, 0, False)),
     ("var.correction", (line, [1], {"correction": 2, "keepdim": True})),
     ("var.dim", (line, [1], False)),
@@ -151,6 +152,13 @@ CASES = {
     for names, arguments in CALLS
     for name in names.split()
 }
+#: The queries that export works out for itself, and their arguments after the tensor.
+QUERIES = {
+    "sym_numel.default": (),
+    "sym_storage_offset.default": (),
+    "sym_size.int": (0,),
+    "sym_stride.int": (0,),
+}
 #: For the overloads whose values are not determined, what must hold of them.
 PROPERTIES = {
     "empty.memory_format": lambda a: a.shape == (20, 30),
@@ -165,24 +173,21 @@ def test_the_cases_are_the_overloads_that_pytorch_tags_as_core():
     names = (name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names())
     parts = ([*name.split("."), "default"][:2] for name in names if "::" not in name)
     overloads = {f"{op}.{kind}": getattr(getattr(aten, op), kind) for op, kind in parts}
-    assert CASES.keys() == {name for name, op in overloads.items() if torch.Tag.core in op.tags}
+    assert {*CASES, *QUERIES} == {
+        name for name, op in overloads.items() if torch.Tag.core in op.tags
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_core_overload_matches_eager(name):
-    op, _, kind = name.partition(".")
-    overload, operands = getattr(getattr(aten, op), kind), copied(tensors(CASES[name]))
+    overload, operands = operator.attrgetter(name)(aten), copied(tensors(CASES[name]))
 
     def function(*operands):
         *args, last = with_tensors(CASES[name], [operand.clone() for operand in operands])
-        if op == "sym_storage_offset":
-            last = last[1:]
         result = overload(*args, **last) if isinstance(last, dict) else overload(*args, last)
-        return result[0] if op == "_embedding_bag" else result
+        return result[0] if name == "_embedding_bag.default" else result
 
-    # Export folds a query of a size that is fixed.
-    dynamic = [(dict.fromkeys((0, 1), torch.export.Dim.AUTO),)] if op.startswith("sym_") else None
-    program = export(function, operands, dynamic_shapes=dynamic)
+    program = export(function, operands)
     assert overload in [node.target for node in program.graph.nodes]
     for graph in (decomp.from_exported(program), decomp.lower(loaded(program))):
         got, wanted = graph(*arrays(operands)), function(*operands)
@@ -191,3 +196,12 @@ def test_a_core_overload_matches_eager(name):
             assert f"torch.{got.dtype}" == str(wanted.dtype)
         else:
             assert_matches(got, wanted, 1e-5)
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_a_query_of_the_layout_matches_eager(name):
+    overload = operator.attrgetter(name)(aten)
+    program = export(lambda a: a[1:, 2:].sum().item(), [whole])
+    *_, sliced, _, item, _ = program.graph.nodes
+    item.target, item.args = overload, (sliced, *QUERIES[name])
+    assert loaded(program)(*arrays([whole])) == overload(whole[1:, 2:], *QUERIES[name])

@@ -39,6 +39,8 @@ def check(info, sample, decomposed):
 
 def samples(info, count):
     supported = info.supported_dtypes("cpu")
+    if not supported:
+        return []
     dtype = next(x for x in (torch.float32, torch.int64, *supported) if x in supported)
     torch.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):
