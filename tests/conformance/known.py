@@ -25,7 +25,7 @@ class Known(NamedTuple):
 _VALUES = "samples noncontiguous references forms plan"
 LONG_SUMS = (
     "nn.functional.conv_transpose3d nn.functional.conv3d nn.functional.conv2d addbmm "
-    "nn.functional.scaled_dot_product_attention"
+    "nn.functional.scaled_dot_product_attention _foreach_mm"
 )
 
 KNOWN = [
@@ -48,6 +48,20 @@ KNOWN = [
         r"got \(1\+0j\), expected \(nan\+nanj\).* for 0j, 0j",
         "Complex 0 ** 0 is 1. Eager agrees only if the exponent is a number.",
         (torch.complex128,),
+    ),
+    Known(
+        "sigmoid",
+        "references",
+        r"got 0j, expected \(nan\+nanj\).* for \(-inf",
+        "At a real part of -inf we give the limit, 0, whatever the imaginary part.",
+        (torch.complex64,),
+    ),
+    Known(
+        "square",
+        "references",
+        r"got \(-?inf.infj\), expected \(nan.infj\)",
+        "Past overflow, eager gives our value or NaN by the element's place in the tensor.",
+        (torch.complex64,),
     ),
     Known(
         "native_group_norm",
@@ -79,8 +93,8 @@ KNOWN = [
     Known(
         "as_strided_scatter",
         "gradients",
-        "reverse: result 0.*got (0.0|0j),",
-        "Eager's gradient passes through the elements that were replaced.",
+        r"reverse: result 0.*(got|expected) (0\.0|0j)[, ]",
+        "Eager's gradient passes through the replaced elements, and not through the rest.",
     ),
     Known(
         "logcumsumexp",
