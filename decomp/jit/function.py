@@ -91,6 +91,7 @@ class Jitted(Generic[P, R]):
                 if value.owner is not AMBIENT or AMBIENT.is_recording():
                     return _GRADIENTS, [], []
                 value = value.primal
+                key.append(AMBIENT)
             key += (value.dtype, value.shape, value.strides)
             given.append(x)
             arrays.append(value)
@@ -114,7 +115,11 @@ class Jitted(Generic[P, R]):
     def _compile(
         self, leaves: list[Any], structure: optree.PyTreeSpec, arrays: list[Array]
     ) -> Program:
+        given = [x for x in leaves if isinstance(x, _TENSORS)]
+
         def call(*tensors: Any) -> Any:
+            for tensor, x in zip(tensors, given, strict=True):
+                tensor._stands_for_tracked = getattr(x, "requires_grad", False)
             remaining = iter(tensors)
             args, kwargs = structure.unflatten(
                 next(remaining) if isinstance(x, _TENSORS) else x for x in leaves

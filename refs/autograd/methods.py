@@ -46,6 +46,8 @@ class AutogradMethods(TensorCore):
     _grad: Tensor | None = None
     #: What it was when it last stopped requiring grad. Graphs from before then lead to that node.
     _frozen: Tracked | None = None
+    #: Whether it stands for a tensor that requires grad, in a trace made with grad mode off.
+    _stands_for_tracked = False
 
     def _node(self) -> GradNode | None:
         tracked = tracked_layers(self._current())
@@ -59,7 +61,7 @@ class AutogradMethods(TensorCore):
     @property
     def requires_grad(self) -> bool:
         """Whether ops on it are recorded for backward."""
-        return self._node() is not None
+        return self._node() is not None or self._stands_for_tracked
 
     @requires_grad.setter
     def requires_grad(self, requires_grad: bool) -> None:
@@ -144,11 +146,12 @@ class AutogradMethods(TensorCore):
         self.grad = None
 
     def _require_own_grad(self) -> None:
-        """A traced argument stands for a tensor's data alone, so None would be a wrong answer."""
-        if type(self._value) is Variable and self._grad is None and self._frozen is None:
+        """A trace knows only the gradients that it computes; any other would go stale."""
+        is_argument = type(self._value) is Variable and not self._frozen and self._grad is None
+        if is_argument or (STATE.get().trace and array_under(self._value) is not None):
             raise TracingError(
-                "a traced function cannot use the .grad of its arguments. Pass each gradient as "
-                "an argument of its own."
+                "a traced function cannot use the .grad of a tensor from outside it. Pass each "
+                "gradient as an argument of its own."
             )
 
     def retain_grad(self) -> None:

@@ -169,9 +169,9 @@ def grad(
         raise ValueError(f"{name}: materialize_grads=True contradicts allow_unused=False.")
     outputs = [outputs] if is_tensor(outputs) else list(outputs)
     wanted = [tracked_layers(value)[0] for value in _values(name, "input", inputs)]
-    batch, grad_outputs = _batched(grad_outputs) if is_grads_batched else (None, grad_outputs)
+    batch, given = _batched(grad_outputs) if is_grads_batched else (None, grad_outputs)
     found: dict[GradNode, Value] = {}
-    for tape, seeds in _seeds(name, outputs, grad_outputs).items():
+    for tape, seeds in _seeds(name, outputs, given).items():
         if targets := {x.node for x in wanted if x.owner is tape}:
             for output in outputs:
                 _require_innermost(tape, output._current())

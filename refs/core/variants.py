@@ -227,7 +227,7 @@ def resized(x: Tensor, shape: Shape) -> Tensor:
     """The first elements of `x`, then zeros, in `shape`: a view if they lie in order in `x`."""
     have, wanted = math.prod(x.shape), math.prod(shape)
     if wanted <= have and x._is_row_major():
-        return prims.reshape(slice_along(prims.reshape(x, (have,)), 0, 0, wanted), shape)  # type: ignore[no-any-return]
+        return prims.reshape(prims.slice(prims.reshape(x, (have,)), (0,), (wanted,), (1,)), shape)
     flat = prims.reshape(x._current(), (have,))
     padded = prims.pad(flat, (0,), (max(wanted - have, 0),), (0,))
     return wrap_new(prims.clone(prims.reshape(slice_along(padded, 0, 0, wanted), shape)))

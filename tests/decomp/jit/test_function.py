@@ -175,6 +175,15 @@ def test_a_closed_over_tensor_may_get_new_data_or_come_to_require_grad():
 
 
 @pytest.mark.parametrize("use", [lambda p: p.grad is None, lambda p: setattr(p, "grad", None)])
-def test_the_grad_of_an_argument_is_refused_rather_than_taken_for_none(use):
+def test_a_grad_from_outside_is_refused_rather_than_stale(use):
+    parameter = refs.ones(1, requires_grad=True)
     with refs.no_grad(), pytest.raises(RuntimeError, match="Pass each gradient"):
-        decomp.jit(use)(refs.ones(1, requires_grad=True))
+        decomp.jit(use)(parameter)
+    with pytest.raises(RuntimeError, match="Pass each gradient"):
+        decomp.jit(lambda: use(parameter))()
+
+
+def test_an_update_can_tell_the_parameters_that_are_frozen():
+    step = decomp.jit(lambda p: p.sub_(1) if p.requires_grad else p)
+    with refs.no_grad():
+        assert [step(refs.ones(1, requires_grad=on)).item() for on in (True, False)] == [0, 1]

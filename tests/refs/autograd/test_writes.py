@@ -184,3 +184,8 @@ def test_filling_a_diagonal_cuts_its_gradient(shape, wrap):
     np.fill_diagonal(expected, 0, wrap)
     (x * 1).fill_diagonal_(7, wrap).sum().backward()
     np.testing.assert_array_equal(x.grad, expected)
+
+
+def test_out_refuses_an_argument_that_requires_grad_even_for_a_result_with_no_derivative():
+    with pytest.raises(RuntimeError, match="out="):
+        refs.gt(refs.ones(1, requires_grad=True), 0, out=refs.empty(1, dtype=refs.bool))
