@@ -160,7 +160,7 @@ class Survey:
         tally.values += sum(error.size for error in verdict.errors)
         tally.max_ulp = max([tally.max_ulp, *(float(e.max(initial=0)) for e in verdict.errors)])
         self._refusal = self._refusal or verdict.refusal
-        self._keep_points(call, verdict, dtype)
+        self._keep_points(call, verdict)
         for finding in {x.kind: x for x in reversed(verdict.findings)}.values():
             self.record(call, finding, dtype)
         return verdict.refusal
@@ -201,11 +201,12 @@ class Survey:
         except NoAnswerError:
             return []
 
-    def _keep_points(self, call: Call, verdict: Verdict, dtype: str) -> None:
+    def _keep_points(self, call: Call, verdict: Verdict) -> None:
         """Keep each error beside the input at its place, or else beside the largest input."""
         x = next((x for x in call.arrays() if x.dtype in all_dtypes.FLOATING and x.size), None)
         if x is None or not verdict.errors or not verdict.errors[0].size:
             return
+        dtype = x.dtype.name
         with np.errstate(invalid="ignore"):
             x, error = x.astype(np.float64), verdict.errors[0]
         if x.shape != error.shape:

@@ -8,7 +8,8 @@ import numpy as np
 from decomp.oracle.report import Report
 
 #: Inputs and errors are drawn linearly up to these, and on a log scale beyond.
-_LINEAR_INPUT, _LINEAR_ERROR = 1e-3, 1.0
+_LINEAR_INPUT, _LINEAR_ERROR = 1e-12, 1.0
+_INPUT_TICKS = (-1e30, -1e15, -1, 0, 1, 1e15, 1e30)
 _MOST_PANELS = 24
 
 
@@ -43,9 +44,14 @@ def plot(reports: Sequence[Report], path: Path) -> None:
             axes.plot(x[shown], error[shown], ".", markersize=2, label=dtype, rasterized=True)
         axes.set_xscale("symlog", linthresh=_LINEAR_INPUT)
         axes.set_yscale("symlog", linthresh=_LINEAR_ERROR)
-        axes.xaxis.get_major_locator().set_params(numticks=11)
-        axes.set(xlabel="input", ylabel="error (ULP)", ylim=(0, None))
+        axes.set_xticks(_INPUT_TICKS)
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set(
+            xlabel="input",
+            ylabel="error (ULP)",
+            ylim=(-0.05, max(2 * min(report.max_ulp, 1e39), 1.1)),
+        )
         axes.set_title(f"{report.op}: {report.status}", parse_math=False)
         if report.points:
-            axes.legend(markerscale=4, loc="upper right")
+            axes.legend(markerscale=4, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=150)

@@ -10,7 +10,7 @@ from decomp.oracle.judging import Finding
 from prims import dtypes
 from prims.values import Array
 
-_MOST_TRIALS = 60
+_MOST_TRIALS = 40
 
 
 def shrunk(

@@ -14,6 +14,10 @@ _NAMES = [name for name in REFS if name.startswith("_foreach_") and not name.end
 @family(" ".join(_NAMES), regimes("small nan"))
 def _foreach(d: Draw) -> Calls:
     name = d.op.removeprefix("_foreach_")
+    if name == "mm":
+        yield call([d(2, 3), d(4, 33), d(1, 0)], [d(3, 2), d(33, 1), d(0, 2)])
+        yield call([d(2, 3)], [d(2, 3)])
+        return
     _, *parameters = REFS[d.op].signature.parameters
     for shapes in _LISTS:
         tensors, others, thirds = ([d(*shape) for shape in shapes] for _ in range(3))

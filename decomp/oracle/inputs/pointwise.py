@@ -175,7 +175,7 @@ class PointwiseCalls:
         numbers = [
             x for x in (defaults | self.required | setting).values() if type(x) in (int, float)
         ]
-        ratios = [a / b for a, b in itertools.permutations([1, 90, *numbers], 2) if b]
+        ratios = [a / b for a, b in itertools.permutations([1, 1000, *numbers], 2) if b]
         points = around(dict.fromkeys(ratios), self.dtype)
         count = self.size // 32
         spread = binades(self.dtype, self.rng, count, self._reach())

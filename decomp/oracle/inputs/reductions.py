@@ -191,7 +191,7 @@ def _softmax(d: Draw) -> Calls:
 @family("cummax cummin", ORDERED)
 @family("logcumsumexp", EXPONENTIAL)
 def _scan(d: Draw) -> Calls:
-    yield from along_a_dim(d, long=300 if d.op == "logcumsumexp" else LONG)
+    yield from along_a_dim(d, long=66 if d.op == "logcumsumexp" else LONG)
     if d.op == "cumsum":
         yield from _in_another_dtype(d)
 

@@ -188,6 +188,13 @@ def test_a_wrong_option_is_refused(options, error, message):
         decomp.check("exp", **options)
 
 
+@pytest.mark.parametrize("op", ["exp", "tanh", "add", "sum", "matmul"])
+def test_numpy_differs_from_pytorch_in_its_signatures_but_passes_on_values(op):
+    report = decomp.check(op, getattr(np, op), dtypes=F32)
+    assert report.values > 1000
+    assert set(kinds(report)) <= {"raised", "dtype"}
+
+
 class TestOracles:
     def test_a_function_decides_the_values(self):
         def oracle(x):

@@ -1,0 +1,88 @@
+"""check beside PyTorch: its inputs are PyTorch's calls, and what it finds there is so."""
+
+import random
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import decomp
+from decomp.names import all_names, resolve
+from decomp.oracle.candidates import Candidate, torch_function
+from decomp.oracle.inputs import has_inputs
+from decomp.oracle.inputs.given import given_calls
+
+BOTH_HAVE = [op.name for op in map(resolve, all_names()) if has_inputs(op) and torch_function(op)]
+
+
+def audit(op, **options):
+    return decomp.check(op, torch_function(resolve(op)), arrays="torch", **options)
+
+
+@pytest.mark.parametrize("op", ["exp", "tanh", "add", "sum", "matmul", "softmax", "layer_norm"])
+def test_eager_passes_in_float32(op):
+    audit(op, dtypes=["float32"]).raise_if_failed()
+
+
+@pytest.mark.parametrize("op", random.Random(0).sample(BOTH_HAVE, 40))
+def test_eager_takes_and_refuses_the_calls_that_a_candidate_must(op):
+    report = audit(op, dtypes=["float32"], max_ulp=np.inf)
+    assert {failure.kind for failure in report.failures} <= {"value", "special value", "zero sign"}
+
+
+@pytest.mark.parametrize("op", ["elu", "sub", "where", "masked_fill", "topk"])
+def test_our_refs_agree_with_eager_as_the_oracle(op):
+    decomp.check(op, oracle="torch", dtypes=["float32", "bfloat16"]).raise_if_failed()
+
+
+def test_eager_as_the_oracle_finds_a_fault():
+    assert not decomp.check("expm1", lambda x: np.exp(x) - 1, oracle="torch", dtypes=["float32"]).ok
+
+
+def test_an_op_that_eager_lacks_has_no_such_oracle():
+    with pytest.raises(ValueError, match="PyTorch has no prims.add"):
+        decomp.check("prims.add", oracle="torch")
+
+
+def f32(*values):
+    return np.array(values, np.float32)
+
+
+def f16(*values):
+    return np.array(values, np.float16)
+
+
+def sigmoid(x):
+    return 1 / (1 + mp.exp(-x))
+
+
+#: The rows of docs/pytorch-audit.md that hold on any processor: a call, and its value by mpmath
+#: from the elements of its tensors.
+FINDINGS = [
+    ("sinc", (f32(3e38),), {}, mp.sincpi),
+    ("sigmoid", (f32(-90),), {}, sigmoid),
+    ("silu", (f32(-90),), {}, lambda x: x * sigmoid(x)),
+    ("glu", (f32(100, -90),), {}, lambda a, b: a * sigmoid(b)),
+    ("gelu", (f32(-6, -6),), {}, lambda x, _: x * mp.ncdf(x)),
+    ("special.ndtr", (f32(-10),), {}, mp.ncdf),
+    ("tanhshrink", (f32(1e-4),), {}, lambda x: x - mp.tanh(x)),
+    ("softplus", (f32(90),), {"threshold": 1024.0}, lambda x: mp.log1p(mp.exp(x))),
+    ("hardswish", (f32(2e38),), {}, lambda x: x),
+    ("ldexp", (f32(2.56e11), f32(-155)), {}, lambda x, n: x * 2**n),
+    ("vector_norm", (f32(1e23, 3e23),), {}, mp.hypot),
+    ("vector_norm", (f32(2e-27, 6e-28),), {}, mp.hypot),
+    ("binary_cross_entropy_with_logits", (f32(-30), f32(0)), {}, lambda x, _: mp.log1p(mp.exp(x))),
+    ("softsign", (np.array([2**31 - 1], np.int32),), {}, lambda x: x / (1 + x)),
+    ("nanmean", (f16(4e4, 4e4),), {}, lambda a, b: (a + b) / 2),
+    ("normalize", (f16(6e4, 3e4),), {"dim": 0}, lambda a, b: a / mp.hypot(a, b)),
+]
+
+
+@pytest.mark.parametrize(("op", "args", "kwargs", "formula"), FINDINGS)
+def test_a_finding_of_the_audit_is_confirmed_by_mpmath(op, args, kwargs, formula):
+    (call,) = given_calls(resolve(op), (args, kwargs))
+    eager = Candidate(torch_function(resolve(op)), "torch").run(call).results[0].flat[0]
+    with mp.workdps(100):
+        exact = float(formula(*(mp.mpf(float(v)) for x in args for v in x)))
+    assert not abs(float(eager) - exact) <= 0.1 * abs(exact)
+    assert not audit(op, dtypes=[], inputs=(args, kwargs)).ok
