@@ -49,8 +49,10 @@ MODELS = {
 
 
 def pretrained(name):
-    model = getattr(transformers, MODELS[name][0]).from_pretrained(name, dtype=torch.float32)
-    model.config.use_cache = False
+    config = transformers.AutoConfig.from_pretrained(name)
+    config.use_cache = False
+    kind = getattr(transformers, MODELS[name][0])
+    model = kind.from_pretrained(name, config=config, dtype=torch.float32)
     return model.eval().requires_grad_(False)
 
 

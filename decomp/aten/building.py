@@ -239,7 +239,8 @@ def _require_type(name: Name, value: Any, kind: TensorType) -> None:
     found = [None if getattr(n, "depends_on_data", False) else n for n in value.shape]
     pairs = zip(recorded, (getattr(n, "example", n) for n in found), strict=False)
     fits = len(recorded) == value.ndim and all(m == n or None in (m, n) for m, n in pairs)
-    if not fits or value.dtype != kind.dtype:
+    # PyTorch's record of a shape that depends on data can have the wrong number of dims.
+    if not (fits or None in recorded) or value.dtype != kind.dtype:
         raise ProgramError(
             f"{quoted(name.name)} comes to {value.dtype} of shape {value.shape}, but is recorded "
             f"as {kind.dtype} of shape {recorded}."

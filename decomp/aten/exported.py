@@ -80,7 +80,8 @@ def _target(target: Any) -> str:
 def _block(module: Any) -> Block:
     torch = _torch()
     values: dict[Any, Any] = {}
-    inputs, calls, outputs, types = [], [], [], {}
+    types: dict[str, Any] = {}
+    inputs, calls, outputs = [], [], []
 
     def argument(x: Any) -> Any:
         if isinstance(x, list | tuple):

@@ -66,6 +66,12 @@ def embedding(
     return functional.embedding(indices, weight, *padding, **options)
 
 
+def _embedding_renorm(self: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    table = self.clone()
+    functional.embedding(indices, table, None, max_norm, norm_type)
+    return table
+
+
 def _embedding_bag(
     weight: Tensor,
     indices: Tensor,
@@ -214,6 +220,7 @@ TABLE: dict[str, Function] = {
     "native_dropout": _dropout,
     "feature_dropout": _feature_dropout,
     "embedding": embedding,
+    "embedding_renorm": _embedding_renorm,
     "embedding_bag": functools.partial(_embedding_bag, wraps=True),
     "_embedding_bag": functools.partial(_embedding_bag, wraps=False),
     "_embedding_bag_forward_only": functools.partial(_embedding_bag, wraps=False),

@@ -6,11 +6,12 @@ by name, the overload does not matter, and tables hold the exceptions.
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import refs
-from decomp.aten import gradients, layers, recurrent, scalars, tensors
+from decomp.aten import gradients, layers, recurrent, scalars, signals, tensors
 from decomp.aten.program import Call, ProgramError
 from decomp.names import displayed, named_exactly
 from refs.core.arguments import is_tensor
@@ -19,7 +20,9 @@ from refs.core.ref import REFS
 Function = Callable[..., Any]
 
 #: By an op's name, or by its name and overload.
-_TABLE: dict[str, Function] = tensors.TABLE | layers.TABLE | recurrent.TABLE | gradients.TABLE
+_TABLE: dict[str, Function] = (
+    tensors.TABLE | signals.TABLE | layers.TABLE | recurrent.TABLE | gradients.TABLE
+)
 #: Arguments that say how or where to compute, and never what.
 _HINTS = frozenset(
     """
@@ -43,8 +46,9 @@ _SPELLINGS = {
 _REDUCTIONS = {0: "none", 1: "mean", 2: "sum"}
 #: The methods that fill a tensor in place, and have no functional ref.
 _FILLS = "bernoulli cauchy copy exponential geometric log_normal normal uniform zero".split()  # noqa: SIM905
-#: These make a Python object for each part, so the count is held against the recorded one first.
-_SPLITS = ("chunk", "split", "unbind")
+#: In the names of the ops whose refs loop in Python, as often as an argument says.
+_LOOPS = ("chunk", "split", "unbind", "diff", "mvlgamma", "multigammaln")
+_MOST_TURNS = 1000
 
 
 def _ref(name: str) -> Function | None:
@@ -55,8 +59,10 @@ def _ref(name: str) -> Function | None:
     else:
         paths = [name, f"nn.functional.{name}"]
     for path in filter(named_exactly, paths):
-        found = functools.reduce(lambda at, part: getattr(at, part, None), path.split("."), refs)  # type: ignore[arg-type]
-        return found if callable(found) else REFS[path].function
+        try:
+            return operator.attrgetter(path)(refs)  # type: ignore[no-any-return]
+        except AttributeError:  # It is only a method.
+            return REFS[path].function
     return None
 
 
@@ -69,7 +75,7 @@ def _aten(name: str, overload: str) -> Function | None:
     if found := _TABLE.get(f"{name}.{overload}") or _TABLE.get(name) or _ref(name):
         return found
     stem = name.removesuffix("_functional").removesuffix("_")
-    method = getattr(refs.Tensor, f"{stem}_", None)
+    method: Any = getattr(refs.Tensor, f"{stem}_", None)
     if not name.endswith("_"):
         if stem in _FILLS:
             return _like(method, lambda x, *args, **kwargs: method(x.clone(), *args, **kwargs))
@@ -105,7 +111,7 @@ def _by_name(target: str, names: tuple[str, ...]) -> Function:
             named["reduction"] = _REDUCTIONS[named["reduction"]]
         if is_tensor(named.get("tensors")):
             named["tensors"] = [named["tensors"]]
-        bound = inspect.BoundArguments(signature, named)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, named)
         return function(*bound.args, **bound.kwargs)
 
     return call
@@ -121,19 +127,21 @@ def _by_position(function: Function, call: Call) -> Function:
     return passed
 
 
-def _counted(function: Function, call: Call) -> Function:
-    def counted(*arguments: Any) -> Any:
+def _bounded(function: Function, call: Call) -> Function:
+    """`function`, unless it would loop more often than the size of the program accounts for."""
+
+    def bounded(*arguments: Any) -> Any:
         named = dict(zip((name for name, _ in call.arguments), arguments, strict=True))
-        count = named.get("chunks", named.get("sections"))
+        count = next((named[key] for key in ("chunks", "sections", "n", "p") if key in named), 0)
         step = named.get("split_size", 1 if "unbind" in call.target else None)
         if step is not None and not isinstance(step, Sequence) and named["self"].ndim:
             length = named["self"].shape[named.get("dim", 0)]
             count = getattr(length, "example", length) // (getattr(step, "example", step) or 1)
-        if getattr(count, "example", count or 0) > max(len(call.results), 2**12):
-            raise ProgramError(f"it makes {count} parts, but {len(call.results)} are recorded.")
+        if getattr(count, "example", count) > max(len(call.results), _MOST_TURNS):
+            raise ProgramError(f"it takes {count} steps, past the limit of {_MOST_TURNS}.")
         return function(*arguments)
 
-    return counted
+    return bounded
 
 
 def resolve(call: Call) -> Function:
@@ -148,7 +156,7 @@ def resolve(call: Call) -> Function:
         return _by_position(getattr(refs, name), call)
     if namespace in ("aten", "prims") and len(overload) == 2:
         function = _by_name(call.target, tuple(key for key, _ in call.arguments))
-        return _counted(function, call) if any(word in name for word in _SPLITS) else function
+        return _bounded(function, call) if any(word in name for word in _LOOPS) else function
     for spelling in (call.target, f"{namespace}.{name}", f"{namespace}::{name}"):
         if spelling in REFS:
             return _by_position(REFS[spelling].function, call)

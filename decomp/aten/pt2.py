@@ -53,7 +53,7 @@ def load_pt2(path: str | os.PathLike[str]) -> Graph:
 
 
 def _typed(kind: type[T], value: Any) -> T:
-    if type(value) is not kind or (type(value) is int and value.bit_length() > 64):
+    if type(value) is not kind or (isinstance(value, int) and abs(value) >= 2**64):
         raise ProgramError(f"{quoted(value)} stands where it needs a valid {kind.__name__}.")
     return value
 

@@ -106,27 +106,6 @@ def _asked_for(results: Sequence[Tensor], *flags: bool) -> tuple[Any, ...]:
     return tuple(x if wanted else NotImplemented for x, wanted in pairs)
 
 
-def _scaling(normalization: int, forward: bool) -> str:
-    """The `norm` that divides by 1, by the root of the length, or by the length."""
-    modes = {0: "backward", 1: "ortho", 2: "forward"}
-    return modes[normalization if forward else 2 - normalization]
-
-
-def _fft_c2c(self: Tensor, dim: Shape, normalization: int, forward: bool) -> Tensor:
-    transform = refs.fft.fftn if forward else refs.fft.ifftn
-    return transform(self, None, dim, _scaling(normalization, forward)) if dim else self.clone()
-
-
-def _fft_r2c(self: Tensor, dim: Shape, normalization: int, onesided: bool) -> Tensor:
-    transform = refs.fft.rfftn if onesided else refs.fft.fftn
-    return transform(self, None, dim, _scaling(normalization, True))
-
-
-def _fft_c2r(self: Tensor, dim: Shape, normalization: int, last_dim_size: int) -> Tensor:
-    lengths = [*(self.shape[d] for d in dim[:-1]), last_dim_size]
-    return refs.fft.irfftn(self, lengths, dim, _scaling(normalization, False))
-
-
 def _assert_scalar(self: Any, assert_msg: str) -> None:
     if not expect(self):
         raise ProgramError(f"its assertion never holds: {quoted(assert_msg)}.")
@@ -201,7 +180,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "_unsafe_index": _index,
     "_unsafe_index_put": refs.index_put,
     "_unsafe_masked_index": _masked_index,
-    "nonzero_numpy": lambda self: self.nonzero().unbind(1),
+    "nonzero_numpy": lambda self: self.nonzero(as_tuple=True),
     "repeat_interleave.Tensor": lambda repeats, output_size=None: refs.repeat_interleave(
         repeats, output_size=output_size
     ),
@@ -230,9 +209,6 @@ TABLE: dict[str, Callable[..., Any]] = {
     "frobenius_norm": lambda self, dim, keepdim=False: refs.norm(self, "fro", dim, keepdim),
     "_is_all_true": refs.all,
     "_is_any_true": refs.any,
-    "_fft_c2c": _fft_c2c,
-    "_fft_r2c": _fft_r2c,
-    "_fft_c2r": _fft_c2r,
     # Numbers and assertions
     "item": Tensor.item,
     "_local_scalar_dense": Tensor.item,

@@ -60,6 +60,13 @@ def by_data(x):
     return x[x > 0] * count, torch.zeros(count), x.max().item() * x
 
 
+def spectrograms(x):
+    hann, hamming = torch.hann_window(8), torch.hamming_window(5, periodic=False)
+    centred = torch.stft(x, 8, 3, window=hann, return_complex=True)
+    options = {"center": False, "normalized": True, "onesided": False, "return_complex": True}
+    return centred.abs(), torch.stft(x[0], 8, None, 5, hamming, align_to_window=True, **options)
+
+
 def attention(module, x):
     return module(x, x, x, key_padding_mask=x[..., 0] > 1.5, attn_mask=torch.ones(5, 5).triu(2) > 0)
 
@@ -90,6 +97,7 @@ PROGRAMS = {
     ),
     "autocast": (lambda: Wrapped(nn.Linear(4, 3), under_autocast), (2, 4)),
     "writes through views": (lambda: through_views, (3, 4)),
+    "spectrogram": (lambda: spectrograms, (2, 40)),
     "sizes from data": (lambda: by_data, (3, 4)),
 }
 

@@ -80,19 +80,21 @@ def mutant(seed, path):
     return write(path, contents)
 
 
-def outcome(path):
+def outcome(path, seen):
     try:
         graph = decomp.load_pt2(path)
     except ProgramError as error:
         assert str(error).isprintable() and len(str(error)) < 2000, repr(error)
         assert not isinstance(error.__cause__, MemoryError), repr(error)
         return "refused"
-    str(decomp.lower(graph))
+    if str(graph) not in seen:  # Most changes that load leave the graph as it was.
+        seen.add(str(graph))
+        decomp.lower(graph)
     return "loaded"
 
 
 def main(first, count):
-    outcome(TINY)
+    outcome(TINY, seen := set())
     # The cap is on top of what the libraries have reserved, which grows with the number of cores.
     reserved = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (reserved + MEMORY,) * 2)
@@ -101,7 +103,7 @@ def main(first, count):
         for seed in range(first, first + count):
             print("seed", seed, file=sys.stderr)
             faulthandler.dump_traceback_later(SECONDS, exit=True)
-            outcomes[outcome(mutant(seed, Path(folder, "mutant.pt2")))] += 1
+            outcomes[outcome(mutant(seed, Path(folder, "mutant.pt2")), seen)] += 1
     print(json.dumps(outcomes))
 
 

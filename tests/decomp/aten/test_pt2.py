@@ -163,7 +163,7 @@ DAMAGE = {
     r"'aten.a\\nb.c'": with_targets(elu="aten.a\nb.c"),
     "aten.elu.default with slope": with_argument("elu", "slope", {"as_float": 2.0}),
     "needs a valid int": with_argument("amax", "keepdim", {"as_int": "1"}),
-    "makes 1000000000 parts": lambda c: node_of(c, "chunk")["inputs"][1].update(
+    "takes 1000000000 steps": lambda c: node_of(c, "chunk")["inputs"][1].update(
         arg={"as_int": 10**9}
     ),
 }
