@@ -43,7 +43,7 @@ KNOWN = [
         (torch.float32,),
     ),
     Known(
-        "pow __rpow__ float_power",
+        "__rpow__ float_power",
         "references",
         r"got \(1\+0j\), expected \(nan\+nanj\).* for 0j, 0j",
         "Complex 0 ** 0 is 1. Eager agrees only if the exponent is a number.",
