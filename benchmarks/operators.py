@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 import torch
-from benchmarks.timing import best_times, duration, peak_bytes, print_table
 
 import refs
+from benchmarks.timing import best_times, duration, peak_bytes, print_table
 
 #: For each op, its call in either library, and its operands' shapes. The first dim is what grows.
 CASES = {

@@ -42,7 +42,8 @@ def peak_bytes(function):
 
 def duration(seconds):
     """A time in the unit that suits it."""
-    scale, unit = (1e6, "µs") if seconds < 999.5e-6 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    units = ((1e6, "µs"), (1e3, "ms"), (1, "s"))
+    scale, unit = next((pair for pair in units if seconds * pair[0] < 999.5), units[-1])
     return f"{seconds * scale:.3g} {unit}"
 
 

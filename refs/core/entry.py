@@ -18,14 +18,15 @@ def _key_lines(
 ) -> list[str]:
     """Lines that set `v_x` to the array or number in `x`, and `k_x` to what its plan depends on."""
     x = parameter.name
-    number = f"type({x})"
+    number, array = f"type({x})", f"v_{x}.dtype if v_{x}.ndim else (v_{x}.dtype,)"
     if constants:
-        number = f"({number}, {x}) if {number} in _numbers and {x} in {source.name(constants)} else {number}"
+        is_constant = f"{number} in _numbers and {x} in {source.name(constants)}"
+        number = f"({number}, {x}) if {is_constant} else {number}"
     lines = [
         f"if type({x}) is _hooks.tensor:",
         f"    v_{x} = {x}._value if {x}._source is None else {x}._current()",
-        f"    k_{x} = (v_{x}.dtype if v_{x}.ndim else (v_{x}.dtype,)) if type(v_{x}) is _array else 0",
-        f"elif type({x}) is _array: v_{x} = {x}; k_{x} = {x}.dtype if {x}.ndim else ({x}.dtype,)",
+        f"    k_{x} = ({array}) if type(v_{x}) is _array else 0",
+        f"elif type({x}) is _array: v_{x} = {x}; k_{x} = {array}",
         f"else: v_{x} = {x}; k_{x} = {number}",
     ]
     if parameter.default is parameter.empty:

@@ -394,8 +394,8 @@ def pointwise(
     """Declare a pointwise ref. Its body may use only pointwise ops, and cannot see shapes.
 
     Annotations give each parameter its Role: `Tensor` an operand, `float` or `Number` a parameter,
-    and anything else is static. Operands and parameters reach the body as Tensors of the computation
-    dtype, numbers too, so it cannot branch on them; its result is cast to the result dtype. None
+    and anything else is static. Operands and parameters reach the body as Tensors of the
+    computation dtype, numbers too, so it cannot branch on them. Its result is cast for it. None
     stands for a parameter's default. A parameter called `inplace` is handled for the body.
 
     Args:

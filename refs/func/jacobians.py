@@ -58,7 +58,7 @@ def jacrev(
     has_aux: bool = False,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """A function that gives the Jacobian of `func` by reverse mode, one row for each output element.
+    """A function that gives the Jacobian of `func` by reverse mode, a row for each output element.
 
     The result is nested as the outputs are, and inside that as the inputs are.
     """
