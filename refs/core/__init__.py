@@ -29,6 +29,7 @@ from refs.core.arguments import (
     is_tensor,
     refuse_if,
     require_dtype,
+    require_same_dtype,
     sizes,
     widened,
 )
@@ -46,5 +47,5 @@ __all__ = [
     "FLOATING", "INEXACT", "INTEGER", "INTEGRAL", "INT_TO_FLOAT", "NUMERIC", "OP_MATH", "REAL",
     "DType", "Dims", "Number", "Result", "Shape", "as_tensor", "canonical_dim", "canonical_dims",
     "cast", "constant", "inplace", "is_int", "is_tensor", "known", "pointwise", "ref",
-    "refuse_if", "require_dtype", "sizes", "widened", "wrap",
+    "refuse_if", "require_dtype", "require_same_dtype", "sizes", "widened", "wrap",
 ]  # fmt: skip

@@ -76,6 +76,14 @@ def refuse_if(
         raise error(message.format(*shown))
 
 
+def require_same_dtype(op: str, *operands: Tensor | None) -> None:
+    """For an op that does not promote. An operand that is None is passed over."""
+    found = [x.dtype for x in operands if x is not None]
+    if len(set(found)) > 1:
+        given = " and ".join(map(str, found))
+        raise RuntimeError(f"{op}: the operands must have the same dtype, got {given}. Use .to().")
+
+
 def canonical_dim(op: str, dim: int, ndim: int) -> int:
     """`dim`, counted from 0. As in PyTorch, a 0-d tensor takes 0 and -1."""
     if isinstance(dim, bool) or not hasattr(dim, "__index__"):

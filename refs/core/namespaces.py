@@ -1,7 +1,11 @@
-"""How a namespace gets its `__all__`, so that an op is exported in one place: its own module's."""
+"""How ops get their names: in a namespace's `__all__`, and from a factory that makes several."""
 
 import sys
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def export(namespace: str, *submodules: str) -> None:
@@ -14,3 +18,10 @@ def export(namespace: str, *submodules: str) -> None:
         and member is not export
         and (name in submodules or not isinstance(member, ModuleType))
     )
+
+
+def named(name: str, function: F, doc: str | None = None) -> F:
+    """`function` under `name`, and with the docstring `doc` if that is given."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc or function.__doc__
+    return function

@@ -10,9 +10,9 @@ import prims
 from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import is_dense
 from prims.state import STATE
-from prims.symbolic import same_shape
 from prims.values import number_type
 from refs.core import DType, Number, Result, Shape, as_tensor, cast, constant, is_tensor, ref
+from refs.core.namespaces import named
 from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
@@ -113,9 +113,8 @@ def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
     def body(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         return converted(input, dtype, memory_format=memory_format)
 
-    body.__name__ = body.__qualname__ = name
-    body.__doc__ = f"`input` in {dtype}: itself if it has that dtype."
-    return ref(result=Result.VIEW)(body)
+    doc = f"`input` in {dtype}: itself if it has that dtype."
+    return ref(result=Result.VIEW)(named(name, body, doc))
 
 
 def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:
@@ -128,9 +127,7 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
             overwrite(array, new, op)  # NumPy broadcasts it.
             target._writes += 1
             return target
-    value = (
-        source if same_shape(source.shape, target.shape) else stretched(op, source, target.shape)
-    )
+    value = stretched(op, source, target.shape)
     # In a graph the value becomes the target, which must not alias the source.
     return write_in_place(op, target, prims.clone(value) if state.trace else value, fill)
 

@@ -9,7 +9,6 @@ import prims
 from prims import dtypes
 from prims.dtypes import float32, float64, int64
 from prims.errors import ArgumentError
-from prims.ops.indexing import positions
 from prims.symbolic import Symbolic, definitely, expect, sym_max
 from prims.values import cast_number_checked, number_type
 from refs.core import (
@@ -27,6 +26,8 @@ from refs.core import (
     wrap,
 )
 from refs.creation.filling import new_shape, or_default
+from refs.elementwise import where
+from refs.shapes import cat
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -39,16 +40,16 @@ def _progression(start: Any, step: Any, count: int, dtype: DType) -> Tensor:
     index, step = wrap(prims.iota(count)), 0 if definitely(count <= 1) else step
     fixed = not any(isinstance(x, Symbolic) for x in (start, step, count))
     if dtype != float32 or not fixed or not step or not math.isfinite(start / step):
-        steps = cast(index, dtype) if definitely(step == 1) else prims.mul(cast(index, dtype), step)
-        return steps if definitely(start == 0) else prims.add(steps, start)
+        steps = cast(index, dtype) if definitely(step == 1) else cast(index, dtype) * step
+        return steps if definitely(start == 0) else steps + start
     # Counting from the term nearest zero avoids cancellation.
     nearest = min(max(round(-start / step), 0), count - 1)
-    origin, offset = start + nearest * step, cast(prims.sub(index, nearest), dtype)
+    origin, offset = start + nearest * step, cast(index - nearest, dtype)
     # On this grid float32 is exact. Adding what is off it last, each term is rounded about once.
     grid = math.ulp(min(abs(origin) + abs(step) * count, 2.0**128)) * 2**30
     origin_rest, step_rest = math.fmod(origin, grid), math.fmod(step, grid)
-    exact = prims.add(prims.mul(offset, step - step_rest), origin - origin_rest)
-    return prims.add(exact, prims.add(prims.mul(offset, step_rest), origin_rest))
+    exact = offset * (step - step_rest) + (origin - origin_rest)
+    return exact + (offset * step_rest + origin_rest)
 
 
 def _require_held(dtype: DType, *numbers: Any) -> None:
@@ -98,18 +99,18 @@ def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
     """`linspace` in a dtype of at least single precision. Each half counts from its own end."""
     if is_tensor(start) or is_tensor(end):
         start, end = (cast(x, dtype) if is_tensor(x) else constant(x, dtype) for x in (start, end))
-        step = prims.div(prims.sub(end, start), sym_max(steps - 1, 1))
+        step = (end - start) / sym_max(steps - 1, 1)
         index = wrap(prims.iota(steps))
-        early = prims.lt(index, sym_max(steps // 2, 1))
-        offset = cast(prims.where(early, index, prims.sub(index, steps - 1)), dtype)
-        return prims.add(prims.where(early, start, end), prims.mul(offset, step))
+        early = index < sym_max(steps // 2, 1)
+        offset = cast(where(early, index, index - (steps - 1)), dtype)
+        return where(early, start, end) + offset * step
     if dtype in COMPLEX:
         part = dtypes.REAL_OF[dtype]
         real = _spaced(start.real, end.real, steps, part)
         return prims.complex(real, _spaced(start.imag, end.imag, steps, part))
     step, late = (end / 2 - start / 2) / sym_max(steps - 1, 1) * 2, steps // 2
-    falling = prims.flip(_progression(end, -step, late, dtype), (0,))
-    return prims.cat(_progression(start, step, steps - late, dtype), falling, dim=0)
+    falling = _progression(end, -step, late, dtype).flip(0)
+    return cat([_progression(start, step, steps - late, dtype), falling])
 
 
 def _spacing(
@@ -154,5 +155,5 @@ def logspace(
 @ref(out=True, factory=True)
 def eye(n: int, m: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """A matrix of `n` rows and `m` columns, with ones on its diagonal and zeros elsewhere."""
-    shape = new_shape("eye", (n, n if m is None else m))
-    return cast(wrap(prims.eq(positions(shape, 0), positions(shape, 1))), or_default(dtype))
+    rows, columns = map(arange, new_shape("eye", (n, n if m is None else m)))
+    return cast(rows.unsqueeze(1) == columns, or_default(dtype))

@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import get_default_dtype, int64
-from refs.core import (
-    INTEGRAL,
-    DType,
-    Result,
-    as_tensor,
-    cast,
-    ref,
-    widened,
-)
+from refs.core import INTEGRAL, DType, Result, as_tensor, cast, ref, require_same_dtype, widened
 from refs.elementwise.comparison import isfinite, isnan
 from refs.elementwise.selection import maximum, minimum, where
 
@@ -35,10 +27,7 @@ def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     """Whether `|input - other| <= atol + rtol * |other|`. An infinity is close only to itself."""
-    if input.dtype != other.dtype:
-        raise RuntimeError(
-            f"isclose: {input.dtype} did not match {other.dtype}. Convert one to the other."
-        )
+    require_same_dtype("isclose", input, other)
     if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"isclose: rtol and atol must be at least 0, got {rtol} and {atol}.")
     if input.dtype in INTEGRAL:

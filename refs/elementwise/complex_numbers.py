@@ -19,6 +19,7 @@ from refs.core import (
     pointwise,
     ref,
     require_dtype,
+    require_same_dtype,
     widened,
 )
 from refs.elementwise.comparison import isnan
@@ -49,10 +50,7 @@ def imag(input: Tensor) -> Tensor:
 
 def _require_parts(op: str, first: Tensor, second: Tensor) -> None:
     require_dtype(op, first.dtype, FLOATING - {bfloat16})
-    if first.dtype != second.dtype:
-        raise RuntimeError(
-            f"{op}: got both {first.dtype} and {second.dtype}. Convert one to the other."
-        )
+    require_same_dtype(op, first, second)
 
 
 @ref(result=Result.STRIDED, out="exact")

@@ -7,15 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import (
-    FLOATING,
-    INEXACT,
-    INT_TO_FLOAT,
-    OP_MATH,
-    REAL,
-    as_tensor,
-    pointwise,
-)
+from refs.core import FLOATING, INEXACT, INT_TO_FLOAT, OP_MATH, REAL, as_tensor, pointwise
 from refs.elementwise.comparison import isfinite, isinf, isnan
 from refs.elementwise.complex_numbers import real
 from refs.elementwise.powers import pow
@@ -25,18 +17,8 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logaddexp2",
-    "logit",
-    "sigmoid",
-    "xlogy"
+    "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logit",
+    "sigmoid", "xlogy",
 ]  # fmt: skip
 
 

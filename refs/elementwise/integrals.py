@@ -6,14 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import (
-    FLOATING,
-    INT_TO_FLOAT,
-    INTEGER,
-    REAL,
-    is_int,
-    pointwise,
-)
+from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, REAL, is_int, pointwise
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -6,17 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import prims
 from prims.dtypes import WIDENED, limits, uint8
-from refs.core import (
-    ALL,
-    COMPLEX,
-    DEFAULT,
-    FLOATING,
-    REAL,
-    DType,
-    Number,
-    as_tensor,
-    pointwise,
-)
+from refs.core import ALL, COMPLEX, DEFAULT, FLOATING, REAL, DType, Number, as_tensor, pointwise
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 if TYPE_CHECKING:

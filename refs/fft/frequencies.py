@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import get_default_dtype
 from prims.errors import OutOfRangeError
-from refs.core import INEXACT, Dims, DType, canonical_dim, cast, ref, require_dtype, wrap
+from refs.core import INEXACT, Dims, DType, canonical_dim, cast, ref, require_dtype
+from refs.creation import arange
+from refs.creation.filling import or_default
 from refs.elementwise import where
 
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
 
 
 def _frequencies(op: str, n: int, d: float, dtype: DType | None, onesided: bool) -> Tensor:
-    dtype = get_default_dtype() if dtype is None else dtype
+    dtype = or_default(dtype)
     require_dtype(op, dtype, INEXACT, "a result")
     if n < 0:
         raise RuntimeError(f"{op}: the number of points cannot be negative, got {n}.")
-    cycles = wrap(prims.iota(n // 2 + 1 if onesided else n))
+    cycles = arange(n // 2 + 1 if onesided else n)
     cycles = cycles if onesided else where(2 * cycles < n, cycles, cycles - n)
     return cast(cast(cycles, prims.get_computation_dtype(dtype)) / (n * d), dtype)
 

@@ -17,17 +17,8 @@ from prims.errors import OutOfRangeError
 from prims.ops.indexing import positions
 from prims.ops.shapes import pad_along
 from prims.symbolic import definitely, expect, sym_min
-from refs.core import (
-    COMPLEX,
-    INTEGRAL,
-    Dims,
-    Shape,
-    canonical_dims,
-    cast,
-    ref,
-    sizes,
-    wrap,
-)
+from refs.core import COMPLEX, INTEGRAL, Dims, Shape, canonical_dims, cast, ref, sizes, wrap
+from refs.core.namespaces import named
 from refs.elementwise import where
 
 if TYPE_CHECKING:
@@ -152,13 +143,12 @@ def _family(name: str, summary: str, transform: _Transform) -> list[Callable[...
 
     found: list[Callable[..., Tensor]] = []
     for body, suffix, along in ((one, "", "one dim"), (two, "2", "two dims"), (many, "n", "dims")):
-        body.__name__ = body.__qualname__ = name + suffix
-        body.__doc__ = f"""{summary}, along {along}.
+        doc = f"""{summary}, along {along}.
 
         The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names
         the direction that divides by their number, by default 'backward'; 'ortho' shares that out.
         """
-        found.append(ref(out=True)(body))
+        found.append(ref(out=True)(named(name + suffix, body, doc)))
     return found
 
 

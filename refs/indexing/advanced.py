@@ -17,10 +17,12 @@ from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
 from prims.memory import record_of
 from prims.ops.rules import replaced
 from prims.state import STATE
-from prims.symbolic import definitely, same_shape
-from refs.core import Shape, cast, is_tensor, ref
+from prims.symbolic import definitely
+from refs.core import Shape, cast, is_tensor, ref, require_same_dtype
 from refs.core.variants import plain, run_in_place
+from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import flat, reshaped
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -40,17 +42,7 @@ def is_mask(index: Tensor) -> bool:
     return index.dtype in _MASKS
 
 
-def shaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """`x` in `shape`: itself if it has it, which keeps a graph short."""
-    return x if same_shape(x.shape, tuple(shape)) else prims.reshape(x, shape)
-
-
-def flat(x: Tensor) -> Tensor:
-    """`x` in one dim."""
-    return shaped(x, (math.prod(x.shape),))
-
-
-def along(index: Tensor, shape: Shape, dim: int) -> Tensor:
+def repeated_across(index: Tensor, shape: Shape, dim: int) -> Tensor:
     """A vector of indices along `dim`, repeated along the other dims of `shape`."""
     if len(shape) == 1:
         return index
@@ -60,10 +52,9 @@ def along(index: Tensor, shape: Shape, dim: int) -> Tensor:
 def from_start(op: str, index: Tensor, size: int) -> Tensor:
     """Indices counted from 0, where a negative one counts from the end. One out of range raises."""
     index = cast(index, int64)
-    inside = prims.bitwise_and(prims.le(-size, index), prims.lt(index, size))
     message = f"{op}: an index is out of bounds for a dimension of size {size}."
-    prims.check(inside, message=message, error=OutOfRangeError)
-    return prims.where(prims.lt(index, 0), prims.add(index, size), index)
+    prims.check((index >= -size) & (index < size), message=message, error=OutOfRangeError)
+    return where(index < 0, index + size, index)
 
 
 class Picked(NamedTuple):
@@ -77,14 +68,18 @@ class Picked(NamedTuple):
     result: Shape
     places: Tensor
 
+    def full_index(self) -> Tensor:
+        """The index of a gather or scatter along `dim`."""
+        return repeated_across(self.places, self.merged, self.dim)
+
     def arranged(self, x: Tensor) -> Tensor:
         """`x` with its indexed dims merged."""
         in_order = self.order == tuple(range(x.ndim))
-        return shaped(x if in_order else prims.transpose(x, self.order), self.merged)
+        return reshaped(x if in_order else prims.transpose(x, self.order), self.merged)
 
     def restored(self, x: Tensor, shape: Shape) -> Tensor:
         """The inverse of `arranged`, for a tensor of `shape`."""
-        x = shaped(x, [shape[dim] for dim in self.order])
+        x = reshaped(x, [shape[dim] for dim in self.order])
         in_order = self.order == tuple(range(x.ndim))
         return x if in_order else prims.transpose(x, inverse_permutation(self.order))
 
@@ -125,11 +120,9 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
         common = broadcast_shapes(op, [place.shape for place in places])
     except RuntimeError as error:
         raise OutOfRangeError(f"{error} They are the shapes of the indices.") from None
-    index, *others = (
-        x if same_shape(x.shape, common) else stretched(op, x, common) for x in places
-    )
+    index, *others = (stretched(op, x, common) for x in places)
     for place, size in zip(others, lengths[1:], strict=True):
-        index = prims.add(prims.mul(index, size), place)
+        index = index * size + place
     # Adjacent indexed dims give their place to the result's; those that lie apart put them first.
     indexed = [dim for _, dims in covered for dim in dims]
     start, stop = covered[0][1].start, covered[-1][1].stop
@@ -143,8 +136,9 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
 def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
     """A copy of `x[indices]`."""
     picked = _picked(op, x.shape, indices)
-    index = along(picked.places, picked.merged, picked.dim)
-    return shaped(prims.gather(picked.arranged(x), index, picked.dim), picked.result)
+    return reshaped(
+        prims.gather(picked.arranged(x), picked.full_index(), picked.dim), picked.result
+    )
 
 
 def without_leading_ones(x: Tensor, ndim: int) -> Tensor:
@@ -160,20 +154,19 @@ def _put_through_mask(x: Tensor, mask: Tensor, dims: range, values: Tensor, add:
     if values.ndim:
         rest = x.shape[dims.stop :]
         values = stretched("index_put", stretched("index_put", values, rest), x.shape)
-    return prims.where(condition, prims.add(x, values) if add else values, x)
+    return where(condition, x + values if add else values, x)
 
 
 def _require_fit(x: Tensor, indices: Indices, values: Tensor) -> None:
     if not isinstance(indices, tuple | list):
         raise TypeError(f"index_put: indices must be a tuple, got {type(indices).__name__}.")
-    if values.dtype != x.dtype:
-        raise RuntimeError(f"index_put: the values must be {x.dtype} too, not {values.dtype}.")
+    require_same_dtype("index_put", x, values)
 
 
 def _spread(values: Tensor, picked: Picked) -> Tensor:
     """One of `values` for each element that is picked, with the indexed dims merged."""
     values = stretched("index_put", without_leading_ones(values, len(picked.result)), picked.result)
-    return shaped(values, replaced(picked.merged, picked.dim, picked.places.shape[0]))
+    return reshaped(values, replaced(picked.merged, picked.dim, picked.places.shape[0]))
 
 
 @ref()
@@ -187,12 +180,9 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
         values = without_leading_ones(values, trailing)
         return _put_through_mask(input, first, dims, values, accumulate)
     picked = _picked("index_put", input.shape, indices)
-    index, combiner = (
-        along(picked.places, picked.merged, picked.dim),
-        "sum" if accumulate else "set",
-    )
+    source, combiner = _spread(values, picked), "sum" if accumulate else "set"
     result = prims.scatter(
-        picked.arranged(input), index, _spread(values, picked), picked.dim, combiner
+        picked.arranged(input), picked.full_index(), source, picked.dim, combiner
     )
     return picked.restored(result, input.shape)
 

@@ -10,9 +10,9 @@ from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
 from prims.symbolic import expect
 from refs.core import BOOL, cast, ref, require_dtype
-from refs.indexing.advanced import flat, shaped
 from refs.shapes import atleast_1d, stack, unbind
 from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import flat, reshaped
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -27,7 +27,7 @@ def item(input: Tensor) -> Any:
         raise RuntimeError(
             f"item: a tensor of shape {input.shape} is not one number. Use tolist()."
         )
-    return prims.item(shaped(input, ()))
+    return prims.item(reshaped(input, ()))
 
 
 @ref(cached=False)
@@ -38,8 +38,8 @@ def argwhere(input: Tensor) -> Tensor:
         return prims.broadcast_in_dim(places, (places.shape[0], 0), (0,))
     columns = []
     for size in reversed(input.shape[1:]):
-        columns.append(prims.fmod(places, size))
-        places = prims.idiv(places, size)
+        columns.append(places.fmod(size))
+        places = places.div(size, rounding_mode="trunc")
     return stack([places, *reversed(columns)], 1)
 
 

@@ -11,9 +11,10 @@ from prims.layout import broadcast_shapes
 from prims.ops.rules import replaced
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import DType, Shape, canonical_dim, cast, ref, require_dtype
-from refs.indexing.advanced import along, flat, from_start, shaped
+from refs.indexing.advanced import from_start, repeated_across
 from refs.shapes import atleast_1d
 from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import flat, reshaped
 from refs.shapes.slicing import existing_dim
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         return prims.reshape(flat(input).narrow(0, 0, 0), index.shape)
     places = atleast_1d(as_index("gather", index))
     found = prims.gather(reached("gather", atleast_1d(input), dim, places), places, dim)
-    return shaped(found, index.shape)
+    return reshaped(found, index.shape)
 
 
 @ref(out="exact", disjoint=True)
@@ -75,15 +76,15 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not input.ndim and not expect(places.shape[0] == 1):
         raise RuntimeError(f"index_select: a 0-d tensor takes one index, got {places.shape[0]}.")
     source = atleast_1d(input)
-    found: Tensor = prims.gather(source, along(places, source.shape, dim), dim)
-    return found if input.ndim else shaped(found, ())
+    found: Tensor = prims.gather(source, repeated_across(places, source.shape, dim), dim)
+    return found if input.ndim else reshaped(found, ())
 
 
 @ref(out="exact", disjoint=True)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index` of the flattened `input`. A negative index counts from the end."""
     places = from_start("take", as_index("take", index, INT64), input.numel())
-    return shaped(prims.gather(flat(input), flat(places), 0), index.shape)
+    return reshaped(prims.gather(flat(input), flat(places), 0), index.shape)
 
 
 @ref(out="exact")

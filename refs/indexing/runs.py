@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import int64
 from prims.ops.rules import replaced
-from prims.ops.shapes import full, slice_along
+from prims.ops.shapes import full
 from prims.symbolic import expect, sym_max
-from refs.core import BOOL, REAL, DType, cast, is_tensor, ref, require_dtype, sizes, wrap
+from refs.core import BOOL, REAL, DType, cast, is_tensor, ref, require_dtype, sizes
+from refs.creation import arange
 from refs.creation.filling import new_shape, or_default
-from refs.indexing.advanced import flat, shaped
 from refs.indexing.gathering import as_index, index_select
 from refs.shapes import stack
 from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import flat, reshaped
 from refs.shapes.slicing import existing_dim
 
 if TYPE_CHECKING:
@@ -25,9 +26,9 @@ __all__ = ["repeat_interleave", "tril_indices", "triu_indices"]
 
 def _run_numbers(lengths: Tensor, total: int) -> Tensor:
     """`lengths[0]` zeros, then `lengths[1]` ones, and so on: how many runs have ended so far."""
-    ends = prims.scan(lengths, 0, "sum")
+    ends = lengths.cumsum(0)
     ending = prims.scatter(full((total + 1,), 0, int64), ends, full(ends.shape, 1, int64), 0, "sum")
-    numbers: Tensor = prims.scan(slice_along(ending, 0, 0, total), 0, "sum")
+    numbers: Tensor = ending.narrow(0, 0, total).cumsum(0)
     return numbers
 
 
@@ -36,11 +37,11 @@ def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     if repeats.ndim != 1:
         raise RuntimeError(f"{op}: repeats must be a vector, got shape {repeats.shape}.")
     lengths = as_index(op, repeats)
-    prims.check(prims.le(0, lengths), message=f"{op}: repeats cannot be negative.")
-    total = prims.reduce(lengths, (0,), "sum")
+    prims.check(lengths >= 0, message=f"{op}: repeats cannot be negative.")
+    total = lengths.sum()
     if output_size is None:
         return _run_numbers(lengths, prims.item(total))  # type: ignore[arg-type]
-    prims.check(prims.eq(total, output_size), message=f"{op}: repeats must sum to output_size.")
+    prims.check(total == output_size, message=f"{op}: repeats must sum to output_size.")
     return _run_numbers(lengths, output_size)
 
 
@@ -70,7 +71,7 @@ def repeat_interleave(
         raise RuntimeError(f"{op}: repeats={count} is negative, or does not give output_size.")
     shape = (*input.shape[: dim + 1], count, *input.shape[dim + 1 :])
     copies = prims.broadcast_in_dim(input, shape, [d for d in range(len(shape)) if d != dim + 1])
-    return shaped(prims.clone(copies), replaced(input.shape, dim, size * count))
+    return reshaped(prims.clone(copies), replaced(input.shape, dim, size * count))
 
 
 def _area_below(row: int, col: int, offset: int) -> int:
@@ -91,13 +92,13 @@ def _triangle_indices(
     require_dtype(op, dtype, REAL - BOOL, "a result")
     # The upper triangle is what the lower one of the diagonal before it leaves.
     offset = sizes(op, offset)[0] - (not lower)
-    edges = prims.minimum(prims.maximum(prims.add(wrap(prims.iota(row)), offset + 1), 0), col)
+    edges = (arange(row) + (offset + 1)).clamp(0, col)
     below = _area_below(row, col, offset)
-    lengths, total = (edges, below) if lower else (prims.sub(col, edges), row * col - below)
+    lengths, total = (edges, below) if lower else (col - edges, row * col - below)
     rows = _run_numbers(lengths, total)
     # An element's column is its distance back from the end of its row's run.
-    shifts = prims.sub(edges if lower else col, prims.scan(lengths, 0, "sum"))
-    columns = prims.add(prims.iota(total), prims.gather(shifts, rows, 0))
+    shifts = (edges if lower else col) - lengths.cumsum(0)
+    columns = arange(total) + index_select(shifts, 0, rows)
     return cast(stack([rows, columns]), dtype)
 
 

@@ -25,14 +25,17 @@ from refs.core import (
     is_tensor,
     ref,
     require_dtype,
+    require_same_dtype,
     widened,
 )
 from refs.core.aliasing import with_slice
 from refs.creation.filling import element
-from refs.indexing.advanced import along, flat, from_start, shaped
+from refs.elementwise import where
+from refs.indexing.advanced import from_start, repeated_across
 from refs.indexing.gathering import INT64, as_index, as_vector, corner, reached
 from refs.shapes import atleast_1d, constant_pad_nd
 from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import flat, reshaped
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -51,11 +54,6 @@ _REDUCTIONS = {
     "amin": ("min", REAL),
 }
 _ALIASES = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
-
-
-def _require_same_dtype(op: str, x: Tensor, source: Tensor) -> None:
-    if x.dtype != source.dtype:
-        raise RuntimeError(f"{op}: the source must have the input's {x.dtype}, not {source.dtype}.")
 
 
 def _require_among(op: str, reduce: str, *accepted: str) -> None:
@@ -81,7 +79,7 @@ def _combined(
         return prims.scatter(x, index, source, dim, combiner)
     total = prims.scatter(widened(x), index, widened(source), dim, "sum")
     own, each = full(x.shape, include_self, int64), full(index.shape, 1, int64)
-    count = prims.maximum(prims.scatter(own, index, each, dim, "sum"), 1)
+    count = prims.scatter(own, index, each, dim, "sum").clamp(min=1)
     return cast(total.div(count, rounding_mode="floor" if x.dtype in INTEGER else None), x.dtype)
 
 
@@ -97,7 +95,7 @@ def _scattered(
     """The scatter family. The index may be smaller than the input and than `src`."""
     dim = canonical_dim(op, dim, input.ndim)
     if is_tensor(src):
-        _require_same_dtype(op, input, src)
+        require_same_dtype(op, input, src)
     if definitely(index.numel() == 0):
         return input
     whole, places = atleast_1d(input), atleast_1d(as_index(op, index))
@@ -112,7 +110,7 @@ def _scattered(
         result = _combined(op, part, dim, places, source, reduce, include_self)
     if not same_shape(part.shape, whole.shape):
         result = with_slice(whole, result, (0,) * whole.ndim, part.shape, (1,) * whole.ndim)
-    return shaped(result, input.shape)
+    return reshaped(result, input.shape)
 
 
 @ref(out="exact")
@@ -161,9 +159,9 @@ def _slices(
 ) -> tuple[Tensor, int, Tensor, Tensor]:
     """The arguments of the scatter that sends slice `i` of `source` along `dim` to `vector[i]`."""
     dim = canonical_dim(op, dim, input.ndim)
-    _require_same_dtype(op, input, source)
+    require_same_dtype(op, input, source)
     whole, slices = atleast_1d(input), atleast_1d(source)
-    index = along(vector, whole.shape, dim)
+    index = repeated_across(vector, whole.shape, dim)
     if not equal_shapes(slices.shape, index.shape):
         raise OutOfRangeError(
             f"{op}: for {vector.shape[0]} indices along dim {dim} of the shape {input.shape}, the "
@@ -177,13 +175,13 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
     """`result[:, index[i]] += alpha * source[:, i]` for `dim=1`, and likewise for other dims."""
-    whole, dim, places, slices = _slices(
-        "index_add", input, dim, as_vector("index_add", index), source
-    )
+    vector = as_vector("index_add", index)
+    whole, dim, places, slices = _slices("index_add", input, dim, vector, source)
     if not definitely(alpha == 1):
         whole, factor = widened(whole), element("index_add", alpha, widened(slices).dtype)
-        slices = prims.mul(widened(slices), factor)
-    return shaped(cast(prims.scatter(whole, places, slices, dim, "sum"), input.dtype), input.shape)
+        slices = widened(slices) * factor
+    total = prims.scatter(whole, places, slices, dim, "sum")
+    return reshaped(cast(total, input.dtype), input.shape)
 
 
 @ref(out="exact")
@@ -191,7 +189,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     """`result[:, index[i]] = source[:, i]` for `dim=1`, and likewise for other dims."""
     vector = as_vector("index_copy", index, INT64)
     whole, dim, places, slices = _slices("index_copy", input, dim, vector, source)
-    return shaped(prims.scatter(whole, places, slices, dim), input.shape)
+    return reshaped(prims.scatter(whole, places, slices, dim), input.shape)
 
 
 @ref(out="exact")
@@ -208,7 +206,7 @@ def index_reduce(
     op = "index_reduce"
     _require_among(op, reduce, "prod", "mean", "amax", "amin")
     arguments = _slices(op, input, dim, as_vector(op, index), source)
-    return shaped(_combined(op, *arguments, reduce, include_self), input.shape)
+    return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 
 
 @ref()
@@ -218,12 +216,9 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     dim = canonical_dim(op, dim, input.ndim)
     places = from_start(op, as_vector(op, index, INT64), whole.shape[dim])
     # Through a mask, an index that repeats counts once in the gradient of `value`.
-    nowhere, each = (
-        full(shape, flag, bool_)
-        for shape, flag in ((whole.shape[dim : dim + 1], 0), (places.shape, 1))
-    )
+    nowhere, each = full((whole.shape[dim],), False, bool_), full(places.shape, True, bool_)
     mask = prims.broadcast_in_dim(prims.scatter(nowhere, places, each, 0), whole.shape, (dim,))
-    return shaped(prims.where(mask, element(op, value, input.dtype), whole), input.shape)
+    return reshaped(where(mask, element(op, value, input.dtype), whole), input.shape)
 
 
 @ref()
@@ -232,7 +227,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     places = flat(from_start("put", as_index("put", index, INT64), input.numel()))
     whole, dim, places, values = _slices("put", flat(input), 0, places, flat(source))
     combiner = "sum" if accumulate else "set"
-    return shaped(prims.scatter(whole, places, values, dim, combiner), input.shape)
+    return reshaped(prims.scatter(whole, places, values, dim, combiner), input.shape)
 
 
 @ref()
@@ -240,15 +235,15 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The elements of `source`, in order, where `mask` holds, else `input`. Those two broadcast."""
     op = "masked_scatter"
     require_dtype(op, mask.dtype, BOOL, "a mask")
-    _require_same_dtype(op, input, source)
+    require_same_dtype(op, input, source)
     shape = broadcast_shapes(op, [input.shape, mask.shape])
     input, mask = (stretched(op, x, shape) for x in (input, mask))
-    counts = prims.scan(cast(flat(mask), int64), 0, "sum")
+    counts = flat(mask).cumsum(0)
     message = f"{op}: the mask holds at more places than the source has elements."
-    prims.check(prims.le(counts, source.numel()), message=message)
+    prims.check(counts <= source.numel(), message=message)
     # With a spare element in front, the count of places so far is the position to read.
     values = prims.gather(constant_pad_nd(flat(source), (1, 0)), counts, 0)
-    return prims.where(mask, shaped(values, shape), input)
+    return where(mask, reshaped(values, shape), input)
 
 
 def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from refs.core import INEXACT, Result, cast, ref, require_dtype, widened
-from refs.products.matrices import require_same_dtype
+from refs.core import INEXACT, Result, cast, ref, require_dtype, require_same_dtype, widened
 
 if TYPE_CHECKING:
     from refs import Tensor

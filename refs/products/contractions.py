@@ -14,8 +14,17 @@ import prims
 from prims.layout import broadcast_shapes
 from prims.promotion import join
 from prims.symbolic import expect
-from refs.core import INEXACT, Result, canonical_dims, cast, is_tensor, ref, widened
-from refs.products.matrices import matmul, require_same_dtype
+from refs.core import (
+    INEXACT,
+    Result,
+    canonical_dims,
+    cast,
+    is_tensor,
+    ref,
+    require_same_dtype,
+    widened,
+)
+from refs.products.matrices import matmul
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.dtypes import WIDENED
 from prims.layout import broadcast_shapes, equal_shapes
-from prims.ops.shapes import expand
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import (
     NUMERIC,
@@ -20,33 +19,18 @@ from refs.core import (
     is_tensor,
     ref,
     require_dtype,
+    require_same_dtype,
     widened,
 )
+from refs.shapes.broadcasting import stretched
+from refs.shapes.reshaping import reshaped
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "addbmm",
-    "addmm",
-    "addmv",
-    "addmv_",
-    "baddbmm",
-    "bmm",
-    "dot",
-    "matmul",
-    "mm",
-    "mv",
-    "vdot",
-]
-
-
-def require_same_dtype(op: str, *operands: Tensor | None) -> None:
-    """Matrix products do not promote. An operand that is None is passed over."""
-    dtypes = [x.dtype for x in operands if x is not None]
-    if len(set(dtypes)) > 1:
-        given = " and ".join(map(str, dtypes))
-        raise RuntimeError(f"{op}: the operands must have the same dtype, got {given}. Use .to().")
+    "addbmm", "addmm", "addmv", "addmv_", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot",
+]  # fmt: skip
 
 
 def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) -> None:
@@ -68,10 +52,6 @@ def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) 
         )
 
 
-def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if same_shape(x.shape, shape) else prims.reshape(x, shape)
-
-
 @ref(out="exact")
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dims, broadcast over the others.
@@ -82,16 +62,16 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     inner = input.shape[-1]
     if other.ndim <= 2:
         # As one tall product, the gradient of `other` needs no matrix for each batch entry.
-        rows = _reshaped(input, (math.prod(input.shape[:-1]), inner))
-        columns = _reshaped(other, (inner, math.prod(other.shape[1:])))
-        return _reshaped(prims.matmul(rows, columns), (*input.shape[:-1], *other.shape[1:]))
+        rows = reshaped(input, (math.prod(input.shape[:-1]), inner))
+        columns = reshaped(other, (inner, math.prod(other.shape[1:])))
+        return reshaped(prims.matmul(rows, columns), (*input.shape[:-1], *other.shape[1:]))
     batch = broadcast_shapes("matmul", [input.shape[:-2], other.shape[:-2]])
     if input.dtype in WIDENED and not same_shape(input.shape[:-2], other.shape[:-2]):
         # The gradient of a broadcast factor is a sum over the batch, which should round once.
         return cast(matmul(widened(input), widened(other)), input.dtype)
-    rows = expand(input, (*batch, math.prod(input.shape[-2:-1]), inner))  # type: ignore[arg-type]
-    product = prims.matmul(rows, expand(other, (*batch, *other.shape[-2:])))  # type: ignore[arg-type]
-    return _reshaped(product, (*batch, *input.shape[-2:-1], other.shape[-1]))
+    rows = stretched("matmul", input, (*batch, math.prod(input.shape[-2:-1]), inner))
+    product = prims.matmul(rows, stretched("matmul", other, (*batch, *other.shape[-2:])))
+    return reshaped(product, (*batch, *input.shape[-2:-1], other.shape[-1]))
 
 
 @ref(name="__rmatmul__")

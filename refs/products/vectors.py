@@ -19,9 +19,10 @@ from refs.core import (
     cast,
     ref,
     require_dtype,
+    require_same_dtype,
     widened,
 )
-from refs.products.matrices import accumulated, require_same_dtype
+from refs.products.matrices import accumulated
 from refs.reductions.norms import vector_norm
 from refs.shapes import cat
 

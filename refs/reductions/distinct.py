@@ -15,6 +15,7 @@ from refs.elementwise import where
 from refs.reductions.scans import cumsum
 from refs.reductions.sorting import sort
 from refs.reductions.sums import any
+from refs.shapes import constant_pad_nd
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -27,7 +28,7 @@ def _changes(rows: Tensor) -> Tensor:
     first = sym_min(rows.shape[0], 1)
     rest = rows.shape[0] - first
     differs = rows.narrow(0, first, rest) != rows.narrow(0, 0, rest)
-    return prims.pad(differs, (first, 0), (0, 0), (0, 0), True)
+    return constant_pad_nd(differs, (0, 0, first, 0), True)
 
 
 def _unsorted(x: Tensor, order: Tensor) -> Tensor:
@@ -41,10 +42,10 @@ def _lexical_order(rows: Tensor) -> Tensor:
     while (width := rows.shape[1]) > 1:
         values, order = sort(rows, 0)
         ranks = _unsorted(cumsum(_changes(values), 0) - 1, order)
-        pairs = prims.pad(ranks, (0, 0), (0, width % 2), (0, 0)).reshape(height, -(-width // 2), 2)
+        pairs = constant_pad_nd(ranks, (0, width % 2)).reshape(height, -(-width // 2), 2)
         major, minor = pairs.unbind(-1)
         rows = major * height + minor
-    return prims.argsort(rows.flatten(), 0)
+    return rows.flatten().argsort()
 
 
 def _runs(
@@ -69,7 +70,7 @@ def _runs(
         runs = _unsorted(runs, order) if sorting else runs
         results.append(runs.reshape(x.shape) if dim is None else runs)
     if return_counts:
-        ends = prims.pad(starts, (0,), (1,), (0,)).narrow(0, 1, starts.shape[0])
+        ends = constant_pad_nd(starts, (0, 1)).narrow(0, 1, starts.shape[0])
         results.append(where(ends == 0, length, ends) - starts)
     return tuple(results) if len(results) > 1 else results[0]
 

@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import prims
 from refs.core import BOOL, REAL, Dims, canonical_dim, is_tensor, ref, require_dtype
 from refs.elementwise import maximum, minimum
-from refs.reductions.axes import (
-    Selection,
-    along,
-    reduce,
-    reduced_dims,
-    require_elements,
-    shaped,
-)
+from refs.reductions.axes import Selection, along, reduce, reduced_dims, require_elements, shaped
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -20,6 +20,8 @@ from refs.core import (
     require_dtype,
     widened,
 )
+from refs.core.namespaces import named
+from refs.creation.filling import or_default
 from refs.elementwise import where
 from refs.reductions.axes import count, reduced_dims, shaped
 from refs.reductions.scaling import binary_scale
@@ -47,7 +49,7 @@ def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim` over the number of its terms."""
-    dtype = input.dtype if dtype is None else dtype
+    dtype = or_default(dtype, input.dtype)
     require_dtype("mean", dtype, INEXACT)
     dims = reduced_dims("mean", input, dim)
     x = cast(input, prims.get_computation_dtype(dtype))
@@ -60,8 +62,8 @@ def nanmean(
 ) -> Tensor:
     """The mean along `dim` of the elements that are not NaN."""
     require_dtype("nanmean", input.dtype, INEXACT)
-    require_dtype("nanmean", input.dtype if dtype is None else dtype, INEXACT, "a result")
-    dims, present = reduced_dims("nanmean", input, dim), prims.eq(input, input)
+    require_dtype("nanmean", or_default(dtype, input.dtype), INEXACT, "a result")
+    dims, present = reduced_dims("nanmean", input, dim), ~input.isnan()
     numbers = cast(where(present, input, 0), dtype)
     return _average(numbers, dims, keepdim, sum(present, dims, keepdim))
 
@@ -124,8 +126,7 @@ def _statistic(name: str, doc: str) -> Callable[..., Any]:
             return spread
         return spread, shaped(cast(centre, input.dtype), input, dims, keepdim)
 
-    body.__name__, body.__qualname__, body.__doc__ = name, name, doc
-    return ref(out=not name.endswith("_mean"))(body)
+    return ref(out=not name.endswith("_mean"))(named(name, body, doc))
 
 
 var = _statistic(

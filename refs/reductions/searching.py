@@ -28,6 +28,7 @@ from refs.core import (
 from refs.elementwise import where
 from refs.reductions.axes import bit_length
 from refs.reductions.sorting import sort
+from refs.shapes import constant_pad_nd
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -139,5 +140,5 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         weights = cast(weights, float64)
     bins = cast(input, int64)
     prims.check(bins >= 0, message="bincount: the input must not be negative.")
-    length: Any = prims.item(prims.pad(bins + 1, (0,), (1,), (0,), minlength).amax())
+    length: Any = prims.item(constant_pad_nd(bins + 1, (0, 1)).amax().clamp(min=minlength))
     return prims.scatter(wrap(full((length,), 0, weights.dtype)), bins, weights, 0, "sum")

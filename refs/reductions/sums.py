@@ -30,7 +30,7 @@ def nansum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim` of the elements that are not NaN."""
-    numbers = where(prims.eq(input, input), input, False)
+    numbers = where(input.isnan(), False, input)
     return sum(numbers, reduced_dims("nansum", input, dim), keepdim, dtype=dtype)
 
 

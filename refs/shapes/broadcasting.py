@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import layout
-from prims.symbolic import definitely, expect, match
+from prims.symbolic import definitely, expect, match, same_shape
 from refs.core import Dims, Result, Shape, as_tensor, ref, sizes
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["broadcast_shapes", "broadcast_tensors", "broadcast_to", "meshgrid", "tile"]
 
 
-def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
+def _broadcast_view(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
     """A view of `x` broadcast to `shape`, or an error in the name of `op`."""
     lead = len(shape) - x.ndim
     pairs = zip(x.shape, shape[lead:], strict=True)
@@ -30,6 +30,11 @@ def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
     return prims.broadcast_in_dim(x, shape, range(lead, len(shape)))
 
 
+def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
+    """`x` broadcast to `shape`: itself if it has it, which keeps a graph short."""
+    return x if same_shape(x.shape, tuple(shape)) else _broadcast_view(op, x, shape)
+
+
 @ref(result=Result.VIEW)
 def expand(input: Tensor, size: Sequence[int]) -> Tensor:
     """A view that repeats dims of size 1, and new leading dims, up to `size`. A -1 keeps a size."""
@@ -39,7 +44,7 @@ def expand(input: Tensor, size: Sequence[int]) -> Tensor:
             shape[dim] = input.shape[dim]
     if any(definitely(n < 0) for n in shape):
         raise RuntimeError(f"expand: in {size}, only a dim that exists may be -1, and none below.")
-    return stretched("expand", input, shape)
+    return _broadcast_view("expand", input, shape)
 
 
 @ref(result=Result.VIEW)
@@ -67,7 +72,7 @@ def broadcast_shapes(*shapes: Dims) -> Shape:
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """A view of each tensor in the shape that they all broadcast to."""
     shape = layout.broadcast_shapes("broadcast_tensors", [x.shape for x in tensors])
-    return tuple(stretched("broadcast_tensors", x, shape) for x in tensors)
+    return tuple(_broadcast_view("broadcast_tensors", x, shape) for x in tensors)
 
 
 @ref(result=Result.VIEW)

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import get_default_dtype
-from prims.ops.indexing import positions
-from prims.ops.shapes import expand
 from prims.symbolic import sym_max, sym_min
-from refs.core import Result, canonical_dims, constant, ref, sizes
+from refs.core import Result, canonical_dims, constant, ref, sizes, wrap
+from refs.elementwise import where
 from refs.shapes.joining import cat
 from refs.shapes.moving import constant_pad_nd
 from refs.shapes.permuting import movedim
-from refs.shapes.reshaping import atleast_2d, flatten
+from refs.shapes.reshaping import atleast_2d, flatten, unsqueeze
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -38,17 +37,19 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     )
 
 
+def _heights(rows: int, columns: int) -> Tensor:
+    """`column - row` for each element of a matrix: the number of the diagonal that it lies on."""
+    return wrap(prims.iota(columns)) - unsqueeze(wrap(prims.iota(rows)), 1)
+
+
 @ref()
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Squares of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
     (offset,) = sizes("diag_embed", offset)
     row = constant_pad_nd(input, (max(offset, 0), max(-offset, 0)))
-    square = (row.shape[-1],) * 2
-    shape = (*input.shape[:-1], *square)
-    on = prims.eq(prims.add(positions(square, 0), offset), positions(square, 1))
-    rows = prims.broadcast_in_dim(row, shape, (*range(input.ndim - 1), input.ndim))
-    return movedim(prims.where(expand(on, shape), rows, 0), (-2, -1), pair)
+    size = row.shape[-1]
+    return movedim(where(_heights(size, size) == offset, unsqueeze(row, -2), False), (-2, -1), pair)
 
 
 @ref(out=True)
@@ -68,11 +69,8 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 def _triangle(op: str, x: Tensor, diagonal: int, lower: bool) -> Tensor:
     if x.ndim < 2:
         raise RuntimeError(f"{op}: expected at least 2 dims, got shape {x.shape}.")
-    plane = x.shape[-2:]
-    height, (limit,) = prims.sub(positions(plane, 1), positions(plane, 0)), sizes(op, diagonal)
-    kept = prims.le(height, limit) if lower else prims.le(limit, height)
-    result: Tensor = prims.where(expand(kept, x.shape), x, 0)
-    return result
+    heights, (limit,) = _heights(*x.shape[-2:]), sizes(op, diagonal)
+    return where(heights <= limit if lower else heights >= limit, x, False)
 
 
 @ref(out="exact")

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from refs.core.namespaces import named
 from refs.core.variants import turn_into
 
 R = TypeVar("R")
@@ -31,6 +32,5 @@ def becoming(op: Callable[..., R]) -> Callable[..., R]:
         return turn_into(variant.__name__, input, lambda old: op(old, *args, **kwargs))
 
     variant.__signature__ = inspect.signature(op)  # type: ignore[attr-defined]
-    variant.__name__ = variant.__qualname__ = f"{op.__name__}_"
-    variant.__doc__ = f"`{op.__name__}` in place: the tensor itself turns into that view."
-    return variant
+    doc = f"`{op.__name__}` in place: the tensor itself turns into that view."
+    return named(f"{op.__name__}_", variant, doc)

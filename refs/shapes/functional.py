@@ -10,6 +10,7 @@ import prims
 from prims.layout import equal_shapes, is_expanded
 from refs.core import DType, Shape, cast, ref, wrap
 from refs.core.aliasing import with_slice, with_view
+from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
@@ -37,9 +38,8 @@ def _copying(view: Function[P, R]) -> Function[P, R]:
     def body(*args: Any, **kwargs: Any) -> R:
         return view(*args, **kwargs)
 
-    body.__name__ = body.__qualname__ = f"{view.__name__}_copy"
-    body.__doc__ = f"`{view.__name__}` as a contiguous copy, which shares no memory with its input."
-    return ref(out="exact", cached=view.op.cached)(body)
+    doc = f"`{view.__name__}` as a contiguous copy, which shares no memory with its input."
+    return ref(out="exact", cached=view.op.cached)(named(f"{view.__name__}_copy", body, doc))
 
 
 as_strided_copy = _copying(storage.as_strided)

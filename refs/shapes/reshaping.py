@@ -12,7 +12,7 @@ import prims
 from prims.layout import Layout, reshaped_strides
 from prims.op import Prim
 from prims.state import STATE
-from prims.symbolic import definitely, expect
+from prims.symbolic import definitely, expect, same_shape
 from prims.values import Attrs
 from refs.core import Dims, Result, Shape, canonical_dim, canonical_dims, ref, sizes
 from refs.core.aliasing import Step, View
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = [
-    "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel", "reshape", "squeeze",
-    "unflatten", "unsqueeze",
+    "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel", "reshape", "squeeze", "unflatten",
+    "unsqueeze",
 ]  # fmt: skip
 
 
@@ -43,6 +43,16 @@ def viewed(x: Tensor, layout: Layout, *moves: tuple[Prim, Attrs]) -> Tensor:
     if isinstance(x._source, View):
         x._source.layout = layout
     return x
+
+
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """`x` in `shape`: itself if it has it, which keeps a graph short."""
+    return x if same_shape(x.shape, tuple(shape)) else prims.reshape(x, shape)
+
+
+def flat(x: Tensor) -> Tensor:
+    """`x` in one dim."""
+    return reshaped(x, (math.prod(x.shape),))
 
 
 def _inferred(op: str, given: Sequence[int], count: int) -> Shape:

@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from refs.core import (
-    INT_TO_FLOAT,
-    REAL,
-    pointwise,
-)
+from refs.core import INT_TO_FLOAT, REAL, pointwise
 from refs.elementwise import log, log1p, where
 from refs.elementwise.exponentials import times_logarithm
 

@@ -6,11 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import (
-    INT_TO_FLOAT,
-    REAL,
-    pointwise,
-)
+from refs.core import INT_TO_FLOAT, REAL, pointwise
 from refs.elementwise import erfc, exp, log, log1p, where
 
 if TYPE_CHECKING:

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import bool_, float32
 from prims.symbolic import definitely, expect, sym_max
-from refs.core import FLOATING, cast, constant, ref, require_dtype, widened
+from refs.core import FLOATING, cast, constant, ref, require_dtype, require_same_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.dropout import dropout
-from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -45,9 +44,7 @@ def _shared_heads(x: Tensor, query: Tensor) -> Tensor:
             f"{_OP}: enable_gqa needs the heads, at dim -3, of shape {x.shape} to divide those of "
             f"the query's {query.shape}."
         )
-    *batch, heads, length, size = x.shape
-    repeated = x.unsqueeze(-3).expand(*batch, heads, query.shape[-3] // heads, length, size)
-    return repeated.flatten(-4, -3)
+    return x.repeat_interleave(query.shape[-3] // x.shape[-3], -3)
 
 
 def _masked(scores: Tensor, mask: Tensor) -> Tensor:

@@ -11,13 +11,12 @@ from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import promoted_dtype
 from prims.symbolic import sym_max
-from refs.core import FLOATING, OP_MATH, cast, ref, require_dtype, widened
+from refs.core import FLOATING, OP_MATH, cast, ref, require_dtype, require_same_dtype, widened
 from refs.core.ref import refuse_gradient
 from refs.elementwise import where
 from refs.nn.functional.activations import logsigmoid
 from refs.nn.functional.loss_reduction import chosen_reduction, reduced
 from refs.nn.functional.promotion import promoted
-from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor

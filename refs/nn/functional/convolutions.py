@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from prims.symbolic import definitely, expect
-from refs.core import NUMERIC, Shape, cast, is_int, ref, require_dtype, widened
+from refs.core import NUMERIC, Shape, cast, is_int, ref, require_dtype, require_same_dtype, widened
+from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.nn.functional.windows import (
     PerDim,
     Window,
     geometry,
-    named,
     overlap_add,
     padded,
     per_dim,
@@ -21,7 +21,6 @@ from refs.nn.functional.windows import (
     swap_places_and_kernel,
     window_counts,
 )
-from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -5,17 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from prims.dtypes import REAL_OF
-from refs.core import (
-    FLOATING,
-    INEXACT,
-    NUMERIC,
-    OP_MATH,
-    Dims,
-    cast,
-    ref,
-    require_dtype,
-    widened,
-)
+from refs.core import FLOATING, INEXACT, NUMERIC, OP_MATH, Dims, cast, ref, require_dtype, widened
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
 from refs.nn.functional.promotion import promoted

@@ -6,21 +6,21 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import int32, int64
+from prims.dtypes import int64
 from prims.layout import equal_shapes
 from prims.state import using
 from prims.symbolic import definitely, expect
 from refs.core import FLOATING, cast, ref, require_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
+from refs.indexing.gathering import as_index
 from refs.linalg import vector_norm
+from refs.shapes import constant_pad_nd
 
 if TYPE_CHECKING:
     from refs import Tensor
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
-
-_INDICES = frozenset({int32, int64})
 
 
 def _padding_row(op: str, padding_idx: int, weight: Tensor, error: type[Exception]) -> int:
@@ -53,8 +53,7 @@ def _look_up(
     scale_grad_by_freq: bool,
 ) -> Tensor:
     """The rows of `weight` at the flattened `input`."""
-    require_dtype(op, input.dtype, _INDICES, "indices")
-    indices = cast(input, int64).flatten()
+    indices = as_index(op, input).flatten()
     if max_norm is not None:
         _renormalize(weight, indices, max_norm, norm_type)
     rows = weight.index_select(0, indices)
@@ -97,17 +96,16 @@ def embedding(
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags, which also marks an index that is in none."""
     if input.ndim == 2 and offsets is None:
-        return arange(input.shape[0]).unsqueeze(1).expand(input.shape).flatten(), input.shape[0]
+        return arange(input.shape[0]).repeat_interleave(input.shape[1]), input.shape[0]
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError(
             "embedding_bag: expected a 2-d input and no offsets, or a 1-d input and 1-d offsets, "
             f"got shapes {input.shape} and {None if offsets is None else offsets.shape}."
         )
-    require_dtype("embedding_bag", offsets.dtype, _INDICES, "offsets")
+    starts = as_index("embedding_bag", offsets)
     length, count = input.shape[0], offsets.shape[0] - include_last_offset
     if not expect(count >= 0):
         raise RuntimeError("embedding_bag: include_last_offset needs at least one offset.")
-    starts = cast(offsets, int64)
     problem = f"embedding_bag: offsets must start at 0 and ascend to at most {length}."
     for condition in (starts[:1] == 0, starts[:-1] <= starts[1:], starts <= length):
         prims.check(condition, problem)
@@ -118,11 +116,11 @@ def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     """The first greatest element of each column of each bag; 0 for an empty bag."""
     length, width = rows.shape
     data, places = prims.stop_gradient(rows), bags.unsqueeze(1).expand(length, width)
-    greatest = prims.scatter(data.new_full((count, width), -math.inf), places, data, 0, "max")
+    greatest = data.new_full((count, width), -math.inf).scatter_reduce(0, places, data, "amax")
     is_greatest = (data == greatest.index_select(0, bags)) | data.isnan()
     candidates = where(is_greatest, arange(length).unsqueeze(1), length)
-    first = prims.scatter(bags.new_full((count, width), length), places, candidates, 0, "min")
-    return prims.pad(rows, (0, 0), (1, 0), (0, 0)).gather(0, first)
+    first = bags.new_full((count, width), length).scatter_reduce(0, places, candidates, "amin")
+    return constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, first)
 
 
 def _check_bag_options(

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 import prims
 from prims.dtypes import int64
 from prims.symbolic import expect, sym_max
-from refs.core import FLOATING, cast, ref, require_dtype, widened
+from refs.core import FLOATING, cast, ref, require_dtype, require_same_dtype, widened
 from refs.elementwise import where
 from refs.nn.functional.filters import cubic
-from refs.products.matrices import require_same_dtype
 
 if TYPE_CHECKING:
     from refs import Tensor

@@ -11,6 +11,7 @@ import prims
 from prims.dtypes import int64, limits
 from prims.symbolic import definitely, expect, sym_max, sym_min
 from refs.core import FLOATING, INTEGER, Shape, cast, ref, require_dtype, sizes, widened
+from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.creation import arange
 from refs.elementwise import where
@@ -18,7 +19,6 @@ from refs.nn.functional.windows import (
     PerDim,
     Window,
     geometry,
-    named,
     padded,
     require_channels,
     window_counts,

@@ -19,6 +19,7 @@ from refs.core import (
     ref,
     refuse_if,
     require_dtype,
+    require_same_dtype,
 )
 from refs.elementwise import clamp, where
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_",
-    "prelu", "relu", "relu6", "relu_", "softshrink", "threshold", "threshold_"
+    "prelu", "relu", "relu6", "relu_", "softshrink", "threshold", "threshold_",
 ]  # fmt: skip
 
 
@@ -52,13 +53,12 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel (dim 1)."""
     require_dtype("prelu", input.dtype, FLOATING)
-    if weight.dtype != input.dtype:
-        raise RuntimeError(f"prelu: got {input.dtype} and a weight of {weight.dtype}. Convert one.")
+    require_same_dtype("prelu", input, weight)
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.shape in ((), (1,)):
-        slope = prims.reshape(weight, ())
+        slope = weight.reshape(())
     elif weight.shape == (channels,):
-        slope = prims.reshape(weight, (channels,) + (1,) * (input.ndim - 2))
+        slope = weight.reshape(channels, *[1] * (input.ndim - 2))
     else:
         raise RuntimeError(
             f"prelu: an input of shape {input.shape} takes a 1-d weight of 1 or {channels} "

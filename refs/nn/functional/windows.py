@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import prims
-from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect
 from refs.core import BOOL, INEXACT, Number, Shape, cast, ref, require_dtype, sizes, widened
+from refs.shapes import constant_pad_nd
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -18,7 +18,6 @@ __all__ = ["fold", "unfold"]
 
 #: One int for all spatial dimensions, or one for each.
 PerDim: TypeAlias = int | Sequence[int]
-Body = TypeVar("Body", bound=Callable[..., Any])
 
 
 class Window(NamedTuple):
@@ -42,12 +41,6 @@ class Window(NamedTuple):
     def along(self, x: Tensor, dim: int) -> Tensor:
         """A view of its places along `dim` of the padded `x`, each in a new last dim."""
         return prims.unfold(x, dim % x.ndim, self.size, self.stride, self.dilation)
-
-
-def named(name: str, body: Body) -> Body:
-    """`body` under `name`, for a factory that makes one op for each number of dimensions."""
-    body.__name__ = body.__qualname__ = name
-    return body
 
 
 def per_dim(op: str, name: str, given: PerDim, rank: int, least: int) -> Shape:
@@ -98,9 +91,7 @@ def padded(x: Tensor, windows: Sequence[Window], fill: Number = 0) -> Tensor:
     """`x` with the padding that `windows` ask for around its last dimensions."""
     if all(definitely(w.low == 0) and definitely(w.high == 0) for w in windows):
         return x
-    lead = [0] * (x.ndim - len(windows))
-    low, high = lead + [w.low for w in windows], lead + [w.high for w in windows]
-    return prims.pad(x, low, high, [0] * x.ndim, fill)
+    return constant_pad_nd(x, [n for w in reversed(windows) for n in (w.low, w.high)], fill)
 
 
 def slide(x: Tensor, windows: Sequence[Window]) -> Tensor:
@@ -114,11 +105,9 @@ def slide(x: Tensor, windows: Sequence[Window]) -> Tensor:
 def overlap_add(x: Tensor, windows: Sequence[Window], lengths: Shape) -> Tensor:
     """The transpose of `slide`: windows added up at their places in spatial sizes of `lengths`."""
     lead = x.ndim - 2 * len(windows)
-    for dim, (window, length) in reversed(
-        list(enumerate(zip(windows, lengths, strict=True), lead))
-    ):
+    for dim, (window, length) in list(enumerate(zip(windows, lengths, strict=True), lead))[::-1]:
         x = prims.fold(x, dim, window.low + length + window.high, window.stride, window.dilation)
-        x = slice_along(x, dim, window.low, window.low + length)  # type: ignore[arg-type]
+        x = x.narrow(dim, window.low, length)
     return x
 
 
