@@ -38,6 +38,8 @@ from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
 
+detach_, is_nonzero = Tensor.detach_, Tensor.is_nonzero
+
 globals().update({f"_foreach_{name}": getattr(foreach, name) for name in vars(foreach)["__all__"]})
 
 export(__name__, "autograd", "fft", "foreach", "func", "linalg", "nn", "special")

@@ -25,7 +25,7 @@ _LIBRARY = """
 """
 #: Ops that round at most once, so that a real result must be the correctly rounded one.
 _ROUND_ONCE = """
-    add cdouble cfloat chalf div fmod frac mul reciprocal
+    __radd__ __rmod__ __rmul__ __rsub__ add cdouble cfloat chalf div fmod frac mul reciprocal
     remainder rsub softshrink sqrt square sub true_divide
 """
 #: Ops that only move, select or convert values.

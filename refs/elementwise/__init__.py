@@ -1,6 +1,7 @@
 """Pointwise operators."""
 
 from refs.core.namespaces import export
+from refs.elementwise import reflected as reflected
 from refs.elementwise.arithmetic import *
 from refs.elementwise.bits import *
 from refs.elementwise.closeness import *

@@ -57,20 +57,25 @@ def add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     return prims.add(input, _scaled(other, alpha))
 
 
-def _refuse_bools(input: DType, other: DType, alpha: DType) -> None:
-    if alpha == bool_:
-        raise RuntimeError("sub: alpha cannot be a bool. Pass 1 or 0.")
+def refuse_bools(input: DType, other: DType) -> None:
+    """Neither operand of a subtraction may be a bool."""
     if bool_ in (input, other):
         raise NotImplementedError("sub: bools cannot be subtracted. Use ^, or ~ to invert a mask.")
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools)
+def _refuse_bools_and_alpha(input: DType, other: DType, alpha: DType) -> None:
+    if alpha == bool_:
+        raise RuntimeError("sub: alpha cannot be a bool. Pass 1 or 0.")
+    refuse_bools(input, other)
+
+
+@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha)
 def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
     return prims.sub(input, _scaled(other, alpha))
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools, out=False)
+@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, out=False)
 def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
     """`other - alpha * input`."""
     return other - _scaled(input, alpha)

@@ -6,7 +6,7 @@ import numpy as np
 
 from refs.core import inplace
 from refs.core.handle import TensorCore, as_read
-from refs.indexing import advanced, finding, gathering, runs, scattering, subscripts
+from refs.indexing import advanced, finding, gathering, in_place, runs, scattering, subscripts
 from refs.indexing.in_place import inplace_along
 
 
@@ -21,6 +21,7 @@ class IndexingMethods(TensorCore):
 
     __getitem__ = subscripts.getitem
     __setitem__ = subscripts.setitem
+    fill_diagonal_ = in_place.fill_diagonal_
     index_put = advanced.index_put
     index_put_ = advanced.index_put_
     fill_diagonal_ = scattering.fill_diagonal_

@@ -14,7 +14,7 @@ from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
-from refs.shapes.storage import memory_of, window
+from refs.shapes.storage import memory_of, place_in_memory, window
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -145,7 +145,7 @@ def as_strided_scatter(
     op, (strides, start) = "as_strided_scatter", input._layout()
     if is_expanded(input.shape, strides):
         return as_strided_scatter(prims.clone(input), src, size, stride, storage_offset)
-    offset = start if storage_offset is None else storage_offset
+    offset = place_in_memory(op, input, storage_offset)
     memory = _scattered(
         op, memory_of(op, input), lambda x: window(op, x, size, stride, offset), src
     )

@@ -54,7 +54,7 @@ class ShapeMethods(TensorCore):
 
     def storage_offset(self) -> int:
         """The distance in elements from the start of the memory to the first element."""
-        return self._layout().offset
+        return storage.storage_offset_of(self)
 
     def dim(self) -> int:
         """The number of dimensions."""
@@ -68,10 +68,6 @@ class ShapeMethods(TensorCore):
     def nbytes(self) -> int:
         """The bytes in all elements."""
         return math.prod(self.shape) * self.dtype.itemsize
-
-    def is_signed(self) -> bool:
-        """Whether the dtype has negative numbers."""
-        return self.dtype.kind not in "bu"
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -103,6 +99,7 @@ class ShapeMethods(TensorCore):
     is_contiguous = queries.is_contiguous
     is_floating_point = queries.is_floating_point
     is_same_size = queries.is_same_size
+    is_signed = queries.is_signed
 
     flatten = reshaping.flatten
     ravel = reshaping.ravel

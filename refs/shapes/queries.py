@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Size", "channels_last", "channels_last_3d", "contiguous_format", "is_complex",
-    "is_floating_point", "is_same_size", "memory_format", "numel", "preserve_format",
+    "is_floating_point", "is_same_size", "is_signed", "memory_format",
+    "numel", "preserve_format",
 ]  # fmt: skip
 
 
@@ -106,6 +107,11 @@ def is_floating_point(input: Tensor) -> bool:
 def is_complex(input: Tensor) -> bool:
     """Whether the dtype is complex."""
     return as_tensor(input).dtype in COMPLEX
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return as_tensor(input).dtype.kind not in "bu"
 
 
 def is_same_size(input: Tensor, other: Tensor) -> bool:

@@ -15,6 +15,7 @@ from prims.memory import owner_of, surroundings
 from prims.symbolic import definitely, expect
 from refs.core import COMPLEX, DType, Result, ref, require_dtype, sizes, wrap
 from refs.core.expansion import NeedsRealTensorsError
+from refs.core.handle import TensorCore
 from refs.core.variants import resized, turn_into
 from refs.shapes.forms import becoming
 
@@ -45,6 +46,22 @@ def memory_of(op: str, x: Tensor) -> Tensor:
     return memory if memory.dtype == x.dtype else view_dtype(memory, x.dtype)
 
 
+def storage_offset_of(x: TensorCore) -> int:
+    """Where `x` starts in its storage, which for a transform's input is that of the argument."""
+    root, offset = x._root(), x._layout().offset
+    if root._source is None:
+        return offset
+    return offset - root._layout().offset + storage_offset_of(root._source.tensor)
+
+
+def place_in_memory(op: str, x: Tensor, storage_offset: int | None) -> int:
+    """The place in `memory_of(x)` that a `storage_offset` names; by default, where `x` starts."""
+    offset = x._layout().offset
+    if storage_offset is None:
+        return offset
+    return offset + sizes(op, storage_offset)[0] - storage_offset_of(x)
+
+
 def window(
     op: str, memory: Tensor, size: Sequence[int], stride: Sequence[int], offset: int
 ) -> Tensor:
@@ -69,7 +86,7 @@ def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """A view of the storage of `input` with any strides, by default from where `input` starts."""
-    offset = input._layout().offset if storage_offset is None else storage_offset
+    offset = place_in_memory("as_strided", input, storage_offset)
     return window("as_strided", memory_of("as_strided", input), size, stride, offset)
 
 

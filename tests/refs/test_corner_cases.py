@@ -44,6 +44,25 @@ def test_values_and_the_signs_of_zeros_are_pytorchs(code, expected):
 
 
 @pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("t([2049]) - t([2048.0]).half()", [1.0]),
+        ("t([0], dtype=refs.int8).masked_fill(t([True]), t(300))", [44]),
+        ("t([2, 3]).prod(dim=None)", 6),
+        ("refs.any(t([2.0]), out=refs.empty(()))", 1.0),
+        ("refs.max(t([2.0]), 0, out=(t(0.0).double(), t(1).int())).indices", 0),
+        (
+            "refs.native_group_norm(t([[1.0, 0, 3]])[:, ::2], None, None, 1, 2, 1, 1, 0)[0]",
+            [[-1, 1]],
+        ),
+        ("t(F.max_pool2d(refs.ones(1, 2, 2, 2).permute(0, 3, 1, 2), 1).stride())", [8, 4, 2, 1]),
+    ],
+)
+def test_deliberate_differences_from_pytorch(code, expected):
+    assert evaluated(code).tolist() == expected
+
+
+@pytest.mark.parametrize(
     ("code", "error"),
     [
         ("refs.linspace(0, 300, 3, dtype=refs.uint8)", RuntimeError),
@@ -59,6 +78,13 @@ def test_values_and_the_signs_of_zeros_are_pytorchs(code, expected):
 def test_what_would_wrap_or_has_no_meaning_is_refused(code, error):
     with pytest.raises(error):
         evaluated(code)
+
+
+def test_a_storage_offset_under_vmap_counts_from_the_start_of_the_storage():
+    rows = refs.arange(45)[5:].view(2, 20)
+    assert refs.vmap(lambda x: x.as_strided((2,), (2,), 6))(rows).tolist() == [[6, 8], [26, 28]]
+    firsts = refs.vmap(lambda x: x.as_strided((), (), x[1:].storage_offset()))
+    assert firsts(rows).tolist() == [6, 26]
 
 
 def test_overlapping_windows_are_added_without_drift():

@@ -283,6 +283,15 @@ _PRIMS: Table = {
 }
 
 _REFS: Table = {
+    "__radd__": lambda x, y: y + x,
+    "__rand__": lambda x, y: bitwise_and(y, x),
+    "__rdiv__": lambda x, y: y / x,
+    "__rmod__": lambda x, y: _remainder(y, x),
+    "__rmul__": lambda x, y: y * x,
+    "__ror__": lambda x, y: bitwise_or(y, x),
+    "__rpow__": lambda x, y, *, dtype: _pow(y, x, dtype=dtype),
+    "__rsub__": lambda x, y: y - x,
+    "__rxor__": lambda x, y: bitwise_xor(y, x),
     "add": lambda x, y, alpha: x + alpha * y,
     "addcdiv": lambda x, y, z, value: x + value * y / z,
     "addcmul": lambda x, y, z, value: x + value * y * z,

@@ -28,6 +28,7 @@ _NUMBERS = {
         "pow float_power remainder xlogy xlog1py bitwise_and bitwise_or bitwise_xor "
         "bitwise_left_shift bitwise_right_shift": [(1,), (0,)],
         "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max": [(1,)],
+        "__radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__": [(1,)],
         "clamp": [(1, 2)],
         "lerp": [(2,)],
     }.items()
