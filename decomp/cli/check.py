@@ -124,7 +124,7 @@ def _is_own(function: Any, op: Op, module: ModuleType) -> bool:
 
 
 def _reports(names: list[str], options: argparse.Namespace) -> Iterator[Report]:
-    jobs = options.jobs or (os.cpu_count() if len(names) >= _OPS_FOR_PROCESSES else 1)
+    jobs = options.jobs or (len(names) >= _OPS_FOR_PROCESSES and os.cpu_count()) or 1
     if jobs == 1:
         yield from (_report(options, name) for name in names)
         return
@@ -197,7 +197,7 @@ def _say_reports(reports: list[Report]) -> None:
         return f"{tally.max_ulp:.3g}" if tally and tally.values else ""
 
     columns = [name for name in _COLUMNS if any(worst(report, name) for report in reports)]
-    rows = [
+    rows: list[list[str | Text]] = [
         [
             _briefly(report.op),
             Text(report.status, "green" if report.ok else "bold red"),

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
         "signature": _without_annotations(inspect.signature(function)),
         "definition": inspect.getdoc(function) or "",
         "formula": None if formula is None else str(formula),
-        "graph": example and _lowered(op, example),
+        "graph": None if example is None else _lowered(op, example),
     }
     if options.json:
         say_json(shown)

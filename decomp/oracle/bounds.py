@@ -71,7 +71,7 @@ class Bound:
         """The bound at each element."""
         if not self.growth:
             return self.ulps
-        dtype = expected.value.dtype
+        dtype: DType = expected.value.dtype
         info, computed = dtypes.finfo(dtype), dtypes.finfo(dtypes.WIDENED.get(dtype, dtype))
         size, least = np.abs(expected.high), float(info.smallest_subnormal)
         with np.errstate(all="ignore"):

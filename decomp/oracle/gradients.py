@@ -47,8 +47,7 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
             index = tuple(map(int, np.argwhere(wrong)[0]))
             with np.errstate(over="ignore"):
                 want, have = (
-                    spelled(shortest(g[(*index, ...)].astype(x.dtype)))
-                    for g in (slopes[0, ...], got)
+                    spelled(shortest(np.asarray(g[index], x.dtype))) for g in (slopes[0, ...], got)
                 )
             return [
                 Finding(

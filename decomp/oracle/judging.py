@@ -148,7 +148,7 @@ def findings_of(comparison: Comparison, actual: Array, wanted: Array) -> list[Fi
             with np.errstate(all="ignore"):
                 excess = np.where(wrong, comparison.error / (allowed + 1), -1)
             index = tuple(map(int, np.unravel_index(np.argmax(excess), actual.shape)))
-            shown = (spelled(shortest(x[(*index, ...)])) for x in (wanted, actual))
+            shown = (spelled(shortest(np.asarray(x[index]))) for x in (wanted, actual))
             finding = Finding(kind, next(shown), next(shown), index, actual.shape)
             if kind is Kind.VALUE and actual.dtype in dtypes.INEXACT:
                 error, bound = float(comparison.error[index]), float(allowed[index])

@@ -70,7 +70,7 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 
 def _cut(call: Call, size: int, part: slice) -> Call:
     def cut(x: Array) -> Array:
-        kept = x[(*(part if n == size else slice(None) for n in x.shape), ...)]
+        kept = np.asarray(x[tuple(part if n == size else slice(None) for n in x.shape)])
         return np.array(kept, order="K") if x.flags.forc else kept
 
     return call.map(cut)

@@ -40,7 +40,7 @@ def test_eager_as_the_oracle_finds_a_fault():
 
 
 def test_an_op_that_eager_lacks_has_no_such_oracle():
-    with pytest.raises(ValueError, match="PyTorch has no prims.add"):
+    with pytest.raises(ValueError, match=r"PyTorch has no prims\.add"):
         decomp.check("prims.add", oracle="torch")
 
 

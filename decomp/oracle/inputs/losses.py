@@ -95,7 +95,7 @@ def _ranking(d: Draw) -> Calls:
 
 @family("triplet_margin_loss", regimes("ties offset small zero"))
 def _triplet(d: Draw) -> Calls:
-    options = [*_MARGINS, {"p": 1}, {"swap": True}, {"eps": 0.25}]
+    options: list[dict[str, Any]] = [*_MARGINS, {"p": 1}, {"swap": True}, {"eps": 0.25}]
     yield from _reduced(lambda *shape: (d(*shape), d(*shape), d(*shape)), *options)
 
 

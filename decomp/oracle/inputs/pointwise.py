@@ -21,7 +21,7 @@ from refs.core.pointwise import Role
 
 #: Where PyTorch takes Python numbers: each entry is a set of operands, by position, that may all
 #: be numbers in one call. Our refs take them anywhere, but a candidate need not.
-_NUMBERS = {
+_NUMBERS: dict[str, Any] = {
     name: places
     for names, places in {
         "add sub mul div true_divide floor_divide where": [(1,), (0,), (0, 1)],
@@ -152,7 +152,7 @@ class PointwiseCalls:
             return x
         with np.errstate(invalid="ignore"):
             exponents = np.frexp(x.astype(float))[1]
-        return x[np.abs(exponents) <= dtypes.finfo(self.dtype).maxexp * self._reach()]
+        return np.extract(np.abs(exponents) <= dtypes.finfo(self.dtype).maxexp * self._reach(), x)
 
     def _settings(self) -> Iterator[dict[str, Any]]:
         """Parameters. Powers of two scale exactly, so that what is measured is the kernel."""
@@ -206,7 +206,7 @@ class PointwiseCalls:
 
     def _numbers(self) -> Calls:
         numbers, arity = self._python_numbers(), len(self.operands)
-        places = [(1,), (0,)] if self.strict and arity == 2 else _NUMBERS.get(self.draw.op, [])
+        places: Any = [(1,), (0,)] if self.strict and arity == 2 else _NUMBERS.get(self.draw.op, [])
         special = self._moderate(specials(self.dtype)) if arity > 2 else specials(self.dtype)
         for place, (index, number) in itertools.product(places, enumerate(numbers)):
             if len(place) == arity and index % 4:
@@ -253,7 +253,9 @@ class PointwiseCalls:
         for name, pair in itertools.product(tensors if len(tensors) > 1 else (), pairs):
             shape_of = {n: pair[0] if n == name else pair[1] for n in tensors}
             operands = [self.ordinary(*shape_of[n])[-1] for n in self.operands]
-            yield self.call(operands, **{n: self.draw.mask(*shape_of[n]) for n in self.masks})
+            yield self.call(
+                operands, False, **{n: self.draw.mask(*shape_of[n]) for n in self.masks}
+            )
 
     def _short(self) -> Calls:
         """Special values in arrays too short for a vector, which take a kernel's scalar path."""
