@@ -194,6 +194,8 @@ class Prim(Op):
             name = CALLER.get() or self
             raise TooLargeError(f"{name}: the result is too large. {error}.") from None
         except OutOfRangeError as error:
+            if self.effectful:
+                raise  # The message of a check names its op.
             raise OutOfRangeError(f"{CALLER.get() or self}: {error}") from None
         return result if spec is None or isinstance(spec, type) else np.asarray(result)
 

@@ -12,6 +12,7 @@ from refs import nn as nn
 from refs import special as special
 from refs._tensor import Tensor as Tensor
 from refs.autograd.methods import detach as detach
+from refs.autograd.methods import detach_ as detach_
 from refs.autograd.modes import *
 from refs.core.namespaces import export
 from refs.creation import *
@@ -37,8 +38,6 @@ from refs.products import *
 from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
-
-detach_, is_nonzero = Tensor.detach_, Tensor.is_nonzero
 
 globals().update({f"_foreach_{name}": getattr(foreach, name) for name in vars(foreach)["__all__"]})
 

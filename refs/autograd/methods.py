@@ -31,6 +31,11 @@ def detach(input: Tensor) -> Tensor:
     return prims.stop_gradient(as_tensor(input))
 
 
+def detach_(input: Tensor) -> Tensor:
+    """Drop the history of `input`, which becomes a leaf."""
+    return input.detach_()
+
+
 def _at_level(value: Value, tape: Interpreter, change: Callable[[Any], Value]) -> Value:
     """`value`, with `change` applied under the tracers of transforms that began after `tape`."""
     if not isinstance(value, Tracer) or value.owner.level <= tape.level:

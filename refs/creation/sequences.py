@@ -19,13 +19,12 @@ from refs.core import (
     DType,
     Number,
     cast,
-    constant,
     is_tensor,
     ref,
     require_dtype,
     wrap,
 )
-from refs.creation.filling import new_shape, or_default
+from refs.creation.filling import element, new_shape, or_default
 from refs.elementwise import where
 from refs.shapes import cat
 
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 __all__ = ["arange", "eye", "linspace", "logspace"]
 
 
-def _progression(start: Any, step: Any, count: int, dtype: DType) -> Tensor:
+def _progression(start: float, step: float, count: int, dtype: DType) -> Tensor:
     """`start + i * step` for `i` below `count`, in int64, float32 or float64."""
     index, step = wrap(prims.iota(count)), 0 if definitely(count <= 1) else step
     fixed = not any(isinstance(x, Symbolic) for x in (start, step, count))
@@ -98,12 +97,12 @@ def arange(
 def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
     """`linspace` in a dtype of at least single precision. Each half counts from its own end."""
     if is_tensor(start) or is_tensor(end):
-        start, end = (cast(x, dtype) if is_tensor(x) else constant(x, dtype) for x in (start, end))
-        step = (end - start) / sym_max(steps - 1, 1)
+        first, last = (element("linspace", x, dtype) for x in (start, end))
+        gap = (last - first) / sym_max(steps - 1, 1)
         index = wrap(prims.iota(steps))
         early = index < sym_max(steps // 2, 1)
         offset = cast(where(early, index, index - (steps - 1)), dtype)
-        return where(early, start, end) + offset * step
+        return where(early, first, last) + offset * gap
     if dtype in COMPLEX:
         part = dtypes.REAL_OF[dtype]
         real = _spaced(start.real, end.real, steps, part)

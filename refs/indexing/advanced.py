@@ -49,11 +49,16 @@ def repeated_across(index: Tensor, shape: Shape, dim: int) -> Tensor:
     return prims.broadcast_in_dim(index, replaced(shape, dim, index.shape[0]), (dim,))
 
 
+def require_within(op: str, index: Tensor, lowest: int, size: int) -> None:
+    """Refuse an index below `lowest`, or beyond a dim of `size`."""
+    message = f"{op}: an index is out of bounds for a dimension of size {size}."
+    prims.check((index >= lowest) & (index < size), message=message, error=OutOfRangeError)
+
+
 def from_start(op: str, index: Tensor, size: int) -> Tensor:
     """Indices counted from 0, where a negative one counts from the end. One out of range raises."""
     index = cast(index, int64)
-    message = f"{op}: an index is out of bounds for a dimension of size {size}."
-    prims.check((index >= -size) & (index < size), message=message, error=OutOfRangeError)
+    require_within(op, index, -size, size)
     return where(index < 0, index + size, index)
 
 
@@ -208,7 +213,8 @@ def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
     target = array.transpose(picked.order)
     places = np.unravel_index(picked.places.numpy(), target.shape[picked.dim :][: len(given)])
     new = _spread(values, picked).numpy(force=True).copy()  # The values may lie in the target.
-    target[(*[slice(None)] * picked.dim, *places)] = new
+    key: Any = (*[slice(None)] * picked.dim, *places)
+    target[key] = new
     record_of(array).version += 1
     input._writes += 1
     return input

@@ -11,7 +11,7 @@ from prims.layout import broadcast_shapes
 from prims.ops.rules import replaced
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import DType, Shape, canonical_dim, cast, ref, require_dtype
-from refs.indexing.advanced import from_start, repeated_across
+from refs.indexing.advanced import from_start, repeated_across, require_within
 from refs.shapes import atleast_1d
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
@@ -76,6 +76,8 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not input.ndim and not expect(places.shape[0] == 1):
         raise RuntimeError(f"index_select: a 0-d tensor takes one index, got {places.shape[0]}.")
     source = atleast_1d(input)
+    if definitely(source.numel() == 0):  # The gather would read nothing, and so check nothing.
+        require_within("index_select", places, 0, source.shape[dim])
     found: Tensor = prims.gather(source, repeated_across(places, source.shape, dim), dim)
     return found if input.ndim else reshaped(found, ())
 

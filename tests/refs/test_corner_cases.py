@@ -72,6 +72,7 @@ def test_deliberate_differences_from_pytorch(code, expected):
         ("refs.where(t([True]), 1e40, t([1.0]))", RuntimeError),
         ("t([1.0]).half().masked_fill(t([True]), 1e5)", RuntimeError),
         ("t([1]).lerp(t([2]), 0.5)", NotImplementedError),
+        ("refs.ones(0, 2).index_select(1, t([2]))", IndexError),
         ("refs.ones(2, 2).prod((0, 1))", TypeError),
     ],
 )
@@ -85,6 +86,11 @@ def test_a_storage_offset_under_vmap_counts_from_the_start_of_the_storage():
     assert refs.vmap(lambda x: x.as_strided((2,), (2,), 6))(rows).tolist() == [[6, 8], [26, 28]]
     firsts = refs.vmap(lambda x: x.as_strided((), (), x[1:].storage_offset()))
     assert firsts(rows).tolist() == [6, 26]
+
+
+def test_an_index_out_of_range_names_its_op_once():
+    with pytest.raises(IndexError, match=r"^take: an index"):
+        refs.ones(2).take(refs.tensor([2]))
 
 
 def test_overlapping_windows_are_added_without_drift():

@@ -255,3 +255,10 @@ ONE = [refs.ones(1)]
 def test_lists_that_do_not_match_are_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_clone_copies_each_tensor():
+    originals = tensors(0)
+    copies = foreach.clone(originals)
+    foreach.zero_(originals)
+    assert_lists(copies, arrays(0))
