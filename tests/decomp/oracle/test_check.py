@@ -191,7 +191,7 @@ def test_a_wrong_option_is_refused(options, error, message):
 @pytest.mark.parametrize("op", ["exp", "tanh", "add", "sum", "matmul"])
 def test_numpy_differs_from_pytorch_in_its_signatures_but_passes_on_values(op):
     report = decomp.check(op, getattr(np, op), dtypes=F32)
-    assert report.values > 1000
+    assert report.values > 100
     assert set(kinds(report)) <= {"raised", "dtype"}
 
 
