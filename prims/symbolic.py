@@ -219,14 +219,26 @@ def combine(
     return Symbolic(expr, kind, None if unknown else compute(*examples))
 
 
+@functools.cache
+def _opaque(name: str) -> Any:
+    return type(name, (_sympy().Function,), {"is_integer": True})
+
+
+def _extremum(name: str, a: Any, b: Any) -> Any:
+    """SymPy can take minutes to compare nested extrema of data, of which nothing is known."""
+    from_data = any(symbol.name.startswith("?") for symbol in (a - b).free_symbols)
+    opaque = from_data and a.is_integer and b.is_integer
+    return (_opaque(name) if opaque else getattr(_sympy(), name))(a, b)
+
+
 def sym_max(a: Any, b: Any) -> Any:
     """`max(a, b)`, without assuming which is the larger of two symbolic sizes."""
-    return combine(max, lambda x, y: _sympy().Max(x, y), a, b)
+    return combine(max, functools.partial(_extremum, "Max"), a, b)
 
 
 def sym_min(a: Any, b: Any) -> Any:
     """`min(a, b)`, without assuming which is the smaller of two symbolic sizes."""
-    return combine(min, lambda x, y: _sympy().Min(x, y), a, b)
+    return combine(min, functools.partial(_extremum, "Min"), a, b)
 
 
 def definitely(condition: Any) -> bool:

@@ -24,6 +24,8 @@ DOUBLED = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
 RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
 _BLAS_RUN = 8192
+#: The most multiplications in a product that is carried in double precision.
+_CHEAP_PRODUCT = 2**16
 #: Below this many elements, the fixed cost of a faster method outweighs its gain.
 _SMALL = 512
 #: How many elements fit in the cache beside their temporaries.
@@ -239,7 +241,12 @@ def _for_blas(x: Array, dtype: dtypes.DType) -> Array:
 
 
 def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
-    """float64 for integers if it holds every partial sum exactly: NumPy's own loop is slow."""
+    """Double precision where that costs only microseconds.
+
+    Also for integers if it holds every partial sum exactly, since NumPy's own loop is slow.
+    """
+    if a.dtype in DOUBLED and a.shape[-1] > _RUN and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
+        return DOUBLED[a.dtype]
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
         return dtypes.WIDENED.get(a.dtype) or a.dtype
     bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(_distinct, (a, b)))
