@@ -155,6 +155,11 @@ class Symbolic:
         return int(self.__float__())
 
     def __float__(self) -> float:
+        if self.kind is int and self.depends_on_data:
+            raise TracingError(
+                "a traced function cannot base control flow, or its number of results, on a count "
+                "that depends on data. Pass that count as a Python int."
+            )
         expect(self == self._known_example())
         return float(self.example)
 

@@ -25,7 +25,7 @@ RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
 _BLAS_RUN = 8192
 #: The most multiplications in a product that is carried in double precision.
-_CHEAP_PRODUCT = 2**16
+_CHEAP_PRODUCT = 2**18
 #: Below this many elements, the fixed cost of a faster method outweighs its gain.
 _SMALL = 512
 #: How many elements fit in the cache beside their temporaries.
@@ -245,7 +245,7 @@ def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
 
     Also for integers if it holds every partial sum exactly, since NumPy's own loop is slow.
     """
-    if a.dtype in DOUBLED and a.shape[-1] > _RUN and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
+    if a.dtype in DOUBLED and a.shape[-1] > 1 and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
         return DOUBLED[a.dtype]
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
         return dtypes.WIDENED.get(a.dtype) or a.dtype

@@ -54,6 +54,9 @@ def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
         if bound is None or definitely(bound >= 2**62):
             return default if bound is None else size
         (bound,) = sizes(op, [bound])
+        if getattr(bound, "depends_on_data", False):  # Its sign is not known either.
+            is_negative = sym_min(sym_max(-bound, 0), 1)
+            return sym_min(sym_max(bound + size * is_negative, 0), size)
         return sym_max(bound + size, 0) if bound < 0 else sym_min(bound, size)
 
     (step,) = sizes(op, [1 if part.step is None else part.step])

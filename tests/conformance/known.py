@@ -23,10 +23,7 @@ class Known(NamedTuple):
 
 
 _VALUES = "samples noncontiguous references forms plan"
-LONG_SUMS = (
-    "nn.functional.conv_transpose3d nn.functional.conv3d nn.functional.conv2d addbmm "
-    "nn.functional.scaled_dot_product_attention _foreach_mm"
-)
+LONG_SUMS = "nn.functional.conv_transpose3d nn.functional.scaled_dot_product_attention"
 
 KNOWN = [
     Known(
@@ -113,5 +110,11 @@ KNOWN = [
         "vmap",
         "RuntimeError: vmap",
         "The shape depends on the data. PyTorch falls back on a loop, which we never do.",
+    ),
+    Known(
+        "tensor_split",
+        "lowered",
+        "number of results",
+        "A graph has a fixed number of results, so a tensor cannot give their count.",
     ),
 ]

@@ -71,3 +71,8 @@ def test_copy_to_refuses_a_higher_category_or_another_count(source):
     with pytest.raises(RuntimeError):
         prims.copy_to(target, source)
     assert not target.any()
+
+
+def test_a_small_product_is_rounded_only_once():
+    row, ones = np.float32([[1e8, 1, -1e8]]), np.ones((3, 1), np.float32)
+    assert prims.matmul(row, ones).item() == 1

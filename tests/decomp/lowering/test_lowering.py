@@ -216,3 +216,12 @@ def test_a_long_chain_lowers_prints_and_runs():
     low = decomp.lower(decomp.trace(chain, X), "minimal")
     assert len(str(low).splitlines()) == 10_002
     assert_array_equal(low(X), X - 10_000)
+
+
+def test_bounds_from_data_may_have_either_sign_but_a_count_of_results_cannot_be_data():
+    x, cuts = np.arange(6), np.array([1, 4, 2, 5, 3, 6])
+    low = decomp.lower(decomp.trace(refs.tensor_split, x, cuts))
+    for given in (cuts, np.array([-9, -4, 3, -1, 9, 0])):
+        assert [p.tolist() for p in low(x, given)] == [p.tolist() for p in np.split(x, given)]
+    with pytest.raises(RuntimeError, match="number of results"):
+        decomp.trace(refs.tensor_split, x, np.array(2))
