@@ -11,6 +11,7 @@ from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
 from decomp.oracle.judging import Finding, described
+from decomp.oracle.leeway import undecided
 from decomp.oracle.traits import is_elementwise
 from prims import dtypes
 from prims.graph import leaves
@@ -39,9 +40,9 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     run = _gradients(candidate.function).run(call)
     if run.error is not None:
         return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
+    judged = np.logical_and.reduce(fit) & np.logical_not(undecided(op, call)) if separable else True
     for position, (got, x) in enumerate(zip(run.results, arrays, strict=False)):
         slopes = np.stack([each.results[position] for each in own])
-        judged = np.logical_and.reduce(fit) if separable else True
         wrong = judged & _is_off(got.astype(np.float64), slopes, x.dtype, separable)
         if wrong.any():
             index = tuple(map(int, np.argwhere(wrong)[0]))

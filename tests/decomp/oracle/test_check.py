@@ -302,3 +302,7 @@ class TestRefsCandidates:
     def test_a_view_must_stay_one_but_on_numpy_arrays_may_be_a_copy(self):
         assert kinds(decomp.check("t", refs.t_copy, dtypes=F32, arrays="refs")) == ["aliasing"]
         assert decomp.check("t", refs.t_copy, dtypes=F32).ok
+
+
+def test_a_slope_is_not_judged_where_the_value_is_not():
+    decomp.check("mvlgamma", refs.mvlgamma, dtypes=F32, arrays="refs").raise_if_failed()
