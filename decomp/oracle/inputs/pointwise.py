@@ -277,6 +277,8 @@ def _without_traps(op: str, a: Any, b: Any) -> list[Any]:
     """Dividing the lowest integer by -1 would end the process of any kernel written in C."""
     if not isinstance(a, np.ndarray) or np.shape(b) not in ((), a.shape):
         return [a, b]
+    if getattr(b, "dtype", a.dtype) != a.dtype:
+        return [a, b]
     lowest = np.iinfo(a.dtype).min
     if op in ("gcd", "lcm"):
         return [np.asarray(x + ((x == lowest) & (lowest < 0))) for x in (a, b)]
