@@ -102,7 +102,8 @@ def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
         index = wrap(prims.iota(steps))
         early = index < sym_max(steps // 2, 1)
         offset = cast(where(early, index, index - (steps - 1)), dtype)
-        return where(early, first, last) + offset * gap
+        values: Tensor = where(early, first, last) + offset * gap
+        return values
     if dtype in COMPLEX:
         part = dtypes.REAL_OF[dtype]
         real = _spaced(start.real, end.real, steps, part)
@@ -122,8 +123,8 @@ def _spacing(
     is_complex = any(x.dtype in COMPLEX if is_tensor(x) else isinstance(x, complex) for x in ends)
     dtype = or_default(dtype, dtypes.default_of(complex if is_complex else float))
     require_dtype(op, dtype, COMPLEX if is_complex else NUMERIC, "a result")
+    _require_held(dtype, start, end)
     if dtype in INTEGER:
-        _require_held(dtype, start, end)
         start, end = (cast(x, dtype) if is_tensor(x) else int(x) for x in ends)
     computation = float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype)
     return _spaced(start, end, new_shape(op, steps)[0], computation), dtype

@@ -67,6 +67,7 @@ def test_deliberate_differences_from_pytorch(code, expected):
     [
         ("refs.linspace(0, 300, 3, dtype=refs.uint8)", RuntimeError),
         ("refs.linspace(0, nan, 3, dtype=refs.int64)", RuntimeError),
+        ("refs.linspace(0, 1e40, 3)", RuntimeError),
         ("refs.arange(2**63, 2**63 + 3)", RuntimeError),
         ("refs.arange(0, 2e40, 1e40)", RuntimeError),
         ("refs.where(t([True]), 1e40, t([1.0]))", RuntimeError),
