@@ -247,3 +247,35 @@ def test_later_changes_to_the_model_do_not_reach_the_graph():
     graph, before = decomp.from_exported(export(model, [f(2)])), copy.deepcopy(model)
     nn.init.zeros_(model.weight)
     assert_runs_like(graph, before, [f(2)])
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_strict_export_keeps_its_guards(read):
+    class Folding(nn.Module):
+        def forward(self, items):
+            return items["x"].view(-1, 4) + 1
+
+    shapes = [{"x": {0: Dim.AUTO}}]
+    graph = read(export(Folding(), [{"x": f(24)}], strict=True, dynamic_shapes=shapes))
+    assert_runs_like(graph, Folding(), [{"x": f(12)}])
+    with pytest.raises(RuntimeError, match="guard"):
+        graph({"x": np.ones(13, np.float32)})
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_convolutional_network_runs_at_any_image_size(read):
+    layers = nn.Conv2d(2, 3, 3, 2, 1), nn.MaxPool2d(2), nn.Upsample(scale_factor=2, mode="bilinear")
+    model = nn.Sequential(*layers, nn.GroupNorm(1, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    shapes = [dict.fromkeys((0, 2, 3), Dim.DYNAMIC)]
+    graph = decomp.lower(read(export(model, [f(2, 2, 16, 20)], dynamic_shapes=shapes)))
+    for shape in [(3, 2, 13, 30), (1, 2, 24, 9)]:
+        assert_runs_like(graph, model, [f(*shape)])
+
+
+@pytest.mark.parametrize("example", [f(4).expand(3, 4), f(4, 3).T, f(4, 9)[1:, 1::2]])
+def test_the_strides_of_an_example_do_not_bind_a_call(example):
+    def function(x):
+        return x.sum(0), x.reshape(-1) * 2, x.contiguous(), x.slice_scatter(x[:1] * 0, 0, 0, 1)
+
+    graph = decomp.lower(loaded(export(function, [example])))
+    assert_runs_like(graph, function, [f(3, 4)])
