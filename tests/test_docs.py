@@ -24,11 +24,15 @@ def test_examples_give_the_output_shown(page, monkeypatch):
     assert attempted and not failed
 
 
-def test_the_architecture_page_quotes_the_source():
+def test_every_other_example_quotes_the_source():
     files = (path for name in ("prims", "refs", "decomp") for path in ROOT.glob(f"{name}/**/*.py"))
-    source = "".join(path.read_text("utf-8") for path in files)
-    quotes = blocks(ROOT / "docs/architecture.md", "python")
-    assert quotes and [quote for quote in quotes if quote not in source] == []
+    source = {line.strip() for path in files for line in path.read_text("utf-8").splitlines()}
+    # That page's example needs PyTorch, so tests/conformance/test_example.py runs it.
+    pages = (page for page in PAGES if page.name != "exported-programs.md")
+    quoted = [
+        line for page in pages for text in blocks(page, "python") for line in text.split("\n")
+    ]
+    assert quoted and [line for line in quoted if line.strip() not in source] == []
 
 
 @EACH_PAGE
