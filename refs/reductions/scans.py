@@ -36,7 +36,8 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
     x, dim = along("cumsum", summand(input, dtype), dim)
     # A sum starts from 0, so none is -0.
-    return unpadded(prims.scan(x + 0 if x.dtype in FLOATING else x, dim, "sum"), input)
+    terms = widened(x) + 0 if x.dtype in FLOATING else x
+    return unpadded(cast(prims.scan(terms, dim, "sum"), x.dtype), input)
 
 
 @ref(out="dtype")

@@ -87,7 +87,7 @@ def test_hessian():
         (lambda x: grad(refs.sum)(x.long()), "floating point"),
         (lambda x: grad(refs.sum, has_aux=True)(x), "has_aux"),
         (lambda x: grad(lambda x: x.add_(1).sum())(x), "leaf"),
-        (lambda x: jvp(refs.sin, (x,), (x[:1],)), "does not match"),
+        (lambda x: jvp(refs.sin, (x,), (x[:1],)), "does not fit"),
         (lambda x: jvp(refs.sin, x, x), "tuple"),
         (lambda x: vjp(refs.sin, x)[1]((x, x)), "cotangents"),
     ],
