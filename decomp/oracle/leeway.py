@@ -64,6 +64,12 @@ def _mvlgamma(eps: float, input: Any, p: int, **_: Any) -> Any:
     return _wide(input) < (p - 1) / 2
 
 
+def _lcm_overflows(input: Any, other: Any, **_: Any) -> Any:
+    """The sign of a multiple that wraps depends on where the absolute value is taken."""
+    highest = dtypes.limits(np.result_type(input, other))[1]
+    return np.asarray(np.frompyfunc(math.lcm, 2, 1)(input, other) > highest)
+
+
 _UNDECIDED: dict[str, Callable[..., Any]] = {
     "softplus": _softplus,
     "div": _div,
@@ -88,6 +94,8 @@ def undecided(op: Op, call: Call) -> Any:
         return False
     if not all(np.isfinite(_wide(x)) for x in _parameters(op, call)):
         return True
+    if op.name == "lcm":
+        return _lcm_overflows(**named_arguments(op, call))
     rule = None if isinstance(op, Prim) else _UNDECIDED.get(short_name(op))
     inexact = [x.dtype for x in call.arrays() if x.dtype in dtypes.INEXACT]
     if rule is None or not (inexact or any(type(x) is float for x in call.leaves())):

@@ -42,6 +42,7 @@ class Regime(enum.Enum):
     CONSTANT = enum.auto()
     ZERO = enum.auto()
     NAN = enum.auto()
+    #: A few infinities, and some zeros for them to meet in a product.
     INFINITE = enum.auto()
     #: Mostly minus infinity, as after masking.
     MASKED = enum.auto()
@@ -126,7 +127,7 @@ class Draw:
             case Regime.NAN:
                 return np.where(few, np.nan, x)
             case Regime.INFINITE:
-                return np.where(few, np.copysign(np.inf, x), x)
+                return np.where(few, np.copysign(np.inf, x), x * (chance < 0.8))
             case Regime.MASKED:
                 return np.where(chance < 0.7, -np.inf, x)
         return x

@@ -125,7 +125,9 @@ def _pad(d: Draw) -> Calls:
     yield call(d(1, 2, 3), (1, 1), mode="wrap")
 
 
-@family("layer_norm rms_norm native_layer_norm", NORMALISED)
+# The mean that native_layer_norm returns for an infinity depends on the method.
+@family("native_layer_norm", NORMALISED)
+@family("layer_norm rms_norm", (*NORMALISED, *regimes("infinite")))
 def _layer_norm(d: Draw) -> Calls:
     def normalised(x: Any, shape: Any, affine: int = 2, eps: float | None = None) -> Any:
         scales = [
@@ -240,6 +242,8 @@ def _attention(d: Draw) -> Calls:
     yield call(*qkv(3, 5), mask)
     yield call(*qkv(3, 5), attn_mask=d.plain(2, 1, 5))
     yield call(*qkv(3, 5), attn_mask=d.of(np.where(mask, 0, -np.inf)))
+    # Whole blocks of keys are masked before the first that is not, as with padding on the left.
+    yield call(*qkv(1, 131), np.arange(131)[None] > 128)
     yield from (call(*qkv(3, 5), scale=scale) for scale in (1.0, 0.125, -2.0, 64.0))
     yield call(d(1, 4, 2, 4), d(1, 2, 3, 4), d(1, 2, 3, 4), enable_gqa=True)
     yield call(d(3, 4), d(5, 4), d(5, 2))

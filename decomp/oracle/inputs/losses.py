@@ -32,7 +32,7 @@ def _probabilities(d: Draw, *shape: int) -> Any:
     return d.of(np.choose(d.index(7, *shape), [x, x, x, x**20, 1 - x**12, 0, 1]))
 
 
-@family("l1_loss mse_loss smooth_l1_loss huber_loss", _LOSSES)
+@family("l1_loss mse_loss smooth_l1_loss huber_loss", (*_LOSSES, *regimes("infinite")))
 def _regression(d: Draw) -> Calls:
     key = {"smooth_l1_loss": "beta", "huber_loss": "delta"}.get(d.op)
     options = [{key: x} for x in (0.25, 2.0, 0.0, -1.0)] if key else []

@@ -27,11 +27,27 @@ LONG = 4099
 EXPONENTIAL = regimes("spread offset negative masked ties large constant nan infinite")
 
 
+def _lanes(d: Draw, length: int) -> Iterator[Array]:
+    """Rows in which special values fill whole blocks or stand at the ends, as chance seldom has it.
+
+    It yields one matrix, to the ordinary calls of a floating dtype, and else nothing.
+    """
+    if d.regime is Regime.ORDINARY and d.dtype in dtypes.FLOATING:
+        fills = itertools.product((np.nan, np.inf, -np.inf, 0), (np.s_[:], np.s_[:-2], np.s_[2:]))
+        ends = [(np.nan, 1), (1, np.nan), (np.inf, -np.inf), (0, np.inf), (np.inf, np.nan)]
+        x = d(12 + len(ends), length)
+        for row, (value, block) in zip(x, fills, strict=False):
+            row[block] = value
+        x[12:, [0, -1]] = ends
+        yield x
+
+
 def _rows(d: Draw, long: int = LONG) -> Iterator[tuple[Array, int]]:
     """Data and a dim along it. Those that come first are tried in every regime."""
     yield from ((d(6, 5), 1), (d(3, 70), -1), (d(2, 9), 0), (d(long), 0), (d(3), 0))
     yield from ((d(2, 3, 4), dim) for dim in (0, 1, -1, -2, -3, 3, -4))
     yield from ((d(2, n), 1) for n in LENGTHS if n < long)
+    yield from ((x, 1) for x in _lanes(d, min(long, 70)))
     yield from ((d(33, 3), 0), (d(3, 3, 3), 1), (d(2, 1, 3), 1), (d(2, 2, 2, 3, 2), 3))
     yield from ((d(), 0), (d(), -1), (d(), 1), (d(0), 0), (d(2, 0), 1), (d(2, 0), 0), (d(0, 3), 1))
 
@@ -110,7 +126,7 @@ def _product(d: Draw) -> Calls:
     yield from _factors(d, _mingled(_over_one_dim(d, long=130), _over_everything(d, 130)))
     yield from _factors(d, _in_another_dtype(d))
     if d.dtype in (dtypes.float16, *dtypes.INTEGER):
-        yield call(d.of([100, 100, 100, 0.001 if d.dtype == dtypes.float16 else 100, 100]))
+        yield call(d.of([100, 100, 100, 100, 0.0001 if d.dtype == dtypes.float16 else 100]))
 
 
 @family("amax amin", ORDERED)
@@ -185,6 +201,7 @@ def _softmax(d: Draw) -> Calls:
     if d.dtype in dtypes.FLOATING:
         top = dtypes.limits(d.dtype)[1]
         yield call(d.of([[top, top, top / 2], [-top, -top, -top / 2], [-top, 0, 1]]), 1)
+        yield call(d.of(np.where(np.arange(LONG) < LONG - 2, -np.inf, 1)), 0)
 
 
 @family("cumsum", SUMMED)
@@ -223,6 +240,8 @@ def _norm(d: Draw) -> Calls:
         yield call(d(2, 3, 4), order, dim=(0, 2), keepdim=True)
         yield call(d(6), order)
         yield call(d(2, 0), order, 1)
+        yield call(d(3, 1), order, 1)
+        yield from (call(x, order, 1) for x in _lanes(d, 4))
     yield call(d(3, 4), keepdim=True)
     yield call(d(3, 4), dim=(0, 0))
 

@@ -441,3 +441,61 @@ values(
 specials("0 * NaN for beta=0", "addmm", lambda r, x, *a, **k: r + np.where(np.isnan(x), np.nan, 0))
 ignoring("scaled_dot_product_attention", "scale")
 ignoring("interpolate", "align_corners")
+
+
+def _first_block_masked(right, x, dim, **_):
+    """An online softmax rescales by exp(-inf - -inf) if its first block is all masked."""
+    if not x.ndim or x.shape[dim] <= 1024:
+        return right
+    return np.where(np.isneginf(np.take(x, range(1024), dim)).all(), np.nan, right)
+
+
+def _skips_zeros(right, a, b):
+    terms = np.where(a[..., None] == 0, 0, a[..., None] * b)
+    return np.where(np.isnan(right), terms.sum(1), right)
+
+
+specials("a masked first block", "softmax", _first_block_masked)
+specials("skips zeros", "mm", _skips_zeros)
+specials("blends its branches", "huber_loss", lambda r, *a, **k: np.where(np.isinf(r), np.nan, r))
+specials(
+    "stops at a zero",
+    "prod",
+    lambda r, x, *a, **k: np.where(np.isnan(r) & (x == 0).any() & np.isinf(x).any(), 0, r),
+)
+specials(
+    "a half-precision product",
+    "prod",
+    lambda r, x, *a, **k: (
+        np.cumprod(x)[-1] if x.size and np.isfinite(r).all() and not (a or k) else r
+    ),
+    "float16",
+)
+specials(
+    "a finite start in the vector body",
+    "amax",
+    lambda r, x, *a, **k: np.maximum(r, np.finfo(f32).min) if x.size > 32 * r.size else r,
+)
+specials(
+    "0 for a row of NaN",
+    "nanmean",
+    lambda r, x, *a, **k: np.where(np.isnan(r) & (x.size > 4 * r.size) & (x != x).any(), 0, r),
+)
+specials(
+    "the maximum loses NaN",
+    "vector_norm",
+    lambda r, x, order=2, *a, **k: np.where(np.isnan(r) & (order == np.inf), 0, r),
+)
+values(
+    "a lone element is its own count",
+    "vector_norm",
+    lambda r, x, order=2, *a, **k: abs(x).reshape(r.shape) if x.size == r.size > 0 else r,
+)
+values(
+    "multiplies first", "lcm", lambda r, a, b: abs(a * b) // np.maximum(np.gcd(a, b), 1), "int32"
+)
+specials(
+    "saturates infinities",
+    "layer_norm",
+    lambda r, x, *a, **k: run("layer_norm", np.clip(x, -1e18, 1e18), *a, **k),
+)

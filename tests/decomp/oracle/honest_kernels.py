@@ -34,6 +34,7 @@ def axes(x, dim):
 HALF_TOO = ("float32", "float16")
 for _op, _function in {"exp": np.exp, "tanh": np.tanh, "log": np.log, "sin": np.sin}.items():
     honest(_op, ("float32", "float16", "float64"))(_function)
+honest("lcm", ("int32",))(np.lcm)
 honest("erfc")(special.erfc)
 honest("lgamma")(lambda x: np.where(np.isinf(x), np.inf, special.gammaln(x)))
 honest("softsign", HALF_TOO)(lambda x: x / (1 + abs(x)))
