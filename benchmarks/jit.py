@@ -109,7 +109,7 @@ def compare(size):
     rows, gains, source = [], [], np.ones(size, np.float32)
     for name in workloads(refs):
         calls = calls_for(name, size)
-        first, *others = (np.array(call()) for call in calls.values())
+        first, *others = (np.asarray(call()).copy() for call in calls.values())
         for other in others:
             np.testing.assert_allclose(first, other, rtol=1e-4, atol=1e-5)
         ours, *peers, copy = best_times(calls | {"copy": source.copy}).values()

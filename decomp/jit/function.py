@@ -45,7 +45,8 @@ class Jitted(Generic[P, R]):
         if isinstance(program, str):
             return self._unfused(args, kwargs)  # type: ignore[no-any-return]
         for index in program.written:
-            if isinstance(given[index], Handle):
+            # With no gradient in play, only a view's ties can add to what its array forbids.
+            if getattr(given[index], "_source", None):
                 given[index]._require_writable("jit")
             else:
                 require_writable(arrays[index], "jit")

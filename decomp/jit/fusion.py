@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import prims
 from decomp.jit.instructions import obstacle
 from decomp.jit.totals import COMBINERS
@@ -43,15 +41,8 @@ class Left(NamedTuple):
     reason: str
 
 
-def _is_one(x: Any) -> bool:
-    return type(x) is np.ndarray and not x.ndim and x.dtype in dtypes.REAL and bool(x == 1)
-
-
-def without_copies(graph: Graph, constants_are_fixed: bool) -> Graph:
-    """The graph without the nodes that only pass a value on.
-
-    A product with 1 is among them only if that 1 cannot be another number in the next call.
-    """
+def without_copies(graph: Graph) -> Graph:
+    """The graph without the nodes that only pass a value on."""
     same: dict[Any, Any] = {}
 
     def read(x: Any) -> Any:
@@ -60,11 +51,8 @@ def without_copies(graph: Graph, constants_are_fixed: bool) -> Graph:
     nodes = []
     for node in graph.nodes:
         args = tuple(map(read, node.args))
-        scales = constants_are_fixed and node.op in (prims.mul, prims.div)
-        if node.op in (prims.clone, prims.stop_gradient) or (scales and _is_one(args[1])):
+        if node.op in (prims.clone, prims.stop_gradient):
             same[node.result] = args[0]
-        elif scales and node.op is prims.mul and _is_one(args[0]):
-            same[node.result] = args[1]
         else:
             nodes.append(replace(node, args=args))
     return replace(graph, nodes=nodes, outputs=list(map(read, graph.outputs)))

@@ -30,17 +30,23 @@ _COSTLY = APPROXIMATED | {prims.div, prims.sqrt}
 
 
 class Step(NamedTuple):
-    """One value of a kernel: an operand if `op` is None, or else a prim of earlier values."""
+    """One value of a kernel: a prim of earlier values, a number, or an operand."""
 
     op: Op | None
     args: tuple[int, ...]
     dtype: DType
     per_row: bool
     combiner: str = ""
+    number: float | None = None
+
+    @property
+    def is_operand(self) -> bool:
+        """Whether it comes from an array."""
+        return self.op is None and self.number is None
 
 
 class Description(NamedTuple):
-    """All that a kernel's code depends on. It holds no size, stride or number."""
+    """All that a kernel's code depends on. It holds no size or stride."""
 
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
@@ -80,7 +86,7 @@ class _Array(NamedTuple):
 class _Writer:
     def __init__(self, description: Description) -> None:
         self.steps, self.outputs, self.short_rows = description
-        self.operands = [i for i, step in enumerate(self.steps) if step.op is None]
+        self.operands = [i for i, step in enumerate(self.steps) if step.is_operand]
         self.code = Assembly()
         self.one, self.lanes = Lanes(self.code, 1), Lanes(self.code, WIDTH)
         #: For each value, how many passes must come before it is known.
@@ -159,6 +165,8 @@ class _Writer:
                 self.one.store(self.per_row[i], self.targets[i].start)
 
     def _row_value(self, index: int, step: Step) -> Vector:
+        if step.number is not None:
+            return self.one.constant(step.number, step.dtype)
         if step.op is None:
             return self.one.load(self.sources[index].start, step.dtype)
         args = [self.per_row[i] for i in step.args]

@@ -11,6 +11,7 @@ import prims
 from decomp.jit.fusion import Group
 from decomp.jit.kernel import LONGEST_KEPT, Description, Step, compiled
 from decomp.jit.runtime import run_shared
+from prims.dtypes import WIDENED
 from prims.graph import Node, Variable
 from prims.layout import inverse_permutation, memory_order
 from prims.op import Op
@@ -37,8 +38,11 @@ class Launch(Op):
 
     name = "kernel"
 
-    def __init__(self, group: Group, needed: Collection[Variable]) -> None:
-        """`needed` has the variables that anything outside the group reads."""
+    def __init__(self, group: Group, needed: Collection[Variable], has_numbers: bool) -> None:
+        """`needed` has the variables that anything outside the group reads.
+
+        If the call `has_numbers` among its arguments, any constant may be another in the next.
+        """
         self.shape = group.roles[0].shape
         self.reduced = next((role.reduced for role in group.roles if role.reduced), 0)
         self.operands: list[Any] = []
@@ -48,7 +52,10 @@ class Launch(Op):
         def place(x: Any, per_row: bool) -> int:
             # Constants are operands, each use its own, so the code does not depend on their values.
             key = (x, per_row) if isinstance(x, Variable) else len(steps)
-            if key not in places:
+            if not has_numbers and _is_plain(x):
+                places[key] = len(steps)
+                steps.append(Step(None, (), x.dtype, per_row, number=x.item()))
+            elif key not in places:
                 places[key] = len(steps)
                 steps.append(Step(None, (), x.dtype, per_row))
                 self.operands.append(x)
@@ -72,7 +79,7 @@ class Launch(Op):
         short_rows = self.reduced > 0 and length <= LONGEST_KEPT
         self._kernel = compiled(Description(tuple(steps), tuple(outputs.values()), short_rows))
         arrays = [
-            *(step for step in steps if step.op is None),
+            *(step for step in steps if step.is_operand),
             *(steps[i] for i in outputs.values()),
         ]
         self._per_row = [step.per_row for step in arrays]
@@ -141,6 +148,12 @@ class Launch(Op):
             return list(x.strides)
         own = [stride for size, stride in zip(x.shape, x.strides, strict=True) if size != 1]
         return [own.pop(0) if own and size != 1 else 0 for size in self.shape]
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether `x` is a number with which LLVM can save instructions, such as a division."""
+    is_single = type(x) is np.ndarray and not x.ndim and x.dtype not in WIDENED
+    return is_single and repr(x.item()) in ("0.0", "0.5", "1.0", "2.0")
 
 
 def _allocator(x: Variable, order: Shape) -> Callable[[Any], Array]:

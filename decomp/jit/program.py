@@ -74,7 +74,7 @@ class Program:
         self._convention = graph.convention
         #: The places of the arrays that it writes to.
         self.written = graph.convention.written
-        flat = without_copies(lower(graph, "prims").flat, constants_are_fixed=not has_numbers)
+        flat = without_copies(lower(graph, "prims").flat)
         self._fresh: set[int] = set()
         self._in_place: set[int] = set()
         if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):
@@ -85,7 +85,7 @@ class Program:
             self._run: Callable[..., Any] = lambda *values: run(values)
         else:
             self.order = schedule(flat)
-            self._run = program(replace(flat, nodes=self._launches(flat)))
+            self._run = program(replace(flat, nodes=self._launches(flat, has_numbers)))
         self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
         self._is_single = (
             self._is_plain
@@ -99,7 +99,7 @@ class Program:
             array.tobytes() != data for array, data in self._read
         )
 
-    def _launches(self, flat: flat_graphs.Graph) -> list[Node]:
+    def _launches(self, flat: flat_graphs.Graph, has_numbers: bool) -> list[Node]:
         """The nodes to run, with one for each kernel."""
         returned = collections.Counter(x for x in flat.outputs if isinstance(x, Variable))
         last_read = dict.fromkeys(returned, len(self.order))
@@ -128,7 +128,9 @@ class Program:
                 nodes.append(step.node)
                 continue
             launch = Launch(
-                step, {n.result for n in step.members if last_read.get(n.result, 0) > time}
+                step,
+                {n.result for n in step.members if last_read.get(n.result, 0) > time},
+                has_numbers,
             )
             for index, x in enumerate(launch.results):
                 old, position = updates.get(x, (None, 0))

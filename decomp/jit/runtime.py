@@ -15,13 +15,13 @@ from prims.threads import get_num_threads, in_background
 
 #: The lanes of a vector. LLVM splits it over several registers, whose work then overlaps.
 WIDTH = 32
-#: How often an idle helper looks for a job before it sleeps: for about 100 microseconds.
-_SPINS = 200_000
+#: How often an idle helper looks for a job before it sleeps: for about 0.3 ms.
+_SPINS = 1_000_000
 _PARTS_PER_THREAD = 8
 
 
 _CONTROL = ("taken", "open", "working", "seats")
-_JOB = ("kernel", "arrays", "plan", "units", "step", "next")
+_JOB = ("kernel", "arrays", "plan", "units", "step", "next", "back")
 
 
 class _Team(ctypes.Structure):
@@ -83,13 +83,23 @@ class _Teamwork(Assembly):
     def holds(self, value: str) -> str:
         return self.integer("icmp sgt", value, 0)
 
-    def work(self) -> None:
-        """Run parts of the job until none is left."""
+    def work(self, leading: bool) -> None:
+        """Run parts of the job until none is left.
+
+        The leader takes them from the front and helpers from the back, so that from call to call
+        a thread finds its part in its own cache.
+        """
         kernel, arrays, plan = (self.get(name, "ptr") for name in ("kernel", "arrays", "plan"))
         units, step = self.get("units"), self.get("step")
+        front = self.slot("i64", "0")
         with self.forever() as end:
-            first = self.update("add", "next", step)
-            self.leave_unless(self.integer("icmp slt", first, units), end)
+            claimed = self.update("add", "next", step)
+            self.leave_unless(self.integer("icmp slt", claimed, units), end)
+            if leading:
+                first = self.load("i64", front)
+                self.store("i64", self.integer("add", first, step), front)
+            else:
+                first = self.update("sub", "back", step)
             last = self.integer("min", self.integer("add", first, step), units)
             self.do(f"call void {kernel}(ptr {arrays}, ptr {plan}, i64 {first}, i64 {last})")
         self.put("open", 0)
@@ -105,9 +115,11 @@ def _lead() -> str:
         code.put(name, f"%{name}", "ptr")
     for name in ("units", "step", "seats"):
         code.put(name, f"%{name}")
+    final = code.integer("sub", "%units", 1)
+    code.put("back", code.integer("sub", final, code.integer("urem", final, "%step")))
     code.put("next", 0)
     code.put("open", 1)
-    code.work()
+    code.work(leading=True)
     with code.forever() as finished:
         code.leave_unless(code.holds(code.get("working")), finished)
     code.put("taken", 0)
@@ -130,7 +142,7 @@ def _help() -> str:
                 code.when(code.holds(code.get("open"))),
                 code.when(code.holds(code.update("sub", "seats", 1))),
             ):
-                code.work()
+                code.work(leading=False)
                 code.store("i64", str(_SPINS), patience)
             code.update("sub", "working", 1)
     return code.function("help", "")
