@@ -47,7 +47,13 @@ class Library:
             options = binding.create_pipeline_tuning_options()
             passes.run(module, binding.create_pass_builder(machine, options))
             self._engine = binding.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
+            # To save registers, this pass would run the parts of a vector one after the other,
+            # which costs a polynomial a fifth of its speed. The option is global, so put it back.
+            binding.set_option("primref", "-enable-misched=false")
+            try:
+                self._engine.finalize_object()
+            finally:
+                binding.set_option("primref", "-enable-misched=true")
 
     def address(self, name: str) -> int:
         """Where the function `name` starts."""

@@ -86,6 +86,9 @@ class Program:
         else:
             self.order = schedule(flat)
             self._run = program(replace(flat, nodes=self._launches(flat, has_numbers)))
+        tensors = {i for i, x in enumerate(flat.outputs) if isinstance(x, Variable | np.ndarray)}
+        #: The outputs that may show the memory of an argument, a constant or another output.
+        self._borrowed = sorted(tensors - self._fresh - self._in_place)
         self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
         self._is_single = (
             self._is_plain
@@ -158,13 +161,12 @@ class Program:
         outputs = quiet().run(self._run, *arrays, *self.captured)
         if self._is_single:
             return wrap_new(outputs[0])
-        taken = None
-        for position, x in enumerate(outputs):
-            if position in self._fresh:
-                outputs[position] = wrap_new(x)
-            elif position not in self._in_place and isinstance(x, np.ndarray):
-                taken = taken or {id(owner_of(x)) for x in itertools.chain(arrays, self.captured)}
-                outputs[position] = own(x, taken)
+        for position in self._fresh:
+            outputs[position] = wrap_new(outputs[position])
+        if self._borrowed:
+            taken = {id(owner_of(x)) for x in itertools.chain(arrays, self.captured)}
+            for position in self._borrowed:
+                outputs[position] = own(outputs[position], taken)
         for position, index in enumerate(self.written, len(outputs) - len(self.written)):
             if position not in self._in_place:
                 np.copyto(arrays[index], outputs[position]._value)
