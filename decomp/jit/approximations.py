@@ -107,9 +107,13 @@ def _logarithm(f: Tensor, halvings: Tensor) -> Tensor:
     return series - cast(halvings, float32) * (math.log(2) / _ONE_EXPONENT)
 
 
-def _past_the_pole(x: Tensor, pole: int, regular: Tensor) -> Tensor:
-    beyond = where(x == pole, -math.inf, where(x < pole, math.nan, x))
-    return where((x > pole) & (x < math.inf), regular, beyond)
+def _if_regular(u: Tensor, logarithm: Tensor) -> Tensor:
+    """`logarithm` if `u` is positive and finite; else -inf at +0, NaN below it, and inf or NaN.
+
+    It works on bits, which leaves the floating-point units to the polynomial.
+    """
+    special = _float(bits((u - 1) * math.inf) | bits(u) >> 31)
+    return where(bits(u) + _ONE_EXPONENT > _ONE_EXPONENT, logarithm, special)
 
 
 @_approximates(prims.log)
@@ -119,7 +123,7 @@ def log(x: Tensor) -> Tensor:
     normal = where(tiny, x * 2.0**23, x)
     k = _exponent(normal)
     halvings = where(tiny, 23 * _ONE_EXPONENT - k, -k)
-    return _past_the_pole(x, 0, _logarithm(_float(bits(normal) - k) - 1, halvings))
+    return _if_regular(x + 0, _logarithm(_float(bits(normal) - k) - 1, halvings))
 
 
 @_approximates(prims.log1p)
@@ -127,7 +131,7 @@ def log1p(x: Tensor) -> Tensor:
     """As log, but `x` and 1 are scaled apart, so that no bit of `x` is lost."""
     k = _exponent(x + 1)
     quadrupled = _float(129 * _ONE_EXPONENT - k)  # 2^-k itself may be subnormal.
-    return _past_the_pole(x, -1, _logarithm(_float(bits(x) - k) - (1 - quadrupled * 0.25), -k))
+    return _if_regular(x + 1, _logarithm(_float(bits(x) - k) - (1 - quadrupled * 0.25), -k))
 
 
 @_approximates(prims.tanh)

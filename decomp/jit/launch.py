@@ -18,7 +18,7 @@ from prims.op import Op
 from prims.values import Array, Shape
 
 #: The elements in a unit of work, where a row may be cut.
-_PIECE = 2**13
+_PIECE = 2**12
 #: The fewest elements that are worth a second thread.
 _SHARED_FROM = 2**16
 _MOST_PLANS = 16

@@ -262,12 +262,15 @@ class Ref(Op):
     def publish(self, function: Any, extra: dict[str, Any]) -> Any:
         """Make `function` the public face of the op, with `extra` keywords in its signature."""
         functools.update_wrapper(function, self.body)
-        keywords = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-            for name, default in extra.items()
-        ]
-        parameters = sorted([*self.signature.parameters.values(), *keywords], key=lambda p: p.kind)
-        function.__signature__ = self.signature.replace(parameters=parameters)
+        function.__signature__ = self.signature
+        if extra:
+            parameters = [*self.signature.parameters.values()]
+            parameters += [
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+                for name, default in extra.items()
+            ]
+            parameters.sort(key=lambda p: p.kind)
+            function.__signature__ = self.signature.replace(parameters=parameters)
         function.op, self.function = self, function
         REFS[self.name] = self
         return function

@@ -134,8 +134,9 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     if input.dtype in COMPLEX:
         return between(input, end)
     # The distance may overflow where the result does not.
-    scale = where(isinf(end - input), 0.5, constant(1, input.dtype))
-    return between(input * scale, end * scale) / scale
+    far, one = isinf(end - input), constant(1, input.dtype)
+    scale = where(far, 0.5, one)
+    return between(input * scale, end * scale) * where(far, 2, one)
 
 
 @pointwise(OP_MATH, dtypes=NUMERIC, out="exact")

@@ -37,12 +37,16 @@ def _usual_case(graph: Graph) -> tuple[Sequence[Node], Any, Variable | None]:
     A choice between another constant and 1 rescales extreme operands. Assuming that there are none
     saves every step of the rescaling.
     """
-    for index, node in enumerate(graph.nodes):
+    for node in graph.nodes:
         if node.op is prims.where and all(type(x) is np.ndarray for x in node.args[1:]):
             rare, scale, one = node.args
             if one == 1 and one.dtype.kind == "f" and scale > 0:
-                nodes = list(graph.nodes)
-                nodes[index] = replace(node, op=prims.clone, args=(one,))
+                nodes = [
+                    replace(x, op=prims.clone, args=x.args[2:])
+                    if x.op is prims.where and x.args[0] is rare
+                    else x
+                    for x in graph.nodes
+                ]
                 # One more node keeps both the condition and the result through the rewriting.
                 both = Variable(node.result.owner, (), graph.outputs[0].dtype)
                 nodes.append(
