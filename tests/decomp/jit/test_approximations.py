@@ -7,7 +7,7 @@ import prims
 from decomp.jit import coefficients
 from scripts.fit_coefficients import polynomials
 
-#: Each function in float64, and the bound in ULPs that docs/jit.md gives.
+#: Each function in float64, and the bound in ULPs on its approximation.
 TRUTHS = {
     "exp": (np.exp, 1.5),
     "expm1": (np.expm1, 2),
