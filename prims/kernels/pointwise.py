@@ -4,6 +4,7 @@ Like ufuncs, they broadcast and take `out`, which overlaps no operand.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -129,6 +130,24 @@ def make_complex(re: Array, im: Array, out: Array | None = None) -> Any:
     halves = parts(out)
     halves[..., 0], halves[..., 1] = re, im
     return out
+
+
+def complex_product(a: Array, b: Array, out: Array | None = None) -> Any:
+    """NumPy fuses one product into each sum, which leaves `z * conj(z)` an imaginary part.
+
+    Single precision is carried in double, where the products are exact and cannot overflow.
+    """
+    dtype, a, b = a.dtype, a.astype(np.complex128, copy=False), b.astype(np.complex128, copy=False)
+    re, im = a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
+    return make_complex(re, im, np.empty(re.shape, dtype) if out is None else out)
+
+
+def log2(x: Array, out: Array | None = None) -> Any:
+    """NumPy's complex log2 multiplies by a rounded `1 / log(2)`."""
+    if x.dtype.kind != "c":
+        return np.log2(x, out=out)
+    z = np.log(x)
+    return make_complex(z.real / math.log(2), z.imag / math.log(2), out)
 
 
 def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:

@@ -83,6 +83,7 @@ mul: Prim = pointwise(
     lambda t, y, a, b: mul(t, b),
     lambda t, y, a, b: mul(a, t),
     transpose=lambda ct, index, a, b: mul(ct, conj(a if index else b)),
+    if_complex=kernels.complex_product,
 )
 div: Prim = pointwise(
     "div",

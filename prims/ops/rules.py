@@ -111,11 +111,17 @@ def pointwise(
     result: Rule = lambda dtype: dtype,
     transpose: Rule | None = None,
     widen: bool = True,
+    if_complex: Kernel | None = None,
 ) -> Prim:
     """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`."""
 
     def spec(*operands: Value) -> Spec:
         return Spec(common_shape(operands), result(common_dtype(operands, accepted)))
+
+    usual, special = widening(kernel), widening(if_complex or kernel)
+
+    def specialise(dtype: DType) -> Kernel:
+        return (special if dtype in dtypes.COMPLEX else usual)(dtype)
 
     names = "x" if len(terms) == 1 else "ab"
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
@@ -127,6 +133,6 @@ def pointwise(
         jvp=partials(*terms),
         transpose=transpose,
         pointwise=True,
-        specialise=widening(kernel) if widen else None,
+        specialise=specialise if widen else None,
         signature=inspect.Signature(parameters),
     )

@@ -82,7 +82,7 @@ exp: Prim = _times("exp", "`e^x`.", np.exp, lambda x, y: y, INEXACT)
 expm1 = _times("expm1", "`e^x - 1`, accurate near 0.", np.expm1, lambda x, y: exp(x), INEXACT)
 log = _over("log", "The natural logarithm.", np.log, lambda x, y: x)
 log1p = _over("log1p", "`log(1 + x)`, accurate near 0.", kernels.log1p, lambda x, y: add(x, 1))
-log2 = _over("log2", "The logarithm to base 2.", np.log2, lambda x, y: mul(x, math.log(2)))
+log2 = _over("log2", "The logarithm to base 2.", kernels.log2, lambda x, y: mul(x, math.log(2)))
 log10 = _over("log10", "The logarithm to base 10.", np.log10, lambda x, y: mul(x, math.log(10)))
 
 sin: Prim = _times("sin", "The sine.", np.sin, lambda x, y: cos(x), INEXACT)

@@ -54,10 +54,10 @@ KNOWN = [
         (torch.complex64,),
     ),
     Known(
-        "square",
+        "logaddexp",
         "references",
-        r"got \(-?inf.infj\), expected \(nan.infj\)",
-        "Past overflow, eager gives our value or NaN by the element's place in the tensor.",
+        r"expected \(.*nan.*\).* for \(.*inf",
+        "Where both operands have infinite parts, eager's imaginary part is NaN.",
         (torch.complex64,),
     ),
     Known(

@@ -76,3 +76,9 @@ def test_copy_to_refuses_a_higher_category_or_another_count(source):
 def test_a_small_product_is_rounded_only_once():
     row, ones = np.float32([[1e8, 1, -1e8]]), np.ones((3, 1), np.float32)
     assert prims.matmul(row, ones).item() == 1
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_number_times_its_conjugate_is_real(dtype):
+    z = (np.arange(1, 40) * (0.1 + 0.7j)).astype(dtype)
+    assert not prims.mul(z, z.conj()).imag.any()
