@@ -66,17 +66,10 @@ def run(options: argparse.Namespace) -> int:
         names = [op.name for op in _chosen_ops(options)]
         if options.plot:
             require_plottable(options.plot, len(names))
-        console = Console(stderr=True)
-        reports = list(
-            track(
-                _reports(names, options),
-                "checking",
-                total=len(names),
-                console=console,
-                transient=True,
-                disable=not console.is_terminal,
-            )
-        )
+        console, pending = Console(stderr=True), _reports(names, options)
+        if console.is_terminal:
+            pending = iter(track(pending, "checking", len(names), console=console, transient=True))
+        reports = list(pending)
         if options.plot:
             plot(reports, options.plot)
     except (ValueError, ModuleNotFoundError, OSError) as error:
