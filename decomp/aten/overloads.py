@@ -60,9 +60,11 @@ def _ref(name: str) -> Function | None:
         paths = [name, f"nn.functional.{name}"]
     for path in filter(named_exactly, paths):
         try:
-            return operator.attrgetter(path)(refs)  # type: ignore[no-any-return]
-        except AttributeError:  # It is only a method.
-            return REFS[path].function
+            found = operator.attrgetter(path)(refs)
+        except AttributeError:
+            found = None
+        # It may be only a method, whose name at the top level is free or that of a dtype.
+        return found if callable(found) else REFS[path].function
     return None
 
 

@@ -40,7 +40,7 @@ KNOWN = [
         (torch.float32,),
     ),
     Known(
-        "__rpow__ float_power",
+        "float_power",
         "references",
         r"got \(1\+0j\), expected \(nan\+nanj\).* for 0j, 0j",
         "Complex 0 ** 0 is 1. Eager agrees only if the exponent is a number.",
