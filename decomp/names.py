@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import refs
-from prims.op import PRIMS, Op
+from prims.core import Op
+from prims.prim import PRIMS
 from refs.core.ref import REFS, Ref, qualified_name
 
 #: Where a bare name is looked up, in order.

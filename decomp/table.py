@@ -11,8 +11,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 from decomp.names import function_of, named_exactly, resolve
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
-from prims.op import Op
-from prims.state import using
+from prims.core import Op, using
 from refs.core.ref import REFS, Function, Ref, Result, ref
 
 Decomposition: TypeAlias = Callable[..., Any]

@@ -5,8 +5,6 @@ promotes nor broadcasts, 0-d operands and Python numbers aside. It returns an nd
 and a Tensor if it is given one.
 """
 
-from prims.interpreters.writing import copy_to
-from prims.op import PRIMS
 from prims.ops.arithmetic import (
     abs,
     add,
@@ -82,6 +80,7 @@ from prims.ops.transcendental import (
     tanh,
     zeta,
 )
+from prims.prim import PRIMS
 from prims.promotion import (
     ELEMENTWISE_TYPE_PROMOTION_KIND,
     corresponding_complex_dtype,
@@ -93,6 +92,7 @@ from prims.promotion import (
     get_higher_type,
     is_weakly_lesser_type,
 )
+from prims.writing import copy_to
 
 __all__ = [
     "ELEMENTWISE_TYPE_PROMOTION_KIND",

@@ -1,48 +1,78 @@
 """The thirteen dtypes, their categories, and the default floating dtype."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 
-bool_: DType = np.dtype(np.bool_)
-uint8: DType = np.dtype(np.uint8)
-int8: DType = np.dtype(np.int8)
-int16: DType = np.dtype(np.int16)
-int32: DType = np.dtype(np.int32)
-int64: DType = np.dtype(np.int64)
-float16: DType = np.dtype(np.float16)
-bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
-float32: DType = np.dtype(np.float32)
-float64: DType = np.dtype(np.float64)
-complex32: DType = np.dtype(ml_dtypes.complex32)
-complex64: DType = np.dtype(np.complex64)
-complex128: DType = np.dtype(np.complex128)
+#: The categories, lowest first, each named by its Python type.
+TYPES: tuple[type, ...] = (bool, int, float, complex)
 
-BOOL = frozenset({bool_})
-INTEGER = frozenset({uint8, int8, int16, int32, int64})
-FLOATING = frozenset({float16, bfloat16, float32, float64})
-COMPLEX = frozenset({complex32, complex64, complex128})
+
+class Info(NamedTuple):
+    """All that is particular to one dtype."""
+
+    #: How a graph spells it.
+    short_name: str
+    category: type
+    #: What its arithmetic is done in: single precision, if it has less.
+    computation: DType
+    #: What a kernel carries a long sum or product of it in.
+    accumulation: DType
+    #: The dtype of its parts, if it is complex; else itself.
+    real: DType
+    #: The narrowest complex dtype that holds it, if it is floating; else itself.
+    complex: DType
+    #: The signed integer dtype of its width, for working on bits; itself if none is as wide.
+    bits: DType
+
+
+INFO: dict[DType, Info] = {}
+
+
+def _declare(
+    scalar: type,
+    short_name: str,
+    category: type,
+    *,
+    computation: type | None = None,
+    accumulation: type | None = None,
+    real: type | None = None,
+    complex: type | None = None,
+) -> DType:
+    dtype: DType = np.dtype(scalar)
+    bits = f"i{dtype.itemsize}" if dtype.itemsize <= 8 else None
+    related = (np.dtype(x or scalar) for x in (computation, accumulation, real, complex, bits))
+    INFO[dtype] = Info(short_name, category, *related)
+    return dtype
+
+
+bool_ = _declare(np.bool_, "bool", bool)
+uint8 = _declare(np.uint8, "u8", int)
+int8 = _declare(np.int8, "i8", int)
+int16 = _declare(np.int16, "i16", int)
+int32 = _declare(np.int32, "i32", int)
+int64 = _declare(np.int64, "i64", int)
+float16 = _declare(np.float16, "f16", float, computation=np.float32, complex=ml_dtypes.complex32)
+bfloat16 = _declare(ml_dtypes.bfloat16, "bf16", float, computation=np.float32, complex=np.complex64)
+float32 = _declare(np.float32, "f32", float, accumulation=np.float64, complex=np.complex64)
+float64 = _declare(np.float64, "f64", float, complex=np.complex128)
+complex32 = _declare(ml_dtypes.complex32, "c32", complex, computation=np.complex64, real=np.float16)
+complex64 = _declare(np.complex64, "c64", complex, accumulation=np.complex128, real=np.float32)
+complex128 = _declare(np.complex128, "c128", complex, real=np.float64)
+
+BOOL, INTEGER, FLOATING, COMPLEX = (
+    frozenset(dtype for dtype in INFO if INFO[dtype].category is kind) for kind in TYPES
+)
 INTEGRAL = BOOL | INTEGER
 INEXACT = FLOATING | COMPLEX
 REAL = INTEGRAL | FLOATING
 NUMERIC = INTEGER | INEXACT
 ALL = BOOL | NUMERIC
-
-#: The categories, lowest first, each named by its Python type.
-TYPES: tuple[type, ...] = (bool, int, float, complex)
-TYPE_OF = {
-    dtype: kind
-    for kind, dtypes in zip(TYPES, (BOOL, INTEGER, FLOATING, COMPLEX), strict=True)
-    for dtype in dtypes
-}
-WIDENED = {float16: float32, bfloat16: float32, complex32: complex64}
-COMPLEX_OF = {float16: complex32, bfloat16: complex64, float32: complex64, float64: complex128}
-REAL_OF = {complex32: float16, complex64: float32, complex128: float64}
-#: The signed integer dtype of each width in bytes, for working on bits.
-BITS = {1: int8, 2: int16, 4: int32, 8: int64}
+#: The dtypes of half precision, which compute in single.
+HALF = frozenset(dtype for dtype in ALL if INFO[dtype].computation != dtype)
 
 #: One cell, shared by all threads as in PyTorch, that generated code can read without a call.
 DEFAULT = [float32]
@@ -64,15 +94,20 @@ def as_dtype(dtype: Any) -> DType:
     return found
 
 
+def computation(dtype: DType) -> DType:
+    """The dtype in which arithmetic on `dtype` is done."""
+    return INFO[dtype].computation
+
+
 def listed(dtypes: frozenset[DType]) -> str:
     """The names of `dtypes`, lowest first, for a message."""
-    ordered = sorted(dtypes, key=lambda d: (TYPES.index(TYPE_OF[d]), d.itemsize, d.name))
+    ordered = sorted(dtypes, key=lambda d: (TYPES.index(INFO[d].category), d.itemsize, d.name))
     return ", ".join(dtype.name for dtype in ordered)
 
 
 def finfo(dtype: DType) -> Any:
     """NumPy's `finfo` for any floating or complex dtype; its fields are NumPy scalars."""
-    return ml_dtypes.finfo(REAL_OF.get(dtype, dtype))
+    return ml_dtypes.finfo(INFO[dtype].real)
 
 
 def limits(dtype: DType) -> tuple[float, float]:
@@ -99,5 +134,5 @@ def set_default_dtype(d: DType) -> None:
 def default_of(kind: type) -> DType:
     """The dtype that a Python number of type `kind` takes on its own."""
     if kind is float or kind is complex:
-        return DEFAULT[0] if kind is float else COMPLEX_OF[DEFAULT[0]]
+        return DEFAULT[0] if kind is float else INFO[DEFAULT[0]].complex
     return bool_ if kind is bool else int64

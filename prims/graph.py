@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
+from prims.core import Attrs, Interpreter, Number, Op, Shape, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError
-from prims.op import Op
-from prims.state import Interpreter
 from prims.symbolic import Symbolic, expect
-from prims.values import Attrs, Shape, Tracer, Value, scalar
+
+_NESTING = (tuple, list, dict, slice)
 
 
 class Variable(Tracer):
@@ -21,16 +22,6 @@ class Variable(Tracer):
 
     def __init__(self, owner: Interpreter, shape: Shape, dtype: DType) -> None:
         self.owner, self.shape, self.dtype = owner, shape, dtype
-
-
-class Literal(Variable):
-    """The 0-d value of a symbolic number. No node makes it: it follows from the symbols."""
-
-    __slots__ = ("number",)
-
-    def __init__(self, owner: Interpreter, number: Symbolic, dtype: DType) -> None:
-        super().__init__(owner, (), dtype)
-        self.number = number
 
 
 def substitute(argument: Any, change: Callable[[Any], Any]) -> Any:
@@ -85,39 +76,115 @@ class Node:
         return (x for x in leaves(self.result) if isinstance(x, Variable))
 
 
+#: Gives the result of a node, from the node and the values of its operands and attributes.
+Step: TypeAlias = Callable[[Node, tuple[Any, ...], Attrs], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class FlatGraph:
+    """A straight-line program, valid wherever its guards hold."""
+
+    #: Variables, and the symbolic numbers that a call is given.
+    inputs: list[Any]
+    nodes: list[Node]
+    #: Variables, constants and symbolic numbers.
+    outputs: list[Any]
+    guards: list[Symbolic] = field(default_factory=list)
+
+    def evaluate(self, *inputs: Value, step: Step | None = None) -> list[Any]:
+        """Apply each node in turn under whichever transforms are running, or give it to `step`."""
+        env = Environment(self.guards)
+        env.assign(self.inputs, inputs)
+        return env.run(self, step)
+
+    @functools.cached_property
+    def last_reads(self) -> list[list[Variable]]:
+        """For each node, the variables made by nodes that nothing needs after it."""
+        seen = {x for x in (*self.inputs, *self.outputs) if isinstance(x, Variable)}
+        dying = []
+        for node in reversed(self.nodes):
+            dying.append([x for x in dict.fromkeys(node.reads()) if x not in seen])
+            seen.update(dying[-1])
+        return dying[::-1]
+
+    def pruned(self) -> FlatGraph:
+        """The graph without the nodes that neither an output nor an effect needs."""
+        needed = {x for x in self.outputs if isinstance(x, Variable)}
+        kept = []
+        for node in reversed(self.nodes):
+            if node.effectful or not needed.isdisjoint(node.writes()):
+                needed.update(node.reads())
+                kept.append(node)
+        return replace(self, nodes=kept[::-1])
+
+    def used(self) -> set[Variable]:
+        """The variables that a node reads or the graph returns."""
+        returned = {x for x in self.outputs if isinstance(x, Variable)}
+        return returned.union(*(node.reads() for node in self.nodes))
+
+
 class Environment:
-    """The values of a graph's variables and symbols during one run."""
+    """What a graph's variables and symbols stand for during one run: data, or another graph's."""
 
     def __init__(self, guards: Sequence[Symbolic] = ()) -> None:
         self.values: dict[Variable, Value] = {}
-        self.symbols: dict[Any, Any] = {}
+        self.symbols: dict[Hashable, Number | Symbolic] = {}
+        self._numbers: dict[Hashable, Number | Symbolic] = {}
         self._unchecked = list(guards)
 
-    def read(self, leaf: Any) -> Any:
-        """The value of a variable or a symbolic number; anything else is a constant."""
-        if isinstance(leaf, Literal):
-            return scalar(self.read(leaf.number), leaf.dtype)
-        if isinstance(leaf, Variable):
-            return self.values.get(leaf, leaf)
-        if isinstance(leaf, Symbolic) and leaf.expr.free_symbols <= self.symbols.keys():
-            return leaf.evaluate(self.symbols)
-        return leaf
+    def run(self, graph: FlatGraph, step: Step | None = None) -> list[Any]:
+        """The outputs of `graph`. Each value is freed after its last use."""
+        read, values = self.read, self.values
+        for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
+            args, kwargs = tuple(map(read, node.args)), read(node.kwargs)
+            self.assign(
+                node.result, step(node, args, kwargs) if step else node.op.apply(args, kwargs)
+            )
+            for x in dying:
+                values.pop(x, None)
+        return list(map(read, graph.outputs))
 
-    def assign(self, result: Any, actual: Any) -> None:
-        """Give the variables and new symbols of `result` their values, and check the guards."""
+    def read(self, x: Any) -> Any:
+        """`x` with the value of each variable and symbol in it that has one."""
+        kind = type(x)
+        if kind is Variable:
+            return self.values.get(x, x)
+        if kind is Symbolic:
+            return self._number(x)
+        return substitute(x, self.read) if isinstance(x, _NESTING) else x
+
+    def _number(self, x: Symbolic) -> Number | Symbolic:
+        if (key := (x.expr, x.kind)) in self._numbers:
+            return self._numbers[key]
+        unbound = x.expr.free_symbols - self.symbols.keys()
+        if not unbound:
+            return self._numbers.setdefault(key, x.evaluate(self.symbols))
+        if unbound == x.expr.free_symbols:
+            return x
+        found = x.evaluate(self.symbols | {s: Symbolic(s, int, None) for s in unbound})
+        return Symbolic(found.expr, x.kind, x.example) if type(found) is Symbolic else found
+
+    def assign(self, traced: object, actual: Any) -> None:
+        """Give the variables and new symbols among `traced` their values, and check the guards."""
+        if type(traced) is Variable and Symbolic not in map(type, traced.shape):
+            self.values[traced] = actual
+            return
+        self.define(traced, actual)
+        pairs = zip(leaves(traced), leaves(actual), strict=True)
+        self.values.update((x, value) for x, value in pairs if isinstance(x, Variable))
+
+    def define(self, traced: object, actual: object) -> None:
+        """As `assign`, for the symbols alone."""
         known = len(self.symbols)
-        for name, value in zip(leaves(result), leaves(actual), strict=True):
-            numbers = [(name, value)]
-            if isinstance(name, Variable):
-                self.values[name] = value
-                numbers = list(zip(name.shape, value.shape, strict=False))
-            for symbol, number in numbers:
-                if isinstance(symbol, Symbolic) and symbol.expr.is_Symbol:
+        for x, value in zip(leaves(traced), leaves(actual), strict=True):
+            pairs = zip(x.shape, value.shape, strict=False) if type(x) is Variable else [(x, value)]
+            for symbol, number in pairs:
+                if type(symbol) is Symbolic and symbol.expr.is_Symbol:
                     self.symbols.setdefault(symbol.expr, number)
         if len(self.symbols) > known:
-            self.check_guards()
+            self._check_guards()
 
-    def check_guards(self) -> None:
+    def _check_guards(self) -> None:
         """Raise if a guard whose symbols are all known does not hold."""
         waiting = []
         for guard in self._unchecked:
@@ -132,35 +199,6 @@ class Environment:
         self._unchecked = waiting
 
 
-@dataclass(slots=True, eq=False)
-class Graph:
-    """A straight-line program, valid wherever its guards hold."""
-
-    inputs: list[Variable]
-    nodes: list[Node]
-    outputs: list[Any]
-    guards: list[Symbolic] = field(default_factory=list)
-
-    def evaluate(self, *inputs: Value) -> list[Any]:
-        """Apply each node in turn, under whichever transforms are running."""
-        env = Environment(self.guards)
-        env.assign(self.inputs, inputs)
-        for node in self.nodes:
-            args, kwargs = substitute((node.args, node.kwargs), env.read)
-            env.assign(node.result, node.op.apply(args, kwargs))
-        return [env.read(output) for output in self.outputs]
-
-    def pruned(self) -> Graph:
-        """The graph without the nodes that neither an output nor an effect needs."""
-        needed = {x for x in self.outputs if isinstance(x, Variable)}
-        kept = []
-        for node in reversed(self.nodes):
-            if node.effectful or not needed.isdisjoint(node.writes()):
-                needed.update(node.reads())
-                kept.append(node)
-        return replace(self, nodes=kept[::-1])
-
-    def used(self) -> set[Variable]:
-        """The variables that a node reads or the graph returns."""
-        returned = {x for x in self.outputs if isinstance(x, Variable)}
-        return returned.union(*(node.reads() for node in self.nodes))
+def is_symbolic(x: object) -> bool:
+    """Whether `x` is a number that is known only when the graph runs, or has such a size."""
+    return Symbolic in map(type, x.shape if isinstance(x, Variable) else [x])

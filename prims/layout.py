@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from prims.core import Array, Shape
 from prims.symbolic import definitely, expect, match, same_shape
-from prims.values import Array, Shape
 
 
 class Layout(NamedTuple):

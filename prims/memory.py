@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from prims.core import Array
 from prims.kernels.shapes import restride
-from prims.values import Array
 
 
 class Record(weakref.ref[Any]):

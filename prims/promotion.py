@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Tracer
 from prims.dtypes import DType, as_dtype
-from prims.values import Handle, Tracer, as_value, number_type
+from prims.values import Handle, as_value, number_type
 
 
 class ELEMENTWISE_TYPE_PROMOTION_KIND(enum.Enum):  # noqa: N801 (PyTorch's name)
@@ -36,7 +37,7 @@ Kind = ELEMENTWISE_TYPE_PROMOTION_KIND
 
 def dtype_to_type(dtype: DType) -> type:
     """The category of `dtype`, as a Python type: bool, int, float or complex."""
-    return dtypes.TYPE_OF[as_dtype(dtype)]
+    return dtypes.INFO[as_dtype(dtype)].category
 
 
 def _rank(kind: type) -> int:
@@ -58,21 +59,21 @@ def is_weakly_lesser_type(a: type, b: type) -> bool:
 def get_computation_dtype(dtype: DType) -> DType:
     """float32 for float16 and bfloat16, complex64 for complex32, and otherwise `dtype`."""
     dtype = as_dtype(dtype)
-    return dtypes.WIDENED.get(dtype, dtype)
+    return dtypes.computation(dtype)
 
 
 def corresponding_complex_dtype(dtype: DType) -> DType:
     """The narrowest complex dtype whose parts hold the floating `dtype`."""
     if (dtype := as_dtype(dtype)) not in dtypes.FLOATING:
         raise ValueError(f"{dtype} has no complex counterpart: it is not a floating dtype")
-    return dtypes.COMPLEX_OF[dtype]
+    return dtypes.INFO[dtype].complex
 
 
 def corresponding_real_dtype(dtype: DType) -> DType:
     """The dtype of the parts of the complex `dtype`."""
     if (dtype := as_dtype(dtype)) not in dtypes.COMPLEX:
         raise ValueError(f"{dtype} has no real counterpart: it is not a complex dtype")
-    return dtypes.REAL_OF[dtype]
+    return dtypes.INFO[dtype].real
 
 
 @functools.cache
@@ -83,8 +84,8 @@ def join(a: DType, b: DType) -> DType:
     if {a, b} == {dtypes.float16, dtypes.bfloat16}:
         return dtypes.float32
     if a in dtypes.COMPLEX or b in dtypes.COMPLEX:
-        a, b = dtypes.COMPLEX_OF.get(a, a), dtypes.COMPLEX_OF.get(b, b)
-    return max(a, b, key=lambda dtype: (_rank(dtypes.TYPE_OF[dtype]), dtype.itemsize))
+        a, b = dtypes.INFO[a].complex, dtypes.INFO[b].complex
+    return max(a, b, key=lambda dtype: (_rank(dtypes.INFO[dtype].category), dtype.itemsize))
 
 
 def get_higher_dtype(a: Any, b: Any) -> DType | None:
@@ -109,7 +110,7 @@ def promoted_dtype(*args: Any) -> DType:
             kinds.append(kind)
         elif isinstance(arg, Handle | Tracer | np.ndarray | np.generic):
             value = as_value(arg)
-            kinds.append(dtypes.TYPE_OF[value.dtype])
+            kinds.append(dtypes.INFO[value.dtype].category)
             (dimensioned if value.shape else zero_dim).append(value.dtype)
         elif arg is not None:
             raise ValueError(f"cannot promote a {type(arg).__name__}: it is no tensor or number")
@@ -118,8 +119,8 @@ def promoted_dtype(*args: Any) -> DType:
     highest = max(kinds, key=dtypes.TYPES.index)
     for tier in (dimensioned, zero_dim):
         if highest is complex:
-            tier[:] = [dtypes.COMPLEX_OF.get(dtype, dtype) for dtype in tier]
-        if deciding := [dtype for dtype in tier if dtypes.TYPE_OF[dtype] is highest]:
+            tier[:] = [dtypes.INFO[dtype].complex for dtype in tier]
+        if deciding := [dtype for dtype in tier if dtypes.INFO[dtype].category is highest]:
             return functools.reduce(join, deciding)
     return dtypes.default_of(highest)
 
@@ -128,14 +129,14 @@ def apply_kind(dtype: DType, kind: Kind) -> tuple[DType, DType]:
     """The computation dtype and the result dtype, for operands that promote to `dtype`."""
     if kind is Kind.INT_TO_FLOAT and dtype in dtypes.INTEGRAL:
         dtype = dtypes.get_default_dtype()
-    widened = dtypes.WIDENED.get(dtype, dtype)
+    widened = dtypes.computation(dtype)
     match kind:
         case Kind.DEFAULT:
             return dtype, dtype
         case Kind.OP_MATH | Kind.INT_TO_FLOAT:
             return widened, dtype
         case Kind.COMPLEX_TO_FLOAT:
-            return widened, dtypes.REAL_OF.get(dtype, dtype)
+            return widened, dtypes.INFO[dtype].real
         case Kind.BOOL_TO_LONG:
             return (dtypes.int64, dtypes.int64) if dtype == dtypes.bool_ else (dtype, dtype)
         case Kind.ALWAYS_BOOL:

@@ -15,8 +15,8 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
+from prims.core import STATE
 from prims.errors import TracingError
-from prims.state import STATE
 
 _SERIAL = itertools.count()
 

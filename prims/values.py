@@ -1,28 +1,19 @@
-"""The immutable values that ops work on: arrays and tracers, and how users' data becomes one."""
+"""How users' Tensors, arrays and numbers become the values that ops work on."""
 
 from __future__ import annotations
 
 import cmath
 import contextvars
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from prims import dtypes
+from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bind
 from prims.dtypes import DType
 from prims.errors import NumberOverflowError, TracingError, UnsafeCastError
-from prims.state import STATE, Interpreter
 from prims.symbolic import Symbolic
-
-if TYPE_CHECKING:
-    from prims.op import Prim
-
-Array: TypeAlias = np.ndarray[Any, Any]
-Number: TypeAlias = bool | int | float | complex
-#: Under a trace, a size may be a Symbolic, which stands in for an int.
-Shape: TypeAlias = tuple[int, ...]
-Attrs: TypeAlias = Mapping[str, Any]
 
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
@@ -31,61 +22,17 @@ _QUIET.run(np.seterr, all="ignore")
 quiet = _QUIET.copy
 
 
-class Spec(NamedTuple):
-    """A shape and a dtype: all that is known of a value without its data."""
-
-    shape: Shape
-    dtype: DType
-
-    @property
-    def ndim(self) -> int:
-        """The number of dimensions."""
-        return len(self.shape)
-
-
-class Tracer:
-    """A value inside a transform. All but a trace's wrap a `primal` from outside it."""
-
-    __slots__ = ("dtype", "owner", "primal", "shape")
-    __array_ufunc__ = None
-
-    owner: Interpreter
-    primal: Value
-    shape: Shape
-    dtype: DType
-
-    @property
-    def ndim(self) -> int:
-        """The number of dimensions."""
-        return len(self.shape)
-
-
-Value: TypeAlias = Array | Tracer
-
-
 class Handle:
     """All that this package knows of `refs.Tensor`: a mutable box around a value."""
 
     def _current(self) -> Value:
         raise NotImplementedError
 
-    def _apply(self, prim: Prim, operands: Sequence[Any], attrs: Attrs) -> Any:
+    def _apply(self, prim: Any, operands: Sequence[Any], attrs: Attrs) -> Any:
         raise NotImplementedError
 
     def _write(self, new: Value, name: str, fill: bool = False) -> None:
         raise NotImplementedError
-
-
-def spec_of(value: Value | Spec) -> Spec:
-    """The shape and dtype of `value`."""
-    return Spec(value.shape, value.dtype)
-
-
-def live(value: Value) -> Value:
-    """`value` without the tracers of transforms that have ended."""
-    while isinstance(value, Tracer) and value.owner.finished:
-        value = value.owner.leftover(value)
-    return value
 
 
 def layers(value: Value) -> list[Value]:
@@ -132,7 +79,7 @@ def as_value(x: Any) -> Value:
     return array
 
 
-def cast_number(number: Any, dtype: DType) -> Array:
+def cast_number(number: Number, dtype: DType) -> Array:
     """`number` as a 0-d array. Integers wrap, and floats overflow to infinity."""
     if isinstance(number, int) and not -(2**63) <= number < 2**64:
         raise NumberOverflowError(f"{number} does not fit in 64 bits. Pass a float.")
@@ -169,19 +116,35 @@ def number_caster(kind: type, dtype: DType, checked: bool) -> Callable[[Any], Ar
     return lambda number: array(number, dtype) if low <= number <= high else careful(number, dtype)
 
 
+class _Scalar(Op):
+    """The 0-d value of a number that is known only when a graph runs, such as a size."""
+
+    name, pointwise = "scalar", True
+
+    def infer(self, operands: Sequence[Value], attrs: Attrs) -> Spec:
+        return Spec((), attrs["dtype"])
+
+    def kernel_for(self, operands: Sequence[Value]) -> Callable[..., Array]:
+        return cast_number
+
+
+#: It is no prim, since a back end works it out from the sizes as it does a shape.
+SCALAR = _Scalar()
+
+
 def scalar(number: Any, dtype: DType, checked: bool = False) -> Value:
     """The 0-d value of a number, which may be symbolic."""
     if not isinstance(number, Symbolic):
         return cast_number_checked(number, dtype) if checked else cast_number(number, dtype)
-    trace = STATE.get().trace
-    if trace is None:
+    if STATE.get().trace is None:
         raise TracingError(f"the symbolic number {number} was used after its trace ended.")
-    return trace.literal(number, dtype)
+    value: Value = bind(SCALAR, (), {"number": number, "dtype": dtype})
+    return value
 
 
 def require_category(op: str, name: str, number: Any, kind: type, dtype: DType) -> None:
     """Refuse a number whose type `kind` is of a higher category than `dtype`."""
-    wanted = dtypes.TYPE_OF[dtype]
+    wanted = dtypes.INFO[dtype].category
     if dtypes.TYPES.index(kind) > dtypes.TYPES.index(wanted):
         raise UnsafeCastError(
             f"{op}: {name}={number} is of type {kind.__name__}, which cannot be safely cast to "

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from prims.core import Array
 from prims.memory import owner_of
-from prims.values import Array
 from refs.core.handle import wrap_new
 
 if TYPE_CHECKING:

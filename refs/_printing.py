@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from prims import dtypes
-from prims.interpreters.batching import Batched
-from prims.interpreters.tape import tracked_layers
-from prims.values import Array, array_under, layers, quiet
+from prims.core import Array
+from prims.transforms.batching import Batched
+from prims.transforms.tape import tracked_layers
+from prims.values import array_under, layers, quiet
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -82,7 +83,9 @@ def represent(x: Tensor) -> str:
     array, notes = array_under(value), []
     if array is None or (not array.size and x.shape != (0,)):
         notes.append(f"size={x.shape}")
-    told = dtypes.default_of(float if array is None or not array.size else dtypes.TYPE_OF[x.dtype])
+    told = dtypes.default_of(
+        float if array is None or not array.size else dtypes.INFO[x.dtype].category
+    )
     if x.dtype != told:
         notes.append(f"dtype={x.dtype}")
     if batch := sum(type(layer) is Batched for layer in layers(value)):

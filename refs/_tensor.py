@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from prims.core import Array
 from prims.dtypes import get_default_dtype
 from prims.errors import TracingError
-from prims.interpreters.batching import Batched
-from prims.interpreters.tape import recorded_layers
 from prims.symbolic import expect
-from prims.values import Array, array_under, layers
+from prims.transforms.batching import Batched
+from prims.transforms.tape import recorded_layers
+from prims.values import array_under, layers
 from refs import _pickling, _printing
 from refs.autograd.methods import AutogradMethods
 from refs.core import is_tensor

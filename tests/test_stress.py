@@ -11,7 +11,7 @@ import pytest
 
 import decomp
 import refs
-from prims.state import CALLER, STATE
+from prims.core import CALLER, STATE
 from refs.autograd.forward_ad import dual_level
 from refs.func import grad, jvp, vmap
 from refs.nn import functional as F

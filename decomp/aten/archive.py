@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from decomp.aten.program import ProgramError, quoted
-from prims.values import Array
+from prims.core import Array
 
 _MOST_JSON_BYTES = 2**29
 #: PyTorch compresses nothing. A file that was zipped again may inflate to this many times its

@@ -24,11 +24,11 @@ from decomp.aten.program import (
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, capture, origin
 from decomp.names import displayed
+from prims.core import Array
 from prims.dtypes import DType
 from prims.graph import leaves, substitute
 from prims.layout import dense_strides, memory_order
 from prims.symbolic import Symbolic, expect
-from prims.values import Array
 from refs.core.arguments import as_tensor, is_tensor
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"

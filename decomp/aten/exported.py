@@ -15,8 +15,8 @@ from decomp.aten.building import build, refusing
 from decomp.aten.program import Block, Call, Name, Program, ProgramError, Size, TensorType, quoted
 from decomp.graphs.graph import Graph
 from prims import dtypes
+from prims.core import Array
 from prims.graph import leaves, substitute
-from prims.values import Array
 
 _DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.ALL}
 

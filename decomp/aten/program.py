@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 #: The most elements, and the most dims, of any one tensor.
 MOST_ELEMENTS = 2**40

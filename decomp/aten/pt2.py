@@ -13,8 +13,8 @@ from decomp.aten.expressions import parse_size
 from decomp.aten.program import Block, Call, Name, Program, ProgramError, Size, TensorType, quoted
 from decomp.graphs.graph import Graph
 from prims import dtypes
+from prims.core import Array
 from prims.graph import leaves
-from prims.values import Array
 
 T = TypeVar("T")
 

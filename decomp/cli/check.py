@@ -26,7 +26,7 @@ from decomp.oracle.inputs import has_inputs
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
 from decomp.oracle.traits import short_name
-from prims.op import Op
+from prims.core import Op
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
 #: For fewer ops than this, starting processes costs more than it saves.

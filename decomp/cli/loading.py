@@ -16,8 +16,8 @@ import numpy as np
 
 from decomp.cli.console import UsageError
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 
 def dtype_named(name: str) -> DType:

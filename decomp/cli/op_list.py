@@ -5,7 +5,7 @@ from pathlib import Path
 
 from decomp.cli.console import UsageError
 from decomp.names import NAMESPACES, all_names, find, suggestion
-from prims.op import Op
+from prims.core import Op
 
 _COMMENT = re.compile(r"#.*|//.*")
 _SEPARATORS = re.compile(r"[\s,;\"'\ufeff]+")

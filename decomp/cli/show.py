@@ -15,9 +15,9 @@ from decomp.oracle.candidates import Candidate
 from decomp.oracle.inputs import calls_for
 from decomp.oracle.truth import formula_of
 from prims import dtypes
+from prims.core import Op
 from prims.dtypes import DType
 from prims.errors import TracingError
-from prims.op import Op
 
 _USUAL = (dtypes.float32, dtypes.int64, dtypes.complex64, dtypes.bool_)
 

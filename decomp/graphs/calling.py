@@ -10,14 +10,14 @@ import numpy as np
 import optree
 
 import prims
-from decomp.graphs.sizes import Sizes
 from decomp.names import displayed
+from prims.core import STATE, Array, Tracer, using
 from prims.errors import TracingError
-from prims.graph import Variable
+from prims.graph import Environment, Variable
 from prims.memory import owner_of
-from prims.state import STATE, using
 from prims.symbolic import Symbolic, expect, sym_max
-from prims.values import Array, Tracer, array_under, as_value, number_type
+from prims.transforms.tracing import active_trace
+from prims.values import array_under, as_value, number_type
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.handle import carries_derivative, wrap, wrap_new
 from refs.core.variants import require_target_takes, store
@@ -116,7 +116,7 @@ class Convention:
         """The value of each input of the flat graph, held against its traced shape and dtype."""
         values = [self._value(*input, x) for input, x in zip(self.inputs, given, strict=False)]
         values += [sym_max((values[i].shape[dim] - b) // a, 0) for i, dim, a, b in self.derived]
-        sizes = Sizes()
+        sizes = Environment()
         sizes.define([traced for _, traced in self.inputs], values)
         for (name, traced), value in zip(self.inputs, values, strict=True):
             if isinstance(traced, Variable):
@@ -160,7 +160,7 @@ class Convention:
                 f"cannot be differentiated: {self.underivable}. Trace the gradient of the "
                 "function instead, or detach the arguments."
             )
-        if trace := STATE.get().trace:
+        if trace := active_trace():
             trace.underivable = self.underivable
 
     def _value(self, name: str, traced: Any, x: Any) -> Any:
@@ -179,10 +179,10 @@ class Convention:
                 f"{value.dtype}. Convert it, or trace the function again."
             )
         if value.ndim != traced.ndim:
-            raise self._wrong_shape(name, traced, value, Sizes())
+            raise self._wrong_shape(name, traced, value, Environment())
         return value
 
-    def _wrong_shape(self, name: str, traced: Any, value: Any, sizes: Sizes) -> CallError:
+    def _wrong_shape(self, name: str, traced: Any, value: Any, sizes: Environment) -> CallError:
         symbols = {s for n in traced.shape if isinstance(n, Symbolic) for s in n.expr.free_symbols}
         known = "".join(f", {s} = {n}" for s, n in sizes.symbols.items() if s in symbols)
         return self._refusal(

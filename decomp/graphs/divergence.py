@@ -9,8 +9,7 @@ import numpy as np
 
 import prims
 from decomp.graphs.graph import Graph
-from decomp.graphs.kernels import Kernels, interpret, row_major
-from decomp.graphs.sizes import Sizes
+from decomp.graphs.kernels import Kernels, require_arrays, row_major
 from decomp.names import displayed
 from decomp.oracle.bounds import Bound
 from decomp.oracle.calls import Call
@@ -21,9 +20,9 @@ from decomp.oracle.oracles import Answer
 from decomp.oracle.traits import short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
+from prims.core import Array, Attrs, Op
 from prims.graph import Node, leaves, substitute
-from prims.op import Op, Prim
-from prims.values import Array, Attrs
+from prims.prim import Prim
 
 #: The relative change of an operand by which a result's sensitivity to it is measured.
 _NUDGE = 2.0**-30
@@ -74,20 +73,28 @@ def first_divergence(
         raise TypeError(f"first_divergence: expected a Graph, got {type(graph).__name__}.")
     by_op = Kernels(kernels, graph.flat).by_op
 
-    def step(index: int, node: Node, inputs: Any, attributes: Attrs, _: Sizes) -> Any:
+    def step(node: Node, inputs: Any, attributes: Attrs) -> Any:
         expected = node.op.apply(inputs, attributes)
         if node.op in by_op:
             call = Call(*substitute((inputs, dict(attributes)), row_major))
             run = Candidate(by_op[node.op]).run(call)
             if finding := _first_finding(node, call, expected, run, max_ulp):
                 actual = run.error or (tuple(run.results) if run.several else run.results[0])
-                place = index, call.args, call.kwargs, expected, actual, node.origin
+                place = (
+                    graph.flat.nodes.index(node),
+                    call.args,
+                    call.kwargs,
+                    expected,
+                    actual,
+                    node.origin,
+                )
                 raise _Found(Divergence(node.op.name, *place, _in_words(finding)))
         return expected
 
     convention = graph.convention
+    require_arrays(values := convention.values(convention.flatten(args, kwargs)))
     try:
-        interpret(graph.flat, convention.values(convention.flatten(args, kwargs)), step)
+        graph.flat.evaluate(*values, step=step)
     except _Found as found:
         return found.args[0]  # type: ignore[no-any-return]
     return None
@@ -161,7 +168,7 @@ def _answer(op: Op, ours: Any, repeatable: bool, call: Call) -> Answer:
 
 def _own_error(value: Array, high: Array) -> float:
     """Our own largest error in epsilons, which shows how ill-conditioned a composite op is."""
-    if value.dtype not in dtypes.INEXACT or value.dtype in dtypes.WIDENED:
+    if value.dtype not in dtypes.INEXACT or value.dtype in dtypes.HALF:
         return 0
     error = np.abs(value - high)
     return float(error.max(initial=0, where=np.isfinite(error)) / dtypes.finfo(value.dtype).eps)

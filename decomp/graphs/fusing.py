@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 import prims
-from decomp.graphs.sizes import is_symbolic
-from prims.graph import Graph, Node, Variable
-from prims.interpreters.blocks import GRAIN, SMALL
-from prims.interpreters.fused import Fused
-from prims.op import Prim
+from prims.compile.blocks import GRAIN, SMALL
+from prims.compile.fused import Fused
+from prims.graph import FlatGraph, Node, Variable, is_symbolic
+from prims.prim import Prim
 
 _MOST_NODES = 256
 #: NumPy broadcasts no more arrays than 64 at once.
@@ -30,7 +29,7 @@ def _is_fusible(node: Node) -> bool:
     return not is_view and _elements(node.result) >= SMALL
 
 
-def _groups(graph: Graph) -> dict[Node, list[Node]]:
+def _groups(graph: FlatGraph) -> dict[Node, list[Node]]:
     """By its last node, each group of which no other result is read outside, last node first."""
     groups: dict[Node, list[Node]] = {}
     # For each variable, the last node of the one group that reads it; None if others do too.
@@ -82,11 +81,11 @@ def _fused(members: list[Node], known: dict[Any, Fused]) -> Node | None:
     # Dtypes are told from the ints beside them by their text: `dtype == 1` is an error.
     frozen = tuple(str(part) if isinstance(part, np.dtype) else part for part in key)
     if frozen not in known:
-        known[frozen] = Fused("fused", Graph(inputs, nodes, [nodes[-1].result]))
+        known[frozen] = Fused("fused", FlatGraph(inputs, nodes, [nodes[-1].result]))
     return Node(known[frozen], tuple(operands), {}, members[-1].result)
 
 
-def fuse(graph: Graph) -> Graph:
+def fuse(graph: FlatGraph) -> FlatGraph:
     """The graph with a Fused op for each large run of pointwise prims. No value changes."""
     known: dict[Any, Fused] = {}
     replaced: dict[Node, Node | None] = {}

@@ -11,7 +11,8 @@ from decomp.graphs import printing
 from decomp.graphs.calling import Convention, Runner, are_concrete
 from decomp.graphs.kernels import Kernels
 from decomp.graphs.running import compile_graph
-from prims import graph as flat_graphs
+from prims.graph import FlatGraph
+from prims.values import SCALAR
 
 
 class Graph:
@@ -21,7 +22,7 @@ class Graph:
     updates the arguments that the function wrote to. A result is new, unless it is an argument.
     """
 
-    def __init__(self, flat: flat_graphs.Graph, convention: Convention) -> None:
+    def __init__(self, flat: FlatGraph, convention: Convention) -> None:
         #: The nodes, from flat inputs to flat outputs.
         self.flat = flat
         #: How those inputs and outputs stand for the function's arguments and results.
@@ -43,7 +44,9 @@ class Graph:
 
     def op_counts(self) -> collections.Counter[str]:
         """How many nodes apply each op, by its name."""
-        return collections.Counter(node.op.name for node in self.flat.nodes)
+        return collections.Counter(
+            node.op.name for node in self.flat.nodes if node.op is not SCALAR
+        )
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""

@@ -1,58 +1,37 @@
 """Running a flat graph node by node with a back end's kernels in place of ours."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from decomp.graphs.calling import are_concrete
-from decomp.graphs.sizes import Sizes
 from decomp.names import displayed, resolve
+from prims.core import Attrs
 from prims.errors import TracingError
-from prims.graph import Graph, Node, Variable, leaves, substitute
-from prims.interpreters.codegen import last_reads
+from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic
-from prims.values import Attrs, as_value, quiet
-
-#: Gives the result of a node, from its index, itself, its arguments and the sizes.
-Step = Callable[[int, Node, tuple[Any, ...], Attrs, Sizes], Any]
+from prims.values import as_value, quiet
 
 
 class KernelError(RuntimeError):
     """A user's kernel does not return the kind of result that its op does."""
 
 
-def interpret(graph: Graph, inputs: Sequence[Any], step: Step) -> list[Any]:
-    """Run `graph` with `step` for each node, and free each value after its last use."""
+def require_arrays(inputs: Sequence[object]) -> None:
+    """Refuse a call with kernels that a transform or a table would have to follow."""
     if not are_concrete(inputs):
         raise TracingError(
             "kernels run on plain arrays, so they cannot be differentiated, batched, traced or "
             "overridden. Detach the arguments, or call the graph without kernels."
         )
-    sizes = Sizes(graph.guards)
-    values: dict[Variable, Any] = {}
-
-    def assign(traced: Any, actual: Any) -> None:
-        sizes.define(traced, actual)
-        pairs = zip(leaves(traced), leaves(actual), strict=True)
-        values.update((x, value) for x, value in pairs if isinstance(x, Variable))
-
-    def read(x: Any) -> Any:
-        return values[x] if type(x) is Variable else sizes.read(x)
-
-    assign(graph.inputs, inputs)
-    for index, (node, dying) in enumerate(zip(graph.nodes, last_reads(graph), strict=True)):
-        args, kwargs = substitute((node.args, node.kwargs), read)
-        assign(node.result, step(index, node, args, kwargs, sizes))
-        for x in dying:
-            values.pop(x, None)
-    return [read(x) for x in graph.outputs]
 
 
 class Kernels:
     """A user's kernels for one graph, by op."""
 
-    def __init__(self, kernels: Mapping[Any, Callable[..., Any]], graph: Graph) -> None:
+    def __init__(self, kernels: Mapping[Any, Callable[..., Any]], graph: FlatGraph) -> None:
         if not isinstance(kernels, Mapping):
             raise TypeError(f"kernels must be a dict from op to function, got {kernels!r}.")
         self.graph = graph
@@ -70,9 +49,12 @@ class Kernels:
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Run the graph with these kernels, and with ours for the other ops."""
-        return interpret(self.graph, inputs, self._step)
+        require_arrays(inputs)
+        sizes, indices = Environment(self.graph.guards), itertools.count()
+        sizes.assign(self.graph.inputs, inputs)
+        return sizes.run(self.graph, lambda n, a, k: self._step(next(indices), n, a, k, sizes))
 
-    def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Sizes) -> Any:
+    def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Environment) -> Any:
         if node.op not in self.by_op:
             return node.op.apply(args, kwargs)
         label = f"the kernel for {displayed(node.op.name)} at node {index}"
@@ -98,7 +80,7 @@ def row_major(x: Any) -> Any:
     return np.array(x, order="C") if isinstance(x, np.ndarray) else x
 
 
-def _checked(label: str, traced: Any, result: Any, sizes: Sizes) -> Any:
+def _checked(label: str, traced: Any, result: Any, sizes: Environment) -> Any:
     if not isinstance(traced, Variable):
         return traced.kind(result) if isinstance(traced, Symbolic) else traced
     try:

@@ -9,10 +9,10 @@ import numpy as np
 from decomp.graphs.calling import Convention, Input, Output
 from decomp.names import displayed
 from prims import dtypes
-from prims.dtypes import DType
-from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
-from prims.op import Prim
+from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic
+from prims.values import SCALAR
+from refs.core.ref import Ref
 
 
 class _Text(str):
@@ -20,11 +20,6 @@ class _Text(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def short_name(dtype: DType) -> str:
-    """A dtype as a graph spells it: f32, bf16, i64, c64, u8 or bool."""
-    return re.sub(r"loat|omplex|int(?<=uint)|nt", "", dtype.name)
 
 
 def _number(x: Symbolic) -> str:
@@ -36,7 +31,7 @@ def _number(x: Symbolic) -> str:
 class _Printer:
     """The names of one graph's values."""
 
-    def __init__(self, graph: Graph, convention: Convention) -> None:
+    def __init__(self, graph: FlatGraph, convention: Convention) -> None:
         self.graph, self.convention = graph, convention
         self.names: dict[int, str] = {}
         self.constants: list[Any] = []
@@ -59,13 +54,11 @@ class _Printer:
     def type(self, x: Any) -> str:
         """The annotation of a value."""
         if isinstance(x, Variable | np.ndarray):
-            return f"{short_name(x.dtype)}[{', '.join(map(self.leaf, x.shape))}]"
+            return f"{dtypes.INFO[x.dtype].short_name}[{', '.join(map(self.leaf, x.shape))}]"
         return "None" if x is None else x.kind.__name__ if type(x) is Symbolic else type(x).__name__
 
     def leaf(self, x: Any) -> str:
         """One value as an expression."""
-        if isinstance(x, Literal):
-            return f"{short_name(x.dtype)}({self.leaf(x.number)})"
         if isinstance(x, Symbolic):
             if x.expr not in self._numbers:
                 self._numbers[x.expr] = _number(x)
@@ -76,7 +69,7 @@ class _Printer:
             self._christen(x, f"c{len(self.constants)}")
             self.constants.append(x)
         if isinstance(x, np.dtype):
-            return short_name(x)
+            return dtypes.INFO[x].short_name
         if isinstance(x, type):
             return _identifier(x.__name__)
         return self.names.get(id(x)) or " ".join(repr(x).splitlines())
@@ -87,7 +80,7 @@ class _Printer:
 
     def callee(self, node: Node) -> str:
         """The op, as code would name it."""
-        is_ours = not isinstance(node.op, Prim) and node.op.body.__module__.startswith("refs.")  # type: ignore[attr-defined]
+        is_ours = isinstance(node.op, Ref) and node.op.body.__module__.startswith("refs.")
         return f"{'refs.' * is_ours}{displayed(node.op.name)}"
 
     def keywords(self, node: Node) -> list[str]:
@@ -98,6 +91,8 @@ class _Printer:
         """A node as an assignment."""
         arguments = [*map(self.value, node.args), *self.keywords(node)]
         call = f"{self.callee(node)}({', '.join(arguments)})"
+        if node.op is SCALAR:
+            call = "{dtype}({number})".format_map({k: self.leaf(x) for k, x in node.kwargs.items()})
         results = leaves(node.result)
         targets = [self.leaf(x) if isinstance(x, Variable | Symbolic) else "_" for x in results]
         note = [" > ".join(map(displayed, node.origin))] if node.origin else []
@@ -125,7 +120,7 @@ def _identifier(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
 
 
-def as_program(graph: Graph, convention: Convention) -> str:
+def as_program(graph: FlatGraph, convention: Convention) -> str:
     """The graph as a Python function, with its guards as assertions."""
     printer = _Printer(graph, convention)
     body = [printer.statement(node) for node in graph.nodes]
@@ -160,7 +155,7 @@ def _quoted(*lines: str) -> str:
     return '"' + "\\n".join(escaped) + '"'
 
 
-def as_dot(graph: Graph, convention: Convention) -> str:
+def as_dot(graph: FlatGraph, convention: Convention) -> str:
     """The graph in DOT: a box for each node, and an ellipse for each input, constant and result."""
     printer = _Printer(graph, convention)
     lines = ["node [shape=box, fontname=monospace]"]

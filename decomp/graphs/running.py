@@ -10,11 +10,18 @@ import numpy as np
 
 from decomp.graphs.calling import Runner
 from decomp.graphs.fusing import fuse
-from decomp.graphs.sizes import Sizes, is_symbolic
+from prims.compile.emitter import Source, kernel_of
 from prims.errors import TooLargeError
-from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
-from prims.interpreters.codegen import Source, kernel_of, last_reads
-from prims.op import Prim
+from prims.graph import (
+    Environment,
+    FlatGraph,
+    Node,
+    Variable,
+    is_symbolic,
+    leaves,
+    substitute,
+)
+from prims.prim import Prim
 from prims.symbolic import Symbolic
 from prims.values import quiet
 from refs.core.ref import Ref
@@ -28,7 +35,7 @@ def _general(node: Node) -> Callable[..., list[Any]]:
     reads = _stored(list(node.reads()))
     defines = node.effectful and any(map(is_symbolic, leaves(node.result)))
 
-    def run(sizes: Sizes, *given: Any) -> list[Any]:
+    def run(sizes: Environment, *given: Any) -> list[Any]:
         values = dict(zip(reads, given, strict=True))
 
         def read(x: Any) -> Any:
@@ -57,12 +64,12 @@ def _is_plain(node: Node) -> bool:
     """Whether a node is one call of a kernel, with nothing to work out when the graph runs."""
     if isinstance(node.op, Ref) or (isinstance(node.op, Prim) and node.effectful):
         return False
-    return not any(type(x) in (Symbolic, Literal) for x in leaves((node.args, node.kwargs)))
+    return not any(type(x) is Symbolic for x in leaves((node.args, node.kwargs)))
 
 
 def _function(
     nodes: Sequence[Node], dying: Sequence[list[Variable]], needed_later: set[Variable]
-) -> Callable[[Sizes, dict[Variable, Any]], None]:
+) -> Callable[[Environment, dict[Variable, Any]], None]:
     """Consecutive nodes, as a function that takes from and adds to a dict of the live values."""
     source = Source()
     source.parameters += ["sizes", "live"]
@@ -88,10 +95,10 @@ def _function(
     return source.define()  # type: ignore[no-any-return]
 
 
-def compile_graph(graph: Graph) -> Runner:
+def compile_graph(graph: FlatGraph) -> Runner:
     """`graph` as a function from a list of arrays and numbers to another. It checks the guards."""
     graph = fuse(graph)
-    dying, used = last_reads(graph), graph.used()
+    dying, used = graph.last_reads, graph.used()
     functions = [
         _function(graph.nodes[at:end], dying[at:end], used)
         for at in range(0, len(graph.nodes), _NODES_PER_FUNCTION)
@@ -99,7 +106,7 @@ def compile_graph(graph: Graph) -> Runner:
     ]
 
     def run(values: Sequence[Any]) -> list[Any]:
-        sizes = Sizes(graph.guards)
+        sizes = Environment(graph.guards)
         sizes.define(graph.inputs, values)
         live = {x: v for x, v in zip(graph.inputs, values, strict=True) if type(x) is Variable}
         try:

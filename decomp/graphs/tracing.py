@@ -17,15 +17,14 @@ import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.graph import Graph
 from prims import dtypes
+from prims.core import STATE, Attrs, Op, Spec, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.graph import Node, Variable
-from prims.interpreters.tape import Tape
-from prims.interpreters.tracing import Trace
-from prims.op import Op
-from prims.state import STATE
 from prims.symbolic import GENERIC_SIZE, Symbolic
-from prims.values import Attrs, Spec, Tracer, Value, as_value, layers
+from prims.transforms.tape import Tape
+from prims.transforms.tracing import Trace
+from prims.values import as_value, layers
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.handle import wrap
 

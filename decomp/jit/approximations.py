@@ -16,7 +16,7 @@ from decomp.stock.floats import bits, polynomial
 from decomp.table import Table, register_decomposition
 from prims import where
 from prims.dtypes import float32
-from prims.op import Prim
+from prims.prim import Prim
 from refs.core import as_tensor, cast, widened
 
 if TYPE_CHECKING:

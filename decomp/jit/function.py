@@ -10,11 +10,11 @@ import optree
 from decomp.jit.native import llvm
 from decomp.jit.program import Program
 from prims import dtypes
-from prims.interpreters.tape import AMBIENT
-from prims.interpreters.writing import require_writable
+from prims.core import STATE, Array
 from prims.memory import owner_of
-from prims.state import STATE
-from prims.values import Array, Handle, as_value
+from prims.transforms.tape import AMBIENT
+from prims.values import Handle, as_value
+from prims.writing import require_writable
 from refs import Tensor
 from refs.func.boundary import map_tensors
 

@@ -9,8 +9,8 @@ import prims
 from decomp.jit.instructions import obstacle
 from decomp.jit.totals import COMBINERS
 from prims import dtypes
-from prims.graph import Graph, Node, Variable
-from prims.values import Shape
+from prims.core import Shape
+from prims.graph import FlatGraph, Node, Variable
 
 #: The most prims in one kernel, which bounds the time to compile it and its use of the stack.
 MOST_PRIMS = 128
@@ -41,7 +41,7 @@ class Left(NamedTuple):
     reason: str
 
 
-def without_copies(graph: Graph) -> Graph:
+def without_copies(graph: FlatGraph) -> FlatGraph:
     """The graph without the nodes that only pass a value on."""
     same: dict[Any, Any] = {}
 
@@ -67,7 +67,7 @@ def _reduction_role(node: Node) -> Role | str:
     (x,), dims = node.args, sorted(node.kwargs["dims"])
     if dims != list(range(x.ndim - len(dims), x.ndim)):
         return "it does not reduce the last dims"
-    if node.kwargs["combiner"] not in COMBINERS or x.dtype not in dtypes.REAL - {*dtypes.WIDENED}:
+    if node.kwargs["combiner"] not in COMBINERS or x.dtype not in dtypes.REAL - dtypes.HALF:
         return f"a {node.kwargs['combiner']} of {x.dtype} has no native code"
     return Role(x.shape, len(dims), per_row=True) if dims else "it reduces nothing"
 
@@ -98,7 +98,7 @@ def _role(node: Node, rows: Role | None) -> Role | str:
     return Role(result.shape) if result.shape else "it is one number"
 
 
-def _roles(graph: Graph) -> dict[Node, Role | str]:
+def _roles(graph: FlatGraph) -> dict[Node, Role | str]:
     roles: dict[Node, Role | str] = {}
     per_row: dict[Variable, Role] = {}
     for node in graph.nodes:
@@ -118,7 +118,7 @@ def _passes_in_registers(maker: Role | str, reader: Role | str) -> bool:
     return not reader.reads_rows
 
 
-def _stages(graph: Graph, roles: dict[Node, Role | str]) -> list[list[Node]]:
+def _stages(graph: FlatGraph, roles: dict[Node, Role | str]) -> list[list[Node]]:
     """The nodes, each as late as it can be, in stages that run on NumPy and then in kernels."""
     stages: list[list[Node]] = []
     readers: dict[Variable, list[tuple[int, Role | str]]] = {}
@@ -166,7 +166,7 @@ def _connected(
         yield from (group[at : at + MOST_PRIMS] for at in range(0, len(group), MOST_PRIMS))
 
 
-def schedule(graph: Graph) -> list[Group | Left]:
+def schedule(graph: FlatGraph) -> list[Group | Left]:
     """The kernels of a graph of prims with fixed shapes, and its other nodes, in running order."""
     roles: dict[Node, Any] = _roles(graph)
     broadcast = {node.result for node in graph.nodes if node.op is prims.broadcast_in_dim}

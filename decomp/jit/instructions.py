@@ -14,9 +14,9 @@ from decomp.jit.approximations import APPROXIMATED, approximation_table
 from decomp.jit.assembly import Assembly
 from decomp.lowering.rewriting import lower
 from prims import dtypes
+from prims.core import Op
 from prims.dtypes import FLOATING, DType, bool_, float16, float32, float64, int16, int64
-from prims.graph import Graph
-from prims.op import Op
+from prims.graph import FlatGraph
 
 #: For floats, integers and bools, the instruction of each prim that has just one.
 _BINARY = {
@@ -74,7 +74,7 @@ class Vector(NamedTuple):
 
 
 @functools.cache
-def _recipe(function: Callable[..., Any], dtype: DType) -> Graph:
+def _recipe(function: Callable[..., Any], dtype: DType) -> FlatGraph:
     return lower(trace(function, TensorSpec((), dtype)), SUPPORTED, approximation_table).flat
 
 
@@ -124,7 +124,7 @@ class Lanes:
             return self._cast("bitcast", x, dtype)
         if x.dtype in halves.WIDEN:
             wide = [self._convert(operand, float32) for operand in args]
-            return self._convert(self.apply(op, wide, dtypes.WIDENED.get(dtype, dtype)), dtype)
+            return self._convert(self.apply(op, wide, dtypes.computation(dtype)), dtype)
         if op in APPROXIMATED:
             # Only here may a product and a sum become one instruction, which rounds once.
             self._float_flags = " contract"
@@ -146,7 +146,7 @@ class Lanes:
         instruction = "fcmp" if a.dtype in FLOATING else "icmp"
         return self._let(f"{instruction} {predicate} {self.typed(a)}, {b.name}", bool_)
 
-    def _inline(self, recipe: Graph, x: Vector) -> Vector:
+    def _inline(self, recipe: FlatGraph, x: Vector) -> Vector:
         values = {recipe.inputs[0]: x}
         for node in recipe.nodes:
             args = [

@@ -19,8 +19,8 @@ from decomp.jit.instructions import Lanes, Vector
 from decomp.jit.native import Library
 from decomp.jit.runtime import WIDTH, copier
 from decomp.jit.totals import Total
+from prims.core import Op
 from prims.dtypes import DType
-from prims.op import Op
 
 BLOCK = 1024
 #: The longest row whose costly values are kept from one pass to the next, and not computed again.

@@ -11,11 +11,10 @@ import prims
 from decomp.jit.fusion import Group
 from decomp.jit.kernel import LONGEST_KEPT, Description, Step, compiled
 from decomp.jit.runtime import run_shared
-from prims.dtypes import WIDENED
+from prims.core import Array, Op, Shape
+from prims.dtypes import HALF
 from prims.graph import Node, Variable
 from prims.layout import inverse_permutation, memory_order
-from prims.op import Op
-from prims.values import Array, Shape
 
 #: The elements in a unit of work, where a row may be cut.
 _PIECE = 2**12
@@ -152,7 +151,7 @@ class Launch(Op):
 
 def _is_plain(x: Any) -> bool:
     """Whether `x` is a number with which LLVM can save instructions, such as a division."""
-    is_single = type(x) is np.ndarray and not x.ndim and x.dtype not in WIDENED
+    is_single = type(x) is np.ndarray and not x.ndim and x.dtype not in HALF
     return is_single and repr(x.item()) in ("0.0", "0.5", "1.0", "2.0")
 
 

@@ -11,18 +11,16 @@ import numpy as np
 from decomp.graphs.calling import Input, Output, own
 from decomp.graphs.graph import Graph
 from decomp.graphs.running import compile_graph
-from decomp.graphs.sizes import is_symbolic
 from decomp.graphs.tracing import trace
 from decomp.jit.fusion import Group, Left, schedule, without_copies
 from decomp.jit.launch import Launch
 from decomp.lowering.rewriting import lower
-from prims import graph as flat_graphs
-from prims.graph import Node, Variable, leaves, substitute
-from prims.interpreters.codegen import program
-from prims.interpreters.tracing import Trace
+from prims.compile.emitter import program
+from prims.core import STATE, Array, using
+from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
 from prims.memory import owner_of, record_of
-from prims.state import STATE, using
-from prims.values import Array, quiet
+from prims.transforms.tracing import Trace, active_trace
+from prims.values import quiet
 from refs.core.arguments import as_tensor
 from refs.core.handle import wrap_new
 
@@ -35,7 +33,7 @@ def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Grap
     grad, recordings = STATE.get().grad, []
 
     def call(*tensors: Any) -> Any:
-        recordings.append(STATE.get().trace)
+        recordings.append(active_trace())
         with using(grad=grad):
             return function(*tensors)
 
@@ -47,7 +45,7 @@ def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Grap
     def read(argument: Any) -> Any:
         return substitute(argument, lambda x: inputs.get(id(x), x))
 
-    flat = flat_graphs.Graph(
+    flat = FlatGraph(
         [*graph.flat.inputs, *inputs.values()],
         [
             replace(node, args=read(node.args), kwargs=read(node.kwargs))
@@ -102,7 +100,7 @@ class Program:
             array.tobytes() != data for array, data in self._read
         )
 
-    def _launches(self, flat: flat_graphs.Graph, has_numbers: bool) -> list[Node]:
+    def _launches(self, flat: FlatGraph, has_numbers: bool) -> list[Node]:
         """The nodes to run, with one for each kernel."""
         returned = collections.Counter(x for x in flat.outputs if isinstance(x, Variable))
         last_read = dict.fromkeys(returned, len(self.order))

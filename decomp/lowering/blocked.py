@@ -10,7 +10,7 @@ from decomp.lowering.targets import Target, dtypes_of
 from decomp.names import displayed
 from prims import dtypes
 from prims.graph import Node
-from prims.op import Prim
+from prims.prim import Prim
 
 
 @dataclass(eq=False)

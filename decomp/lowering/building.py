@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 import prims
-from prims.graph import Literal, Node, Variable, leaves, substitute
+from prims.core import Attrs, spec_of
+from prims.graph import Node, Variable, leaves, substitute
 from prims.layout import Layout, strides_of
-from prims.op import Prim
+from prims.prim import Prim
 from prims.symbolic import Symbolic, same_shape
-from prims.values import Attrs, spec_of
 
 #: The most elements that folding puts in a new constant.
 FOLD_LIMIT = 2**12
@@ -48,8 +48,6 @@ def frozen(x: Any, tensor: Callable[[Any], Any]) -> Any:
 
 
 def _identity(x: Any) -> Any:
-    if type(x) is Literal:
-        return Literal, x.number.expr, x.dtype.name
     return x if type(x) is Variable else (np.ndarray, id(x))
 
 

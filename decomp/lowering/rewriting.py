@@ -15,14 +15,12 @@ from decomp.lowering.building import Builder, folded, frozen
 from decomp.lowering.targets import Target
 from decomp.stock.rules import StockRule, dropped, last_resort
 from decomp.table import Decomposition, Table, as_table, built_in
-from prims import graph as flat
-from prims.graph import Literal, Node, Variable, leaves, substitute
-from prims.interpreters.tape import Tape
-from prims.interpreters.tracing import Trace
-from prims.op import Prim
-from prims.state import using
+from prims.core import using
+from prims.graph import FlatGraph, Node, Variable, leaves, substitute
+from prims.prim import Prim
 from prims.symbolic import Symbolic
-from prims.values import cast_number
+from prims.transforms.tape import Tape
+from prims.transforms.tracing import Trace
 from refs.core.handle import wrap
 from refs.core.overriding import DecompositionError, decompose
 
@@ -61,7 +59,7 @@ def lower(
 class Template:
     """A call in supported ops. The graph's inputs are its operands, and its outputs its results."""
 
-    graph: flat.Graph
+    graph: FlatGraph
     #: Whether it makes symbols from data, which two copies of it could not share.
     single_use: bool
 
@@ -93,7 +91,7 @@ class Lowering:
         #: The calls that a rule led back to while they were being tried.
         self._revisited: set[Blocked] = set()
 
-    def rewrite(self, graph: flat.Graph) -> tuple[flat.Graph, list[tuple[Node, Blocked]]]:
+    def rewrite(self, graph: FlatGraph) -> tuple[FlatGraph, list[tuple[Node, Blocked]]]:
         """`graph` with each call lowered that can be, and the nodes of it that cannot."""
         builder, scope = Builder(), Scope()
         guards = list(graph.guards)
@@ -113,7 +111,7 @@ class Lowering:
             scope.bind(original.result, result)
         outputs = [scope.read(x) for x in graph.outputs]
         distinct = {g.expr: g for g in map(scope.read, guards) if isinstance(g, Symbolic)}
-        lowered = flat.Graph(graph.inputs, builder.nodes, outputs, [*distinct.values()]).pruned()
+        lowered = FlatGraph(graph.inputs, builder.nodes, outputs, [*distinct.values()]).pruned()
         return lowered, [(node, stuck[node]) for node in lowered.nodes if node in stuck]
 
     def _outcome(self, node: Node) -> Template | Blocked:
@@ -176,7 +174,7 @@ def _defines_symbols(node: Node) -> bool:
     return any(type(n) is Symbolic and n.depends_on_data for n in numbers)
 
 
-def _opened(node: Node, rule: Decomposition) -> flat.Graph | None:
+def _opened(node: Node, rule: Decomposition) -> FlatGraph | None:
     """The graph of `rule` for a call like `node`; None if the rule declines it."""
     op, trace = node.op, Trace("refs")
     label, stand_ins = getattr(rule, "__qualname__", repr(rule)), []
@@ -207,7 +205,7 @@ def _opened(node: Node, rule: Decomposition) -> flat.Graph | None:
         return trace.graph([] if node.result is None else substitute(result, traced_value))
 
 
-def _inline(template: flat.Graph, node: Node, builder: Builder) -> list[Any]:
+def _inline(template: FlatGraph, node: Node, builder: Builder) -> list[Any]:
     """Add the nodes of `template` in place of `node`, and return the leaves of its result."""
     scope = Scope()
     scope.bind(template.inputs, list(filter(_is_operand, leaves((node.args, node.kwargs)))))
@@ -229,13 +227,8 @@ class Scope:
         kind = type(leaf)
         if kind is Variable:
             return self._values.get(leaf, leaf)
-        if not self._symbols or kind not in (Symbolic, Literal):
+        if not self._symbols or kind is not Symbolic:
             return leaf
-        if kind is Literal:
-            number = self.read(leaf.number)
-            if isinstance(number, Symbolic):
-                return Literal(leaf.owner, number, leaf.dtype)
-            return cast_number(number, leaf.dtype)
         if self._symbols.keys().isdisjoint(leaf.expr.free_symbols):
             return leaf
         kept = {s: Symbolic(s, int, None) for s in leaf.expr.free_symbols}

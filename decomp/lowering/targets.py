@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+import prims
 from decomp.names import resolve
 from prims import dtypes
+from prims.core import Op
 from prims.dtypes import DType
 from prims.graph import Node, Variable, leaves
-from prims.op import PRIMS, Op
+from prims.prim import PRIMS
+from prims.values import SCALAR
 
 _MINIMAL = """
     add mul div idiv sqrt exp log sin cos eq lt where convert_element_type bitcast
@@ -34,9 +37,9 @@ def dtypes_of(node: Node) -> frozenset[DType]:
     """The dtypes that a node computes in: those of its tensors, apart from masks and indices."""
     tensors = leaves((node.args, node.kwargs, node.result))
     found = {x.dtype for x in tensors if isinstance(x, Variable | np.ndarray)}
-    if node.op.name in ("prims.convert_element_type", "prims.bitcast"):
+    if node.op in (prims.convert_element_type, prims.bitcast):
         return frozenset(found)
-    if node.op.name in ("prims.gather", "prims.scatter", "prims.argreduce", "prims.argsort"):
+    if node.op in (prims.gather, prims.scatter, prims.argreduce, prims.argsort):
         return frozenset({node.args[0].dtype})
     return frozenset(found - _AUXILIARY[1] or found - _AUXILIARY[0] or found)
 
@@ -55,7 +58,7 @@ class Target:
         if not isinstance(supported, Iterable):
             raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
         limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
-        self.ops: dict[Op, frozenset[DType]] = {}
+        self.ops: dict[Op, frozenset[DType]] = {SCALAR: dtypes.ALL}
         for name, allowed in limits.items():
             op = resolve(name)
             self.ops[op] = self.ops.get(op, frozenset()) | _dtype_set(allowed)

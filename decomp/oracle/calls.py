@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Array
 from prims.graph import leaves, substitute
-from prims.values import Array
 
 
 @dataclass(frozen=True)

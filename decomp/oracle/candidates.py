@@ -14,9 +14,8 @@ import numpy as np
 import refs
 from decomp.oracle.calls import Call, copied
 from prims import dtypes
+from prims.core import Array, Op
 from prims.graph import leaves
-from prims.op import Op
-from prims.values import Array
 from refs.core import is_tensor
 
 ARRAYS = ("numpy", "refs", "torch")
@@ -105,7 +104,7 @@ def _to_torch(x: Any) -> Any:
     if isinstance(x, np.dtype):
         return getattr(torch, x.name)
     if x.dtype.name in _AS_BITS:
-        bits = torch.from_numpy(x.view(dtypes.BITS[x.itemsize]))
+        bits = torch.from_numpy(x.view(dtypes.INFO[x.dtype].bits))
         return bits.view(getattr(torch, x.dtype.name))
     return torch.from_numpy(x)
 
@@ -115,4 +114,4 @@ def _from_torch(x: Any) -> Any:
     dtype = _AS_BITS.get(str(x.dtype).removeprefix("torch."))
     if dtype is None:
         return x.numpy()
-    return x.view(getattr(_torch(), dtypes.BITS[dtype.itemsize].name)).numpy().view(dtype)
+    return x.view(getattr(_torch(), dtypes.INFO[dtype].bits.name)).numpy().view(dtype)

@@ -24,9 +24,9 @@ from decomp.oracle.shrinking import shrunk
 from decomp.oracle.sweeps import Sweep, patterns, swept_dtypes
 from decomp.table import is_decomposition
 from prims import dtypes as all_dtypes
+from prims.core import Op
 from prims.dtypes import DType, as_dtype
 from prims.errors import DTypeError
-from prims.op import Op
 
 #: float32 comes first, so that a fault of every dtype is shown in it.
 _EVERY_DTYPE = [

@@ -8,7 +8,7 @@ import numpy as np
 from decomp.oracle.bounds import Bound
 from decomp.oracle.truth import Expected, ulp_error
 from prims import dtypes
-from prims.values import Array
+from prims.core import Array
 
 
 class Kind(enum.StrEnum):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prims import dtypes
-from prims.values import Array, Shape
+from prims.core import Array, Shape
 
 
 @dataclass(frozen=True)

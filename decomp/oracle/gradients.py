@@ -12,11 +12,9 @@ from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
 from decomp.oracle.judging import Finding, described
 from decomp.oracle.leeway import undecided
-from decomp.oracle.traits import is_elementwise
 from prims import dtypes
+from prims.core import Array, Op
 from prims.graph import leaves
-from prims.op import Op
-from prims.values import Array
 from refs.core import is_tensor
 
 #: Outside these magnitudes the slopes of an honest formula overflow or underflow on the way.
@@ -29,11 +27,11 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     if not arrays or not all(x.size for x in arrays):
         return []
     # Only where each element has its own slope can the unfit ones be left out one by one.
-    separable = is_elementwise(op) and len({x.shape for x in arrays}) == 1
+    separable = op.traits.elementwise and len({x.shape for x in arrays}) == 1
     fit = [_is_fit(x) for x in arrays]
     if not (separable or all(x.all() for x in fit)):
         return []
-    nudges = (0, 1, -1) if is_elementwise(op) else (0,)
+    nudges = (0, 1, -1) if op.traits.elementwise else (0,)
     own = [_gradients(function_of(op)).run(_widened(call, by)) for by in nudges]
     if any(run.error or not run.results for run in own):
         return []

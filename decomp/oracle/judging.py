@@ -12,15 +12,10 @@ from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.leeway import adjusted, undecided, with_ties_settled
 from decomp.oracle.oracles import Answer, Oracle
-from decomp.oracle.traits import short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
-from prims.op import Op
-from prims.values import Array
+from prims.core import Array, Op
 from refs.core import Result
-
-#: Ops that write to an argument by definition, such as a running mean.
-_WRITERS = ("batch_norm", "embedding", "embedding_bag", "fill_", "instance_norm", "zero_")
 
 
 @dataclass(frozen=True)
@@ -112,7 +107,7 @@ class Judge:
         return readings
 
     def _mutations(self, call: Call, run: Run) -> list[Finding]:
-        writes = short_name(self.op) in _WRITERS
+        writes = self.op.traits.mutates
         wanted = Candidate(function_of(self.op)).run(call).handed if writes else call.arrays()
         for before, want, got in zip(call.arrays(), wanted, run.handed, strict=True):
             if want.tobytes() == before.tobytes():

@@ -10,15 +10,12 @@ import numpy as np
 
 from decomp.names import function_of
 from decomp.oracle.calls import Call
-from decomp.oracle.traits import is_elementwise, roles_of, short_name
+from decomp.oracle.traits import roles_of, short_name
 from decomp.oracle.truth import Expected
 from prims import dtypes
-from prims.op import Op, Prim
-from prims.values import Array
+from prims.core import Array, Op
+from prims.prim import Prim
 from refs.core.pointwise import Role
-
-#: Ops that return values and indices, and may name any of several equal elements.
-_ANY_OF_EQUALS = ("kthvalue", "median", "sort", "topk")
 
 
 def _wide(x: Any) -> Array:
@@ -90,7 +87,7 @@ def named_arguments(op: Op, call: Call) -> dict[str, Any]:
 
 def undecided(op: Op, call: Call) -> Any:
     """The elements of a pointwise result that are not judged."""
-    if not is_elementwise(op):
+    if not op.traits.elementwise:
         return False
     if not all(np.isfinite(_wide(x)) for x in _parameters(op, call)):
         return True
@@ -128,7 +125,7 @@ def _parameters(op: Op, call: Call) -> list[Any]:
 def with_ties_settled(op: Op, call: Call, actual: list[Any], wanted: list[Any]) -> list[Any]:
     """`actual`, with the `wanted` indices in place of others that name equal elements."""
     name = short_name(op)
-    if op.name == "prims.argsort" or name not in (*_ANY_OF_EQUALS, "argsort"):
+    if not op.traits.ties:
         return actual
     if call.kwargs.get("stable") or (name != "argsort" and len(wanted) < 2):
         return actual

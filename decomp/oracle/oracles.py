@@ -11,10 +11,9 @@ from decomp.oracle.calls import Call, copied
 from decomp.oracle.candidates import Candidate, Run, torch_function
 from decomp.oracle.truth import Expected, truth
 from prims import dtypes
+from prims.core import Array, Op
 from prims.dtypes import DType
 from prims.graph import leaves
-from prims.op import Op
-from prims.values import Array
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from decomp.names import function_of, resolve
 from decomp.oracle.calls import spelled
 from decomp.oracle.judging import described
-from prims.op import Op
+from prims.core import Op
 from prims.values import quiet
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from prims.values import Array
+from prims.core import Array
 
 _WIDEST_TEXT = 400
 

@@ -8,7 +8,7 @@ from decomp.oracle.calls import Call
 from decomp.oracle.comparing import Kind
 from decomp.oracle.judging import Finding
 from prims import dtypes
-from prims.values import Array
+from prims.core import Array
 
 _MOST_TRIALS = 40
 

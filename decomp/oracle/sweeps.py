@@ -16,12 +16,10 @@ from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.judging import Finding, Judge
 from decomp.oracle.oracles import oracle_for
-from decomp.oracle.traits import is_elementwise
 from decomp.oracle.truth import screen
 from prims import dtypes
+from prims.core import Array, Op
 from prims.dtypes import DType
-from prims.op import Op
-from prims.values import Array
 from refs.core.ref import Ref
 
 SWEPT = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
@@ -130,7 +128,7 @@ def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
     parameters = inspect.signature(function_of(op)).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty]
     users = isinstance(op, Ref) and not op.body.__module__.startswith("refs.")
-    if len(required) != 1 or not (is_elementwise(op) or users):
+    if len(required) != 1 or not (op.traits.elementwise or users):
         raise ValueError(f"check: exhaustive=True needs a pointwise op of one tensor; {op} is not.")
     chosen = list(SWEPT[:2]) if chosen is None else chosen
     for dtype in chosen:

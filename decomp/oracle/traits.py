@@ -3,11 +3,9 @@
 import inspect
 
 from decomp.names import NAMESPACES, function_of
-from prims.op import Op
+from prims.core import Op
 from refs.core.pointwise import Pointwise, Role
 
-#: Refs that work element by element, though they are not declared pointwise.
-_ALSO_ELEMENTWISE = ("complex", "conj_physical", "float_power", "frexp", "isclose", "polar")
 _ROLES = {"condition": Role.MASK, "equal_nan": Role.STATIC}
 _ROLES |= dict.fromkeys(("rtol", "atol"), Role.PARAMETER)
 
@@ -18,14 +16,9 @@ def short_name(op: Op) -> str:
     return name if namespace + dot in (*NAMESPACES, "prims.") else op.name
 
 
-def is_elementwise(op: Op) -> bool:
-    """Whether each element of a result depends only on the same element of each operand."""
-    return op.pointwise or op.name in _ALSO_ELEMENTWISE
-
-
 def roles_of(op: Op) -> dict[str, Role]:
     """The role of each argument of an elementwise op; nothing for any other op."""
     if isinstance(op, Pointwise):
         return op.roles
-    names = inspect.signature(function_of(op)).parameters if is_elementwise(op) else {}
+    names = inspect.signature(function_of(op)).parameters if op.traits.elementwise else {}
     return {name: _ROLES.get(name, Role.OPERAND) for name in names if name != "out"}

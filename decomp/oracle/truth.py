@@ -8,10 +8,9 @@ import numpy as np
 
 from decomp.names import function_of, resolve
 from decomp.oracle.expected import Expected, ulp_error
+from prims.core import STATE, Array, Attrs, Op, State
 from prims.graph import substitute
-from prims.op import Op
-from prims.state import STATE, State
-from prims.values import Array, Attrs, array_under, as_value, quiet
+from prims.values import array_under, as_value, quiet
 from refs.core import is_tensor
 
 __all__ = ["Expected", "Truth", "exact", "formula_of", "screen", "truth", "ulp_error"]

@@ -63,7 +63,7 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
 def floor(x: Tensor) -> Tensor:
     """Truncate through an integer, and step down where that rounded up."""
     fractional = prims.abs(x) < 2.0 ** (precision(x) - 1)
-    whole = cast(cast(where(fractional, x, 0), dtypes.BITS[x.dtype.itemsize]), x.dtype)
+    whole = cast(cast(where(fractional, x, 0), dtypes.INFO[x.dtype].bits), x.dtype)
     return where(fractional & (x != 0), where(x < whole, whole - 1, whole), prims.stop_gradient(x))
 
 

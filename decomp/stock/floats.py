@@ -28,7 +28,7 @@ def bias(x: Tensor) -> int:
 
 def bits(x: Tensor) -> Tensor:
     """`x` read as a signed integer."""
-    return prims.bitcast(x, dtypes.BITS[x.dtype.itemsize])
+    return prims.bitcast(x, dtypes.INFO[x.dtype].bits)
 
 
 def with_sign(magnitude: Tensor, x: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ def _positive_power(a: Tensor, b: Tensor) -> Tensor:
     product, error = exact_product(exponent, high)
     whole = prims.round(product)
     fraction = prims.exp((product - whole + (error + exponent * low)) * math.log(2))
-    scaled = times_power_of_two(fraction, cast(whole, dtypes.BITS[a.dtype.itemsize]))
+    scaled = times_power_of_two(fraction, cast(whole, dtypes.INFO[a.dtype].bits))
     return where(moderate, scaled, prims.exp(where((a == 1) | (b == 0), 0, rough)))
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
+from prims.core import Op
 from prims.dtypes import FLOATING, DType
-from prims.op import Op, Prim
+from prims.prim import Prim
 from refs.core import as_tensor, cast, widened
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class StockRule:
 
     def rewrite(self, *args: Any, **attrs: Any) -> Any:
         """The result for a graph, where it does no harm if that shares an operand's memory."""
-        args, attrs = self.prim._sort_arguments(args, attrs)
+        args, attrs = self.prim.normal_form(self.prim.arguments(args, attrs))
         values = self.prim.values(args)
         result, operands = self.prim.infer(values, attrs), list(map(as_tensor, values))
         if operands[0].dtype not in self.dtypes:
@@ -75,7 +76,7 @@ def _widening(prim: Prim) -> Callable[..., Any]:
     """The rule for a back end that has `prim` in single precision but not in half."""
 
     def in_single_precision(*operands: Tensor, **attrs: Any) -> Any:
-        is_narrow = any(x.dtype in dtypes.WIDENED for x in operands)
+        is_narrow = any(x.dtype in dtypes.HALF for x in operands)
         if not is_narrow or prim.effectful or prim in (prims.convert_element_type, prims.bitcast):
             return NotImplemented
         dtype = prim.infer([x._current() for x in operands], attrs).dtype

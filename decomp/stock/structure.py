@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import prims
 from decomp.stock.rules import rule
 from prims import dtypes, where
+from prims.core import Shape
 from prims.dtypes import ALL, REAL
 from prims.layout import dense_strides
 from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect
-from prims.values import Shape
 from refs.core import as_tensor, cast, constant, widened
 
 if TYPE_CHECKING:

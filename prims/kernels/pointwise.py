@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 Kernel = Callable[..., Any]
 
@@ -33,10 +33,10 @@ def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
 
     @functools.cache
     def specialise(dtype: DType) -> Kernel:
-        if dtype not in dtypes.WIDENED:
+        if dtype not in dtypes.HALF:
             return kernel
-        wide = dtypes.WIDENED[dtype]
-        narrow = {wide: dtype, dtypes.REAL_OF.get(wide): dtypes.REAL_OF.get(dtype)}
+        wide = dtypes.computation(dtype)
+        narrow = {dtypes.INFO[wide].real: dtypes.INFO[dtype].real, wide: dtype}
 
         def widened(*operands: Array, out: Array | None = None) -> Any:
             result = kernel(*(x.astype(wide) for x in operands))
@@ -88,8 +88,8 @@ def power(base: Array, exponent: Array, out: Array | None = None) -> Any:
 
 def where(condition: Array, a: Array, b: Array, out: Array | None = None) -> Any:
     """`np.where`, but with no branch to mispredict when the mask is long."""
-    bits = dtypes.BITS.get(a.itemsize)
-    if condition.size < _BITWISE_SELECT or bits is None:
+    bits = dtypes.INFO[a.dtype].bits
+    if condition.size < _BITWISE_SELECT or bits.kind != "i":
         return deliver(np.where(condition, a, b), out)
     first, second = a.view(bits), b.view(bits)
     if out is None:
@@ -110,7 +110,7 @@ def where(condition: Array, a: Array, b: Array, out: Array | None = None) -> Any
 
 def parts(z: Array) -> Array:
     """A view of a complex array with its real and imaginary parts along a new last dimension."""
-    return np.asarray(z)[..., None].view(dtypes.REAL_OF[z.dtype])
+    return np.asarray(z)[..., None].view(dtypes.INFO[z.dtype].real)
 
 
 def real(z: Array, out: Array | None = None) -> Any:
@@ -126,7 +126,7 @@ def imag(z: Array, out: Array | None = None) -> Any:
 def make_complex(re: Array, im: Array, out: Array | None = None) -> Any:
     """`re + 1j * im` would turn an infinite part into NaN."""
     if out is None:
-        out = np.empty(np.broadcast_shapes(re.shape, im.shape), dtypes.COMPLEX_OF[re.dtype])
+        out = np.empty(np.broadcast_shapes(re.shape, im.shape), dtypes.INFO[re.dtype].complex)
     halves = parts(out)
     halves[..., 0], halves[..., 1] = re, im
     return out
@@ -155,7 +155,7 @@ def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
     if x.dtype in dtypes.COMPLEX and dtype not in dtypes.COMPLEX:
         x = x.astype(np.complex128) != 0 if dtype == dtypes.bool_ else real(x)
     if x.dtype in dtypes.FLOATING and dtype in dtypes.INTEGER:
-        x = x.astype(dtypes.WIDENED.get(x.dtype, x.dtype), copy=False)
+        x = x.astype(dtypes.computation(x.dtype), copy=False)
         x = x.astype(np.int64) if dtype.itemsize < 4 else x
     return x.astype(dtype) if out is None else deliver(x, out)
 

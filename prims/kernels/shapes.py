@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from prims.kernels.structure import DOUBLED, RUN
-from prims.values import Array, Shape, cast_number
+from prims import dtypes
+from prims.core import Array, Shape
+from prims.kernels.structure import RUN
+from prims.values import cast_number
 
 
 def restride(x: Array, shape: Shape, strides: Shape) -> Array:
@@ -76,7 +78,7 @@ def unfold(x: Array, *, dim: int, size: int, step: int, dilation: int) -> Array:
 def fold(x: Array, *, dim: int, length: int, step: int, dilation: int) -> Array:
     """Add up one position of all windows at a time, or one window, whichever loop is shorter."""
     overlap = min(x.shape[dim], x.shape[-1])
-    carried = DOUBLED.get(x.dtype, x.dtype) if overlap > RUN else x.dtype
+    carried = dtypes.INFO[x.dtype].accumulation if overlap > RUN else x.dtype
     result = np.zeros((*x.shape[:dim], length, *x.shape[dim + 1 : -1]), carried)
     target, windows = np.moveaxis(result, dim, -1), np.moveaxis(x, dim, -2)
     if windows.shape[-2] < windows.shape[-1]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Array
 from prims.kernels.pointwise import Kernel, deliver
-from prims.values import Array
 
 #: An open interval, and the function that is accurate on it.
 Patch = tuple[float, float, Callable[[Array], Any]]

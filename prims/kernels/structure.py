@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Array, Shape
 from prims.errors import OutOfRangeError
 from prims.threads import in_parallel
-from prims.values import Array, Shape
 
 COMBINERS: dict[str, np.ufunc] = {
     "sum": np.add,
@@ -19,8 +19,7 @@ COMBINERS: dict[str, np.ufunc] = {
     "max": np.maximum,
     "min": np.minimum,
 }
-DOUBLED = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
-#: The most terms that are added one after another, which bounds how far a sum can drift.
+#: The most terms that are added one after another, which bounds how far a sum can be off.
 RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
 _BLAS_RUN = 8192
@@ -38,8 +37,8 @@ def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
     @functools.wraps(kernel)
     def run(*operands: Array, **attrs: Any) -> Array:
         dtype = operands[0].dtype
-        wide = dtypes.WIDENED.get(dtype)
-        if wide is None:
+        wide = dtypes.computation(dtype)
+        if dtype not in dtypes.HALF:
             return np.asarray(kernel(*operands, **attrs), order="C")
         result = kernel(*(x.astype(wide) if x.dtype == dtype else x for x in operands), **attrs)
         return np.asarray(result, dtype if result.dtype == wide else None, order="C")
@@ -86,7 +85,7 @@ def _sum_along(x: Array, dim: int) -> Array:
 def reduce(x: Array, *, dims: Shape, combiner: str) -> Any:
     """Sums are trees along every axis, and products are carried in double precision."""
     if combiner != "sum" or x.dtype in dtypes.INTEGRAL or not dims:
-        carried = DOUBLED.get(x.dtype, x.dtype) if combiner == "prod" else x.dtype
+        carried = dtypes.INFO[x.dtype].accumulation if combiner == "prod" else x.dtype
         return np.asarray(COMBINERS[combiner].reduce(x, dims, carried), x.dtype)
     if x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim)):
         return np.add.reduce(x, dims)
@@ -123,10 +122,10 @@ def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType)
 @widened
 def scan(x: Array, *, dim: int, combiner: str) -> Any:
     """Single precision is carried in double, and double sums in a tree."""
-    if combiner == "sum" and x.dtype in DOUBLED.values():
+    if combiner == "sum" and x.dtype in (dtypes.float64, dtypes.complex128):
         return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
     combine = COMBINERS[combiner]
-    carried: Any = DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
+    carried: Any = dtypes.INFO[x.dtype].accumulation if combiner in ("sum", "prod") else x.dtype
     if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
         return _running_slabs(x, dim, combine, carried)
     return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
@@ -144,7 +143,7 @@ def _integer_keys(x: Array) -> Array:
     """Integers in the order of `x`, with one for both zeros and the greatest for every NaN."""
     if x.dtype not in dtypes.FLOATING:
         return x
-    bits = x.view(dtypes.BITS[x.itemsize])
+    bits = x.view(dtypes.INFO[x.dtype].bits)
     highest = np.iinfo(bits.dtype).max
     keys: Array = (bits & highest) * np.sign(bits)
     keys[np.isnan(x)] = highest
@@ -219,7 +218,7 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
 @widened
 def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -> Array:
     """`ufunc.at` is quick only on flat arrays."""
-    carried = DOUBLED.get(x.dtype, x.dtype) if combiner in ("sum", "prod") else x.dtype
+    carried = dtypes.INFO[x.dtype].accumulation if combiner in ("sum", "prod") else x.dtype
     result = np.array(x, carried, order="C")
     if index.size:
         _checked_index(index, x.shape[dim])
@@ -245,10 +244,11 @@ def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
 
     Also for integers if it holds every partial sum exactly, since NumPy's own loop is slow.
     """
-    if a.dtype in DOUBLED and a.shape[-1] > 1 and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
-        return DOUBLED[a.dtype]
+    info = dtypes.INFO[a.dtype]
+    if info.accumulation != a.dtype and a.shape[-1] > 1 and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
+        return info.accumulation
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
-        return dtypes.WIDENED.get(a.dtype) or a.dtype
+        return info.computation
     bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(_distinct, (a, b)))
     return dtypes.float64 if bound * a.shape[-1] < 2**53 else a.dtype
 

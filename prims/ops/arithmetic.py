@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Rule, Spec, Value, spec_of
 from prims.dtypes import ALL, COMPLEX, FLOATING, INEXACT, INTEGER, INTEGRAL, NUMERIC, REAL, DType
 from prims.kernels import pointwise as kernels
 from prims.layout import Layout
-from prims.op import Prim, Rule, require
 from prims.ops.rules import (
     Tangents,
     common_dtype,
@@ -22,7 +22,8 @@ from prims.ops.rules import (
     partials,
     pointwise,
 )
-from prims.values import Spec, Value, spec_of
+from prims.prim import Prim, require
+from prims.traits import Rounding
 
 
 def conj(z: Value) -> Any:
@@ -58,14 +59,45 @@ def _share(t: Value, loses: Value, ties: Value) -> Any:
     return where(loses, 0, where(ties, mul(t, 0.5), t))
 
 
-neg: Prim = pointwise("neg", "`-x`.", np.negative, NUMERIC, _negated, transpose=_negated)
-abs: Prim = pointwise(
-    "abs", "`|x|`.", np.abs, NUMERIC, _abs_jvp, result=lambda d: dtypes.REAL_OF.get(d, d)
+neg: Prim = pointwise(
+    "neg", "`-x`.", np.negative, NUMERIC, _negated, transpose=_negated, rounding=Rounding.NEVER
 )
-floor: Prim = pointwise("floor", "The greatest integer not above `x`.", np.floor, FLOATING, None)
-round: Prim = pointwise("round", "The nearest integer; ties go to even.", np.rint, FLOATING, None)
+abs: Prim = pointwise(
+    "abs",
+    "`|x|`.",
+    np.abs,
+    NUMERIC,
+    _abs_jvp,
+    result=lambda d: dtypes.INFO[d].real,
+    rounding=lambda x: Rounding.SEVERAL if x.dtype in COMPLEX else Rounding.NEVER,
+)
+floor: Prim = pointwise(
+    "floor",
+    "The greatest integer not above `x`.",
+    np.floor,
+    FLOATING,
+    None,
+    rounding=Rounding.NEVER,
+)
+round: Prim = pointwise(
+    "round",
+    "The nearest integer; ties go to even.",
+    np.rint,
+    FLOATING,
+    None,
+    rounding=Rounding.NEVER,
+)
 
-add: Prim = pointwise("add", "`a + b`; for bools, or.", np.add, ALL, _same, _same, transpose=_same)
+add: Prim = pointwise(
+    "add",
+    "`a + b`; for bools, or.",
+    np.add,
+    ALL,
+    _same,
+    _same,
+    transpose=_same,
+    rounding=Rounding.ONCE_PER_PART,
+)
 sub: Prim = pointwise(
     "sub",
     "`a - b`.",
@@ -74,6 +106,7 @@ sub: Prim = pointwise(
     _same,
     _negated,
     transpose=lambda ct, index, a, b: neg(ct) if index else ct,
+    rounding=Rounding.ONCE_PER_PART,
 )
 mul: Prim = pointwise(
     "mul",
@@ -84,6 +117,7 @@ mul: Prim = pointwise(
     lambda t, y, a, b: mul(a, t),
     transpose=lambda ct, index, a, b: mul(ct, conj(a if index else b)),
     if_complex=kernels.complex_product,
+    rounding=Rounding.ONCE,
 )
 div: Prim = pointwise(
     "div",
@@ -93,6 +127,7 @@ div: Prim = pointwise(
     lambda t, y, a, b: div(t, b),
     lambda t, y, a, b: mul(t, neg(div(div(a, b), b))),
     transpose=lambda ct, index, a, b: div(ct, conj(b)),
+    rounding=Rounding.ONCE,
 )
 idiv: Prim = pointwise(
     "idiv", "`a / b` rounded toward zero. Raises if `b` is 0.", kernels.idiv, INTEGER, None, None
@@ -104,6 +139,7 @@ fmod: Prim = pointwise(
     INTEGER | FLOATING,
     _same,
     _fmod_divisor_jvp,
+    rounding=Rounding.ONCE,
 )
 maximum: Prim = pointwise(
     "maximum",
@@ -112,6 +148,7 @@ maximum: Prim = pointwise(
     REAL,
     lambda t, y, a, b: _share(t, lt(a, b), eq(a, b)),
     lambda t, y, a, b: _share(t, lt(b, a), eq(a, b)),
+    rounding=Rounding.NEVER,
 )
 minimum: Prim = pointwise(
     "minimum",
@@ -120,6 +157,7 @@ minimum: Prim = pointwise(
     REAL,
     lambda t, y, a, b: _share(t, lt(b, a), eq(a, b)),
     lambda t, y, a, b: _share(t, lt(a, b), eq(a, b)),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -169,6 +207,8 @@ where: Prim = Prim(
     jvp=_where_jvp,
     transpose=lambda ct, index, c, a, b: where(c, ct, 0) if index == 1 else where(c, 0, ct),
     pointwise=True,
+    masks=1,
+    rounding=Rounding.NEVER,
 )
 
 convert_element_type: Prim = linear(
@@ -178,6 +218,7 @@ convert_element_type: Prim = linear(
     kernels.convert,
     lambda ct, index, x, dtype: _as(ct, x),
     pointwise=True,
+    rounding=Rounding.NEVER,
 )
 
 
@@ -192,7 +233,7 @@ def _bitcast_spec(x: Value, *, dtype: DType) -> Spec:
 
 def _bitcast_jvp(t: Value, y: Value, x: Value, dtype: DType) -> Any:
     """Only regrouping complex numbers and their parts keeps the numbers' meaning."""
-    same_parts = dtypes.REAL_OF.get(dtype, dtype) == dtypes.REAL_OF.get(x.dtype, x.dtype)
+    same_parts = dtypes.INFO[dtype].real == dtypes.INFO[x.dtype].real
     return bitcast(t, dtype=dtype) if same_parts else None
 
 
@@ -215,6 +256,7 @@ bitcast: Prim = Prim(
     transpose=lambda ct, index, x, dtype: bitcast(ct, dtype=x.dtype),
     layout=_bitcast_layout,
     pointwise=True,
+    rounding=Rounding.NEVER,
 )
 complex: Prim = pointwise(
     "complex",
@@ -223,9 +265,10 @@ complex: Prim = pointwise(
     FLOATING - {dtypes.bfloat16},
     lambda t, y, a, b: complex(t, 0),
     lambda t, y, a, b: complex(0, t),
-    result=dtypes.COMPLEX_OF.get,
+    result=lambda dtype: dtypes.INFO[dtype].complex,
     transpose=lambda ct, index, a, b: imag(ct) if index else real(ct),
     widen=False,
+    rounding=Rounding.NEVER,
 )
 
 
@@ -233,10 +276,11 @@ def _part(name: str, doc: str, kernel: Rule, position: int) -> Prim:
     return linear(
         name,
         doc,
-        lambda z: Spec(z.shape, dtypes.REAL_OF[common_dtype([z], COMPLEX)]),
+        lambda z: Spec(z.shape, dtypes.INFO[common_dtype([z], COMPLEX)].real),
         kernel,
         lambda ct, index, z: complex(0, ct) if position else complex(ct, 0),
         layout=lambda z, at: Layout(tuple(2 * s for s in at.strides), 2 * at.offset + position),
+        rounding=Rounding.NEVER,
         pointwise=True,
     )
 
@@ -245,7 +289,13 @@ real: Prim = _part("real", "The real part of `z`, as a view.", kernels.real, 0)
 imag: Prim = _part("imag", "The imaginary part of `z`, as a view.", kernels.imag, 1)
 
 clone = linear(
-    "clone", "A row-major copy of `x`.", lambda x: spec_of(x), kernels.clone, _same, pointwise=True
+    "clone",
+    "A row-major copy of `x`.",
+    lambda x: spec_of(x),
+    kernels.clone,
+    _same,
+    pointwise=True,
+    rounding=Rounding.NEVER,
 )
 stop_gradient = Prim(
     "stop_gradient",
@@ -254,4 +304,5 @@ stop_gradient = Prim(
     kernels.alias,
     jvp=constant,
     pointwise=True,
+    rounding=Rounding.NEVER,
 )

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.generator import Generator, default_generator
-from prims.op import Prim, require
 from prims.ops.rules import common_dtype, common_shape, constant
 from prims.ops.shapes import require_sizes
-from prims.state import CALLER, STATE
+from prims.prim import Prim, require
 from prims.symbolic import Symbolic
-from prims.values import Array, Shape, Spec, Value
 
 _FLOATS = frozenset({dtypes.float32, dtypes.float64})
 _DISTRIBUTIONS = {
@@ -52,6 +51,7 @@ random = Prim(
     _random_spec,
     _draw,
     jvp=constant,
+    random=True,
     effectful=True,
 )
 
@@ -85,7 +85,7 @@ nonzero = Prim(
 
 def _item_spec(x: Value) -> type:
     require(x.ndim == 0, "it takes a 0-d operand.")
-    return dtypes.TYPE_OF[x.dtype]
+    return dtypes.INFO[x.dtype].category
 
 
 item = Prim(

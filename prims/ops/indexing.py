@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Shape, Spec, Value, spec_of
 from prims.dtypes import DType
 from prims.errors import OutOfRangeError
 from prims.kernels import shapes as shape_kernels
 from prims.kernels import structure as kernels
 from prims.layout import Layout, equal_shapes
-from prims.op import Prim, require
 from prims.ops.arithmetic import add, convert_element_type, div, eq, mul, sub, where
 from prims.ops.rules import (
     Tangents,
-    batched_along_dim,
     common_dtype,
     linear,
     require_dims,
@@ -23,8 +22,9 @@ from prims.ops.rules import (
     without,
 )
 from prims.ops.shapes import broadcast_in_dim, full, require_sizes, reshape
+from prims.prim import Prim, require
 from prims.symbolic import definitely, expect
-from prims.values import Shape, Spec, Value, spec_of
+from prims.traits import Rounding
 
 
 def _iota_spec(*, length: int, dtype: DType = dtypes.int64) -> Spec:
@@ -65,7 +65,7 @@ gather: Prim = linear(
     _gather_spec,
     kernels.gather,
     lambda ct, _, x, index, dim: scatter(full(x.shape, 0, x.dtype), index, ct, dim, "sum"),
-    batch=batched_along_dim("gather"),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -152,7 +152,6 @@ scatter: Prim = Prim(
     kernels.scatter,
     jvp=_scatter_jvp,
     transpose=_scatter_transpose,
-    batch=batched_along_dim("scatter"),
 )
 
 
@@ -198,4 +197,5 @@ affine_view: Prim = linear(
     _affine_transpose,
     batch=_affine_batch,
     layout=_affine_layout,
+    rounding=Rounding.NEVER,
 )

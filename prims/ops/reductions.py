@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 from prims import dtypes
+from prims.core import Shape, Spec, Value, spec_of
 from prims.kernels import structure as kernels
 from prims.layout import equal_shapes
-from prims.op import Prim, require
 from prims.ops.arithmetic import add, bitwise_or, conj, div, eq, mul, where
 from prims.ops.indexing import gather, indicator, positions, require_combiner
 from prims.ops.rules import (
-    batched_along_dim,
     common_dtype,
     linear,
     partials,
@@ -19,8 +18,8 @@ from prims.ops.rules import (
     without,
 )
 from prims.ops.shapes import broadcast_in_dim, flip, pad_along, reshape, slice_along, transpose
+from prims.prim import Prim, require
 from prims.symbolic import expect
-from prims.values import Shape, Spec, Value, spec_of
 
 
 def _require_elements(x: Value, *dims: int) -> None:
@@ -108,7 +107,6 @@ scan: Prim = Prim(
     kernels.scan,
     jvp=partials(_scan_jvp),
     transpose=lambda ct, index, x, dim, combiner: flip(scan(flip(ct, [dim]), dim, "sum"), [dim]),
-    batch=batched_along_dim("scan"),
 )
 
 
@@ -124,7 +122,6 @@ argreduce = Prim(
     "The position along `dim` of the first NaN, or else of the first 'max' or 'min'.",
     _argreduce_spec,
     kernels.argreduce,
-    batch=batched_along_dim("argreduce"),
 )
 
 
@@ -139,7 +136,6 @@ argsort = Prim(
     "The positions that sort `x` along `dim`. Equals keep their order, and NaN is the greatest.",
     _argsort_spec,
     kernels.argsort,
-    batch=batched_along_dim("argsort"),
 )
 
 
@@ -175,5 +171,4 @@ fft: Prim = linear(
     _fft_spec,
     kernels.fft,
     lambda ct, index, x, dim, inverse: fft(ct, dim, not inverse),
-    batch=batched_along_dim("fft"),
 )

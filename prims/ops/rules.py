@@ -2,16 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from prims import dtypes
+from prims.core import Rule, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.errors import DTypeError
 from prims.kernels.pointwise import Kernel, widening
 from prims.layout import equal_shapes
-from prims.op import PRIMS, Prim, Rule, require
-from prims.values import Shape, Spec, Value
+from prims.prim import PRIMS, Prim, require
+from prims.traits import Rounding
 
 Tangents = Sequence[Value | None]
 
@@ -97,11 +98,6 @@ def linear(name: str, doc: str, spec: Rule, kernel: Rule, transpose: Rule, **rul
     return prim
 
 
-def batched_along_dim(name: str) -> Rule:
-    """The batching rule of a prim whose only attribute that counts dimensions is `dim`."""
-    return lambda *operands, dim, **attrs: PRIMS[name](*operands, dim=dim + 1, **attrs)
-
-
 def pointwise(
     name: str,
     doc: str,
@@ -112,6 +108,7 @@ def pointwise(
     transpose: Rule | None = None,
     widen: bool = True,
     if_complex: Kernel | None = None,
+    rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL,
 ) -> Prim:
     """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`."""
 
@@ -135,4 +132,5 @@ def pointwise(
         pointwise=True,
         specialise=specialise if widen else None,
         signature=inspect.Signature(parameters),
+        rounding=rounding,
     )

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from prims.core import Shape, Spec, Value, spec_of
 from prims.dtypes import DType
 from prims.kernels import shapes as kernels
 from prims.kernels.structure import widened
 from prims.layout import Layout, equal_shapes, inverse_permutation, reshaped_strides
-from prims.op import PRIMS, Prim, require
 from prims.ops.rules import (
     Tangents,
-    batched_along_dim,
     common_dtype,
     linear,
     partials,
@@ -22,8 +21,10 @@ from prims.ops.rules import (
     shifted,
     without,
 )
+from prims.prim import PRIMS, Prim, require
 from prims.symbolic import definitely, expect, match, same_shape
-from prims.values import Shape, Spec, Value, scalar, spec_of
+from prims.traits import Rounding
+from prims.values import scalar
 
 
 def expand(x: Value, shape: Shape) -> Any:
@@ -101,6 +102,7 @@ broadcast_in_dim: Prim = linear(
     _broadcast_transpose,
     batch=lambda x, shape, dims: broadcast_in_dim(x, (x.shape[0], *shape), (0, *shifted(dims))),
     layout=_broadcast_layout,
+    rounding=Rounding.NEVER,
 )
 
 
@@ -124,6 +126,7 @@ reshape: Prim = linear(
     lambda ct, index, x, shape: reshape(ct, shape=x.shape),
     batch=lambda x, shape: reshape(x, shape=(x.shape[0], *shape)),
     layout=_reshape_layout,
+    rounding=Rounding.NEVER,
 )
 
 
@@ -141,6 +144,7 @@ transpose: Prim = linear(
     lambda ct, index, x, order: transpose(ct, order=inverse_permutation(order)),
     batch=lambda x, order: transpose(x, order=(0, *shifted(order))),
     layout=lambda x, at, order: Layout(tuple(at.strides[dim] for dim in order), at.offset),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -177,6 +181,7 @@ slice: Prim = linear(
     _slice_transpose,
     batch=lambda x, starts, stops, steps: slice(x, (0, *starts), (x.shape[0], *stops), (1, *steps)),
     layout=_slice_layout,
+    rounding=Rounding.NEVER,
 )
 
 
@@ -192,6 +197,7 @@ flip: Prim = linear(
     lambda x, dims: np.array(np.flip(x, dims), order="C"),
     lambda ct, index, x, dims: flip(ct, dims=dims),
     batch=lambda x, dims: flip(x, dims=shifted(dims)),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -218,6 +224,7 @@ pad: Prim = Prim(
     batch=lambda x, value, **amounts: pad(
         x, value=value, **{name: (0, *amount) for name, amount in amounts.items()}
     ),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -249,7 +256,7 @@ cat: Prim = Prim(
     kernels.cat,
     jvp=_cat_jvp,
     transpose=_cat_transpose,
-    batch=batched_along_dim("cat"),
+    rounding=Rounding.NEVER,
 )
 
 
@@ -285,8 +292,8 @@ unfold: Prim = linear(
     _unfold_spec,
     kernels.unfold,
     lambda ct, index, x, dim, size, **spacing: fold(ct, dim, x.shape[dim], **spacing),
-    batch=batched_along_dim("unfold"),
     layout=_unfold_layout,
+    rounding=Rounding.NEVER,
 )
 fold: Prim = linear(
     "fold",
@@ -294,5 +301,4 @@ fold: Prim = linear(
     _fold_spec,
     widened(kernels.fold),
     lambda ct, index, x, dim, length, **spacing: unfold(ct, dim, x.shape[-1], **spacing),
-    batch=batched_along_dim("fold"),
 )

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from prims.core import Rule, Value
 from prims.dtypes import COMPLEX, FLOATING, INEXACT, NUMERIC, DType
 from prims.kernels import pointwise as kernels
 from prims.kernels import special
-from prims.op import Prim, Rule
 from prims.ops.arithmetic import (
     abs,
     add,
@@ -28,19 +28,33 @@ from prims.ops.arithmetic import (
     where,
 )
 from prims.ops.rules import pointwise
-from prims.values import Value
+from prims.prim import Prim
+from prims.traits import Rounding
 
 
-def _times(name: str, doc: str, kernel: Rule, slope: Rule, accepted: frozenset[DType]) -> Prim:
-    return pointwise(name, doc, kernel, accepted, lambda t, y, x: mul(t, slope(x, y)))
+def _times(
+    name: str,
+    doc: str,
+    kernel: Rule,
+    slope: Rule,
+    accepted: frozenset[DType],
+    rounding: Rounding = Rounding.LIBRARY,
+) -> Prim:
+    return pointwise(
+        name, doc, kernel, accepted, lambda t, y, x: mul(t, slope(x, y)), rounding=rounding
+    )
 
 
-def _over(name: str, doc: str, kernel: Rule, inverse_slope: Rule) -> Prim:
-    return pointwise(name, doc, kernel, INEXACT, lambda t, y, x: div(t, inverse_slope(x, y)))
+def _over(
+    name: str, doc: str, kernel: Rule, inverse_slope: Rule, rounding: Rounding = Rounding.LIBRARY
+) -> Prim:
+    return pointwise(
+        name, doc, kernel, INEXACT, lambda t, y, x: div(t, inverse_slope(x, y)), rounding=rounding
+    )
 
 
-def _special(name: str, doc: str, slope: Rule) -> Prim:
-    return _times(name, doc, getattr(special, name), slope, FLOATING)
+def _special(name: str, doc: str, slope: Rule, rounding: Rounding = Rounding.SEVERAL) -> Prim:
+    return _times(name, doc, getattr(special, name), slope, FLOATING, rounding)
 
 
 def _square(x: Value) -> Any:
@@ -77,7 +91,7 @@ def _trigamma(x: Value, y: Value) -> Any:
     return where(direct, tail, sub(_square(div(math.pi, sin(mul(turn, math.pi)))), tail))
 
 
-sqrt: Prim = _over("sqrt", "The square root.", np.sqrt, lambda x, y: mul(y, 2))
+sqrt: Prim = _over("sqrt", "The square root.", np.sqrt, lambda x, y: mul(y, 2), Rounding.ONCE)
 exp: Prim = _times("exp", "`e^x`.", np.exp, lambda x, y: y, INEXACT)
 expm1 = _times("expm1", "`e^x - 1`, accurate near 0.", np.expm1, lambda x, y: exp(x), INEXACT)
 log = _over("log", "The natural logarithm.", np.log, lambda x, y: x)
@@ -103,8 +117,10 @@ atanh = _over("atanh", "The inverse of tanh.", np.arctanh, lambda x, y: _one_min
 
 _ERF_SCALE = 2 / math.sqrt(math.pi)
 
-erf = _special("erf", "The error function.", lambda x, y: _gaussian(x, _ERF_SCALE))
-erfc = _special("erfc", "`1 - erf(x)`.", lambda x, y: _gaussian(x, -_ERF_SCALE))
+erf = _special(
+    "erf", "The error function.", lambda x, y: _gaussian(x, _ERF_SCALE), Rounding.LIBRARY
+)
+erfc = _special("erfc", "`1 - erf(x)`.", lambda x, y: _gaussian(x, -_ERF_SCALE), Rounding.LIBRARY)
 erfcx = _special("erfcx", "`e^(x^2) erfc(x)`.", lambda x, y: sub(mul(mul(x, y), 2), _ERF_SCALE))
 erfinv = _special("erfinv", "The inverse of erf.", lambda x, y: div(exp(_square(y)), _ERF_SCALE))
 ndtri = _special(
@@ -166,4 +182,5 @@ atan2 = pointwise(
     FLOATING,
     lambda t, y, a, b: mul(t, _over_squared_length(b, a, b)),
     lambda t, y, a, b: mul(t, _over_squared_length(neg(a), a, b)),
+    rounding=Rounding.LIBRARY,
 )

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
 from prims import dtypes
-from prims.interpreters.jvp import Dual, Jvp, is_differentiable
+from prims.core import Attrs, Op, Value, bind
 from prims.layout import equal_shapes
-from prims.op import Op, bind
 from prims.ops.rules import constant
 from prims.ops.shapes import full
-from prims.values import Attrs, Value, layers
+from prims.transforms.jvp import Dual, Jvp, is_differentiable
+from prims.values import layers
 from refs.core.arguments import as_tensor, cast
 from refs.core.handle import wrap
 

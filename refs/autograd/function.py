@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
+from prims.core import STATE, Attrs, Interpreter, Spec, Value, spec_of
 from prims.graph import leaves, substitute
-from prims.interpreters import custom
-from prims.interpreters.custom import Optionals, Outcome
-from prims.interpreters.jvp import is_differentiable
-from prims.interpreters.tape import AMBIENT, GradNode, Tracked, recorded_layers
-from prims.interpreters.transposition import unbroadcast
 from prims.ops.shapes import full
-from prims.state import STATE, Interpreter
-from prims.values import Attrs, Spec, Value, as_value, spec_of
+from prims.transforms import custom
+from prims.transforms.custom import Optionals, Outcome
+from prims.transforms.jvp import is_differentiable
+from prims.transforms.tape import AMBIENT, GradNode, Tracked, recorded_layers
+from prims.transforms.transposition import unbroadcast
+from prims.values import as_value
 from refs.core.arguments import cast, is_tensor
 from refs.core.handle import wrap, wrap_new
 from refs.core.ref import shares_memory

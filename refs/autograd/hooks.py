@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import prims
-from prims.interpreters.tape import GradNode
+from prims.core import Value
 from prims.layout import equal_shapes
-from prims.values import Value, as_value
+from prims.transforms.tape import GradNode
+from prims.values import as_value
 from refs.core.handle import wrap
 
 if TYPE_CHECKING:

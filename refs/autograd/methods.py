@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import prims
 from prims import dtypes
+from prims.core import STATE, Interpreter, Tracer, Value
 from prims.errors import TracingError
 from prims.graph import Variable
-from prims.interpreters.tape import AMBIENT, GradNode, Tracked, tracked_layers
 from prims.layout import equal_shapes
 from prims.memory import is_inference, record_of
-from prims.state import STATE, Interpreter
-from prims.values import Tracer, Value, array_under, as_value
+from prims.transforms.tape import AMBIENT, GradNode, Tracked, tracked_layers
+from prims.values import array_under, as_value
 from refs.autograd import reverse
 from refs.autograd.hooks import RemovableHandle
 from refs.core.aliasing import Link, View

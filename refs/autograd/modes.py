@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from prims.state import STATE, switch
+from prims.core import STATE, switch
 
 __all__ = [
     "enable_grad",

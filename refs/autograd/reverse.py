@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
-from prims.interpreters import backward as engine
-from prims.interpreters.batching import Batched, Vmap
-from prims.interpreters.jvp import Dual
-from prims.interpreters.tape import GradNode, Tape, Tracked, tracked_layers
+from prims.core import Value, using
 from prims.layout import equal_shapes
 from prims.ops.shapes import full
-from prims.state import using
-from prims.values import Value, as_value, layers
+from prims.transforms import backward as engine
+from prims.transforms.batching import Batched, Vmap
+from prims.transforms.jvp import Dual
+from prims.transforms.tape import GradNode, Tape, Tracked, tracked_layers
+from prims.values import as_value, layers
 from refs.core.arguments import is_tensor
 from refs.core.handle import wrap
 

@@ -4,6 +4,7 @@ A module of operators imports from here, from `prims` and from other operators, 
 only under TYPE_CHECKING.
 """
 
+from prims.core import Number, Shape
 from prims.dtypes import (
     ALL,
     BOOL,
@@ -17,7 +18,7 @@ from prims.dtypes import (
     DType,
 )
 from prims.promotion import Kind
-from prims.values import Number, Shape
+from prims.traits import Rounding
 from refs.core.arguments import (
     Dims,
     as_tensor,
@@ -41,11 +42,48 @@ from refs.core.variants import inplace
 DEFAULT, OP_MATH, INT_TO_FLOAT = Kind.DEFAULT, Kind.OP_MATH, Kind.INT_TO_FLOAT
 COMPLEX_TO_FLOAT, BOOL_TO_LONG = Kind.COMPLEX_TO_FLOAT, Kind.BOOL_TO_LONG
 ALWAYS_BOOL = Kind.ALWAYS_BOOL
+NEVER, ONCE, LIBRARY = Rounding.NEVER, Rounding.ONCE, Rounding.LIBRARY
 
 __all__ = [
-    "ALL", "ALWAYS_BOOL", "BOOL", "BOOL_TO_LONG", "COMPLEX", "COMPLEX_TO_FLOAT", "DEFAULT",
-    "FLOATING", "INEXACT", "INTEGER", "INTEGRAL", "INT_TO_FLOAT", "NUMERIC", "OP_MATH", "REAL",
-    "DType", "Dims", "Number", "Result", "Shape", "as_tensor", "canonical_dim", "canonical_dims",
-    "cast", "constant", "inplace", "is_int", "is_tensor", "known", "pointwise", "ref",
-    "refuse_if", "require_dtype", "require_same_dtype", "sizes", "widened", "wrap",
+    "ALL",
+    "ALWAYS_BOOL",
+    "BOOL",
+    "BOOL_TO_LONG",
+    "COMPLEX",
+    "COMPLEX_TO_FLOAT",
+    "DEFAULT",
+    "FLOATING",
+    "INEXACT",
+    "INTEGER",
+    "INTEGRAL",
+    "INT_TO_FLOAT",
+    "LIBRARY",
+    "NEVER",
+    "NUMERIC",
+    "ONCE",
+    "OP_MATH",
+    "REAL",
+    "DType",
+    "Dims",
+    "Number",
+    "Result",
+    "Rounding",
+    "Shape",
+    "as_tensor",
+    "canonical_dim",
+    "canonical_dims",
+    "cast",
+    "constant",
+    "inplace",
+    "is_int",
+    "is_tensor",
+    "known",
+    "pointwise",
+    "ref",
+    "refuse_if",
+    "require_dtype",
+    "require_same_dtype",
+    "sizes",
+    "widened",
+    "wrap",
 ]  # fmt: skip

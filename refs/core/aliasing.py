@@ -7,15 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
+from prims.core import STATE, Attrs, Shape, State, Value, bind
 from prims.dtypes import bool_
 from prims.kernels.shapes import padded_shape
 from prims.layout import Layout, inverse_permutation
-from prims.op import Prim, bind
 from prims.ops.indexing import flattened
 from prims.ops.shapes import full, slice_along
-from prims.state import STATE, State
+from prims.prim import Prim
 from prims.symbolic import definitely
-from prims.values import Attrs, Shape, Value
 
 if TYPE_CHECKING:
     from refs.core.handle import TensorCore

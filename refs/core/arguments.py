@@ -10,9 +10,10 @@ import numpy as np
 
 import prims
 from prims import dtypes
+from prims.core import Shape
 from prims.dtypes import DType
 from prims.errors import DTypeError, OutOfRangeError
-from prims.values import Shape, as_value, number_type, scalar
+from prims.values import as_value, number_type, scalar
 from refs.core.handle import TensorCore, wrap
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def cast(x: Tensor, dtype: DType | None) -> Tensor:
 
 def widened(x: Tensor) -> Tensor:
     """`x` in the dtype that it is computed in: single precision, if it has less."""
-    return cast(x, dtypes.WIDENED.get(x.dtype))
+    return cast(x, dtypes.computation(x.dtype))
 
 
 def require_dtype(op: str, dtype: DType, accepted: frozenset[DType], what: str = "input") -> None:

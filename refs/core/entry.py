@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
-from prims.interpreters.codegen import Source
-from prims.state import STATE
+from prims.compile.emitter import Source
+from prims.core import STATE
 from prims.values import quiet
 from refs.core.handle import Hooks
 

@@ -15,18 +15,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from prims import dtypes
+from prims.compile.composite import Composite
+from prims.compile.emitter import program
+from prims.core import Array, Attrs, Spec, Value
 from prims.errors import TracingError
 from prims.generator import Generator
-from prims.graph import Graph, leaves, substitute
-from prims.interpreters.codegen import program
-from prims.interpreters.composite import Composite
-from prims.interpreters.tape import Tape
-from prims.interpreters.tracing import Trace
+from prims.graph import FlatGraph, leaves, substitute
 from prims.layout import Layout
 from prims.memory import owner_of
 from prims.ops.effects import random
 from prims.symbolic import Symbolic
-from prims.values import Array, Attrs, Spec, Value, quiet
+from prims.transforms.tape import Tape
+from prims.transforms.tracing import Trace
+from prims.values import quiet
 from refs.core.aliasing import Step, View, unrolled
 from refs.core.handle import TensorCore, wrap
 
@@ -66,7 +67,7 @@ class Output:
 class Expansion(NamedTuple):
     """The graph of a call, and what it returns, with an Output in place of each tensor."""
 
-    graph: Graph
+    graph: FlatGraph
     result: Any
     #: The symbols that the call defines from its data.
     unknowns: set[Any]

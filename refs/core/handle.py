@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 import prims
+from prims.core import STATE, Array, Attrs, Shape, Tracer, Value, bind, live, spec_of, using
 from prims.dtypes import DType
-from prims.interpreters.batching import Batched
-from prims.interpreters.jvp import Dual
-from prims.interpreters.tape import recorded_layers, tracked_layers
-from prims.interpreters.writing import overwrite, require_distinct, require_writable
 from prims.layout import (
     Layout,
     broadcast_strides,
@@ -23,20 +20,13 @@ from prims.layout import (
     strides_of,
 )
 from prims.memory import is_inference, record_of
-from prims.op import Prim, bind
-from prims.state import STATE, using
-from prims.values import (
-    Array,
-    Attrs,
-    Handle,
-    Shape,
-    Tracer,
-    Value,
-    array_under,
-    layers,
-    live,
-    spec_of,
-)
+from prims.prim import Prim
+from prims.transforms.batching import Batched
+from prims.transforms.jvp import Dual
+from prims.transforms.tape import recorded_layers, tracked_layers
+from prims.transforms.tracing import active_trace
+from prims.values import Handle, array_under, layers
+from prims.writing import overwrite, require_distinct, require_writable
 from refs.core.aliasing import Link, Source, Step, View
 
 if TYPE_CHECKING:
@@ -66,7 +56,7 @@ def wrap_new(value: Value) -> Tensor:
 
 def as_read(array: Array) -> Array:
     """`array`, whose data Python code is about to see. What is being traced may depend on that."""
-    if trace := STATE.get().trace:
+    if trace := active_trace():
         trace.read.append((array, array.tobytes()))
     return array
 

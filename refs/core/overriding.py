@@ -6,11 +6,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from prims.core import STATE, Attrs, using
 from prims.graph import leaves
-from prims.op import Prim
-from prims.state import STATE, using
+from prims.prim import Prim
 from prims.symbolic import Symbolic
-from prims.values import Attrs
 from refs.core.expansion import NeedsRealTensorsError, Output, expand
 from refs.core.handle import Hooks, TensorCore
 

@@ -6,21 +6,21 @@ import enum
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, Unpack
 
 import numpy as np
 
 import prims
 from prims import dtypes as all_dtypes
+from prims.compile.fused import Fused
+from prims.core import STATE, Attrs, Op, Spec, Value, bind, using
 from prims.dtypes import DType
-from prims.interpreters.fused import Fused
-from prims.interpreters.tracing import Trace, trace_values
 from prims.layout import broadcast_shapes
-from prims.op import Op, bind
 from prims.ops.shapes import expand
 from prims.promotion import Kind, apply_kind, promoted_dtype
-from prims.state import STATE, using
-from prims.values import Attrs, Spec, Value, number_caster, number_type, require_category, scalar
+from prims.traits import Declared, call_with, parameters_of
+from prims.transforms.tracing import Trace, active_trace, trace_values
+from prims.values import number_caster, number_type, require_category, scalar
 from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
 from refs.core.entry import entry_point, plan_adapter
 from refs.core.expansion import unboxed
@@ -58,15 +58,6 @@ _ROLES = {"Tensor": Role.OPERAND, "float": Role.PARAMETER, "Number": Role.PARAME
 def known(x: Any) -> Any:
     """The number behind a body's argument, if that is its default or among its `constants`."""
     return getattr(x, "_known", None)
-
-
-def _parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
-
-
-def _call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    """Call `function` with those `arguments` that its parameters name."""
-    return function(*(arguments[name] for name in _parameters_of(function)))
 
 
 def _dtype_of(x: Any) -> Any:
@@ -108,8 +99,10 @@ class Pointwise(Ref):
 
     pointwise = True
 
-    def __init__(self, body: Callable[..., Any], name: str, declared: Declaration) -> None:
-        super().__init__(body, name, Result.STRIDED)
+    def __init__(
+        self, body: Callable[..., Any], name: str, declared: Declaration, traits: Declared
+    ) -> None:
+        super().__init__(body, name, Result.STRIDED, **(traits | {"elementwise": True}))
         self.declared = declared
         self.roles: dict[str, Role] = {}
         self.defaults: dict[str, Any] = {}
@@ -208,6 +201,7 @@ class Pointwise(Ref):
 
     def _dtypes(self, arguments: Mapping[str, Any]) -> tuple[DType, DType]:
         """The computation dtype and the result dtype, or an error if the op refuses the types."""
+        self.require_modes(arguments)
         declared = self.declared
         promoted = promoted_dtype(
             *(x for n, x in arguments.items() if self.roles[n] is Role.OPERAND)
@@ -216,7 +210,7 @@ class Pointwise(Ref):
             name: x if self.roles[name] is Role.STATIC else _dtype_of(x)
             for name, x in arguments.items()
         }
-        chosen = _call_with(declared.kind, types) if callable(declared.kind) else declared.kind
+        chosen = call_with(declared.kind, types) if callable(declared.kind) else declared.kind
         computation, result = apply_kind(promoted, chosen)
         for name, x in arguments.items():
             role = self.roles[name]
@@ -225,11 +219,11 @@ class Pointwise(Ref):
             elif role in (Role.PARAMETER, Role.FILL) and is_tensor(x) and x.ndim:
                 raise RuntimeError(f"{self}: {name} must be a number or 0-d, got shape {x.shape}.")
             if role is Role.PARAMETER and x is not None and x is not self.defaults[name]:
-                kind = all_dtypes.TYPE_OF[types[name]]
+                kind = all_dtypes.INFO[types[name]].category
                 if not (kind is int and computation == all_dtypes.bool_):
                     require_category(self.name, name, x, kind, computation)
         if declared.check_dtypes:
-            _call_with(declared.check_dtypes, types)
+            call_with(declared.check_dtypes, types)
         require_dtype(self.name, promoted, declared.dtypes)
         return computation, result
 
@@ -266,7 +260,7 @@ class Pointwise(Ref):
 
     def _with_derivative(self, given: dict[str, Any]) -> Tensor:
         """The body as one op, which is differentiated by the declared slopes."""
-        derivative, outer = self.declared.derivative, STATE.get().trace
+        derivative, outer = self.declared.derivative, active_trace()
         assert derivative and outer
         names = [name for name, x in given.items() if is_tensor(x) and known(x) is None]
         operands = [name for name in given if self.roles[name] is Role.OPERAND]
@@ -276,12 +270,12 @@ class Pointwise(Ref):
 
         def body(*values: Value) -> Value:
             result: Value = self.body(**rebound(values))._current()
-            outer.called |= STATE.get().trace.called  # type: ignore[union-attr]
+            outer.called |= active_trace().called  # type: ignore[union-attr]
             return result
 
         def jvp(tangents: Sequence[Value | None], out: Value, *values: Value) -> Any:
             with using(overrides={}):
-                found = _call_with(derivative, rebound(values) | {"out": wrap(out)})
+                found = call_with(derivative, rebound(values) | {"out": wrap(out)})
             slopes = dict(
                 zip(operands, found if isinstance(found, tuple) else [found], strict=True)
             )
@@ -304,7 +298,7 @@ class Pointwise(Ref):
             else number_caster(type(x), dtype, self._must_fit(name, dtype))
             for name, dtype in plan.inputs.items()
         }
-        checked = {name: arguments[name] for name in _parameters_of(check)} if check else {}
+        checked = {name: arguments[name] for name in parameters_of(check)} if check else {}
         check = None if casts.keys().isdisjoint(checked) else check
         names = [name for name, role in self.roles.items() if role is not Role.STATIC]
         return plan_adapter(plan.fused.run, names, casts, check, checked)  # type: ignore[no-any-return]
@@ -313,7 +307,7 @@ class Pointwise(Ref):
         """The plan for prepared arguments, once their values too have been checked."""
         plan = self.plan_for(arguments)
         if self.declared.check:
-            _call_with(self.declared.check, arguments)
+            call_with(self.declared.check, arguments)
         return plan
 
     def values(self, plan: Plan, arguments: Mapping[str, Any]) -> list[Value]:
@@ -327,22 +321,20 @@ class Pointwise(Ref):
 
     def run(self, arguments: dict[str, Any]) -> Any:
         """Run the op on prepared arguments, in the way that the state asks for."""
-        state, plan = STATE.get(), self.checked_plan(arguments)
+        state, trace, plan = STATE.get(), active_trace(), self.checked_plan(arguments)
         if state.overrides:
             if self in state.overrides:
                 return self.settle(override(self, *self._as_call(arguments)), arguments)
-            if not plan.called.isdisjoint(state.overrides) and not (
-                state.trace and state.trace.keep == "refs"
-            ):
+            if not plan.called.isdisjoint(state.overrides) and not (trace and trace.keep == "refs"):
                 return self.open((), arguments)
         values = self.values(plan, arguments)
-        if not state.trace:
+        if not trace:
             return wrap_new(bind(plan.fused, values, {}))
-        state.trace.called |= {self, *plan.called}
+        trace.called |= {self, *plan.called}
         if is_kept_whole(state, values):
-            result = wrap(state.trace.variable(plan.fused.infer(values, {})))
+            result = wrap(trace.variable(plan.fused.infer(values, {})))
             args, kwargs = unboxed(self._as_call(arguments))
-            state.trace.record(self, args, kwargs, result._value, False)
+            trace.record(self, args, kwargs, result._value, False)
         else:
             result = wrap(bind(plan.fused, values, {}))
         result._follow_order([x for x in arguments.values() if is_tensor(x)])
@@ -390,6 +382,7 @@ def pointwise(
     check_dtypes: Callable[..., None] | None = None,
     derivative: Callable[..., Any] | None = None,
     saves_output: bool = False,
+    **traits: Unpack[Declared],
 ) -> Callable[[Callable[P, Tensor]], Function[P, Tensor]]:
     """Declare a pointwise ref. Its body may use only pointwise ops, and cannot see shapes.
 
@@ -413,6 +406,7 @@ def pointwise(
             whose own derivative is inaccurate or differs from PyTorch's at a kink.
         saves_output: whether PyTorch's backward reads only the result, and so lets the operands
             be overwritten. Otherwise it is the result that may be.
+        traits: how it rounds, its modes and the like; see `prims.traits.Traits`.
     """
     declared = Declaration(
         kind, dtypes, out, checked, masks, fills, constants or {}, check, check_dtypes, derivative,
@@ -420,7 +414,7 @@ def pointwise(
     )  # fmt: skip
 
     def decorate(body: Callable[P, Tensor]) -> Any:
-        op = Pointwise(body, name or qualified_name(body), declared)
+        op = Pointwise(body, name or qualified_name(body), declared, traits)
         static = [key for key, role in op.roles.items() if role is Role.STATIC]
         entry = entry_point(
             op.signature, static, declared.constants, bool(out), op.direct, op.enter

@@ -7,22 +7,24 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 import numpy as np
 
 import prims
+from prims.core import CALLER, STATE, Attrs, Op, State, Tracer, Value, innermost
 from prims.dtypes import as_dtype
-from prims.errors import OutOfRangeError
+from prims.errors import ArgumentError, OutOfRangeError
 from prims.graph import leaves, substitute
-from prims.interpreters import splitting
-from prims.interpreters.tape import recorded_layers
 from prims.layout import dense_strides
 from prims.memory import owner_of
-from prims.op import Op, innermost
-from prims.state import CALLER, STATE, State
+from prims.signatures import Arguments
 from prims.symbolic import same_shape
-from prims.values import Attrs, Tracer, Value, array_under
+from prims.traits import Declared, Traits
+from prims.transforms import splitting
+from prims.transforms.tape import recorded_layers
+from prims.transforms.tracing import active_trace
+from prims.values import array_under
 from refs.core import expansion as expansions
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, is_tensor
@@ -128,7 +130,9 @@ class Ref(Op):
         result: Result = Result.FRESH,
         cached: bool = True,
         nondifferentiable: Sequence[str] = (),
+        **traits: Unpack[Declared],
     ) -> None:
+        self.traits = Traits(**traits)
         self.body, self.name, self.result, self.cached = body, name, result, cached
         self.nondifferentiable = nondifferentiable
         self.signature = inspect.signature(body)
@@ -178,15 +182,15 @@ class Ref(Op):
                     pass
         elif self in state.overrides:
             return self.settle(override(self, args, kwargs), (args, kwargs))
-        elif state.trace:
-            state.trace.called.add(self)
+        elif trace := active_trace():
+            trace.called.add(self)
             if is_kept_whole(state, expansions.unboxed(tensors_in((args, kwargs)))):
                 try:
                     expansion = self.expansion(args, kwargs)
                 except NeedsRealTensorsError:
                     return self.open(args, kwargs)
                 if not expansion.mutates:
-                    return expansions.record(state.trace, self, args, kwargs, expansion)
+                    return expansions.record(trace, self, args, kwargs, expansion)
         return self.open(args, kwargs)
 
     def _transformed(
@@ -219,6 +223,8 @@ class Ref(Op):
 
     def open(self, args: Sequence[Any], kwargs: Attrs) -> Any:
         """Run the body."""
+        if self.traits.modes:
+            self.require_modes(self.arguments(args, kwargs))
         if CALLER.get() is not None:
             return self.settle(self.body(*args, **kwargs), (args, kwargs))
         try:
@@ -226,6 +232,21 @@ class Ref(Op):
             return self.settle(self.body(*args, **kwargs), (args, kwargs))
         finally:
             CALLER.set(None)
+
+    def require_modes(self, arguments: Attrs) -> None:
+        """Refuse a mode that the declaration does not list."""
+        for name, modes in self.traits.modes.items():
+            if arguments[name] not in modes:
+                known = f"{', '.join(map(repr, modes[:-1]))} or {modes[-1]!r}"
+                raise ArgumentError(f"{self}: {name} must be {known}, got {arguments[name]!r}.")
+
+    def arguments(self, args: Sequence[object], kwargs: Attrs) -> Arguments:
+        """Every argument by name. NumPy's and the methods' spellings of names are taken too."""
+        named = self.binder.named
+        if not kwargs.keys() <= named:
+            other = {key: name for key, name in _OTHER_SPELLINGS.items() if name in named}
+            kwargs = {key if key in named else other.get(key, key): x for key, x in kwargs.items()}
+        return self.binder.bind(args, kwargs)
 
     def settle(self, result: Any, arguments: Any) -> Any:
         """What the body returned, lying in memory as `self.result` promises."""
@@ -305,7 +326,7 @@ def boxed(arguments: Any) -> Any:
 
 def is_kept_whole(state: State, values: Sequence[Value]) -> bool:
     """Whether a ref on `values` becomes one node: no transform stands between it and a trace."""
-    trace = state.trace
+    trace = active_trace()
     return bool(trace and trace.keep == "refs" and not state.vmaps and innermost(values) is trace)
 
 
@@ -335,6 +356,7 @@ def ref(
     factory: bool = False,
     nondifferentiable: Sequence[str] = (),
     cached: bool = True,
+    **traits: Unpack[Declared],
 ) -> Callable[[Callable[P, R]], Function[P, R]]:
     """Declare a ref that is not pointwise.
 
@@ -350,10 +372,11 @@ def ref(
         factory: whether it takes `device`, `layout`, `pin_memory` and `requires_grad`.
         nondifferentiable: the arguments that may not require grad.
         cached: whether the body depends only on its arguments, so that a plan may stand for it.
+        traits: how it rounds, what it mutates and the like; see `prims.traits.Traits`.
     """
 
     def decorate(body: Callable[P, R]) -> Any:
-        op = Ref(body, name or qualified_name(body), result, cached, nondifferentiable)
+        op = Ref(body, name or qualified_name(body), result, cached, nondifferentiable, **traits)
         names = list(op.signature.parameters)
         flag = names.index("inplace") if "inplace" in names else None
 

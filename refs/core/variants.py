@@ -11,14 +11,14 @@ import numpy as np
 
 import prims
 from prims import dtypes
+from prims.core import CALLER, STATE, Array, Shape, Value, using
 from prims.graph import leaves, substitute
-from prims.interpreters.tape import Tracked, recorded_layers
-from prims.interpreters.writing import overwrite, require_writable
 from prims.layout import equal_shapes
 from prims.memory import Record, owner_of, record_of
 from prims.ops.shapes import slice_along
-from prims.state import CALLER, STATE, using
-from prims.values import Array, Shape, Value, array_under, as_value
+from prims.transforms.tape import Tracked, recorded_layers
+from prims.values import array_under, as_value
+from prims.writing import overwrite, require_writable
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, cast, is_tensor
 from refs.core.handle import Hooks, wrap_new
@@ -31,7 +31,9 @@ _CONSTANTS = frozenset(dtypes.TYPES)
 
 def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> None:
     """Refuse to write a result into a target of a lower category."""
-    if dtypes.TYPES.index(dtypes.TYPE_OF[result]) > dtypes.TYPES.index(dtypes.TYPE_OF[target]):
+    if dtypes.TYPES.index(dtypes.INFO[result].category) > dtypes.TYPES.index(
+        dtypes.INFO[target].category
+    ):
         raise RuntimeError(
             f"{name}: the result type {result} can't be cast to the target's {target}. "
             "Convert the target first, or use the result as a new tensor."

@@ -7,11 +7,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
-from prims.interpreters.writing import overwrite, require_writable
+from prims.core import STATE
 from prims.layout import is_dense
-from prims.state import STATE
 from prims.values import number_type
-from refs.core import DType, Number, Result, Shape, as_tensor, cast, constant, is_tensor, ref
+from prims.writing import overwrite, require_writable
+from refs.core import (
+    COMPLEX,
+    NEVER,
+    ONCE,
+    DType,
+    Number,
+    Result,
+    Shape,
+    as_tensor,
+    cast,
+    constant,
+    is_tensor,
+    ref,
+)
 from refs.core.namespaces import named
 from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
@@ -42,13 +55,13 @@ def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
     return in_order(order, copy, x)
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy in memory of its own. By default its dims lie in the order of those of `input`."""
     return laid_out(input, order_like("clone", input, memory_format))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format) -> Tensor:
     """`input` itself if it lies without gaps in `memory_format`, else a copy that does."""
     if is_contiguous(input, memory_format):
@@ -58,7 +71,7 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format
     return clone(input, memory_format=memory_format)
 
 
-@ref(name="to", result=Result.VIEW)
+@ref(name="to", result=Result.VIEW, rounding=NEVER)
 def converted(
     input: Tensor, dtype: DType, *, copy: bool = False, memory_format: MemoryFormat | None = None
 ) -> Tensor:
@@ -114,7 +127,9 @@ def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
         return converted(input, dtype, memory_format=memory_format)
 
     doc = f"`input` in {dtype}: itself if it has that dtype."
-    return ref(result=Result.VIEW)(named(name, body, doc))
+    return ref(result=Result.VIEW, rounding=ONCE if dtype in COMPLEX else NEVER)(
+        named(name, body, doc)
+    )
 
 
 def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:

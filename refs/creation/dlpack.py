@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
-from prims.values import Array
+from prims.core import Array
 
 _INT, _BFLOAT, _COMPLEX = 0, 4, 5
 #: DLPack's code for each dtype that NumPy refuses.
@@ -75,7 +75,7 @@ def exported(array: Array, **options: Any) -> Any:
     """A capsule of `array`. The `options` are those of `__dlpack__`."""
     if array.dtype not in _CODES:
         return array.__dlpack__(**options)
-    capsule = array.view(dtypes.BITS[array.itemsize]).__dlpack__(**options)
+    capsule = array.view(dtypes.INFO[array.dtype].bits).__dlpack__(**options)
     _header(capsule).code = _CODES[array.dtype]
     return capsule
 

@@ -7,10 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
-from prims.interpreters.batching import Batched
 from prims.symbolic import definitely, expect
+from prims.transforms.batching import Batched
 from prims.values import layers, number_type
-from refs.core import DType, Number, Result, Shape, cast, constant, is_tensor, ref, sizes, wrap
+from refs.core import (
+    NEVER,
+    DType,
+    Number,
+    Result,
+    Shape,
+    cast,
+    constant,
+    is_tensor,
+    ref,
+    sizes,
+    wrap,
+)
 from refs.creation.copying import laid_out, write_broadcast
 from refs.shapes.forms import variadic
 from refs.shapes.queries import MemoryFormat, format_order, order_like
@@ -67,24 +79,24 @@ def _batched_like(x: Tensor, model: Tensor) -> Tensor:
     return wrap(value)
 
 
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, rounding=NEVER)
 def full(size: Sequence[int], fill_value: Number, *, dtype: DType | None = None) -> Tensor:
     """A tensor of `fill_value`, by default in the dtype that such a number takes."""
     given: Any = fill_value
-    kind = dtypes.TYPE_OF[given.dtype] if is_tensor(given) else number_type(given) or float
+    kind = dtypes.INFO[given.dtype].category if is_tensor(given) else number_type(given) or float
     value = element("full", fill_value, or_default(dtype, dtypes.default_of(kind)))
     return prims.clone(_spread(value, new_shape("full", size)))
 
 
 @variadic
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, rounding=NEVER)
 def zeros(size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """A tensor of zeros."""
     return full(new_shape("zeros", size), 0, dtype=or_default(dtype))
 
 
 @variadic
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, rounding=NEVER)
 def ones(size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """A tensor of ones."""
     return full(new_shape("ones", size), 1, dtype=or_default(dtype))
@@ -101,7 +113,7 @@ def empty(
     return laid_out(_spread(constant(0, or_default(dtype)), shape), order)
 
 
-@ref(factory=True)
+@ref(factory=True, rounding=NEVER)
 def scalar_tensor(s: Number, *, dtype: DType | None = None) -> Tensor:
     """`s` as a 0-d tensor, by default in the default floating dtype."""
     dtype = or_default(dtype)
@@ -125,7 +137,7 @@ def empty_strided(
     return _strided("empty_strided", constant(0, or_default(dtype)), size, stride)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
 def full_like(
     input: Tensor,
     fill_value: Number,
@@ -138,7 +150,7 @@ def full_like(
     return laid_out(_spread(value, input.shape), order_like("full_like", input, memory_format))
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
 def zeros_like(
     input: Tensor, *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
@@ -146,7 +158,7 @@ def zeros_like(
     return full_like(input, 0, dtype=dtype, memory_format=memory_format)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
 def ones_like(
     input: Tensor, *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
@@ -162,7 +174,7 @@ def empty_like(
     return full_like(input, 0, dtype=dtype, memory_format=memory_format)
 
 
-@ref(factory=True)
+@ref(factory=True, rounding=NEVER)
 def new_full(
     input: Tensor, size: Sequence[int], fill_value: Number, *, dtype: DType | None = None
 ) -> Tensor:
@@ -171,13 +183,13 @@ def new_full(
     return prims.clone(_spread(value, new_shape("new_full", size)))
 
 
-@ref(factory=True)
+@ref(factory=True, rounding=NEVER)
 def new_zeros(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """`zeros`, by default in the dtype of `input`."""
     return new_full(input, size, 0, dtype=dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, rounding=NEVER)
 def new_ones(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """`ones`, by default in the dtype of `input`."""
     return new_full(input, size, 1, dtype=dtype)
@@ -198,20 +210,20 @@ def new_empty_strided(
     return _strided("new_empty_strided", zero, size, stride)
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     """`value` in place of each element of `input`, whose gradient is therefore zero."""
     filled = prims.where(False, input, element("fill", value, input.dtype))
     return laid_out(filled, order_like("fill", input, None))
 
 
-@ref(result=Result.VIEW, cached=False)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"])
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Write `value` into each element of `input`."""
     return write_broadcast("fill_", input, element("fill_", value, input.dtype), fill=True)
 
 
-@ref(result=Result.VIEW, cached=False)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"])
 def zero_(input: Tensor) -> Tensor:
     """Write zero into each element of `input`."""
     return write_broadcast("zero_", input, constant(0, input.dtype), fill=True)

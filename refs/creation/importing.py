@@ -12,10 +12,10 @@ import numpy as np
 
 import prims
 from prims import dtypes
+from prims.core import STATE, Array
 from prims.errors import DTypeError, NumberOverflowError
 from prims.promotion import join
-from prims.state import STATE
-from prims.values import Array, as_value, cast_number_checked, number_type, quiet
+from prims.values import as_value, cast_number_checked, number_type, quiet
 from refs import core
 from refs.core import BOOL, COMPLEX, INTEGER, DType, Shape, cast, constant, is_tensor, wrap
 from refs.core.handle import wrap_new

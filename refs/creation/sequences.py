@@ -15,6 +15,7 @@ from refs.core import (
     COMPLEX,
     FLOATING,
     INTEGER,
+    NEVER,
     NUMERIC,
     DType,
     Number,
@@ -89,7 +90,7 @@ def arange(
     count = sym_max(math.ceil(length), 0)
     if dtype in INTEGER and not whole:
         first, by, whole = int(first), int(by), True
-    exact = int64 if whole else dtypes.WIDENED.get(dtype, dtype)
+    exact = int64 if whole else dtypes.computation(dtype)
     _require_held(exact, first, last, by)
     return cast(_progression(first, by, count, exact), dtype)
 
@@ -105,7 +106,7 @@ def _spaced(start: Any, end: Any, steps: int, dtype: DType) -> Tensor:
         values: Tensor = where(early, first, last) + offset * gap
         return values
     if dtype in COMPLEX:
-        part = dtypes.REAL_OF[dtype]
+        part = dtypes.INFO[dtype].real
         real = _spaced(start.real, end.real, steps, part)
         return prims.complex(real, _spaced(start.imag, end.imag, steps, part))
     step, late = (end / 2 - start / 2) / sym_max(steps - 1, 1) * 2, steps // 2
@@ -126,7 +127,7 @@ def _spacing(
     _require_held(dtype, start, end)
     if dtype in INTEGER:
         start, end = (cast(x, dtype) if is_tensor(x) else int(x) for x in ends)
-    computation = float64 if dtype in INTEGER else dtypes.WIDENED.get(dtype, dtype)
+    computation = float64 if dtype in INTEGER else dtypes.computation(dtype)
     return _spaced(start, end, new_shape(op, steps)[0], computation), dtype
 
 
@@ -152,7 +153,7 @@ def logspace(
     return cast(prims.pow(base, exponents), dtype)
 
 
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, rounding=NEVER)
 def eye(n: int, m: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """A matrix of `n` rows and `m` columns, with ones on its diagonal and zeros elsewhere."""
     rows, columns = map(arange, new_shape("eye", (n, n if m is None else m)))

@@ -16,12 +16,16 @@ from refs.core import (
     INEXACT,
     INT_TO_FLOAT,
     INTEGRAL,
+    NEVER,
     NUMERIC,
+    ONCE,
     OP_MATH,
     REAL,
     DType,
     Number,
     Result,
+    Rounding,
+    as_tensor,
     cast,
     constant,
     known,
@@ -51,7 +55,11 @@ def _refuse_bool_alpha(input: DType, other: DType, alpha: DType) -> None:
         raise RuntimeError("add: a bool alpha goes only with bool operands. Pass 1 or 0.")
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bool_alpha)
+def _rounding_with(alpha: Number | None) -> Rounding:
+    return Rounding.ONCE_PER_PART if alpha in (1, None) else Rounding.SEVERAL
+
+
+@pointwise(OP_MATH, check_dtypes=_refuse_bool_alpha, rounding=_rounding_with)
 def add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`."""
     return prims.add(input, _scaled(other, alpha))
@@ -69,19 +77,19 @@ def _refuse_bools_and_alpha(input: DType, other: DType, alpha: DType) -> None:
     refuse_bools(input, other)
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha)
+@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, rounding=_rounding_with)
 def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
     return prims.sub(input, _scaled(other, alpha))
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, out=False)
+@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, out=False, rounding=_rounding_with)
 def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
     """`other - alpha * input`."""
     return other - _scaled(input, alpha)
 
 
-@pointwise(OP_MATH)
+@pointwise(OP_MATH, rounding=ONCE)
 def mul(input: Tensor, other: Tensor) -> Tensor:
     """`input * other`."""
     return prims.mul(input, other)
@@ -139,26 +147,30 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     return between(input * scale, end * scale) * where(far, 2, one)
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC, out="exact")
+@pointwise(OP_MATH, dtypes=NUMERIC, out="exact", rounding=NEVER)
 def neg(input: Tensor) -> Tensor:
     """`-input`."""
     return prims.neg(input)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def positive(input: Tensor) -> Tensor:
     """`+input`, which is `input` itself."""
     require_dtype("positive", input.dtype, NUMERIC)
     return input
 
 
-@pointwise(COMPLEX_TO_FLOAT, dtypes=NUMERIC)
+@pointwise(
+    COMPLEX_TO_FLOAT,
+    dtypes=NUMERIC,
+    rounding=lambda input: Rounding.SEVERAL if as_tensor(input).dtype in COMPLEX else NEVER,
+)
 def abs(input: Tensor) -> Tensor:
     """`|input|`."""
     return prims.abs(input)
 
 
-@pointwise(DEFAULT, dtypes=REAL, out="exact")
+@pointwise(DEFAULT, dtypes=REAL, out="exact", rounding=NEVER)
 def sign(input: Tensor) -> Tensor:
     """1 where `input` is positive, -1 where it is negative, else 0."""
     if input.dtype in BOOL:
@@ -176,7 +188,7 @@ def sgn(input: Tensor) -> Tensor:
     return where(zero, 0, prims.complex(prims.real(input) / length, prims.imag(input) / length))
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=NEVER)
 def copysign(input: Tensor, other: Tensor) -> Tensor:
     """The magnitude of `input` with the sign bit of `other`."""
     return where(signbit(other), -abs(input), abs(input))

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import get_default_dtype, int64
-from refs.core import INTEGRAL, DType, Result, as_tensor, cast, ref, require_same_dtype, widened
+from refs.core import (
+    INTEGRAL,
+    DType,
+    Result,
+    as_tensor,
+    cast,
+    ref,
+    require_same_dtype,
+    widened,
+)
 from refs.elementwise.comparison import isfinite, isnan
 from refs.elementwise.selection import maximum, minimum, where
 
@@ -22,7 +31,7 @@ def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     return where(exact < 0, abs(cast(a, dtype) - cast(b, dtype)), cast(exact, dtype))
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, elementwise=True)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:

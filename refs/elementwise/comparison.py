@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import BITS, bool_
+from prims.dtypes import INFO, bool_
 from refs.core import ALWAYS_BOOL, COMPLEX, FLOATING, INEXACT, REAL, cast, constant, pointwise
 
 if TYPE_CHECKING:
@@ -126,5 +126,5 @@ def isreal(input: Tensor) -> Tensor:
 def signbit(input: Tensor) -> Tensor:
     """Whether the sign bit of `input` is set: it is negative, or `-0.0`."""
     if input.dtype in FLOATING:
-        input = prims.bitcast(input, dtype=BITS[input.dtype.itemsize])
+        input = prims.bitcast(input, dtype=INFO[input.dtype].bits)
     return input < 0

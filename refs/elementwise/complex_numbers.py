@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import COMPLEX_OF, bfloat16
+from prims.dtypes import INFO, bfloat16
 from prims.layout import broadcast_shapes
 from prims.ops.shapes import expand
 from refs.core import (
@@ -14,6 +14,7 @@ from refs.core import (
     COMPLEX_TO_FLOAT,
     FLOATING,
     INT_TO_FLOAT,
+    NEVER,
     Result,
     cast,
     pointwise,
@@ -35,13 +36,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def real(input: Tensor) -> Tensor:
     """The real part, as a view; a real `input` itself."""
     return prims.real(input) if input.dtype in COMPLEX else input
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def imag(input: Tensor) -> Tensor:
     """The imaginary part of a complex `input`, as a view."""
     require_dtype("imag", input.dtype, COMPLEX)
@@ -53,7 +54,7 @@ def _require_parts(op: str, first: Tensor, second: Tensor) -> None:
     require_same_dtype(op, first, second)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", rounding=NEVER, elementwise=True)
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """`real + imag * 1j`."""
     _require_parts("complex", real, imag)
@@ -62,12 +63,12 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return result
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", elementwise=True)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """`abs * (cos(angle) + sin(angle) * 1j)`."""
     _require_parts("polar", abs, angle)
     length, turn = widened(abs), widened(angle)
-    return cast(complex(length * cos(turn), length * sin(turn)), COMPLEX_OF[abs.dtype])
+    return cast(complex(length * cos(turn), length * sin(turn)), INFO[abs.dtype].complex)
 
 
 @pointwise(lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT)
@@ -78,13 +79,13 @@ def angle(input: Tensor) -> Tensor:
     return where(isnan(input), input, cast(input < 0, input.dtype) * math.pi)
 
 
-@ref(result=Result.VIEW, out="exact")
+@ref(result=Result.VIEW, out="exact", rounding=NEVER, elementwise=True)
 def conj_physical(input: Tensor) -> Tensor:
     """The complex conjugate; a real `input` itself."""
     return complex(real(input), -imag(input)) if input.dtype in COMPLEX else input
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def conj(input: Tensor) -> Tensor:
     """`conj_physical`. For a complex `input` that is a copy, where PyTorch makes a view."""
     return conj_physical(input)

@@ -6,13 +6,14 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from prims.promotion import Kind
 from refs.core import (
     DEFAULT,
     FLOATING,
     INT_TO_FLOAT,
     INTEGER,
+    ONCE,
     OP_MATH,
+    Rounding,
     cast,
     pointwise,
     require_dtype,
@@ -28,19 +29,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=ONCE)
 def true_divide(input: Tensor, other: Tensor) -> Tensor:
     """`input / other`."""
     return prims.div(input, other)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE)
 def reciprocal(input: Tensor) -> Tensor:
     """`1 / input`."""
     return 1 / input
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE)
 def fmod(input: Tensor, other: Tensor) -> Tensor:
     """`input - trunc(input / other) * other`, exactly. It has the sign of `input`."""
     return prims.fmod(input, other)
@@ -51,14 +52,14 @@ def _overshoots(rest: Tensor, divisor: Tensor) -> Tensor:
     return (rest != 0) & ((rest < 0) ^ (divisor < 0))
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE)
 def remainder(input: Tensor, other: Tensor) -> Tensor:
     """`input - floor(input / other) * other`, rounded once. It has the sign of `other`."""
     rest = fmod(input, other)
     return where(_overshoots(rest, other), rest + other, rest)
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=Rounding.QUOTIENT)
 def floor_divide(input: Tensor, other: Tensor) -> Tensor:
     """`floor(input / other)`, of the exact quotient."""
     rest = fmod(input, other)
@@ -70,15 +71,11 @@ def floor_divide(input: Tensor, other: Tensor) -> Tensor:
     return where((whole == 0) | (other == 0), floor(input / other), whole)
 
 
-def _kind_of_division(rounding_mode: str | None) -> Kind:
-    if rounding_mode not in (None, "trunc", "floor"):
-        raise RuntimeError(
-            f"div: rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}."
-        )
-    return OP_MATH if rounding_mode else INT_TO_FLOAT
-
-
-@pointwise(_kind_of_division)
+@pointwise(
+    lambda rounding_mode: OP_MATH if rounding_mode else INT_TO_FLOAT,
+    modes={"rounding_mode": (None, "floor", "trunc")},
+    rounding=lambda rounding_mode: Rounding.QUOTIENT if rounding_mode == "floor" else ONCE,
+)
 def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, rounded toward zero if the mode is 'trunc' and down if it is 'floor'."""
     if rounding_mode:

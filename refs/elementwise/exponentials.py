@@ -7,7 +7,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import FLOATING, INEXACT, INT_TO_FLOAT, OP_MATH, REAL, as_tensor, pointwise
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    INT_TO_FLOAT,
+    LIBRARY,
+    OP_MATH,
+    REAL,
+    as_tensor,
+    pointwise,
+)
 from refs.elementwise.comparison import isfinite, isinf, isnan
 from refs.elementwise.complex_numbers import real
 from refs.elementwise.powers import pow
@@ -22,43 +31,43 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def exp(input: Tensor) -> Tensor:
     """`e^input`."""
     return prims.exp(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def exp2(input: Tensor) -> Tensor:
     """`2^input`."""
     return pow(2, input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def expm1(input: Tensor) -> Tensor:
     """`e^input - 1`, accurate near 0."""
     return prims.expm1(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return prims.log(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def log1p(input: Tensor) -> Tensor:
     """`log(1 + input)`, accurate near 0."""
     return prims.log1p(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
     return prims.log2(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
     return prims.log10(input)

@@ -6,12 +6,13 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import prims
-from prims.dtypes import BITS, finfo, int32
+from prims.dtypes import INFO, finfo, int32
 from refs.core import (
     COMPLEX,
     DEFAULT,
     FLOATING,
     INT_TO_FLOAT,
+    NEVER,
     Result,
     cast,
     constant,
@@ -33,7 +34,7 @@ __all__ = ["frexp", "ldexp", "nextafter"]
 
 
 def _bits(x: Tensor) -> Tensor:
-    return prims.bitcast(x, dtype=BITS[x.dtype.itemsize])
+    return prims.bitcast(x, dtype=INFO[x.dtype].bits)
 
 
 @pointwise(INT_TO_FLOAT)
@@ -55,7 +56,7 @@ class Frexp(NamedTuple):
     exponent: Tensor
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", rounding=NEVER, elementwise=True)
 def frexp(input: Tensor) -> Frexp:
     """`input` as `mantissa * 2^exponent`, with `0.5 <= |mantissa| < 1` and an int32 exponent.
 
@@ -76,6 +77,7 @@ def frexp(input: Tensor) -> Frexp:
     DEFAULT,
     dtypes=FLOATING,
     derivative=lambda input, other: (cast(input != other, input.dtype), constant(0, input.dtype)),
+    rounding=NEVER,
 )
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """The neighbour of `input` in the direction of `other`; `other` if they are equal."""

@@ -6,7 +6,15 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, REAL, is_int, pointwise
+from refs.core import (
+    FLOATING,
+    INT_TO_FLOAT,
+    INTEGER,
+    LIBRARY,
+    REAL,
+    is_int,
+    pointwise,
+)
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -14,13 +22,13 @@ if TYPE_CHECKING:
 __all__ = ["digamma", "erf", "erfc", "erfinv", "lgamma", "mvlgamma"]
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
 def erf(input: Tensor) -> Tensor:
     """The error function: `2 / sqrt(pi)` times the integral of `exp(-t^2)` from 0 to `input`."""
     return prims.erf(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
 def erfc(input: Tensor) -> Tensor:
     """`1 - erf(input)`, accurate where that is small."""
     return prims.erfc(input)

@@ -18,6 +18,8 @@ from refs.core import (
     INT_TO_FLOAT,
     INTEGER,
     INTEGRAL,
+    LIBRARY,
+    ONCE,
     OP_MATH,
     Number,
     Result,
@@ -39,19 +41,19 @@ if TYPE_CHECKING:
 __all__ = ["float_power", "hypot", "pow", "rsqrt", "sqrt", "square"]
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE)
 def sqrt(input: Tensor) -> Tensor:
     """The square root."""
     return prims.sqrt(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def rsqrt(input: Tensor) -> Tensor:
     """`1 / sqrt(input)`."""
     return 1 / sqrt(input)
 
 
-@pointwise(lambda input: BOOL_TO_LONG if input in BOOL else OP_MATH)
+@pointwise(lambda input: BOOL_TO_LONG if input in BOOL else OP_MATH, rounding=ONCE)
 def square(input: Tensor) -> Tensor:
     """`input * input`."""
     return input * input
@@ -89,7 +91,7 @@ def pow(input: Tensor, exponent: Tensor) -> Tensor:
     return power(input) if power else prims.pow(input, exponent)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", elementwise=True)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """`pow` in double precision, whatever the operands' dtypes."""
     dtype = complex128 if promoted_dtype(input, exponent) in COMPLEX else float64
@@ -98,7 +100,10 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
 
 
 @pointwise(
-    OP_MATH, dtypes=FLOATING, derivative=lambda input, other, out: (input / out, other / out)
+    OP_MATH,
+    dtypes=FLOATING,
+    derivative=lambda input, other, out: (input / out, other / out),
+    rounding=LIBRARY,
 )
 def hypot(input: Tensor, other: Tensor) -> Tensor:
     """`sqrt(input^2 + other^2)`; `inf` if either is infinite, even beside NaN."""

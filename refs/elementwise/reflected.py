@@ -15,6 +15,7 @@ from refs.core import (
     INT_TO_FLOAT,
     INTEGER,
     INTEGRAL,
+    ONCE,
     OP_MATH,
     pointwise,
 )
@@ -35,11 +36,11 @@ def _reflect(name: str, op: Callable[..., Tensor], kind: Kind, **options: Any) -
     pointwise(kind, out=False, **options)(named(name, body, f"`{op.__name__}(other, input)`."))
 
 
-_reflect("__radd__", add, OP_MATH)
-_reflect("__rsub__", sub, OP_MATH, check_dtypes=refuse_bools)
-_reflect("__rmul__", mul, OP_MATH)
+_reflect("__radd__", add, OP_MATH, rounding=ONCE)
+_reflect("__rsub__", sub, OP_MATH, check_dtypes=refuse_bools, rounding=ONCE)
+_reflect("__rmul__", mul, OP_MATH, rounding=ONCE)
 _reflect("__rdiv__", true_divide, INT_TO_FLOAT)
-_reflect("__rmod__", remainder, OP_MATH, dtypes=INTEGER | FLOATING)
+_reflect("__rmod__", remainder, OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE)
 _reflect("__rpow__", pow, OP_MATH)
 _reflect("__rand__", bitwise_and, DEFAULT, dtypes=INTEGRAL)
 _reflect("__ror__", bitwise_or, DEFAULT, dtypes=INTEGRAL)

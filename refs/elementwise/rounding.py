@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import limits
-from refs.core import DEFAULT, FLOATING, INTEGER, OP_MATH, pointwise, require_dtype
+from refs.core import (
+    DEFAULT,
+    FLOATING,
+    INTEGER,
+    NEVER,
+    ONCE,
+    OP_MATH,
+    Rounding,
+    pointwise,
+    require_dtype,
+)
 from refs.elementwise.comparison import isinf
 from refs.elementwise.selection import where
 
@@ -17,19 +27,19 @@ if TYPE_CHECKING:
 __all__ = ["ceil", "fix", "floor", "frac", "round", "trunc"]
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
 def floor(input: Tensor) -> Tensor:
     """The greatest integer not above `input`."""
     return prims.floor(input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
 def ceil(input: Tensor) -> Tensor:
     """The least integer not below `input`."""
     return -floor(-input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact")
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
 def trunc(input: Tensor) -> Tensor:
     """`input` rounded toward zero."""
     return where(input < 0, ceil(input), floor(input)) if input.dtype in FLOATING else input
@@ -38,13 +48,18 @@ def trunc(input: Tensor) -> Tensor:
 fix = trunc
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, out="exact")
+@pointwise(OP_MATH, dtypes=FLOATING, out="exact", rounding=ONCE)
 def frac(input: Tensor) -> Tensor:
     """`input - trunc(input)`."""
     return input - trunc(input)
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, out="exact")
+@pointwise(
+    OP_MATH,
+    dtypes=INTEGER | FLOATING,
+    out="exact",
+    rounding=lambda decimals: Rounding.SEVERAL if decimals else NEVER,
+)
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """The nearest multiple of `10^-decimals`; ties go to even."""
     if not decimals:

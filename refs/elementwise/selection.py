@@ -5,8 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 import prims
-from prims.dtypes import WIDENED, limits, uint8
-from refs.core import ALL, COMPLEX, DEFAULT, FLOATING, REAL, DType, Number, as_tensor, pointwise
+from prims.dtypes import HALF, limits, uint8
+from refs.core import (
+    ALL,
+    COMPLEX,
+    DEFAULT,
+    FLOATING,
+    NEVER,
+    REAL,
+    DType,
+    Number,
+    as_tensor,
+    pointwise,
+)
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 if TYPE_CHECKING:
@@ -19,10 +30,12 @@ __all__ = [
 
 
 #: In half precision, `where` lets a number overflow to infinity.
-_NOT_HALF = ALL.difference(WIDENED)
+_NOT_HALF = ALL - HALF
 
 
-@pointwise(DEFAULT, name="where", masks=["condition"], checked=_NOT_HALF, out="exact")
+@pointwise(
+    DEFAULT, name="where", masks=["condition"], checked=_NOT_HALF, out="exact", rounding=NEVER
+)
 def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """`input` where `condition` holds, else `other`."""
     return prims.where(condition, input, other)
@@ -53,44 +66,50 @@ def _refuse_complex_tensor(input: Any, value: Any) -> None:
 
 
 @pointwise(
-    DEFAULT, masks=["mask"], fills=["value"], checked=ALL, out=False, check=_refuse_complex_tensor
+    DEFAULT,
+    masks=["mask"],
+    fills=["value"],
+    checked=ALL,
+    out=False,
+    check=_refuse_complex_tensor,
+    rounding=NEVER,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
     return where(mask, value, input)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
 def maximum(input: Tensor, other: Tensor) -> Tensor:
     """The greater of the two; NaN if either is."""
     return prims.maximum(input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
 def minimum(input: Tensor, other: Tensor) -> Tensor:
     """The lesser of the two; NaN if either is."""
     return prims.minimum(input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     """The greater of the two; NaN only if both are."""
     return where((input >= other) | isnan(other), input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
 def fmin(input: Tensor, other: Tensor) -> Tensor:
     """The lesser of the two; NaN only if both are."""
     return where((input <= other) | isnan(other), input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
+@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER)
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
     return where(input >= min, input, maximum(input, min))
 
 
-@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact")
+@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER)
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
     """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
     return where(input <= max, input, minimum(input, max))
@@ -101,7 +120,9 @@ def _require_a_bound(min: DType | None, max: DType | None) -> None:
         raise RuntimeError("clamp: at least one of 'min' and 'max' must not be None.")
 
 
-@pointwise(DEFAULT, dtypes=REAL, checked=REAL, check_dtypes=_require_a_bound, out="exact")
+@pointwise(
+    DEFAULT, dtypes=REAL, checked=REAL, check_dtypes=_require_a_bound, out="exact", rounding=NEVER
+)
 def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
     """`minimum(maximum(input, min), max)`. Either bound may be None."""
     raised = input if min is None else clamp_min(input, min)
@@ -116,13 +137,13 @@ def _require_one_dtype(input: DType, values: DType) -> None:
         raise RuntimeError(f"heaviside: got both {input} and {values}. Convert one to the other.")
 
 
-@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype, out="exact")
+@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype, out="exact", rounding=NEVER)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 where `input` is positive, `values` where it is zero, else 0."""
     return where(input == 0, values, input > 0)
 
 
-@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"], out="exact")
+@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"], out="exact", rounding=NEVER)
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

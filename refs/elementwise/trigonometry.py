@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import prims
-from refs.core import COMPLEX, INT_TO_FLOAT, REAL, pointwise
+from refs.core import COMPLEX, INT_TO_FLOAT, LIBRARY, REAL, pointwise
 from refs.elementwise.rounding import floor, round
 from refs.elementwise.selection import where
 
@@ -21,79 +21,79 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def sin(input: Tensor) -> Tensor:
     """The sine."""
     return prims.sin(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def cos(input: Tensor) -> Tensor:
     """The cosine."""
     return prims.cos(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def tan(input: Tensor) -> Tensor:
     """The tangent."""
     return prims.tan(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
     return prims.asin(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
     return prims.acos(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
     return prims.atan(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle of the point with coordinates `(other, input)`, from `-pi` to `pi`."""
     return prims.atan2(input, other)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
     return prims.sinh(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
     return prims.cosh(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
     return prims.tanh(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def asinh(input: Tensor) -> Tensor:
     """The inverse hyperbolic sine."""
     return prims.asinh(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def acosh(input: Tensor) -> Tensor:
     """The inverse hyperbolic cosine."""
     return prims.acosh(input)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
 def atanh(input: Tensor) -> Tensor:
     """The inverse hyperbolic tangent."""
     return prims.atanh(input)

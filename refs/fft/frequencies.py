@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 
 import prims
 from prims.errors import OutOfRangeError
-from refs.core import INEXACT, Dims, DType, canonical_dim, cast, ref, require_dtype
+from refs.core import (
+    INEXACT,
+    NEVER,
+    Dims,
+    DType,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+)
 from refs.creation import arange
 from refs.creation.filling import or_default
 from refs.elementwise import where
@@ -48,13 +57,13 @@ def _rolled(op: str, x: Tensor, dim: Dims | None, direction: int) -> Tensor:
     return x.roll([direction * (x.shape[d] // 2) for d in dims], dims)
 
 
-@ref()
+@ref(rounding=NEVER)
 def fftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
     """A spectrum rolled along `dim`, or all dims, so that its frequencies ascend."""
     return _rolled("fft.fftshift", input, dim, 1)
 
 
-@ref()
+@ref(rounding=NEVER)
 def ifftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _rolled("fft.ifftshift", input, dim, -1)

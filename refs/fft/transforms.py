@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
-from prims.dtypes import COMPLEX_OF, REAL_OF, get_default_dtype
+from prims.dtypes import INFO, get_default_dtype
 from prims.errors import OutOfRangeError
 from prims.ops.indexing import positions
 from prims.ops.shapes import pad_along
@@ -110,7 +110,7 @@ class _Transform(NamedTuple):
         dims, lengths = self.extents(op, input, s, dim)
         divisor = self.divisor(op, norm, math.prod(lengths))
         dtype = get_default_dtype() if input.dtype in INTEGRAL else input.dtype
-        dtype = COMPLEX_OF.get(dtype, dtype)
+        dtype = INFO[dtype].complex
         x = cast(input, prims.get_computation_dtype(dtype))
         steps = list(zip(dims, lengths, strict=True))
         for d, n in reversed(steps) if self.real is Real.INPUT else steps:
@@ -119,7 +119,7 @@ class _Transform(NamedTuple):
             x = prims.fft(_resized(x, d, n), d, self.inverse)
             x = x.narrow(d, 0, n // 2 + 1) if halved is Real.INPUT else x
         if self.real is Real.OUTPUT:
-            x, dtype = prims.real(x), REAL_OF[dtype]
+            x, dtype = prims.real(x), INFO[dtype].real
         return cast(x if definitely(divisor == 1) else _divided(x, divisor), dtype)
 
 

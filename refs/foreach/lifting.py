@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from prims.state import STATE
+from prims.core import STATE
 from refs.core import Result, is_tensor
 from refs.core.pointwise import Pointwise
 from refs.core.ref import REFS, Ref

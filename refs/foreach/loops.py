@@ -15,14 +15,14 @@ import numpy as np
 
 import prims
 from prims import dtypes
-from prims.graph import Graph, Node, Variable
-from prims.interpreters.blocks import BLOCK
-from prims.interpreters.codegen import Source, kernel_of
-from prims.interpreters.fused import Fused
-from prims.interpreters.simplify import flatten, without_guards
+from prims.compile.blocks import BLOCK
+from prims.compile.emitter import Source, kernel_of
+from prims.compile.fused import Fused
+from prims.compile.passes import flatten, without_guards
+from prims.core import STATE, Array
+from prims.graph import FlatGraph, Node, Variable
 from prims.memory import record_of
-from prims.state import STATE
-from prims.values import Array, quiet
+from prims.values import quiet
 from refs.core import DType, is_tensor, wrap
 from refs.core.pointwise import Pointwise
 from refs.core.variants import plain
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from refs import Tensor
 
 
-def _usual_case(graph: Graph) -> tuple[Sequence[Node], Any, Variable | None]:
+def _usual_case(graph: FlatGraph) -> tuple[Sequence[Node], Any, Variable | None]:
     """Nodes, their result, and the condition under which that result is not the graph's.
 
     A choice between another constant and 1 rescales extreme operands. Assuming that there are none
@@ -52,7 +52,7 @@ def _usual_case(graph: Graph) -> tuple[Sequence[Node], Any, Variable | None]:
                 nodes.append(
                     Node(prims.where, (rare, np.zeros((), both.dtype), *graph.outputs), {}, both)
                 )
-                *nodes, last = flatten(Graph(graph.inputs, nodes, [both])).nodes
+                *nodes, last = flatten(FlatGraph(graph.inputs, nodes, [both])).nodes
                 return nodes, last.args[2], last.args[0]
     return graph.nodes, graph.outputs[0], None
 

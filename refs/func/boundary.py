@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 import prims
+from prims.core import Interpreter, Value
 from prims.errors import ArgumentError
-from prims.interpreters.tape import Tape
 from prims.memory import owner_of
-from prims.state import Interpreter
-from prims.values import Value, array_under
+from prims.transforms.tape import Tape
+from prims.values import array_under
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.handle import carries_derivative, wrap
 

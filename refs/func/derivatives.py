@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
-from prims.interpreters.backward import backward
-from prims.interpreters.jvp import Jvp
-from prims.interpreters.tape import GradNode, Tape, Tracked
+from prims.core import STATE, Value, using
 from prims.ops.shapes import full
-from prims.state import STATE, using
-from prims.values import Value
+from prims.transforms.backward import backward
+from prims.transforms.jvp import Jvp
+from prims.transforms.tape import GradNode, Tape, Tracked
 from refs.autograd.forward_ad import paired
 from refs.autograd.reverse import cotangent_for
 from refs.core.arguments import is_tensor

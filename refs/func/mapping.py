@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
-from prims.interpreters.batching import Batched, Vmap, refuse_entangled_write
+from prims.core import STATE, Value
 from prims.memory import owner_of
 from prims.ops.shapes import slice_along
-from prims.state import STATE
-from prims.values import Value, array_under
+from prims.transforms.batching import Batched, Vmap, refuse_entangled_write
+from prims.values import array_under
 from refs.core.arguments import canonical_dim, is_tensor
 from refs.func.boundary import Structure, flatten, inside, released, trees
 

@@ -10,14 +10,14 @@ import numpy as np
 
 import prims
 from prims import dtypes
+from prims.core import STATE
 from prims.dtypes import bool_, int64
 from prims.errors import OutOfRangeError
-from prims.interpreters.writing import require_writable
 from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
 from prims.memory import record_of
 from prims.ops.rules import replaced
-from prims.state import STATE
 from prims.symbolic import definitely
+from prims.writing import require_writable
 from refs.core import Shape, cast, is_tensor, ref, require_same_dtype
 from refs.core.variants import plain, run_in_place
 from refs.elementwise import where

@@ -9,7 +9,7 @@ import prims
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
 from prims.symbolic import expect
-from refs.core import BOOL, cast, ref, require_dtype
+from refs.core import BOOL, NEVER, cast, ref, require_dtype
 from refs.shapes import atleast_1d, stack, unbind
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
@@ -49,7 +49,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)
 
 
-@ref(out="exact", cached=False)
+@ref(out="exact", cached=False, rounding=NEVER)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where `mask` holds, as a vector. The two tensors broadcast."""
     require_dtype("masked_select", mask.dtype, BOOL, "a mask")

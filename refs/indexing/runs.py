@@ -9,7 +9,17 @@ from prims.dtypes import int64
 from prims.ops.rules import replaced
 from prims.ops.shapes import full
 from prims.symbolic import expect, sym_max
-from refs.core import BOOL, REAL, DType, cast, is_tensor, ref, require_dtype, sizes
+from refs.core import (
+    BOOL,
+    NEVER,
+    REAL,
+    DType,
+    cast,
+    is_tensor,
+    ref,
+    require_dtype,
+    sizes,
+)
 from refs.creation import arange
 from refs.creation.filling import new_shape, or_default
 from refs.indexing.gathering import as_index, index_select
@@ -45,7 +55,7 @@ def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     return _run_numbers(lengths, output_size)
 
 
-@ref()
+@ref(rounding=NEVER)
 def repeat_interleave(
     input: Tensor,
     repeats: Tensor | int | None = None,

@@ -16,6 +16,7 @@ from refs.core import (
     BOOL,
     FLOATING,
     INTEGER,
+    NEVER,
     NUMERIC,
     REAL,
     DType,
@@ -184,7 +185,7 @@ def index_add(
     return reshaped(cast(total, input.dtype), input.shape)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`result[:, index[i]] = source[:, i]` for `dim=1`, and likewise for other dims."""
     vector = as_vector("index_copy", index, INT64)
@@ -209,7 +210,7 @@ def index_reduce(
     return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 
 
-@ref()
+@ref(rounding=NEVER)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """`result[:, index[i]] = value` for `dim=1`. A negative index counts from the end."""
     op, whole = "index_fill", atleast_1d(input)
@@ -230,7 +231,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     return reshaped(prims.scatter(whole, places, values, dim, combiner), input.shape)
 
 
-@ref()
+@ref(rounding=NEVER)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The elements of `source`, in order, where `mask` holds, else `input`. Those two broadcast."""
     op = "masked_scatter"

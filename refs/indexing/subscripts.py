@@ -12,14 +12,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
+from prims.core import STATE, Attrs
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
 from prims.layout import Layout
-from prims.op import Prim
-from prims.state import STATE
+from prims.prim import Prim
 from prims.symbolic import definitely
-from prims.values import Attrs, number_type
-from refs.core import INTEGER, Result, as_tensor, cast, is_int, is_tensor, ref
+from prims.values import number_type
+from refs.core import (
+    INTEGER,
+    NEVER,
+    Result,
+    as_tensor,
+    cast,
+    is_int,
+    is_tensor,
+    ref,
+)
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
 from refs.creation.filling import assigned
@@ -120,7 +129,7 @@ def _basic(op: str, x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
     return viewed(x, Layout(tuple(strides), offset), *moves) if moves else x, indices
 
 
-@ref(name="__getitem__", result=Result.VIEW)
+@ref(name="__getitem__", result=Result.VIEW, rounding=NEVER)
 def subscript(input: Tensor, index: Any) -> Tensor:
     """`input[index]`: a view if the index has only ints, slices, None and `...`, else a copy."""
     view, indices = _basic("index", input, _items(index))

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from refs.core import INEXACT, Result, cast, ref, require_dtype, require_same_dtype, widened
+from refs.core import (
+    INEXACT,
+    NEVER,
+    Result,
+    cast,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    widened,
+)
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -12,7 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["diagonal", "vecdot"]
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """A view of the diagonal of each matrix, by default of the last two dims."""
     return A.diagonal(offset, dim1, dim2)

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import prims
-from prims.dtypes import WIDENED
+from prims.dtypes import HALF
 from prims.layout import broadcast_shapes, equal_shapes
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import (
@@ -66,7 +66,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         columns = reshaped(other, (inner, math.prod(other.shape[1:])))
         return reshaped(prims.matmul(rows, columns), (*input.shape[:-1], *other.shape[1:]))
     batch = broadcast_shapes("matmul", [input.shape[:-2], other.shape[:-2]])
-    if input.dtype in WIDENED and not same_shape(input.shape[:-2], other.shape[:-2]):
+    if input.dtype in HALF and not same_shape(input.shape[:-2], other.shape[:-2]):
         # The gradient of a broadcast factor is a sum over the batch, which should round once.
         return cast(matmul(widened(input), widened(other)), input.dtype)
     rows = stretched("matmul", input, (*batch, math.prod(input.shape[-2:-1]), inner))

@@ -10,7 +10,7 @@ import prims
 from prims.dtypes import int64
 from prims.ops.shapes import full
 from prims.symbolic import definitely, sym_min
-from refs.core import REAL, canonical_dim, ref, require_dtype, wrap
+from refs.core import NEVER, REAL, canonical_dim, ref, require_dtype, wrap
 from refs.elementwise import where
 from refs.reductions.scans import cumsum
 from refs.reductions.sorting import sort
@@ -75,7 +75,7 @@ def _runs(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@ref()
+@ref(rounding=NEVER)
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -90,7 +90,7 @@ def unique(
     return _runs("unique", input, dim, True, return_inverse, return_counts)
 
 
-@ref()
+@ref(rounding=NEVER)
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prims
-from refs.core import BOOL, REAL, Dims, canonical_dim, is_tensor, ref, require_dtype
+from refs.core import (
+    BOOL,
+    NEVER,
+    REAL,
+    Dims,
+    canonical_dim,
+    is_tensor,
+    ref,
+    require_dtype,
+)
 from refs.elementwise import maximum, minimum
 from refs.reductions.axes import Selection, along, reduce, reduced_dims, require_elements, shaped
 
@@ -29,19 +38,19 @@ def _extremum(op: str, x: Tensor, dim: Dims | None, keepdim: bool, combiner: str
     return reduce(x, dims, combiner, keepdim)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def amax(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Tensor:
     """The greatest element along `dim`. Elements that tie share its gradient evenly."""
     return _extremum("amax", input, dim, keepdim, "max")
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def amin(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Tensor:
     """The least element along `dim`. Elements that tie share its gradient evenly."""
     return _extremum("amin", input, dim, keepdim, "min")
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Bounds:
     """`amin` and `amax` together."""
     return Bounds(*(_extremum("aminmax", input, dim, keepdim, end) for end in ("min", "max")))
@@ -89,7 +98,7 @@ def _max_or_min(op: str, x: Tensor, dim: Any, keepdim: bool, other: Tensor | Non
     return picked(x, dim, _position(op, x, dim, True, op), keepdim)
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def max(
     input: Tensor,
     dim: int | Tensor | None = None,
@@ -101,7 +110,7 @@ def max(
     return _max_or_min("max", input, dim, keepdim, other)
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def min(
     input: Tensor,
     dim: int | Tensor | None = None,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import prims
-from prims.dtypes import REAL_OF
+from prims.dtypes import INFO
 from prims.symbolic import sym_max
 from refs.core import (
     COMPLEX,
@@ -121,7 +121,7 @@ def _statistic(name: str, doc: str) -> Callable[..., Any]:
         dims = reduced_dims(name, input, dim)
         freedom = sym_max(count(input, dims) - _correction(name, unbiased, correction), 0)
         spread, centre = _spread(widened(input), dims, freedom, rooted=name.startswith("std"))
-        spread = shaped(cast(spread, REAL_OF.get(input.dtype, input.dtype)), input, dims, keepdim)
+        spread = shaped(cast(spread, INFO[input.dtype].real), input, dims, keepdim)
         if not name.endswith("_mean"):
             return spread
         return spread, shaped(cast(centre, input.dtype), input, dims, keepdim)

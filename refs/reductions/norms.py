@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import REAL_OF, TYPE_OF
+from prims.dtypes import INFO
 from prims.promotion import join
 from prims.symbolic import definitely
 from refs.core import (
@@ -77,7 +77,7 @@ def vector_norm(
     op = "linalg.vector_norm"
     require_dtype(op, x.dtype, INEXACT)
     dtype = x.dtype if dtype is None else dtype
-    if TYPE_OF[dtype] is not TYPE_OF[x.dtype] or join(dtype, x.dtype) != dtype:
+    if INFO[dtype].category is not INFO[x.dtype].category or join(dtype, x.dtype) != dtype:
         raise RuntimeError(f"{op}: dtype={dtype} must be {x.dtype} or a wider one of its kind.")
     if not isinstance(ord, int | float):
         error = RuntimeError if isinstance(ord, complex) else TypeError
@@ -86,7 +86,7 @@ def vector_norm(
     if (ord < 0 or ord == math.inf) and definitely(count(x, dims) == 0):
         raise RuntimeError(f"{op}: no elements have a norm of order {ord}; got shape {x.shape}.")
     result = _p_norm(widened(cast(x, dtype)), ord, dims)
-    return shaped(cast(result, REAL_OF.get(dtype, dtype)), x, dims, keepdim)
+    return shaped(cast(result, INFO[dtype].real), x, dims, keepdim)
 
 
 @ref(out="exact")
@@ -109,7 +109,7 @@ def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
     dtype = prims.elementwise_dtypes(input, other, type_promotion=DEFAULT)[1]
     require_dtype("dist", dtype, INEXACT)
     difference = widened(cast(input, dtype)) - widened(cast(other, dtype))
-    return cast(vector_norm(difference, p), REAL_OF.get(dtype, dtype))
+    return cast(vector_norm(difference, p), INFO[dtype].real)
 
 
 @ref(out="exact")

@@ -12,6 +12,7 @@ from prims.symbolic import Symbolic, sym_max, sym_min
 from refs.core import (
     FLOATING,
     INEXACT,
+    NEVER,
     REAL,
     DType,
     canonical_dim,
@@ -56,13 +57,13 @@ def _running_extremum(op: str, input: Tensor, dim: int, combiner: str) -> Select
     return Selection(unpadded(prims.gather(x, indices, dim), input), unpadded(indices, input))
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def cummax(input: Tensor, dim: int) -> Selection:
     """The greatest element so far along `dim`, and its latest position. NaN beats every number."""
     return _running_extremum("cummax", input, dim, "max")
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def cummin(input: Tensor, dim: int) -> Selection:
     """The least element so far along `dim`, and its latest position. NaN beats every number."""
     return _running_extremum("cummin", input, dim, "min")

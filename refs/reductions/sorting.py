@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import prims
 from prims.symbolic import definitely, expect
-from refs.core import BOOL, FLOATING, REAL, constant, ref, require_dtype, sizes
+from refs.core import (
+    BOOL,
+    FLOATING,
+    NEVER,
+    REAL,
+    constant,
+    ref,
+    require_dtype,
+    sizes,
+)
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
@@ -34,7 +43,7 @@ def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:
     return k
 
 
-@ref(out="exact")
+@ref(out="exact", ties=True)
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
@@ -42,7 +51,7 @@ def argsort(
     return unpadded(_ordered("argsort", input, dim, descending)[2], input)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER, ties=True)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Selection:
@@ -51,13 +60,13 @@ def sort(
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def msort(input: Tensor) -> Tensor:
     """The values of `sort` along the first dim."""
     return sort(input, 0).values
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER, ties=True)
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
@@ -68,7 +77,7 @@ def topk(
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER, ties=True)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The `k`-th smallest element along `dim`, counted from 1, and its position."""
     x, dim, order = _ordered("kthvalue", input, dim, False)
@@ -85,7 +94,7 @@ def _median_along(input: Tensor, dim: int, keepdim: bool) -> Selection:
     return picked(input, dim, prims.gather(order, rank, dim), keepdim)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER, ties=True)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, the lower of two, or the first NaN; with `dim`, also its position."""
     require_dtype("median", input.dtype, REAL - BOOL)

@@ -43,7 +43,7 @@ def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
     return drawn
 
 
-@ref(out=True)
+@ref(out=True, random=True)
 def bernoulli(
     input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -62,7 +62,7 @@ def bernoulli(
     return _with_zero_gradient(cast(u < p, input.dtype), input)
 
 
-@ref()
+@ref(random=True)
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A count with the mean `input`: `k` has the probability `input ** k * exp(-input) / k!`."""
     require_dtype("poisson", input.dtype, FLOATING)
@@ -75,7 +75,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     return _with_zero_gradient(cast(counts, input.dtype), input)
 
 
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, random=True)
 def normal(
     mean: Tensor | Number,
     std: Tensor | float = 1.0,
@@ -100,7 +100,7 @@ def normal(
     return _with_zero_gradient(cast(z * std + mean, dtype), *tensors)
 
 
-@ref(out="exact")
+@ref(out="exact", random=True)
 def multinomial(
     input: Tensor,
     num_samples: int,

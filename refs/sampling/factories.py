@@ -52,7 +52,7 @@ def _like(
 
 
 @variadic
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, random=True)
 def rand(
     size: Sequence[int],
     *,
@@ -64,7 +64,7 @@ def rand(
 
 
 @variadic
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, random=True)
 def randn(
     size: Sequence[int],
     *,
@@ -82,7 +82,7 @@ def _bounds(op: str, low: Any, high: Any) -> tuple[int, int]:
     return (0, low) if high is None else (0 if low is None else low, high)
 
 
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, random=True)
 def randint(
     low: int | None = None,
     high: int | Sequence[int] | None = None,
@@ -99,7 +99,7 @@ def randint(
     return draws.integers("randint", *bounds, new_shape("randint", shape), dtype, generator)
 
 
-@ref(out=True, factory=True)
+@ref(out=True, factory=True, random=True)
 def randperm(n: int, *, generator: Generator | None = None, dtype: DType | None = None) -> Tensor:
     """The integers from 0 to `n - 1` in random order: the order that sorts `n` random keys."""
     dtype = or_default(dtype, dtypes.int64)
@@ -110,7 +110,7 @@ def randperm(n: int, *, generator: Generator | None = None, dtype: DType | None 
     return cast(prims.argsort(draws.bits((n,), generator), 0), dtype)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, random=True)
 def rand_like(
     input: Tensor,
     *,
@@ -123,7 +123,7 @@ def rand_like(
     return _like("rand_like", draw, input, dtype, memory_format)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, random=True)
 def randn_like(
     input: Tensor,
     *,
@@ -136,7 +136,7 @@ def randn_like(
     return _like("randn_like", draw, input, dtype, memory_format)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, random=True)
 def randint_like(
     input: Tensor,
     low: int | None = None,

@@ -38,7 +38,9 @@ def between(
     """Uniform in [low, high), and so in both parts of a complex number."""
     require_dtype(op, dtype, INEXACT, "a result")
     if dtype in COMPLEX:
-        parts = (between(op, low, high, shape, dtypes.REAL_OF[dtype], generator) for _ in range(2))
+        parts = (
+            between(op, low, high, shape, dtypes.INFO[dtype].real, generator) for _ in range(2)
+        )
         return prims.complex(*parts)
     least, greatest = dtypes.limits(dtype)
     if low > high:
@@ -53,7 +55,7 @@ def between(
     return prims.minimum(cast(u * (high - low) + low, dtype), last)
 
 
-@ref()
+@ref(random=True)
 def uniform(
     input: Tensor, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -61,7 +63,7 @@ def uniform(
     return between("uniform_", from_, to, input.shape, input.dtype, generator)
 
 
-@ref()
+@ref(random=True)
 def normal_functional(
     input: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -72,7 +74,7 @@ def normal_functional(
     return cast(draws.gaussian(input.shape, input.dtype, generator) * std + centre, input.dtype)
 
 
-@ref()
+@ref(random=True)
 def log_normal(
     input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
 ) -> Tensor:
@@ -83,7 +85,7 @@ def log_normal(
     return cast(prims.exp(z * std + mean), input.dtype)
 
 
-@ref()
+@ref(random=True)
 def cauchy(
     input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -94,7 +96,7 @@ def cauchy(
     return cast(prims.tan(angle) * sigma + median, input.dtype)
 
 
-@ref()
+@ref(random=True)
 def exponential(input: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
     """With the density `lambd * exp(-lambd * x)`."""
     require_dtype("exponential_", input.dtype, FLOATING)
@@ -102,7 +104,7 @@ def exponential(input: Tensor, lambd: float = 1, *, generator: Generator | None 
     return cast(draws.waiting_time(input.shape, input.dtype, generator) / lambd, input.dtype)
 
 
-@ref()
+@ref(random=True)
 def geometric(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
     """The number of trials up to the first success, each of probability `p`."""
     require_dtype("geometric_", input.dtype, FLOATING | INTEGER)
@@ -116,7 +118,7 @@ def geometric(input: Tensor, p: float, *, generator: Generator | None = None) ->
     return prims.where(trials < greatest, cast(trials, input.dtype), greatest)
 
 
-@ref()
+@ref(random=True)
 def random(
     input: Tensor, from_: int, to: int | None, *, generator: Generator | None = None
 ) -> Tensor:

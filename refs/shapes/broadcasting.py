@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims import layout
 from prims.symbolic import definitely, expect, match, same_shape
-from refs.core import Dims, Result, Shape, as_tensor, ref, sizes
+from refs.core import NEVER, Dims, Result, Shape, as_tensor, ref, sizes
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -35,7 +35,7 @@ def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
     return x if same_shape(x.shape, tuple(shape)) else _broadcast_view(op, x, shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def expand(input: Tensor, size: Sequence[int]) -> Tensor:
     """A view that repeats dims of size 1, and new leading dims, up to `size`. A -1 keeps a size."""
     shape = list(sizes("expand", size))
@@ -47,13 +47,13 @@ def expand(input: Tensor, size: Sequence[int]) -> Tensor:
     return _broadcast_view("expand", input, shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
     return expand(input, other.shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """`expand`, under NumPy's name."""
     return expand(input, size)
@@ -68,14 +68,14 @@ def broadcast_shapes(*shapes: Dims) -> Shape:
     return layout.broadcast_shapes("broadcast_shapes", given)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """A view of each tensor in the shape that they all broadcast to."""
     shape = layout.broadcast_shapes("broadcast_tensors", [x.shape for x in tensors])
     return tuple(_broadcast_view("broadcast_tensors", x, shape) for x in tensors)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Views of one shape, in which vector `i` runs along dim `i`. 'xy' swaps the first two dims."""
     listed = len(tensors) == 1 and isinstance(tensors[0], tuple | list)
@@ -93,7 +93,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return tuple(prims.broadcast_in_dim(x, shape, [dim] * x.ndim) for x, dim in pairs)
 
 
-@ref()
+@ref(rounding=NEVER)
 def repeat(input: Tensor, repeats: Sequence[int]) -> Tensor:
     """`repeats[d]` copies of `input`, side by side along each dim `d`. Extra dims go in front."""
     counts = sizes("repeat", repeats)
@@ -108,7 +108,7 @@ def repeat(input: Tensor, repeats: Sequence[int]) -> Tensor:
     return prims.reshape(prims.clone(copies), [count * size for count, size in pairs])
 
 
-@ref()
+@ref(rounding=NEVER)
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     """`repeat`, with one copy along each leading dim that `dims` leaves out."""
     counts = sizes("tile", dims)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import prims
 from prims.layout import equal_shapes, is_expanded
-from refs.core import DType, Shape, cast, ref, wrap
+from refs.core import NEVER, DType, Shape, cast, ref, wrap
 from refs.core.aliasing import with_slice, with_view
 from refs.core.namespaces import named
 from refs.core.ref import Function
@@ -39,7 +39,9 @@ def _copying(view: Function[P, R]) -> Function[P, R]:
         return view(*args, **kwargs)
 
     doc = f"`{view.__name__}` as a contiguous copy, which shares no memory with its input."
-    return ref(out="exact", cached=view.op.cached)(named(f"{view.__name__}_copy", body, doc))
+    return ref(out="exact", cached=view.op.cached, rounding=NEVER)(
+        named(f"{view.__name__}_copy", body, doc)
+    )
 
 
 as_strided_copy = _copying(storage.as_strided)
@@ -60,13 +62,13 @@ view_as_complex_copy = _copying(storage.view_as_complex)
 view_as_real_copy = _copying(storage.view_as_real)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def alias_copy(input: Tensor) -> Tensor:
     """A contiguous copy."""
     return prims.clone(input)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def view_copy(input: Tensor, size: Sequence[int] | DType) -> Tensor:
     """`view` as a contiguous copy, which any strides allow."""
     if isinstance(size, Sequence):
@@ -86,7 +88,7 @@ def _fitted(op: str, src: Tensor, place: Tensor) -> Tensor:
     return cast(src, place.dtype)
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def slice_copy(
     input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
@@ -94,7 +96,7 @@ def slice_copy(
     return prims.slice(input, **_sliced("slice_copy", input, dim, slice(start, end, step)))
 
 
-@ref(out="exact")
+@ref(out="exact", rounding=NEVER)
 def slice_scatter(
     input: Tensor,
     src: Tensor,
@@ -110,7 +112,7 @@ def slice_scatter(
     return result
 
 
-@ref()
+@ref(rounding=NEVER)
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """`input` with `src` in place of `select(input, dim, index)`."""
     dim = existing_dim("select_scatter", input, dim)
@@ -125,7 +127,7 @@ def _scattered(op: str, whole: Tensor, view: Callable[[Tensor], Tensor], src: Te
     return result
 
 
-@ref()
+@ref(rounding=NEVER)
 def diagonal_scatter(
     input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
@@ -133,7 +135,7 @@ def diagonal_scatter(
     return _scattered("diagonal_scatter", input, lambda x: x.diagonal(offset, dim1, dim2), src)
 
 
-@ref(cached=False)
+@ref(cached=False, rounding=NEVER)
 def as_strided_scatter(
     input: Tensor,
     src: Tensor,

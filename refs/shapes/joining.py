@@ -12,7 +12,7 @@ from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import join
 from prims.symbolic import same_shape
-from refs.core import Result, canonical_dim, cast, ref
+from refs.core import NEVER, Result, canonical_dim, cast, ref
 from refs.shapes.queries import contiguous_format, in_order, is_channels_last, order_like
 from refs.shapes.reshaping import atleast_1d, atleast_2d, atleast_3d, reshape, unsqueeze
 
@@ -30,7 +30,7 @@ def _require_some(op: str, tensors: Sequence[Tensor]) -> None:
         raise ArgumentError(f"{op}: expected a non-empty list of tensors.")
 
 
-@ref(result=Result.STRIDED, out=True, disjoint=True)
+@ref(result=Result.STRIDED, out=True, disjoint=True, rounding=NEVER)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors end to end along `dim`, in their promoted dtype. Shape `(0,)` fits any."""
     _require_some("cat", tensors)
@@ -56,7 +56,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 concat = concatenate = cat
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Tensors of one shape, side by side along a new `dim`."""
     _require_some("stack", tensors)
@@ -68,14 +68,14 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return cat([unsqueeze(x, dim) for x in tensors], dim)
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 1, or along the only dim of vectors."""
     _require_some("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 0, with vectors as rows."""
     return cat(atleast_2d(tensors), 0)
@@ -84,13 +84,13 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
 row_stack = vstack
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 2, after `atleast_3d`."""
     return cat(atleast_3d(tensors), 2)
 
 
-@ref(out=True)
+@ref(out=True, rounding=NEVER)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 1, with vectors as columns."""
     return cat([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors], 1)

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 import prims
 from prims.symbolic import definitely, expect, sym_max
 from prims.values import cast_number_checked
-from refs.core import Dims, Number, Result, canonical_dims, ref, sizes
+from refs.core import (
+    NEVER,
+    Dims,
+    Number,
+    Result,
+    canonical_dims,
+    ref,
+    sizes,
+)
 from refs.shapes.permuting import transpose
 from refs.shapes.queries import in_order, order_like
 from refs.shapes.reshaping import flatten
@@ -20,7 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["constant_pad_nd", "flip", "fliplr", "flipud", "roll", "rot90"]
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A copy, reversed along `dims`."""
     found = canonical_dims("flip", dims, input.ndim)
@@ -29,7 +37,7 @@ def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     return in_order(order, lambda x: prims.flip(x, places) if x.ndim else prims.clone(x), input)
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def flipud(input: Tensor) -> Tensor:
     """`flip` along dim 0."""
     if not input.ndim:
@@ -37,7 +45,7 @@ def flipud(input: Tensor) -> Tensor:
     return flip(input, (0,))
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def fliplr(input: Tensor) -> Tensor:
     """`flip` along dim 1."""
     if input.ndim < 2:
@@ -45,7 +53,7 @@ def fliplr(input: Tensor) -> Tensor:
     return flip(input, (1,))
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, rounding=NEVER)
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy after `k` quarter turns, each of which takes `dims[0]` towards `dims[1]`."""
     if len(dims) != 2 or input.ndim < 2:
@@ -55,7 +63,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return transpose(flipped, a, b) if k % 2 else flipped
 
 
-@ref()
+@ref(rounding=NEVER)
 def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     """Each element moved on by `shifts` along `dims`, in a ring. Without dims, as if flattened."""
     amounts, along = sizes("roll", shifts), sizes("roll", () if dims is None else dims)
@@ -73,7 +81,7 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     return input
 
 
-@ref()
+@ref(rounding=NEVER)
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
     """`input` with `value` around it. `pad` is (before, after) for the last dim, then the next.
 

@@ -9,12 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import prims
+from prims.core import STATE, Attrs
 from prims.layout import Layout, reshaped_strides
-from prims.op import Prim
-from prims.state import STATE
+from prims.prim import Prim
 from prims.symbolic import definitely, expect, same_shape
-from prims.values import Attrs
-from refs.core import Dims, Result, Shape, canonical_dim, canonical_dims, ref, sizes
+from refs.core import (
+    NEVER,
+    Dims,
+    Result,
+    Shape,
+    canonical_dim,
+    canonical_dims,
+    ref,
+    sizes,
+)
 from refs.core.aliasing import Step, View
 
 if TYPE_CHECKING:
@@ -71,13 +79,13 @@ def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
     return shape
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """The elements in `shape`, where one size may be -1: a view if possible, else a copy."""
     return prims.reshape(input, _inferred("reshape", shape, math.prod(input.shape)))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def view(input: Tensor, size: Sequence[int]) -> Tensor:
     """`reshape`, but an error where that would copy."""
     shape, strides = _inferred("view", size, math.prod(input.shape)), input._layout().strides
@@ -89,19 +97,19 @@ def view(input: Tensor, size: Sequence[int]) -> Tensor:
     return prims.reshape(input, shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """`reshape` to the shape of `other`."""
     return reshape(input, other.shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     """`view` in the shape of `other`."""
     return view(input, other.shape)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The dims from `start_dim` to `end_dim` merged into one. If they are one, `input` itself."""
     first, last = (canonical_dim("flatten", dim, input.ndim) for dim in (start_dim, end_dim))
@@ -113,14 +121,14 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return prims.reshape(input, (*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def ravel(input: Tensor) -> Tensor:
     """The elements in one contiguous dim: a view if `input` is contiguous, else a copy."""
     dense = input if input._is_row_major() else prims.clone(input)
     return prims.reshape(dense, (math.prod(input.shape),))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """A view with `dim` split into dims of `sizes`, one of which may be -1."""
     dim = canonical_dim("unflatten", dim, input.ndim)
@@ -130,7 +138,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return prims.reshape(input, (*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
     """A view without the dims of size 1, or without those of them that `dim` names."""
     dims = range(input.ndim) if dim is None else canonical_dims("squeeze", dim, input.ndim)
@@ -140,7 +148,7 @@ def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
     return viewed(input, layout, (prims.reshape, {"shape": tuple(input.shape[d] for d in kept)}))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dim of size 1 at `dim`."""
     dim = canonical_dim("unsqueeze", dim, input.ndim + 1)
@@ -164,19 +172,19 @@ def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:
     return x
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def atleast_1d(*tensors: Any) -> Any:
     """Each tensor itself, or if it is 0-d a view of shape `(1,)`."""
     return _at_least(tensors, [(0,)])
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def atleast_2d(*tensors: Any) -> Any:
     """Each tensor itself, or a view of shape `(1, 1)` if it is 0-d and `(1, n)` if it is 1-d."""
     return _at_least(tensors, [(0, 0), (0,)])
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def atleast_3d(*tensors: Any) -> Any:
     """Each tensor itself, or a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
     return _at_least(tensors, [(0, 0, 0), (0, 2), (2,)])

@@ -13,7 +13,16 @@ from prims import dtypes
 from prims.layout import is_dense, memory_order
 from prims.memory import owner_of, surroundings
 from prims.symbolic import definitely, expect
-from refs.core import COMPLEX, DType, Result, ref, require_dtype, sizes, wrap
+from refs.core import (
+    COMPLEX,
+    NEVER,
+    DType,
+    Result,
+    ref,
+    require_dtype,
+    sizes,
+    wrap,
+)
 from refs.core.expansion import NeedsRealTensorsError
 from refs.core.handle import TensorCore
 from refs.core.variants import resized, turn_into
@@ -81,7 +90,7 @@ def window(
     return prims.affine_view(memory, shape, (offset,), [(step,) for step in strides])
 
 
-@ref(result=Result.VIEW, cached=False)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER)
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -122,7 +131,7 @@ def _require_groups(op: str, x: Tensor, count: int) -> None:
         )
 
 
-@ref(result=Result.VIEW, cached=False)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER)
 def view_dtype(input: Tensor, dtype: DType) -> Tensor:
     """A view of the same bytes as `dtype`. If its width differs, the last dim shrinks or grows."""
     old, new = input.dtype.itemsize, dtype.itemsize
@@ -135,18 +144,18 @@ def view_dtype(input: Tensor, dtype: DType) -> Tensor:
     return prims.bitcast(prims.reshape(input, (*lead, last // (new // old), new // old)), dtype)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, rounding=NEVER)
 def view_as_real(input: Tensor) -> Tensor:
     """A view of complex numbers, with their real and imaginary parts along a new last dim."""
     require_dtype("view_as_real", input.dtype, COMPLEX)
-    return prims.bitcast(input, dtypes.REAL_OF[input.dtype])
+    return prims.bitcast(input, dtypes.INFO[input.dtype].real)
 
 
-@ref(result=Result.VIEW, cached=False)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER)
 def view_as_complex(input: Tensor) -> Tensor:
     """A view of the pairs along the last dim as the real and imaginary parts of complex numbers."""
-    require_dtype("view_as_complex", input.dtype, frozenset(dtypes.REAL_OF.values()))
+    require_dtype("view_as_complex", input.dtype, dtypes.FLOATING - {dtypes.bfloat16})
     if not input.ndim or not expect(input.shape[-1] == 2):
         raise RuntimeError(f"view_as_complex: expected a last dim of 2, got shape {input.shape}.")
     _require_groups("view_as_complex", input, 2)
-    return prims.bitcast(input, dtypes.COMPLEX_OF[input.dtype])
+    return prims.bitcast(input, dtypes.INFO[input.dtype].complex)

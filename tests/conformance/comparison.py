@@ -81,7 +81,7 @@ def _wide(array):
 def _close(got, want, dtype, slack=1):
     if dtype not in dtypes.INEXACT:
         return got == want
-    relative, absolute = _TOLERANCES[dtypes.REAL_OF.get(dtype, dtype)]
+    relative, absolute = _TOLERANCES[dtypes.INFO[dtype].real]
     return np.isclose(_wide(got), _wide(want), relative * slack, absolute * slack, equal_nan=True)
 
 

@@ -20,8 +20,8 @@ from decomp.oracle.numerics import complexes, linear
 from decomp.oracle.numerics.complexes import Box, centre, from_parts, parts
 from decomp.oracle.numerics.hardware import KERNELS, complex_kernel
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
-from prims.op import Prim
-from prims.values import Array, Attrs, Shape
+from prims.core import Array, Attrs, Shape
+from prims.prim import Prim
 
 #: The pointwise prims that do not round, and move by no more than their operands do.
 NEVER_ROUND = ("neg", "abs", "real", "imag", "complex", "maximum", "minimum")

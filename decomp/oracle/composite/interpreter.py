@@ -15,13 +15,14 @@ from decomp.oracle.numerics.hardware import EXTENDED, KERNELS
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.rounding import narrowed, rounded
 from prims import dtypes
+from prims.compile.fused import Fused
+from prims.core import Array, Attrs, Op, Spec, Value, spec_of
 from prims.dtypes import DType
 from prims.graph import Variable
-from prims.interpreters.fused import Fused
-from prims.interpreters.tracing import Trace
-from prims.op import Op, Prim
 from prims.ops.shapes import expand
-from prims.values import Array, Attrs, Spec, Value, cast_number, spec_of
+from prims.prim import Prim
+from prims.transforms.tracing import Trace
+from prims.values import cast_number
 
 #: The prims that only move the elements of their floating operands.
 _MOVING = {
@@ -59,7 +60,7 @@ class Known(Variable):
 @functools.cache
 def eps_of(dtype: DType) -> float:
     """The machine epsilon of the precision that `dtype` is computed in."""
-    return float(dtypes.finfo(dtypes.WIDENED.get(dtype, dtype)).eps)
+    return float(dtypes.finfo(dtypes.computation(dtype)).eps)
 
 
 def _scales_exactly(op: Prim, operands: Sequence[Array]) -> bool:
@@ -160,7 +161,7 @@ class Unrounded(Trace):
         exact = self.exact(x)
         if isinstance(exact, np.ndarray):
             return Estimate.of(self.arithmetic, exact, eps_of(x.dtype) * computed_on)
-        if computed_on and x.dtype in dtypes.WIDENED:
+        if computed_on and x.dtype in dtypes.HALF:
             return exact.rounded(float(dtypes.finfo(x.dtype).eps))  # type: ignore[no-any-return]
         return exact  # type: ignore[no-any-return]
 
@@ -209,10 +210,10 @@ class Unrounded(Trace):
 
     def _bitcast(self, x: Value, spec: Spec) -> Any:
         estimate = self._estimate(x)
-        if (x.dtype, spec.dtype) in dtypes.REAL_OF.items():
+        if x.dtype != spec.dtype == dtypes.INFO[x.dtype].real:
             halves = [Estimate(part, estimate.drift, x.shape) for part in parts(estimate.box)]
             return estimates.pool(*halves).take(np.stack(estimates.positions(*halves), -1))
-        if (spec.dtype, x.dtype) in dtypes.REAL_OF.items():
+        if spec.dtype != x.dtype == dtypes.INFO[spec.dtype].real:
             (at,) = estimates.positions(estimate)
             return estimates.pointwise("complex", [estimate.take(at[..., i]) for i in (0, 1)], 0.0)
         return prims.bitcast.execute([self._array(x)], {"dtype": spec.dtype})
@@ -234,7 +235,7 @@ class Unrounded(Trace):
         if name in _MOVING or attrs.get("combiner") == "set":
             return self._move(op, operands, attrs, spec)
         if op is prims.where:
-            a, b = (self._estimate(y, y.dtype not in dtypes.WIDENED) for y in operands[1:])
+            a, b = (self._estimate(y, y.dtype not in dtypes.HALF) for y in operands[1:])
             return estimates.select(self.exact(x), a, b, getattr(x, "fragile", False))
         if op is prims.convert_element_type:
             return self._convert(x, spec.dtype)

@@ -13,10 +13,10 @@ from decomp.oracle.numerics.hardware import EXTENDED, Hardware
 from decomp.oracle.numerics.intervals import Arithmetic
 from decomp.oracle.numerics.rounding import ladder, narrowed, rounded
 from prims import dtypes
+from prims.core import Attrs, Op, Tracer, Value
 from prims.graph import leaves, substitute
-from prims.interpreters.tape import Tape
-from prims.op import Op
-from prims.values import Attrs, Tracer, Value, as_value
+from prims.transforms.tape import Tape
+from prims.values import as_value
 from refs.core import is_tensor, wrap
 
 #: The most operations that are repeated in mpmath for a judge, who is in a hurry.

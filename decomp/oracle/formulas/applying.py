@@ -27,10 +27,11 @@ from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.multiprecision import multiprecision
 from decomp.oracle.numerics.rounding import MOST_BITS, ladder, narrowed, rounded
 from prims import dtypes
+from prims.core import Array, Attrs, Op, Shape
 from prims.dtypes import DType
 from prims.kernels.pointwise import convert
-from prims.op import Op, Prim
-from prims.values import Array, Attrs, Shape, as_value
+from prims.prim import Prim
+from prims.values import as_value
 from refs.core import is_tensor, known
 from refs.core.pointwise import Pointwise, Role
 
@@ -126,7 +127,7 @@ def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
     arguments: list[Any]
     fixed, negative = set(), False
     if isinstance(op, Prim):
-        operands, attrs = op._sort_arguments(tuple(args), dict(kwargs))
+        operands, attrs = op.normal_form(op.arguments(tuple(args), dict(kwargs)))
         arguments = [*op.values(operands), *attrs.values()]
         dtype = arguments[len(operands) - 1].dtype
     else:
@@ -227,7 +228,7 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
         point = {name: taken(x, undecided[:1]).item() for name, x in applied.values.items()}
         raise ArithmeticError(f"{MOST_BITS} bits do not decide the exact value at {point}.")
     if dtype in dtypes.INTEGRAL:
-        source = dtypes.REAL_OF.get(applied.dtype, applied.dtype)
+        source = dtypes.INFO[applied.dtype].real
         return of_exact_array(convert(value.astype(source), dtype=dtype), applied.shape)
     scale = np.abs(high) if strict else _scale(applied, y, root, dtype)
     defined = signed & (dtype in dtypes.FLOATING and not applied.negative_parameter)

@@ -14,8 +14,8 @@ from decomp.oracle.formulas.notation import MINUS_ZERO, THETA, ZERO, Expr
 from decomp.oracle.numerics import complexes
 from decomp.oracle.numerics.complexes import Box, Rectangle, as_rectangle, from_parts, parts
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
+from prims.core import Array
 from prims.dtypes import DType, limits
-from prims.values import Array
 
 
 class Term(NamedTuple):

@@ -6,8 +6,7 @@ from decomp.oracle.formulas.applying import application
 from decomp.oracle.numerics.complexes import Box, parts
 from decomp.oracle.numerics.hardware import DOUBLE
 from prims import dtypes
-from prims.op import Op
-from prims.values import Array
+from prims.core import Array, Op
 
 _EXPONENT_BITS = np.int64(0x7FF << 52)
 

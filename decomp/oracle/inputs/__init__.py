@@ -19,11 +19,11 @@ from decomp.oracle.inputs import (
 )
 from decomp.oracle.inputs.draws import FAMILIES, Calls, Draw, Family, regimes
 from decomp.oracle.inputs.pointwise import PointwiseCalls
-from decomp.oracle.traits import is_elementwise, short_name
+from decomp.oracle.traits import short_name
 from prims import dtypes
+from prims.compile.fused import Fused
+from prims.core import Op
 from prims.dtypes import DType
-from prims.interpreters.fused import Fused
-from prims.op import Op
 from refs.core.ref import Ref
 
 __all__ = [
@@ -46,12 +46,12 @@ def _family_of(op: Op) -> Family | None:
         return FAMILIES.get(op.name)
     name = short_name(op)
     found = FAMILIES.get(op.name) or FAMILIES.get(name) or FAMILIES.get(name.removesuffix("_copy"))
-    return None if is_elementwise(op) else found
+    return None if op.traits.elementwise else found
 
 
 def has_inputs(op: Op) -> bool:
     """Whether there are calls for `op`. A random op has none, nor has one from `define_op`."""
-    return is_elementwise(op) or _family_of(op) is not None
+    return op.traits.elementwise or _family_of(op) is not None
 
 
 def calls_for(op: Op, dtype: DType, seed: int, effort: float = 1.0, mixed: bool = False) -> Calls:
@@ -63,7 +63,7 @@ def calls_for(op: Op, dtype: DType, seed: int, effort: float = 1.0, mixed: bool 
     draw = Draw(short_name(op), dtype, rng)
     if family := _family_of(op):
         yield from _family_calls(op, family, draw, effort)
-    elif is_elementwise(op):
+    elif op.traits.elementwise:
         # The exact value of a float64 or complex result takes many times longer to find.
         slow = dtype == dtypes.float64 or dtype in dtypes.COMPLEX
         calls = PointwiseCalls(op, draw, int(_SWEEP * effort * (0.4 if slow else 1)))

@@ -14,8 +14,8 @@ import numpy as np
 from decomp.oracle.calls import Call
 from decomp.oracle.inputs.values import as_dtype, specials
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 Calls: TypeAlias = Iterator[Call]
 
@@ -109,9 +109,7 @@ class Draw:
             case Regime.OFFSET:
                 return rng.choice([-1.1, 1.1]) * 2.0 ** (info.nmant // 2 + 2) + x
             case Regime.SPREAD:
-                return x * float(
-                    -np.log(dtypes.finfo(dtypes.WIDENED.get(self.dtype, self.dtype)).tiny)
-                )
+                return x * float(-np.log(dtypes.finfo(dtypes.computation(self.dtype)).tiny))
             case Regime.SMALL:
                 return x * rng.choice([1e-3, 1e-4 if info.bits == 16 else 1e-7])
             case Regime.LARGE:

@@ -9,7 +9,7 @@ import numpy as np
 from decomp.names import function_of
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import as_numpy
-from prims.op import Op
+from prims.core import Op
 from prims.values import as_value
 
 

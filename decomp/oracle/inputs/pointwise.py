@@ -14,9 +14,9 @@ from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
 from decomp.oracle.traits import roles_of
 from prims import dtypes
+from prims.core import Array, Op
 from prims.dtypes import DType
-from prims.op import Op, Prim
-from prims.values import Array
+from prims.prim import Prim
 from refs.core.pointwise import Role
 
 #: Where PyTorch takes Python numbers: each entry is a set of operands, by position, that may all
@@ -34,10 +34,8 @@ _NUMBERS: dict[str, Any] = {
     }.items()
     for name in names.split()
 }
-#: The values of arguments that pick a mode. The last of a list of strings must be refused.
-_MODES: dict[str, list[Any]] = {
-    "approximate": ["none", "tanh", "sigmoid"],
-    "rounding_mode": [None, "floor", "trunc", "ceil"],
+#: Values to try for static arguments that are no modes.
+_STATIC: dict[str, list[Any]] = {
     "decimals": [0, 1, 3, -1],
     "equal_nan": [False, True],
     "p": [1, 2, 3, 0],
@@ -61,9 +59,12 @@ class PointwiseCalls:
             [name for name in self.roles if self.roles[name] is role]
             for role in (Role.OPERAND, Role.PARAMETER, Role.FILL, Role.MASK, Role.STATIC)
         )
-        self.modes = [{name: x} for name in statics for x in _MODES.get(name, ())]
+        tried: dict[str, Any] = _STATIC | {
+            name: [*modes, "unknown"] for name, modes in op.traits.modes.items()
+        }
+        self.modes = [{name: x} for name in statics for x in tried.get(name, ())]
         self.required = {
-            name: _MODES[name][1] if name in statics else draw.number(0.5 + position)
+            name: tried[name][1] if name in statics else draw.number(0.5 + position)
             for position, (name, p) in enumerate(self.signature.parameters.items())
             if p.default is p.empty and name not in (*self.operands, *self.masks)
         }

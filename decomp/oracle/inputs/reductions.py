@@ -19,7 +19,7 @@ from decomp.oracle.inputs.draws import (
     regimes,
 )
 from prims import dtypes
-from prims.values import Array
+from prims.core import Array
 
 #: Around the widths of vectors and tiles, and past where half precision stops counting.
 LENGTHS = (1, 8, 31, 32, 33, 129, 257, 1025)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 #: Thresholds of activations, and zeros and poles of the elementary and the gamma functions.
 _LANDMARKS = (

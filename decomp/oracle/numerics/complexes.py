@@ -12,7 +12,7 @@ from decomp.oracle.numerics import intervals
 from decomp.oracle.numerics.hardware import complex_kernel, is_special, joined
 from decomp.oracle.numerics.intervals import Arithmetic, Interval, hull
 from prims import dtypes
-from prims.values import Array
+from prims.core import Array
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ import scipy.fft
 from scipy import special
 
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 Bounds = tuple[Array, Array]
 

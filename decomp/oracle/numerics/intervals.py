@@ -17,7 +17,7 @@ import numpy as np
 
 from decomp.oracle.numerics.hardware import Hardware
 from decomp.oracle.numerics.multiprecision import Multiprecision
-from prims.values import Array
+from prims.core import Array
 
 Arithmetic: TypeAlias = Hardware | Multiprecision
 

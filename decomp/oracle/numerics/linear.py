@@ -12,7 +12,7 @@ import numpy as np
 
 from decomp.oracle.numerics.complexes import Box, Rectangle, from_parts, parts
 from decomp.oracle.numerics.intervals import Interval, choose
-from prims.values import Array
+from prims.core import Array
 
 
 def _split(x: Interval, spare_bits: int) -> tuple[Array, Array]:

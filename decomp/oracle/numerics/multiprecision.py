@@ -23,8 +23,8 @@ from decomp.oracle.numerics.hardware import (
     joined,
 )
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
-from prims.values import Array
 
 #: mpmath's functions are trusted to all but this many of their bits.
 _GUARD = 12

@@ -10,9 +10,9 @@ from decomp.oracle.numerics.hardware import DOUBLE, EXTENDED, is_special, joined
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.multiprecision import multiprecision
 from prims import dtypes
+from prims.core import Array
 from prims.dtypes import DType
 from prims.kernels.pointwise import make_complex
-from prims.values import Array
 
 #: Enough for the exact sum of any two float64s. What it cannot tell from a tie is taken for one.
 MOST_BITS = 2400
@@ -76,7 +76,7 @@ def rounded(x: Box, dtype: DType, each_part: bool = True) -> Rounded:
         return _rounded(x, dtype, None)
     least = [p.arithmetic.floats(abs(p).lo) for p in parts(x)]
     norm = None if each_part else np.minimum(np.fmax(*least), dtypes.limits(dtype)[1])
-    re, im = (_rounded(part, dtypes.REAL_OF[dtype], norm) for part in parts(x))
+    re, im = (_rounded(part, dtypes.INFO[dtype].real, norm) for part in parts(x))
     numbers = [joined(re[i], im[i]) for i in range(3)]
     return Rounded(*numbers, *(re[i] & im[i] for i in range(3, 6)))
 
@@ -84,6 +84,6 @@ def rounded(x: Box, dtype: DType, each_part: bool = True) -> Rounded:
 def narrowed(value: Array, dtype: DType) -> Array:
     """The `value` of a Rounded, in its dtype."""
     if dtype in dtypes.COMPLEX:
-        real = dtypes.REAL_OF[dtype]
+        real = dtypes.INFO[dtype].real
         return np.asarray(make_complex(value.real.astype(real), value.imag.astype(real)))
     return value.astype(dtype)

@@ -19,12 +19,13 @@ from decomp.oracle.formulas.notation import Expr
 from decomp.oracle.proofs.algebra import Algebra, UndefinedError, UnsupportedError, meant_by
 from decomp.oracle.proofs.regions import Exp, Region, explore
 from prims import dtypes
+from prims.core import Op, Spec
 from prims.dtypes import DType
-from prims.graph import Graph, Literal, Variable
-from prims.interpreters.tracing import Trace
-from prims.op import Op, Prim
+from prims.graph import FlatGraph, Variable
+from prims.prim import Prim
 from prims.symbolic import Symbolic
-from prims.values import Spec
+from prims.transforms.tracing import Trace
+from prims.values import SCALAR
 from refs.core import is_tensor, wrap
 from refs.core.pointwise import Pointwise, Role
 
@@ -48,7 +49,7 @@ class Path:
 
     guards: tuple[Expr, ...]
     #: None if it raises `error`.
-    graph: Graph | None
+    graph: FlatGraph | None
     error: Exception | None = None
 
 
@@ -135,7 +136,7 @@ class Claim:
                 found.append(self._trace(function, example))
         return found
 
-    def _graph_value(self, graph: Graph, algebra: Algebra) -> Expr:
+    def _graph_value(self, graph: FlatGraph, algebra: Algebra) -> Expr:
         producers = {node.result: node for node in graph.nodes}
         tensors = dict(zip(graph.inputs, filter(self.is_tensor, self.names), strict=True))
         if any(node.effectful for node in graph.nodes):
@@ -143,12 +144,12 @@ class Claim:
 
         @functools.cache
         def of_variable(x: Variable) -> Expr:
-            if isinstance(x, Literal):
-                return algebra.formula(as_number(x.number.expr))
             if x in tensors:
                 value = algebra.region.values[tensors[x]]
                 return sympy.S(abs(algebra.sign(value))) if x.dtype == dtypes.bool_ else value
             node = producers[x]
+            if node.op is SCALAR:
+                return algebra.formula(as_number(node.kwargs["number"].expr))
             first = node.args[0]
             if node.op in _UNCHANGED:
                 return of(first)

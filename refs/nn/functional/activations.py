@@ -117,11 +117,6 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     return input * tanh(_log_one_plus_exp(input))
 
 
-def _require_known_form(approximate: str) -> None:
-    if approximate not in ("none", "tanh"):
-        raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}.")
-
-
 _GELU_LINEAR = math.sqrt(8 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
@@ -134,7 +129,9 @@ def _gelu_slope(input: Tensor, approximate: str) -> Tensor:
     return gate * (1 + x * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * x * x))
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, check_dtypes=_require_known_form, derivative=_gelu_slope)
+@pointwise(
+    OP_MATH, dtypes=FLOATING, modes={"approximate": ("none", "tanh")}, derivative=_gelu_slope
+)
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`x * ndtr(x)`; if `approximate` is 'tanh', `x * (1 + tanh(u)) / 2`.
 

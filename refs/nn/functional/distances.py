@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from prims.dtypes import REAL_OF
+from prims.dtypes import INFO
 from refs.core import FLOATING, INEXACT, NUMERIC, OP_MATH, Dims, cast, ref, require_dtype, widened
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
@@ -43,7 +43,7 @@ def pairwise_distance(
     """The `p`-norm of `x1 - x2 + eps` along the last dim."""
     (a, b), dtype = promoted("pairwise_distance", OP_MATH, NUMERIC, x1, x2)
     distance = vector_norm(a - b + float(eps), p, -1, keepdim)
-    return cast(distance, REAL_OF.get(dtype, dtype) if dtype in INEXACT else None)
+    return cast(distance, INFO[dtype].real if dtype in INEXACT else None)
 
 
 @ref()

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from refs.core import FLOATING, Result, Shape, cast, ref, require_dtype, widened
+from refs.core import (
+    FLOATING,
+    Result,
+    Shape,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
 from refs.sampling import draws
 
 if TYPE_CHECKING:
@@ -45,13 +53,13 @@ def _mask_shape(op: str, shape: Shape, leading: int | None) -> Shape:
     return (*shape[:leading], *[1] * (len(shape) - leading))
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, each element times 0 with probability `p`, and else divided by `1 - p`."""
     return _drop("dropout", input, p, training, None)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -61,7 +69,7 @@ def dropout1d(
     return _drop("dropout1d", input, p, training, input.ndim - 1)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -69,7 +77,7 @@ def dropout2d(
     return _drop("dropout2d", input, p, training, 2)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -77,7 +85,7 @@ def dropout3d(
     return _drop("dropout3d", input, p, training, 2 if input.ndim == 5 else 1)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
@@ -85,7 +93,7 @@ def alpha_dropout(
     return _drop("alpha_dropout", input, p, training, None, alpha=True)
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, random=True)
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

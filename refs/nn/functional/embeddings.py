@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 import prims
+from prims.core import using
 from prims.dtypes import int64
 from prims.layout import equal_shapes
-from prims.state import using
 from prims.symbolic import definitely, expect
-from refs.core import FLOATING, cast, ref, require_dtype, widened
+from refs.core import FLOATING, NEVER, Rounding, cast, ref, require_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.indexing.gathering import as_index
@@ -66,7 +66,7 @@ def _look_up(
     return fixed - difference / counts.index_select(0, indices).unsqueeze(1)
 
 
-@ref()
+@ref(rounding=lambda max_norm: Rounding.SEVERAL if max_norm else NEVER, mutates=["weight"])
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -146,7 +146,7 @@ def _check_bag_options(
     require_dtype("embedding_bag", factors.dtype, frozenset({weight.dtype}), "per_sample_weights")
 
 
-@ref()
+@ref(mutates=["weight"])
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

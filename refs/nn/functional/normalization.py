@@ -7,10 +7,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import prims
-from prims.dtypes import WIDENED, finfo
+from prims.dtypes import INFO, finfo
 from prims.layout import equal_shapes
 from prims.symbolic import definitely, expect
-from refs.core import FLOATING, INEXACT, DType, Shape, cast, ref, require_dtype, sizes, widened
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    DType,
+    Shape,
+    cast,
+    ref,
+    require_dtype,
+    sizes,
+    widened,
+)
 from refs.elementwise import where
 
 if TYPE_CHECKING:
@@ -46,7 +56,7 @@ def _parameter_dtype(op: str, input: Tensor, shape: Shape, **parameters: Tensor 
     for name, x in given.items():
         if not equal_shapes(x.shape, shape):
             raise RuntimeError(f"{op}: {name} must have shape {shape}, got {x.shape}.")
-        if x.dtype != dtype or dtype not in (input.dtype, WIDENED.get(input.dtype, input.dtype)):
+        if x.dtype != dtype or dtype not in (input.dtype, INFO[input.dtype].computation):
             raise RuntimeError(
                 f"{op}: input is {input.dtype} but {name} is {x.dtype}. Give all parameters the "
                 "dtype of the input, or float32 if that is half precision."
@@ -211,7 +221,7 @@ def _channel_norm(
     return cast(_affine(deviation, scale, bias), input.dtype)
 
 
-@ref(nondifferentiable=["running_mean", "running_var"])
+@ref(nondifferentiable=["running_mean", "running_var"], mutates=["running_mean", "running_var"])
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -237,7 +247,7 @@ def batch_norm(
     )
 
 
-@ref(nondifferentiable=["running_mean", "running_var"])
+@ref(nondifferentiable=["running_mean", "running_var"], mutates=["running_mean", "running_var"])
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

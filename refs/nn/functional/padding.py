@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import ref, sizes
+from refs.core import NEVER, ref, sizes
 from refs.creation import arange
 from refs.nn.functional.windows import require_channels
 from refs.shapes import constant_pad_nd
@@ -37,7 +37,7 @@ def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
     return start + (places - start) % (stop - start)
 
 
-@ref()
+@ref(rounding=NEVER)
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 import prims
 from prims.dtypes import int64, limits
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import FLOATING, INTEGER, Shape, cast, ref, require_dtype, sizes, widened
+from refs.core import (
+    FLOATING,
+    INTEGER,
+    NEVER,
+    Shape,
+    cast,
+    ref,
+    require_dtype,
+    sizes,
+    widened,
+)
 from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.creation import arange
@@ -193,7 +203,7 @@ def _max_pool(rank: int) -> Function[..., Any]:
                 result = functools.reduce(_greater, w.along(result, dim).unbind(-1))
         return (result, indices) if return_indices else result
 
-    return ref()(named(op, max_pool))
+    return ref(rounding=NEVER)(named(op, max_pool))
 
 
 def _output_size(op: str, rank: int, input: Tensor, given: int | Sequence[int | None]) -> Shape:

@@ -12,6 +12,8 @@ from refs.core import (
     DEFAULT,
     FLOATING,
     INTEGER,
+    NEVER,
+    ONCE,
     OP_MATH,
     Result,
     inplace,
@@ -37,7 +39,7 @@ def _flat_at(x: Tensor, kink: Tensor | float) -> Tensor:
     return where(x == kink, prims.stop_gradient(x), x)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False, saves_output=True)
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False, saves_output=True, rounding=NEVER)
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`, with a slope of 0 at 0."""
     return where(input < 0, 0, _flat_at(input, 0))
@@ -80,6 +82,7 @@ def _require_value_to_fit(input: Any, value: Any) -> None:
     fills=["threshold", "value"],
     checked=ALL,
     check=_require_value_to_fit,
+    rounding=NEVER,
 )
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`value` where `x <= threshold`, else `x`."""
@@ -100,6 +103,7 @@ def _require_ordered_bounds(input: Any, min_val: float, max_val: float) -> None:
     fills=["min_val", "max_val"],
     checked=ALL,
     check=_require_ordered_bounds,
+    rounding=NEVER,
 )
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
@@ -108,7 +112,7 @@ def hardtanh(
     return clamp(_flat_at(_flat_at(input, min_val), max_val), min_val, max_val)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False)
+@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False, rounding=NEVER)
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`min(relu(x), 6)`."""
     return where(input >= 6, 6, relu(input))
@@ -130,7 +134,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return input * hardsigmoid(input)
 
 
-@pointwise(OP_MATH, dtypes=FLOATING)
+@pointwise(OP_MATH, dtypes=FLOATING, rounding=NEVER)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where `|x| <= lambd`, else `x`."""
     return where(abs(input) <= lambd, 0, input)
@@ -142,7 +146,7 @@ def _require_width(input: Any, lambd: float) -> None:
     refuse_if(unfit, "softshrink: lambd must be at least 0 and fit {}, got {}.", dtype, lambd)
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, check=_require_width)
+@pointwise(OP_MATH, dtypes=FLOATING, check=_require_width, rounding=ONCE)
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`x` moved toward 0 by `lambd`; 0 where `|x| <= lambd`."""
     return where(abs(input) <= lambd, 0, where(input > 0, input - lambd, input + lambd))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from prims.symbolic import expect
-from refs.core import ref
+from refs.core import NEVER, ref
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -26,7 +26,7 @@ def _quotient(op: str, input: Tensor, dim: int, factor: int, power: int = 1) -> 
     return input.shape[dim] // divisor
 
 
-@ref()
+@ref(rounding=NEVER)
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """`(..., C * r * r, H, W)` as `(..., C, H * r, W * r)`: channels become r x r blocks."""
     r = upscale_factor
@@ -36,7 +36,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return blocks.reshape(*batch, channels, height * r, width * r)
 
 
-@ref()
+@ref(rounding=NEVER)
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`: `(..., C, H * r, W * r)` as `(..., C * r * r, H, W)`."""
     r = downscale_factor
@@ -46,7 +46,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return blocks.reshape(*batch, channels * r * r, height, width)
 
 
-@ref()
+@ref(rounding=NEVER)
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """The channels of `(N, C, ...)` split into `groups`, then taken one from each group in turn."""
     size = _quotient("channel_shuffle", input, 1, groups)

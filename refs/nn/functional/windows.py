@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import prims
 from prims.symbolic import definitely, expect
-from refs.core import BOOL, INEXACT, Number, Shape, cast, ref, require_dtype, sizes, widened
+from refs.core import (
+    BOOL,
+    INEXACT,
+    NEVER,
+    Number,
+    Shape,
+    cast,
+    ref,
+    require_dtype,
+    sizes,
+    widened,
+)
 from refs.shapes import constant_pad_nd
 
 if TYPE_CHECKING:
@@ -117,7 +128,7 @@ def swap_places_and_kernel(x: Tensor, rank: int) -> Tensor:
     return x.permute(dims[: -2 * rank] + dims[-rank:] + dims[-2 * rank : -rank])
 
 
-@ref()
+@ref(rounding=NEVER)
 def unfold(
     input: Tensor,
     kernel_size: PerDim,

@@ -6,7 +6,6 @@ import pytest
 
 import decomp
 from decomp.names import all_names, resolve
-from decomp.oracle import bounds
 from decomp.oracle.inputs import has_inputs
 from decomp.oracle.inputs.draws import FAMILIES
 from decomp.oracle.traits import short_name
@@ -36,7 +35,7 @@ def test_every_deterministic_op_has_inputs():
 
 def test_every_name_in_the_oracles_tables_is_an_op():
     known = {name for op in BUILT_IN for name in (op.name, short_name(op))}
-    assert {*FAMILIES, *bounds.LIBRARY, *bounds.ROUND_ONCE, *bounds.NEVER_ROUND} <= known
+    assert set(FAMILIES) <= known
 
 
 @pytest.mark.parametrize("op", random.Random(0).sample(CHECKABLE, 30))

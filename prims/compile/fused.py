@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from prims.compile.blocks import compile_pointwise
+from prims.core import Array, Attrs, Op, Rule, Spec, Value
 from prims.dtypes import DType
 from prims.errors import TooLargeError
-from prims.graph import Graph
-from prims.interpreters.blocks import compile_pointwise
+from prims.graph import FlatGraph
 from prims.layout import broadcast_shapes
-from prims.op import Op, Rule
 from prims.ops.arithmetic import clone
 from prims.ops.shapes import expand
-from prims.values import Array, Attrs, Spec, Value, quiet
+from prims.values import quiet
 
 
 class Fused(Op):
@@ -24,7 +24,7 @@ class Fused(Op):
     pointwise = True
 
     def __init__(
-        self, name: str, graph: Graph, jvp: Rule | None = None, saves_output: bool = False
+        self, name: str, graph: FlatGraph, jvp: Rule | None = None, saves_output: bool = False
     ) -> None:
         self.name, self.graph, self.jvp, self.saves_output = name, graph, jvp, saves_output
         self.dtype: DType = graph.outputs[0].dtype

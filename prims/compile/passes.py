@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
-from prims.graph import Graph, Node, Variable
-from prims.op import Prim
+from prims.graph import FlatGraph, Node, Variable
 from prims.ops.arithmetic import (
     clone,
     convert_element_type,
@@ -19,6 +18,7 @@ from prims.ops.arithmetic import (
     stop_gradient,
     where,
 )
+from prims.prim import Prim
 
 
 def _is_one(x: Any) -> bool:
@@ -43,11 +43,11 @@ def _shortcut(node: Node, args: Sequence[Any]) -> Any:
     return None
 
 
-def flatten(graph: Graph) -> Graph:
+def flatten(graph: FlatGraph) -> FlatGraph:
     """The graph in prims alone, with constants folded and each expression computed once."""
     nodes: dict[Any, Node] = {}
 
-    def inline(inner: Graph, inputs: Sequence[Any]) -> Any:
+    def inline(inner: FlatGraph, inputs: Sequence[Any]) -> Any:
         names = dict(zip(inner.inputs, inputs, strict=True))
 
         def read(x: Any) -> Any:
@@ -66,10 +66,10 @@ def flatten(graph: Graph) -> Graph:
         return read(inner.outputs[0])
 
     output = inline(graph, graph.inputs)
-    return Graph(graph.inputs, list(nodes.values()), [output]).pruned()
+    return FlatGraph(graph.inputs, list(nodes.values()), [output]).pruned()
 
 
-def without_guards(graph: Graph) -> Graph:
+def without_guards(graph: FlatGraph) -> FlatGraph:
     """A flat graph without each `where` that only shields a branch which a later one discards.
 
     Such a `where` keeps NaN out of a gradient, and changes no value that is used.

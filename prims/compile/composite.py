@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from prims.graph import Graph
-from prims.interpreters.codegen import program
-from prims.op import Op
-from prims.values import Attrs, Value, quiet
+from prims.compile.emitter import program
+from prims.core import Attrs, Op, Value
+from prims.graph import FlatGraph
+from prims.values import quiet
 
 _MOST_VARIANTS = 16
 
@@ -18,7 +18,7 @@ class Composite(Op):
     vmap, and a tape by way of `splitting`, derive their own from it once. The rest open it.
     """
 
-    def __init__(self, name: str, graph: Graph) -> None:
+    def __init__(self, name: str, graph: FlatGraph) -> None:
         self.name, self.graph = name, graph
         self._variants: dict[Any, Any] = {}
 

@@ -6,14 +6,12 @@ Each transform takes its tracers off the operands, passes the call outward, and 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from prims.interpreters.batching import Batched, Vmap
-from prims.interpreters.jvp import Jvp, is_differentiable
-from prims.interpreters.tape import GradNode, Saved, Tape, Tracked
-from prims.interpreters.tracing import Trace
-from prims.interpreters.transposition import unbroadcast
-from prims.op import innermost
-from prims.state import STATE, using
-from prims.values import Value, live, spec_of
+from prims.core import STATE, Value, innermost, live, spec_of, using
+from prims.transforms.batching import Batched, Vmap
+from prims.transforms.jvp import Jvp, is_differentiable
+from prims.transforms.tape import GradNode, Saved, Tape, Tracked
+from prims.transforms.tracing import Trace
+from prims.transforms.transposition import unbroadcast
 
 Optionals = Sequence[Value | None]
 

@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 from typing import Literal as OneOf
 
 import numpy as np
 
-from prims.dtypes import DType
+from prims.compile.composite import Composite
+from prims.compile.fused import Fused
+from prims.core import STATE, Array, Attrs, Interpreter, Op, Spec, Tracer, Value
 from prims.errors import TracingError
-from prims.graph import Graph, Literal, Node, Variable, leaves, substitute
-from prims.interpreters.composite import Composite
-from prims.interpreters.fused import Fused
-from prims.op import Op
+from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.ops.arithmetic import clone
 from prims.ops.effects import item, nonzero
-from prims.state import Interpreter
 from prims.symbolic import Symbolic
-from prims.values import Array, Attrs, Spec, Tracer, Value
 
 #: The largest ops that become nodes; larger ones are opened.
 Keep = OneOf["refs", "fused", "prims"]
@@ -58,10 +55,6 @@ class Trace(Interpreter):
         """A new variable that is the graph's next input."""
         self.inputs.append(self.variable(spec))
         return self.inputs[-1]
-
-    def literal(self, number: Symbolic, dtype: DType) -> Literal:
-        """The 0-d value of a symbolic number."""
-        return Literal(self, number, dtype)
 
     def assume(self, condition: Symbolic) -> None:
         """Make `condition` a guard of the graph."""
@@ -111,7 +104,7 @@ class Trace(Interpreter):
                 f"{name}: a traced function cannot write to a tensor from outside it. "
                 "Pass that tensor as an argument."
             )
-        if self.owns(new) and not isinstance(new, Literal):
+        if self.owns(new):
             return new
         from_constant: Value = self.process(clone, [new], {})
         return from_constant
@@ -122,14 +115,21 @@ class Trace(Interpreter):
             "a tensor escaped from the traced function that made it, and has no data. Return it."
         )
 
-    def graph(self, outputs: Any) -> Graph:
+    def graph(self, outputs: Any) -> FlatGraph:
         """What was recorded, as far as `outputs` or an effect needs it."""
         returned = [self.operand(x) for x in leaves(outputs)]
-        return Graph(self.inputs, self.nodes, returned, list(self.guards.values())).pruned()
+        return FlatGraph(self.inputs, self.nodes, returned, list(self.guards.values())).pruned()
 
 
-def trace_values(function: Callable[..., Any], specs: Sequence[Spec | Value], keep: Keep) -> Graph:
+def trace_values(
+    function: Callable[..., Any], specs: Sequence[Spec | Value], keep: Keep
+) -> FlatGraph:
     """The graph of a function from values to values."""
     trace = Trace(keep)
     with trace.recording():
         return trace.graph(function(*map(trace.input, specs)))
+
+
+def active_trace() -> Trace | None:
+    """The innermost trace that is recording."""
+    return cast("Trace | None", STATE.get().trace)

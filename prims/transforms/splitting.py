@@ -1,17 +1,16 @@
 """Recording a Composite on a tape as one node: its forward and backward passes are traced once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from prims.graph import Graph, Variable
-from prims.interpreters.backward import backward
-from prims.interpreters.composite import Composite
-from prims.interpreters.tape import Deferred, GradNode, Saved, Tape, Tracked
-from prims.interpreters.tracing import Trace
-from prims.op import bind, innermost
+from prims.compile.composite import Composite
+from prims.core import CALLER, Value, bind, innermost, using
+from prims.graph import FlatGraph, Variable
 from prims.ops.shapes import full
-from prims.state import CALLER, using
-from prims.values import Value
+from prims.transforms.backward import backward
+from prims.transforms.tape import Deferred, GradNode, Saved, Tape, Tracked
+from prims.transforms.tracing import Trace
 
 
 def _split(op: Composite, tracked: Sequence[bool]) -> tuple[Composite, Composite] | tuple[()]:
@@ -31,12 +30,12 @@ def _split(op: Composite, tracked: Sequence[bool]) -> tuple[Composite, Composite
         with using(grad=False):
             found = backward(tape, [(out.node, seed)], {x.node for x in inputs}, retain=False)
         parts = [found[x.node] if x.node in found else full(x.shape, 0, x.dtype) for x in inputs]
-    back = Graph([seed], trace.nodes[count:], list(map(trace.operand, parts))).pruned()
+    back = FlatGraph([seed], trace.nodes[count:], list(map(trace.operand, parts))).pruned()
     made = {seed, *(x for node in back.nodes for x in node.writes())}
     read = [*(x for node in back.nodes for x in node.reads()), *back.outputs]
     residuals = [*dict.fromkeys(x for x in read if isinstance(x, Variable) and x not in made)]
-    back.inputs += residuals
-    forward = Graph(trace.inputs, trace.nodes[:count], [out.primal, *residuals]).pruned()
+    back = replace(back, inputs=[seed, *residuals])
+    forward = FlatGraph(trace.inputs, trace.nodes[:count], [out.primal, *residuals]).pruned()
     return Composite(op.name, forward), Composite(op.name, back)
 
 

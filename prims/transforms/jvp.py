@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from prims import dtypes
-from prims.interpreters.composite import Composite
-from prims.interpreters.fused import Fused
-from prims.interpreters.writing import overwrite
-from prims.op import Op, bind
+from prims.compile.composite import Composite
+from prims.compile.fused import Fused
+from prims.core import Attrs, Interpreter, Op, Tracer, Value, bind
 from prims.ops.shapes import expand
-from prims.state import Interpreter
-from prims.values import Attrs, Tracer, Value
+from prims.writing import overwrite
 
 
 class Dual(Tracer):

@@ -4,10 +4,11 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from prims.interpreters.tape import GradNode, Tape, Tracked
+from prims.core import Value
 from prims.memory import owner_of
 from prims.ops.arithmetic import add, clone
-from prims.values import Value, array_under
+from prims.transforms.tape import GradNode, Tape, Tracked
+from prims.values import array_under
 
 
 def _leading_to(targets: Collection[GradNode], roots: Iterable[GradNode]) -> set[GradNode]:

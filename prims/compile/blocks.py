@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from prims.graph import Graph
-from prims.interpreters.codegen import Source, block_program, kernel_of
-from prims.interpreters.simplify import flatten, without_guards
+from prims.compile.emitter import Source, block_program, kernel_of
+from prims.compile.passes import flatten, without_guards
+from prims.core import Array
+from prims.graph import FlatGraph
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
 from prims.ops.arithmetic import where
 from prims.threads import in_parallel
-from prims.values import Array
 
 #: Below this many elements the cost of a call outweighs that of its temporaries.
 SMALL = 2**13
@@ -31,7 +31,7 @@ def _materialise(result: Any, *operands: Array) -> Array:
     return np.array(np.broadcast_arrays(result, *operands)[0])
 
 
-def _at_once(graph: Graph, otherwise: Callable[..., Array]) -> Callable[..., Array]:
+def _at_once(graph: FlatGraph, otherwise: Callable[..., Array]) -> Callable[..., Array]:
     """Straight-line code. It hands large or oddly ordered operands to `otherwise`."""
     source = Source(graph.inputs)
     names = source.parameters
@@ -58,7 +58,7 @@ def _at_once(graph: Graph, otherwise: Callable[..., Array]) -> Callable[..., Arr
 class _Blocked:
     """The general way to run a flat pointwise graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: FlatGraph) -> None:
         self.graph = graph
 
     @functools.cached_property
@@ -106,7 +106,7 @@ class _Blocked:
         in_parallel(task, math.prod(lead) * pieces, -(-GRAIN // (rows * math.prod(inner))))
 
 
-def compile_pointwise(graph: Graph) -> Callable[..., Array]:
+def compile_pointwise(graph: FlatGraph) -> Callable[..., Array]:
     """A pointwise graph of 0-d variables as a function of arrays that broadcast."""
     flat = flatten(graph)
     # Large runs keep the guards, which spare NumPy's loops their slow paths for overflow and NaN.

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from prims.dtypes import DType
-from prims.graph import Graph, Node, Variable
-from prims.op import Prim
+from prims.graph import FlatGraph, Node, Variable
 
 
 @functools.lru_cache(1024)
@@ -52,26 +51,16 @@ class Source:
 def kernel_of(node: Node) -> Callable[..., Any]:
     """The function that runs a node of a prim or of a fused op."""
     op: Any = node.op
-    return op.kernel_for(node.args) if isinstance(op, Prim) else op.run
+    return op.kernel_for(node.args) if not hasattr(op, "run") else op.run  # type: ignore[no-any-return]
 
 
-def last_reads(graph: Graph) -> list[list[Variable]]:
-    """For each node, the variables made by nodes that nothing needs after it."""
-    seen = {*graph.inputs, *(x for x in graph.outputs if isinstance(x, Variable))}
-    dying = []
-    for node in reversed(graph.nodes):
-        dying.append([x for x in dict.fromkeys(node.reads()) if x not in seen])
-        seen.update(dying[-1])
-    return dying[::-1]
-
-
-def program(graph: Graph) -> Callable[..., list[Any]]:
+def program(graph: FlatGraph) -> Callable[..., list[Any]]:
     """A graph of fixed shapes as a function of arrays, which frees each value after its last use.
 
     It checks no operand, and must be called with warnings off.
     """
     source = Source(graph.inputs)
-    for node, dying in zip(graph.nodes, last_reads(graph), strict=True):
+    for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
         call = source.call(kernel_of(node), node.args, node.kwargs)
         if isinstance(node.result, Variable):
             call = call if node.result.shape else f"{source.name(np.asarray)}({call})"
@@ -84,7 +73,7 @@ def program(graph: Graph) -> Callable[..., list[Any]]:
     return source.define()  # type: ignore[no-any-return]
 
 
-def block_program(graph: Graph) -> tuple[Callable[..., None], list[DType]]:
+def block_program(graph: FlatGraph) -> tuple[Callable[..., None], list[DType]]:
     """A flat pointwise graph as `plan(*operands, out, *scratch)`, and the dtypes of the scratch.
 
     It allocates nothing: a scratch buffer is used again once its value is dead.
@@ -93,7 +82,7 @@ def block_program(graph: Graph) -> tuple[Callable[..., None], list[DType]]:
     source.parameters.append("out")
     scratch: list[DType] = []
     free: dict[DType, list[str]] = {}
-    for node, dying in zip(graph.nodes, last_reads(graph), strict=True):
+    for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
         dtype = node.result.dtype
         if node.result is graph.outputs[0]:
             target = "out"

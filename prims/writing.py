@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
+from prims.core import STATE, Array, Shape, Value, innermost
 from prims.layout import is_expanded
 from prims.memory import record_of
-from prims.op import innermost
 from prims.ops.arithmetic import convert_element_type
 from prims.ops.shapes import reshape
 from prims.promotion import is_weakly_lesser_type
-from prims.state import STATE
-from prims.values import Array, Handle, Shape, Value, as_value
+from prims.values import Handle, as_value
 
 
 def overwrite(old: Value, new: Value, name: str) -> Value:
@@ -38,7 +37,9 @@ def copy_to(destination: Any, source: Any) -> Any:
     if not isinstance(destination, Handle | np.ndarray):
         raise TypeError(f"copy_to: cannot write into a {type(destination).__name__}.")
     target, value = as_value(destination), as_value(source)
-    if not is_weakly_lesser_type(dtypes.TYPE_OF[value.dtype], dtypes.TYPE_OF[target.dtype]):
+    if not is_weakly_lesser_type(
+        dtypes.INFO[value.dtype].category, dtypes.INFO[target.dtype].category
+    ):
         raise RuntimeError(f"copy_to: {value.dtype} cannot be safely cast to {target.dtype}.")
     if math.prod(value.shape) != math.prod(target.shape):
         raise RuntimeError(

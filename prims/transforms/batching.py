@@ -3,17 +3,28 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from prims.interpreters.composite import Composite
-from prims.interpreters.fused import Fused
-from prims.interpreters.tracing import trace_values
-from prims.interpreters.writing import overwrite
+from prims.compile.composite import Composite
+from prims.compile.fused import Fused
+from prims.core import (
+    CALLER,
+    STATE,
+    Attrs,
+    Interpreter,
+    Op,
+    Shape,
+    Spec,
+    Tracer,
+    Value,
+    bind,
+    using,
+)
 from prims.memory import owner_of
-from prims.op import Op, bind
 from prims.ops.arithmetic import clone
 from prims.ops.effects import random
 from prims.ops.shapes import broadcast_in_dim, expand
-from prims.state import CALLER, STATE, Interpreter, using
-from prims.values import Attrs, Shape, Spec, Tracer, Value, array_under
+from prims.transforms.tracing import trace_values
+from prims.values import array_under
+from prims.writing import overwrite
 
 
 class Batched(Tracer):

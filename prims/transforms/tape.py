@@ -6,17 +6,16 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from prims.interpreters.composite import Composite
-from prims.interpreters.jvp import is_differentiable
-from prims.interpreters.transposition import pullback
-from prims.interpreters.writing import overwrite
+from prims.compile.composite import Composite
+from prims.core import CALLER, STATE, Attrs, Interpreter, Op, Spec, Tracer, Value, bind, live
 from prims.memory import record_of
-from prims.op import Op, bind
 from prims.ops.arithmetic import clone
 from prims.ops.rules import constant
 from prims.ops.shapes import full
-from prims.state import CALLER, STATE, Interpreter
-from prims.values import Attrs, Spec, Tracer, Value, array_under, layers, live
+from prims.transforms.jvp import is_differentiable
+from prims.transforms.transposition import pullback
+from prims.values import array_under, layers
+from prims.writing import overwrite
 
 _ORDER = itertools.count()
 

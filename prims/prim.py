@@ -1,81 +1,25 @@
-"""Ops, prims, and `bind`, the one place where a call meets the interpreters."""
+"""Prims: the ops that a back end implements, each declared with its kernel and its rules."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
 
 from prims import dtypes
+from prims.core import CALLER, Attrs, Op, Rule, Value, bind
 from prims.dtypes import DType, as_dtype
 from prims.errors import OutOfRangeError, TooLargeError
-from prims.state import CALLER, STATE, Interpreter
-from prims.values import (
-    Attrs,
-    Handle,
-    Value,
-    as_value,
-    live,
-    number_type,
-    quiet,
-    require_category,
-    scalar,
-)
+from prims.signatures import Binder, NormalForm
+from prims.traits import Declared, Traits
+from prims.values import Handle, as_value, number_type, quiet, require_category, scalar
 
-Rule: TypeAlias = Callable[..., Any]
 H = TypeVar("H", bound=Handle)
 
 PRIMS: dict[str, Prim] = {}
-
-
-class Op:
-    """What a node of a graph applies: a prim, a ref, or a fused run of pointwise prims."""
-
-    name: str
-    #: Whether each element of the result depends only on the same element of each operand.
-    pointwise = False
-    #: Whether a call must be neither dropped, merged nor folded.
-    effectful = False
-    #: The rule for the result's tangent, described at Prim.
-    jvp: Rule | None = None
-
-    def apply(self, args: Sequence[Any], kwargs: Attrs) -> Any:
-        """Call the op on values, under whichever transforms are running."""
-        return bind(self, args, kwargs)
-
-    def infer(self, operands: Sequence[Value], attrs: Attrs) -> Any:
-        """The Spec of the result, or an error if the op does not take these operands."""
-        raise NotImplementedError
-
-    def execute(self, operands: Sequence[Any], attrs: Attrs) -> Any:
-        """Run the op on arrays."""
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-def innermost(operands: Sequence[Any]) -> Interpreter | None:
-    """The interpreter that is first to see an op on `operands`; None if NumPy just runs it."""
-    top: Interpreter | None = STATE.get().trace
-    for operand in operands:
-        if type(operand) is not np.ndarray and (top is None or operand.owner.level > top.level):
-            top = operand.owner
-    return top
-
-
-def bind(op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
-    """Apply `op` to values."""
-    top = innermost(operands)
-    if op.effectful and op.name == "prims.random" and (vmaps := STATE.get().vmaps):
-        top = vmaps[-1] if top is None or vmaps[-1].level > top.level else top
-    if top is None:
-        return op.execute(operands, attrs)
-    if top.finished:
-        return bind(op, [live(operand) for operand in operands], attrs)
-    return top.process(op, operands, attrs)
 
 
 class Prim(Op):
@@ -88,9 +32,12 @@ class Prim(Op):
     - `jvp(tangents, out, ...)` gives the result's tangent. A tangent of None is zero.
     - `transpose(cotangent, index, ...)` gives the cotangent of operand `index`, in which the prim
       is linear. Of that operand it may use only the shape and dtype.
-    - `batch(...)` applies the prim to operands that all have a leading batch dimension.
+    - `batch(...)` applies the prim to operands that all have a leading batch dimension. By
+      default it adds one to the attribute `dim`.
     - `layout(spec, layout, ...)` marks a view, and gives its Layout from that of its operand, or
       None where it has to copy.
+
+    Its first `masks` operands are bools, whatever the dtype of the others.
     """
 
     def __init__(
@@ -106,21 +53,31 @@ class Prim(Op):
         layout: Rule | None = None,
         pointwise: bool = False,
         effectful: bool = False,
+        masks: int = 0,
         specialise: Callable[[DType], Rule] | None = None,
         signature: inspect.Signature | None = None,
+        **traits: Unpack[Declared],
     ) -> None:
         self.name, self.__name__, self.__doc__ = f"prims.{name}", name, doc
         self.spec, self.kernel, self.jvp, self.transpose = spec, kernel, jvp, transpose
-        self.batch, self.layout, self.specialise = batch, layout, specialise
-        self.pointwise, self.effectful = pointwise, effectful
-        self.__signature__ = signature or inspect.signature(spec)
-        parameters = self.__signature__.parameters.values()
-        attrs = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
-        self._attrs = [p.name for p in attrs]
-        self._defaults = {p.name: p.default for p in attrs if p.default is not p.empty}
+        self.layout, self.specialise, self.masks = layout, specialise, masks
+        self.pointwise, self.effectful, self.function = pointwise, effectful, self
+        self.traits = Traits(**({"elementwise": pointwise} | traits))
+        self.signature = self.__signature__ = signature or inspect.signature(spec)
+        parameters = self.signature.parameters.values()
+        self._attrs = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
         variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
-        self._arity = None if variadic else len(parameters) - len(attrs)
+        self._arity = None if variadic else len(parameters) - len(self._attrs)
+        self.batch = batch or self._batched_along_dim
         PRIMS[name] = self
+
+    @functools.cached_property
+    def binder(self) -> Binder:
+        """Attributes may also follow the operands by position."""
+        return Binder(self.name, self.signature, keywords_by_position=True)
+
+    def _batched_along_dim(self, *operands: Value, dim: int, **attrs: object) -> object:
+        return self(*operands, dim=dim + 1, **attrs)
 
     @overload
     def __call__(self, first: H, /, *operands: Any, **attrs: Any) -> H: ...
@@ -136,23 +93,19 @@ class Prim(Op):
                 return operand._apply(self, operands, attrs)
         return bind(self, self.values(operands), attrs)
 
-    def _sort_arguments(
-        self, args: tuple[Any, ...], attrs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Operands and attributes in normal form. Attributes may also follow by position."""
-        arity = len(args) if self._arity is None else self._arity
-        given = self._defaults | dict(zip(self._attrs, args[arity:], strict=False)) | attrs
-        if not arity <= len(args) <= arity + len(self._attrs) or given.keys() != set(self._attrs):
-            names = ", ".join(self.__signature__.parameters)
-            raise TypeError(f"{self} takes ({names}); got {len(args)} operands and {list(attrs)}")
-        if "dtype" in given:
-            given["dtype"] = as_dtype(given["dtype"])
-        return args[:arity], {
-            name: tuple(given[name])
-            if isinstance(given[name], list | range | tuple)
-            else given[name]
+    def _sort_arguments(self, args: Sequence[object], kwargs: Attrs) -> NormalForm:
+        return self.normal_form(self.binder.bind(args, kwargs))
+
+    def normal_form(self, arguments: Attrs) -> NormalForm:
+        """The operands and the attributes of a call, with tuples for sequences."""
+        attrs = {
+            name: tuple(x) if isinstance(x := arguments[name], list | range | tuple) else x
             for name in self._attrs
         }
+        if "dtype" in attrs:
+            attrs["dtype"] = as_dtype(attrs["dtype"])
+        given = tuple(arguments.values())
+        return given[0] if self._arity is None else given[: self._arity], attrs
 
     def values(self, operands: Sequence[Any]) -> list[Value]:
         """The operands as values. A number takes the dtype of the operand beside it."""
@@ -160,7 +113,7 @@ class Prim(Op):
         found = [x if kind else as_value(x) for x, kind in zip(operands, kinds, strict=True)]
         if not any(kinds):
             return found
-        first = 1 if self.name == "prims.where" else 0
+        first = self.masks
         tensors = [x for x, kind in zip(found[first:], kinds[first:], strict=True) if not kind]
         highest = max((kind for kind in kinds if kind), key=dtypes.TYPES.index)
         dtype = tensors[0].dtype if tensors else dtypes.default_of(highest)

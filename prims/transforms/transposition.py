@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from prims import dtypes
-from prims.graph import Environment, Graph, Variable
-from prims.interpreters.fused import Fused
-from prims.interpreters.jvp import Jvp
-from prims.interpreters.tracing import trace_values
-from prims.op import Op, Prim, bind
+from prims.compile.fused import Fused
+from prims.core import Attrs, Op, Spec, Value, bind, spec_of
+from prims.graph import Environment, FlatGraph, Variable
 from prims.ops.arithmetic import add
 from prims.ops.reductions import matmul
 from prims.ops.shapes import broadcast_in_dim, full
+from prims.prim import Prim
 from prims.symbolic import same_shape
-from prims.values import Attrs, Spec, Value, spec_of
+from prims.transforms.jvp import Jvp
+from prims.transforms.tracing import trace_values
 
 
 class Pullback(NamedTuple):
@@ -36,7 +36,7 @@ def unbroadcast(cotangent: Value, operand: Spec | Value) -> Any:
     return broadcast_in_dim.transpose(cotangent, 0, operand, cotangent.shape, dims)
 
 
-def _transposed(graph: Graph, env: Environment, cotangent: Value) -> Any:
+def _transposed(graph: FlatGraph, env: Environment, cotangent: Value) -> Any:
     """The cotangent of the first input of `graph`, in which its last output is linear."""
     seed = graph.inputs[0]
     linear, backward = {seed}, []
@@ -81,7 +81,7 @@ def _derive(op: Op, specs: tuple[Spec, ...], attrs: Attrs, index: int) -> Pullba
     needs = tuple(i for i, x in enumerate(back.inputs[1:]) if x in used)
     back = replace(back, inputs=[back.inputs[0], *(back.inputs[i + 1] for i in needs)])
     if not op.pointwise:
-        back.guards += graph.guards
+        back = replace(back, guards=back.guards + graph.guards)
         return Pullback(lambda ct, values: back.evaluate(ct, *(values[i] for i in needs))[0], needs)
     if back.outputs[0] is back.inputs[0]:
         return Pullback(lambda ct, values: unbroadcast(ct, values[index]), ())

@@ -1,0 +1,50 @@
+"""The bounded cache in which plans and programs are kept, and the key that tells calls apart."""
+
+import enum
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from prims.symbolic import Symbolic
+
+V = TypeVar("V")
+
+_PLAIN = (int, str, type, enum.Enum, type(...))
+
+
+class Cache(OrderedDict[Hashable, V]):
+    """A dict of at most `limit` entries, which drops the oldest. A lookup costs a dict's."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self.limit = limit
+
+    def put(self, key: Hashable, value: V) -> V:
+        """Keep `value`, and return it."""
+        self[key] = value
+        if len(self) > self.limit:
+            self.popitem(last=False)
+        return value
+
+
+def frozen(x: object, other: Callable[[Any], Hashable] = id) -> Hashable:
+    """A key for an argument. `1`, `1.0` and `True` differ, as do both zeros; NaN equals itself.
+
+    `other` gives the key of each leaf that is not plain data, such as a tensor or a function.
+    """
+    kind: Hashable = type(x)  # type: ignore[assignment]  # mypy misreads a class's __hash__.
+    if kind is int or x is None:
+        return x
+    if isinstance(x, tuple | list):
+        return kind, *[frozen(item, other) for item in x]
+    if type(x) is dict:
+        return kind, *[(name, frozen(item, other)) for name, item in x.items()]
+    if type(x) is slice:
+        return kind, frozen((x.start, x.stop, x.step), other)
+    if type(x) is Symbolic:
+        return kind, x.kind, x.expr, x.example
+    if isinstance(x, float | complex | np.generic):
+        return kind, repr(x)
+    return kind, (x if isinstance(x, (*_PLAIN, np.dtype)) else other(x))

@@ -1,0 +1,1 @@
+"""The passes over a graph, and the one way to run it on NumPy."""

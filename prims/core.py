@@ -1,0 +1,233 @@
+"""Values, ops and interpreters, which are defined by one another, and `bind`, where they meet.
+
+The stack of interpreters and the modes live in a ContextVar, so threads do not share them.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from prims.dtypes import DType
+from prims.signatures import Arguments, Binder
+from prims.traits import Traits
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Number: TypeAlias = bool | int | float | complex
+#: Under a trace, a size may be a Symbolic, which stands in for an int.
+Shape: TypeAlias = tuple[int, ...]
+Attrs: TypeAlias = Mapping[str, Any]
+Rule: TypeAlias = Callable[..., Any]
+
+_LEVELS = itertools.count(1)  # Level 0 is the tape behind `requires_grad`.
+
+
+class Spec(NamedTuple):
+    """A shape and a dtype: all that is known of a value without its data."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+
+class Tracer:
+    """A value inside a transform. All but a trace's wrap a `primal` from outside it."""
+
+    __slots__ = ("dtype", "owner", "primal", "shape")
+    __array_ufunc__ = None
+
+    owner: Interpreter
+    primal: Value
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+
+Value: TypeAlias = Array | Tracer
+
+
+def spec_of(value: Value | Spec) -> Spec:
+    """The shape and dtype of `value`."""
+    return Spec(value.shape, value.dtype)
+
+
+def live(value: Value) -> Value:
+    """`value` without the tracers of transforms that have ended."""
+    while isinstance(value, Tracer) and value.owner.finished:
+        value = value.owner.leftover(value)
+    return value
+
+
+class Op:
+    """What a node of a graph applies: a prim, a ref, or a graph of its own."""
+
+    name: str
+    signature: inspect.Signature
+    #: What users call.
+    function: Rule
+    traits = Traits()
+    #: Whether it can be computed on 0-d operands, for one element at a time.
+    pointwise = False
+    #: Whether a call must be neither dropped, merged nor folded.
+    effectful = False
+    #: The rule for the result's tangent, described at Prim.
+    jvp: Rule | None = None
+
+    @functools.cached_property
+    def binder(self) -> Binder:
+        """How the arguments of a call meet the signature."""
+        return Binder(self.name, self.signature)
+
+    def arguments(self, args: Sequence[object], kwargs: Attrs) -> Arguments:
+        """Every argument of a call by name, in the signature's order, with the defaults."""
+        return self.binder.bind(args, kwargs)
+
+    def apply(self, args: Sequence[Any], kwargs: Attrs) -> Any:
+        """Call the op on values, under whichever transforms are running."""
+        return bind(self, args, kwargs)
+
+    def infer(self, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """The Spec of the result, or an error if the op does not take these operands."""
+        raise NotImplementedError
+
+    def kernel_for(self, operands: Sequence[Value]) -> Rule:
+        """The function that computes it on arrays like these. It checks nothing."""
+        raise NotImplementedError
+
+    def execute(self, operands: Sequence[Any], attrs: Attrs) -> Any:
+        """Run the op on arrays."""
+        return self.kernel_for(operands)(*operands, **attrs)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Interpreter:
+    """One running transform. An op goes to the innermost one that owns an operand of it.
+
+    A transform starts after those around it, so the innermost has the highest level. It handles
+    an op by calling ops on what its tracers wrap, which only outer transforms can own.
+    """
+
+    def __init__(self) -> None:
+        self.level = next(_LEVELS)
+        self.finished = False
+
+    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+        """Apply `op`."""
+        raise NotImplementedError
+
+    def overwrite(self, old: Value, new: Value, name: str) -> Value:
+        """What a tensor that held `old` holds once the op `name` has written `new` into it."""
+        raise NotImplementedError
+
+    def assume(self, condition: Any) -> None:
+        """Make a symbolic `condition` a guard. Only a trace has symbols."""
+        raise NotImplementedError
+
+    def leftover(self, tracer: Tracer) -> Value:
+        """What a tracer stands for once its transform has ended."""
+        return tracer.primal
+
+    def owns(self, value: Any) -> bool:
+        """Whether `value` is a tracer of this interpreter."""
+        return getattr(value, "owner", None) is self
+
+    def strip(self, value: Any) -> Any:
+        """`value` without this interpreter's tracer around it."""
+        return value.primal if self.owns(value) else value
+
+    @contextmanager
+    def running(self, **changes: Any) -> Iterator[None]:
+        """Change the state for the life of this transform, and end it afterwards."""
+        try:
+            with using(**changes):
+                yield
+        finally:
+            self.finished = True
+
+
+@dataclass(frozen=True)
+class State:
+    """All that decides how a call runs, beside its arguments."""
+
+    #: The innermost trace. It records even ops that have no traced operand.
+    trace: Interpreter | None = None
+    #: The vmaps inside that trace, outermost first. They see even unbatched random draws.
+    vmaps: tuple[Interpreter, ...] = ()
+    #: The tape that `requires_grad` joins, if it is not the process-wide one.
+    tape: Interpreter | None = None
+    grad: bool = True
+    #: Tapes below this level record nothing: `func.grad` under `no_grad` wakes only its own.
+    grad_level: int = 0
+    inference: bool = False
+    #: The decompositions that replace their ops.
+    overrides: Mapping[Op, Callable[..., Any]] = field(default_factory=dict)
+    #: Whether calls on plain arrays may go straight to their cached plans.
+    direct: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        changed = self.trace or self.vmaps or self.inference or self.overrides
+        object.__setattr__(self, "direct", not changed)
+
+
+STATE: ContextVar[State] = ContextVar("state", default=State())  # noqa: B039 (it is frozen)
+
+#: The name of the outermost ref that is running, for messages and for `grad_fn`.
+CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
+
+
+def switch(**changes: Any) -> None:
+    """Change fields of the state, until they are changed again."""
+    state = object.__new__(State)  # dataclasses.replace would take a tenth of a small backward.
+    vars(state).update(vars(STATE.get()), **changes)
+    state.__post_init__()
+    STATE.set(state)
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Change fields of the state inside a `with` block."""
+    before = STATE.get()
+    try:
+        switch(**changes)
+        yield
+    finally:
+        STATE.set(before)
+
+
+def innermost(operands: Sequence[Any]) -> Interpreter | None:
+    """The interpreter that is first to see an op on `operands`; None if NumPy just runs it."""
+    top: Interpreter | None = STATE.get().trace
+    for operand in operands:
+        if type(operand) is not np.ndarray and (top is None or operand.owner.level > top.level):
+            top = operand.owner
+    return top
+
+
+def bind(op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
+    """Apply `op` to values."""
+    top = innermost(operands)
+    if op.effectful and op.traits.random and (vmaps := STATE.get().vmaps):
+        top = vmaps[-1] if top is None or vmaps[-1].level > top.level else top
+    if top is None:
+        return op.execute(operands, attrs)
+    if top.finished:
+        return bind(op, [live(operand) for operand in operands], attrs)
+    return top.process(op, operands, attrs)

@@ -1,1 +1,0 @@
-"""The ways to run an op: as NumPy code, recorded, batched or differentiated."""

@@ -1,0 +1,68 @@
+"""The facts that an op's declaration states about it, for those who check or transform it."""
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypedDict, TypeVar
+
+T = TypeVar("T")
+
+
+class Rounding(enum.Enum):
+    """How far an op's floating results may be from the exact ones."""
+
+    #: It only moves, selects or converts values.
+    NEVER = enum.auto()
+    #: A real result is correctly rounded.
+    ONCE = enum.auto()
+    #: So is each part of a complex result.
+    ONCE_PER_PART = enum.auto()
+    #: It is a function of the C library, accurate to a few ULP however ill-conditioned.
+    LIBRARY = enum.auto()
+    #: It is a whole quotient, found in steps that round.
+    QUOTIENT = enum.auto()
+    #: It takes several steps that round, so its error grows with its condition number.
+    SEVERAL = enum.auto()
+
+
+def call_with(function: Callable[..., T], arguments: Mapping[str, object]) -> T:
+    """Call `function` with those `arguments` that its parameters name."""
+    return function(*(arguments[name] for name in parameters_of(function)))
+
+
+def parameters_of(function: Callable[..., object]) -> tuple[str, ...]:
+    """The names of the parameters of a plain function."""
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is true of an op, whichever kernel computes it."""
+
+    #: A function picks it from the arguments that it names.
+    rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL
+    #: Whether each element of a result depends only on the same element of each operand.
+    elementwise: bool = False
+    #: Whether the indices that it returns may name any of several equal elements.
+    ties: bool = False
+    #: The parameters whose tensors it may write to.
+    mutates: Sequence[str] = ()
+    #: Whether its results are random draws.
+    random: bool = False
+    #: For each parameter that picks a mode, the values that it takes. Any other is refused.
+    modes: Mapping[str, Sequence[object]] = field(default_factory=dict)
+
+    def rounding_for(self, arguments: Mapping[str, object]) -> Rounding:
+        """How a call rounds, given its arguments by name."""
+        return call_with(self.rounding, arguments) if callable(self.rounding) else self.rounding
+
+
+class Declared(TypedDict, total=False):
+    """The fields of Traits, as the keywords of a declaration."""
+
+    rounding: Rounding | Callable[..., Rounding]
+    elementwise: bool
+    ties: bool
+    mutates: Sequence[str]
+    random: bool
+    modes: Mapping[str, Sequence[object]]

@@ -1,0 +1,1 @@
+"""The interpreters that record, batch and differentiate ops."""
