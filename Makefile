@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint conformance models benchmarks
+.PHONY: demo test lint lists conformance models benchmarks
 
 demo: .venv/base
 	$(BIN)/primref check celu elu softplus leaky_relu sub where masked_fill
@@ -16,6 +16,9 @@ lint: .venv/lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-cache
+
+lists: .venv/test
+	$(BIN)/python -m scripts.lists
 
 conformance: .venv/conformance
 	$(BIN)/pytest -n auto tests/conformance

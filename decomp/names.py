@@ -7,7 +7,7 @@ from typing import Any
 import refs
 from prims.core import Op
 from prims.prim import PRIMS
-from refs.core.ref import REFS, Ref, qualified_name
+from refs.core.ref import REFS, Ref
 
 #: Where a bare name is looked up, in order.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
@@ -23,12 +23,8 @@ class UnknownOpError(KeyError, ValueError):
 def _op_of(function: Any) -> Op | None:
     if isinstance(function, Op):
         return function
-    if isinstance(op := getattr(function, "op", None), Op):
-        return op
-    # One of our functions that picks a ref by its arguments stands for the ref of its own name.
-    if callable(function) and str(getattr(function, "__module__", "")).startswith("refs."):
-        return REFS.get(qualified_name(function)) if hasattr(function, "__name__") else None
-    return None
+    op = getattr(function, "op", None)
+    return op if isinstance(op, Op) else None
 
 
 def named_exactly(name: str) -> Op | None:

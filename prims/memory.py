@@ -1,29 +1,41 @@
 """What is known of a block of memory: how often it was written, and if inference mode made it.
 
-The record belongs to the array that owns the memory, so every alias of it sees the same one.
+A Storage belongs to the array that owns the memory, so every alias of it sees the same one.
 """
 
+import functools
 import weakref
 from typing import Any
 
 import numpy as np
 
-from prims.core import Array
+from prims.core import Array, Value
 from prims.kernels.shapes import restride
 
 
-class Record(weakref.ref[Any]):
-    """The facts about one owner, dropped when it dies."""
+class Storage:
+    """The facts about one block of memory, or about what stands for one under a trace."""
 
-    __slots__ = ("inference", "key", "rebinds", "version")
-    inference: bool
-    key: int
+    #: How often it was written.
+    version = 0
     #: How often a tensor on it has changed its shape, its memory or whether it requires grad.
-    rebinds: int
-    version: int
+    rebinds = 0
+    inference = False
+    #: A weak reference to the owning array, whose death drops this from the table.
+    owner: object = None
+
+    def write(self, target: Value, new: Value, index: Any = ...) -> None:
+        """Put `new` into `target[index]`, which lies in this memory. Every write ends here.
+
+        No data moves if `target` is traced, or if `new` is `target` itself, as it is once a kernel
+        has computed in place.
+        """
+        self.version += 1
+        if new is not target and isinstance(target, np.ndarray):
+            target[index] = new
 
 
-_RECORDS: dict[int, Record] = {}
+_STORAGES: dict[int, Storage] = {}
 
 
 def owner_of(array: Array) -> Array:
@@ -47,22 +59,18 @@ def surroundings(array: Array, before: int) -> Array:
     ).view(array.dtype)
 
 
-def _forget(record: Record, records: dict[int, Record] = _RECORDS) -> None:
-    records.pop(record.key, None)
-
-
-def record_of(array: Array) -> Record:
-    """The record of the memory of `array`, made on first use."""
+def storage_of(array: Array) -> Storage:
+    """The Storage of the memory of `array`, made on first use."""
     owner = array if array.base is None else owner_of(array)
-    record = _RECORDS.get(id(owner))
-    if record is None:
-        record = Record(owner, _forget)
-        record.key, record.version, record.rebinds, record.inference = id(owner), 0, 0, False
-        record = _RECORDS.setdefault(record.key, record)
-    return record
+    storage = _STORAGES.get(id(owner))
+    if storage is None:
+        storage = Storage()
+        storage.owner = weakref.ref(owner, functools.partial(_STORAGES.pop, id(owner)))
+        storage = _STORAGES.setdefault(id(owner), storage)
+    return storage
 
 
 def is_inference(array: Array) -> bool:
     """Whether the memory of `array` was allocated in inference mode."""
-    record = _RECORDS.get(id(owner_of(array)))
-    return record is not None and record.inference
+    storage = _STORAGES.get(id(owner_of(array)))
+    return storage is not None and storage.inference

@@ -1,4 +1,4 @@
-"""The one way in which data changes."""
+"""How a write passes through the running transforms, down to `Storage.write`."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import STATE, Array, Shape, Value, innermost
 from prims.layout import is_expanded
-from prims.memory import record_of
+from prims.memory import storage_of
 from prims.ops.arithmetic import convert_element_type
 from prims.ops.shapes import reshape
 from prims.promotion import is_weakly_lesser_type
@@ -24,8 +24,7 @@ def overwrite(old: Value, new: Value, name: str) -> Value:
     if top := innermost((old, new)):
         return top.overwrite(old, new, name)
     assert isinstance(old, np.ndarray) and isinstance(new, np.ndarray)
-    np.copyto(old, new)
-    record_of(old).version += 1
+    storage_of(old).write(old, new)
     return old
 
 
@@ -60,7 +59,7 @@ def require_writable(array: Array, name: str, fill: bool = False) -> None:
         raise RuntimeError(f"{name}: the target is read-only. Write to a clone() of it.")
     if not fill and 0 in array.strides:
         require_distinct(array.shape, array.strides, name)
-    if record_of(array).inference and not STATE.get().inference:
+    if storage_of(array).inference and not STATE.get().inference:
         raise RuntimeError(
             f"{name}: an inference tensor cannot be updated in-place outside inference mode. "
             "Write to a clone() of it."

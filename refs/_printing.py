@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from prims.core import Array
 from prims.transforms.batching import Batched
 from prims.transforms.tape import tracked_layers
 from prims.values import array_under, layers, quiet
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import Tensor, method
+from refs.core.access import is_readable
 
 _PREFIX = "tensor("
 _WIDTH = 80
@@ -77,17 +76,18 @@ def _elements(array: Array) -> str:
     return nested(shown.tolist(), 0)
 
 
-def represent(x: Tensor) -> str:
-    """The elements of `x`, and then whatever they do not tell: size, dtype and history."""
-    value = x._current()
+@method
+def __repr__(self: Tensor) -> str:
+    """Its elements, and then whatever they do not tell: size, dtype and history."""
+    value = self._current()
     array, notes = array_under(value), []
-    if array is None or (not array.size and x.shape != (0,)):
-        notes.append(f"size={x.shape}")
+    if array is None or (not array.size and self.shape != (0,)):
+        notes.append(f"size={self.shape}")
     told = dtypes.default_of(
-        float if array is None or not array.size else dtypes.INFO[x.dtype].category
+        float if array is None or not array.size else dtypes.INFO[self.dtype].category
     )
-    if x.dtype != told:
-        notes.append(f"dtype={x.dtype}")
+    if self.dtype != told:
+        notes.append(f"dtype={self.dtype}")
     if batch := sum(type(layer) is Batched for layer in layers(value)):
         notes.append(f"batch_dims={batch}")
     for layer in tracked_layers(value)[:1]:
@@ -97,3 +97,10 @@ def represent(x: Tensor) -> str:
         fits = len(text.rsplit("\n", 1)[-1]) + len(note) + 3 <= _WIDTH
         text += f", {note}" if fits else f",\n{' ' * len(_PREFIX)}{note}"
     return text + ")"
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    if self.ndim or not (spec or is_readable(self)):
+        return object.__format__(self, spec)
+    return format(self.tolist(), spec)

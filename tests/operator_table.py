@@ -1,4 +1,4 @@
-"""The table in docs/operators.md. `python -m tests.operator_table` writes it anew."""
+"""The table in docs/operators.md. `make lists` writes it anew."""
 
 import collections
 from pathlib import Path

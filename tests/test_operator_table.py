@@ -4,4 +4,4 @@ from tests.operator_table import PAGE, current_page
 
 
 def test_the_table_of_operators_is_current():
-    assert PAGE.read_text("utf-8") == current_page(), "Run: python -m tests.operator_table"
+    assert PAGE.read_text("utf-8") == current_page(), "Run: make lists"

@@ -1,4 +1,4 @@
-"""What is public is promised for good. After adding to it: `python -m tests.test_public_api`."""
+"""What is public is promised for good. After adding to it: `make lists`."""
 
 import inspect
 import re

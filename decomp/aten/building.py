@@ -27,8 +27,9 @@ from decomp.names import displayed
 from prims.core import Array
 from prims.dtypes import DType
 from prims.graph import leaves, substitute
-from prims.layout import dense_strides, memory_order
+from prims.layout import Layout, dense_strides, memory_order
 from prims.symbolic import Symbolic, expect
+from refs.core.access import is_alias, set_layout
 from refs.core.arguments import as_tensor, is_tensor
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
@@ -186,7 +187,7 @@ class _Scope:
         kind = self._block.types.get(name.name)
         if isinstance(kind, TensorType):
             _require_type(name, value, kind)
-            if is_new and value._source is None:
+            if is_new and not is_alias(value):
                 _lay_out(value, kind)
 
     def run(self) -> list[Any]:
@@ -252,6 +253,6 @@ def _lay_out(tensor: Any, kind: TensorType) -> None:
     shape: Any = tuple(map(example_of, kind.shape))
     strides: Any = tuple(map(example_of, kind.strides))
     if not any(isinstance(n, Size) for n in (*kind.shape, *kind.strides, kind.offset)):
-        tensor._strides, tensor._offset = kind.strides, kind.offset
+        set_layout(tensor, Layout(kind.strides, kind.offset))  # type: ignore[arg-type]
     elif None not in (*shape, *strides):
-        tensor._strides = dense_strides(tensor.shape, memory_order(shape, [strides]))
+        set_layout(tensor, Layout(dense_strides(tensor.shape, memory_order(shape, [strides]))))

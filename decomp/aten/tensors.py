@@ -16,6 +16,7 @@ from prims.layout import dense_strides, inverse_permutation
 from prims.symbolic import definitely, expect
 from refs import Tensor
 from refs.core import DType, Shape
+from refs.core.access import is_alias, rebind
 from refs.core.ref import REFS
 from refs.shapes.queries import MemoryFormat
 
@@ -61,13 +62,13 @@ def _resized(self: Tensor, size: Shape, memory_format: MemoryFormat | None = Non
         raise ProgramError("only a contiguous tensor can be resized.")
     if math.prod(size) <= self.numel():
         return self.as_strided(size, dense_strides(size))
-    if self._source is not None:
+    if is_alias(self):
         raise ProgramError("a view cannot be resized past its end.")
     return refs.constant_pad_nd(self.flatten(), (0, math.prod(size) - self.numel())).view(size)
 
 
 def _resize_(self: Tensor, size: Shape, memory_format: MemoryFormat | None = None) -> Tensor:
-    self._become(lambda old: _resized(old, size, memory_format))
+    rebind(self, lambda old: _resized(old, size, memory_format))
     return self
 
 

@@ -18,8 +18,9 @@ from prims.memory import owner_of
 from prims.symbolic import Symbolic, expect, sym_max
 from prims.transforms.tracing import active_trace
 from prims.values import array_under, as_value, number_type
+from refs.core import base_of, value_of
 from refs.core.arguments import as_tensor, is_tensor
-from refs.core.handle import carries_derivative, wrap, wrap_new
+from refs.core.tensor import carries_derivative, wrap, wrap_new
 from refs.core.variants import require_target_takes, store
 
 #: Runs a flat graph: from one value for each of its inputs to one for each of its outputs.
@@ -152,7 +153,7 @@ class Convention:
         for action in (require_target_takes, store):
             for (index, recorded), tensor in writes:
                 with using(grad=STATE.get().grad and recorded):
-                    action(displayed(self.name), given[index], tensor._current())
+                    action(displayed(self.name), given[index], value_of(tensor))
 
     def _refuse_derivatives(self, values: Sequence[Any]) -> None:
         if any(isinstance(x, Tracer) and carries_derivative(x) for x in values):
@@ -199,7 +200,7 @@ class Convention:
             if array is not None and (beside := array_under(value)) is not None:
                 shared = np.shares_memory(array, beside)
             else:
-                shared = is_tensor(x) and is_tensor(target) and x._root() is target._root()
+                shared = is_tensor(x) and is_tensor(target) and base_of(x) is base_of(target)
             if shared:
                 first, second = (displayed(self.inputs[i][0]) for i in (index, other))
                 raise self._refusal(

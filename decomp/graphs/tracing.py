@@ -21,12 +21,15 @@ from prims.core import STATE, Attrs, Op, Spec, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.graph import Node, Variable
+from prims.layout import Layout
 from prims.symbolic import GENERIC_SIZE, Symbolic
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from prims.values import as_value, layers
+from refs.core import layout_of, value_of
+from refs.core.access import set_layout, version_of, was_rebound
 from refs.core.arguments import as_tensor, is_tensor
-from refs.core.handle import wrap
+from refs.core.tensor import wrap
 
 _CONSTANT_RESULTS = (bool, int, float, complex, str, type(None), np.dtype, np.generic, enum.Enum)
 
@@ -195,7 +198,7 @@ def capture(
         inputs.append((label, traced))
         stand_ins.append(traced if traced is leaf else wrap(traced))
         if is_tensor(leaf) or isinstance(leaf, np.ndarray):  # They decide what reshape copies.
-            stand_ins[-1]._strides = as_tensor(leaf)._layout().strides
+            set_layout(stand_ins[-1], Layout(layout_of(as_tensor(leaf)).strides))
         return stand_ins[-1]
 
     parameters, given = [], {}
@@ -203,7 +206,7 @@ def capture(
         paths, found, structure = optree.tree_flatten_with_path(argument, none_is_leaf=True)
         labels = ["_".join(map(str, (key, *path))) for path in paths]
         declared = list(map(declare, labels, found))
-        traced = [x._value if is_tensor(x) else x for x in declared]
+        traced = [value_of(x) if is_tensor(x) else x for x in declared]
         parameters.append(Parameter(key, structure, list(zip(labels, traced, strict=True))))
         given[key] = structure.unflatten(declared)
     held = {key: as_tensor(array) for key, array in (state or {}).items()}
@@ -240,7 +243,7 @@ def capture(
 
 def traced_value(leaf: Any) -> Any:
     """The variable or array under a Tensor, without any tape's tracer; anything else as it is."""
-    return layers(leaf._current())[-1] if is_tensor(leaf) else leaf
+    return layers(value_of(leaf))[-1] if is_tensor(leaf) else leaf
 
 
 def _derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
@@ -293,9 +296,9 @@ def _results(found: list[Any], stand_ins: list[Any]) -> tuple[list[Any], list[An
 
 def _written(inputs: list[tuple[str, Any]], stand_ins: list[Any]) -> list[int]:
     for (label, _), tensor in zip(inputs, stand_ins, strict=False):
-        if is_tensor(tensor) and tensor._moved:
+        if is_tensor(tensor) and was_rebound(tensor):
             raise TracingError(
                 f"a traced function cannot change the shape of its argument {label!r} in place. "
                 "Use the out-of-place op."
             )
-    return [index for index, x in enumerate(stand_ins) if is_tensor(x) and x._writes]
+    return [index for index, x in enumerate(stand_ins) if is_tensor(x) and version_of(x)]

@@ -16,6 +16,9 @@ from prims.transforms.tape import AMBIENT
 from prims.values import Handle, as_value
 from prims.writing import require_writable
 from refs import Tensor
+from refs.core import value_of
+from refs.core.access import is_alias, require_tensor_writable
+from refs.core.history import report_requires_grad
 from refs.func.boundary import map_tensors
 
 P = ParamSpec("P")
@@ -46,8 +49,8 @@ class Jitted(Generic[P, R]):
             return self._unfused(args, kwargs)  # type: ignore[no-any-return]
         for index in program.written:
             # With no gradient in play, only a view's ties can add to what its array forbids.
-            if getattr(given[index], "_source", None):
-                given[index]._require_writable("jit")
+            if isinstance(x := given[index], Tensor) and is_alias(x):
+                require_tensor_writable(x, "jit")
             else:
                 require_writable(arrays[index], "jit")
         return program.call(given, arrays)  # type: ignore[no-any-return]
@@ -80,8 +83,8 @@ class Jitted(Generic[P, R]):
         key: list[Any] = [structure, state.grad, dtypes.DEFAULT[0]]
         given, arrays = [], []
         for x in leaves:
-            if isinstance(x, Handle):
-                value: Any = x._current()
+            if isinstance(x, Tensor):
+                value: Any = value_of(x)
             elif isinstance(x, np.ndarray):
                 value = as_value(x)
             else:
@@ -120,7 +123,7 @@ class Jitted(Generic[P, R]):
 
         def call(*tensors: Any) -> Any:
             for tensor, x in zip(tensors, given, strict=True):
-                tensor._stands_for_tracked = getattr(x, "requires_grad", False)
+                report_requires_grad(tensor, getattr(x, "requires_grad", False))
             remaining = iter(tensors)
             args, kwargs = structure.unflatten(
                 next(remaining) if isinstance(x, _TENSORS) else x for x in leaves

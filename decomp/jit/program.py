@@ -18,11 +18,12 @@ from decomp.lowering.rewriting import lower
 from prims.compile.emitter import program
 from prims.core import STATE, Array, using
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
-from prims.memory import owner_of, record_of
+from prims.memory import owner_of, storage_of
 from prims.transforms.tracing import Trace, active_trace
 from prims.values import quiet
+from refs.core import value_of
 from refs.core.arguments import as_tensor
-from refs.core.handle import wrap_new
+from refs.core.tensor import wrap_new
 
 
 def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Graph, Trace]:
@@ -66,7 +67,7 @@ class Program:
         graph, recording = _traced(function, arrays)
         self.captured = [array for array, _ in recording.captured.values()]
         self.drops_gradients, self._read = recording.drops_gradients, recording.read
-        records = map(record_of, [*self.captured, *(array for array, _ in self._read)])
+        records = map(storage_of, [*self.captured, *(array for array, _ in self._read)])
         #: The memory that it closes over, and how often its tensors had been rebound.
         self.closure = [(record, record.rebinds) for record in records]
         self._convention = graph.convention
@@ -166,9 +167,9 @@ class Program:
             for position in self._borrowed:
                 outputs[position] = own(outputs[position], taken)
         for position, index in enumerate(self.written, len(outputs) - len(self.written)):
-            if position not in self._in_place:
-                np.copyto(arrays[index], outputs[position]._value)
-            record_of(arrays[index]).version += 1
+            array = arrays[index]
+            new = array if position in self._in_place else value_of(outputs[position])
+            storage_of(array).write(array, new)
         return self._convention.structure.unflatten(
             as_tensor(given[x.position])
             if type(x) is Input

@@ -21,8 +21,9 @@ from prims.prim import Prim
 from prims.symbolic import Symbolic
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
-from refs.core.handle import wrap
+from refs.core.access import version_of
 from refs.core.overriding import DecompositionError, decompose
+from refs.core.tensor import wrap
 
 #: How deep rules may nest. Past this, a rule is taken never to end.
 MOST_DEPTH = 100
@@ -197,7 +198,7 @@ def _opened(node: Node, rule: Decomposition) -> FlatGraph | None:
             raise
         if result is NotImplemented:
             return None
-        if any(tensor._writes for tensor in stand_ins):
+        if any(map(version_of, stand_ins)):
             raise DecompositionError(
                 f"the decomposition {label} of {op} writes to an argument, which the op does not. "
                 "Write to a clone() of it."

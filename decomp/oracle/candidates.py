@@ -16,7 +16,7 @@ from decomp.oracle.calls import Call, copied
 from prims import dtypes
 from prims.core import Array, Op
 from prims.graph import leaves
-from refs.core import is_tensor
+from refs.core import is_tensor, value_of
 
 ARRAYS = ("numpy", "refs", "torch")
 #: The dtypes that cross between NumPy and PyTorch as integers of their width.
@@ -70,7 +70,7 @@ class Candidate:
 def as_numpy(x: Any) -> Any:
     """Any library's tensor as an ndarray in the same memory. What is no tensor stays as it is."""
     if is_tensor(x):
-        return np.asarray(x._current())
+        return np.asarray(value_of(x))
     if type(x).__module__.partition(".")[0] == "torch" and hasattr(x, "numpy"):
         return _from_torch(x)
     return np.asarray(x) if hasattr(x, "__array__") else x

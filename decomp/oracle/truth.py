@@ -11,7 +11,7 @@ from decomp.oracle.expected import Expected, ulp_error
 from prims.core import STATE, Array, Attrs, Op, State
 from prims.graph import substitute
 from prims.values import array_under, as_value, quiet
-from refs.core import is_tensor
+from refs.core import is_tensor, value_of
 
 __all__ = ["Expected", "Truth", "exact", "formula_of", "screen", "truth", "ulp_error"]
 
@@ -26,7 +26,7 @@ class Truth:
 def _data(x: Any) -> Any:
     if not is_tensor(x):
         return x
-    if (array := array_under(x._current())) is None or array.shape != x.shape:
+    if (array := array_under(value_of(x))) is None or array.shape != x.shape:
         raise RuntimeError("exact: it needs data, so it cannot be called under a trace or vmap.")
     return array
 

@@ -26,7 +26,7 @@ from decomp.stock.floats import (
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import FLOATING
-from refs.core import cast, constant
+from refs.core import cast, constant, value_of
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -67,7 +67,7 @@ def _positive_power(a: Tensor, b: Tensor) -> Tensor:
 @rule(prims.pow, FLOATING, ulps=16)
 def pow(a: Tensor, b: Tensor) -> Tensor:
     """`2^(b log2 |a|)`, with the sign and the special cases of C's pow. A square is a product."""
-    if type(fixed := b._current()) is np.ndarray and not fixed.ndim and fixed == 2:
+    if type(fixed := value_of(b)) is np.ndarray and not fixed.ndim and fixed == 2:
         return a * a
     magnitude = _positive_power(with_sign(a, a), b)
     integral = prims.floor(b) == b

@@ -11,7 +11,7 @@ from prims import dtypes
 from prims.core import Op
 from prims.dtypes import FLOATING, DType
 from prims.prim import Prim
-from refs.core import as_tensor, cast, widened
+from refs.core import as_tensor, cast, value_of, widened
 
 if TYPE_CHECKING:
     from refs import Tensor
@@ -79,7 +79,7 @@ def _widening(prim: Prim) -> Callable[..., Any]:
         is_narrow = any(x.dtype in dtypes.HALF for x in operands)
         if not is_narrow or prim.effectful or prim in (prims.convert_element_type, prims.bitcast):
             return NotImplemented
-        dtype = prim.infer([x._current() for x in operands], attrs).dtype
+        dtype = prim.infer([value_of(x) for x in operands], attrs).dtype
         return cast(prim(*map(widened, operands), **attrs), dtype)
 
     return in_single_precision

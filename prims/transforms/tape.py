@@ -8,7 +8,7 @@ from typing import Any
 
 from prims.compile.composite import Composite
 from prims.core import CALLER, STATE, Attrs, Interpreter, Op, Spec, Tracer, Value, bind, live
-from prims.memory import record_of
+from prims.memory import storage_of
 from prims.ops.arithmetic import clone
 from prims.ops.rules import constant
 from prims.ops.shapes import full
@@ -31,7 +31,7 @@ class Saved:
     def __init__(self, value: Value, name: str | None, is_result: bool = False) -> None:
         array = array_under(value)
         self.value, self.is_result = value, is_result
-        self.record = None if array is None else record_of(array)
+        self.record = None if array is None else storage_of(array)
         self.version = 0 if self.record is None else self.record.version
         if name and self.record is not None and self.record.inference:
             raise RuntimeError(

@@ -1,13 +1,12 @@
-"""Differentiation of tensors that require grad, as in `torch.autograd`."""
+"""Differentiation of tensors that require grad, `torch.autograd`."""
 
-from refs.autograd import forward_ad as forward_ad
-from refs.autograd.differences import *
-from refs.autograd.function import *
-from refs.autograd.modes import enable_grad as enable_grad
-from refs.autograd.modes import inference_mode as inference_mode
-from refs.autograd.modes import no_grad as no_grad
-from refs.autograd.modes import set_grad_enabled as set_grad_enabled
-from refs.autograd.reverse import *
-from refs.core.namespaces import export
+from refs.autograd import forward_ad
+from refs.autograd.differences import gradcheck
+from refs.autograd.function import Function
+from refs.autograd.modes import enable_grad, inference_mode, no_grad, set_grad_enabled
+from refs.autograd.reverse import backward, grad
 
-export(__name__, "forward_ad")
+__all__ = [
+    "Function", "backward", "enable_grad", "forward_ad", "grad", "gradcheck", "inference_mode",
+    "no_grad", "set_grad_enabled",
+]  # fmt: skip

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
 from refs.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from refs.autograd.reverse import grad
+from refs.core import Tensor
 from refs.core.arguments import is_tensor
-
-if TYPE_CHECKING:
-    from refs import Tensor
-
-__all__ = ["gradcheck"]
 
 
 class GradcheckError(RuntimeError):

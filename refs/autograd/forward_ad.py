@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import prims
 from prims import dtypes
@@ -15,11 +15,10 @@ from prims.ops.rules import constant
 from prims.ops.shapes import full
 from prims.transforms.jvp import Dual, Jvp, is_differentiable
 from prims.values import layers
+from refs.core import Tensor, value_of
+from refs.core.access import linked
 from refs.core.arguments import as_tensor, cast
-from refs.core.handle import wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.tensor import wrap
 
 __all__ = ["dual_level", "make_dual", "unpack_dual"]
 
@@ -73,19 +72,19 @@ def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
         raise RuntimeError(
             f"{name}: a tangent of shape {tangent.shape} does not fit a primal of {primal.shape}."
         )
-    latest: Value | None = prims.clone(jvp.strip(cast(tangent, primal.dtype)._current()))
+    latest: Value | None = prims.clone(jvp.strip(value_of(cast(tangent, primal.dtype))))
 
     def put(new: Value) -> Value:
         nonlocal latest
         latest = jvp.tangent(new)
         return jvp.strip(new)  # type: ignore[no-any-return]
 
-    return primal._linked(lambda value: jvp.pair(jvp.strip(value), latest), put)
+    return linked(primal, lambda value: jvp.pair(jvp.strip(value), latest), put)
 
 
 def _level(name: str, tensor: Tensor) -> Jvp | None:
     jvp = _LEVEL.get()
-    owners = (getattr(layer, "owner", None) for layer in layers(tensor._current()))
+    owners = (getattr(layer, "owner", None) for layer in layers(value_of(tensor)))
     if jvp and any(owner and owner.level > jvp.level for owner in owners):
         raise RuntimeError(
             f"{name}: the tensor belongs to a transform that began inside dual_level. "
@@ -106,9 +105,9 @@ def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
     """`tensor` without its tangent, and a copy of that tangent; None if it has none."""
     tensor = as_tensor(tensor)
     jvp = _level("unpack_dual", tensor)
-    if jvp is None or not jvp.owns(tensor._current()):
+    if jvp is None or not jvp.owns(value_of(tensor)):
         return UnpackedDualTensor(tensor, None)
-    if (tangent := jvp.tangent(tensor._current())) is None:
+    if (tangent := jvp.tangent(value_of(tensor))) is None:
         tangent = full(tensor.shape, 0, tensor.dtype)
-    primal = tensor._linked(jvp.strip, lambda new: jvp.pair(new, jvp.tangent(tensor._current())))
+    primal = linked(tensor, jvp.strip, lambda new: jvp.pair(new, jvp.tangent(value_of(tensor))))
     return UnpackedDualTensor(primal, wrap(prims.clone(tangent)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +19,11 @@ from prims.transforms.jvp import is_differentiable
 from prims.transforms.tape import AMBIENT, GradNode, Tracked, recorded_layers
 from prims.transforms.transposition import unbroadcast
 from prims.values import as_value
+from refs.core import Tensor, value_of
+from refs.core.access import write
 from refs.core.arguments import cast, is_tensor
-from refs.core.handle import wrap, wrap_new
 from refs.core.ref import shares_memory
-
-if TYPE_CHECKING:
-    from refs import Tensor
-
-__all__ = ["Function"]
+from refs.core.tensor import wrap, wrap_new
 
 
 class FunctionCtx:
@@ -106,12 +103,12 @@ class Function:
             bound.apply_defaults()
             args, kwargs = bound.args[len(ctx) :], bound.kwargs
         call = _Call(cls, args, kwargs)
-        values = iter(custom.call(call, [args[i]._current() for i in call.operands]).results)
+        values = iter(custom.call(call, [value_of(args[i]) for i in call.operands]).results)
         results = call.returned.copy()
         for place in call.results:
             if place in call.dirty:
                 results[place] = args[call.dirty[place]]
-                results[place]._write(next(values), call.name)
+                write(results[place], next(values), call.name)
             else:
                 results[place] = wrap_new(next(values))
         call.finish([*results, *args])
@@ -134,11 +131,11 @@ class _Call:
         self.name, self._function, self._kwargs = function.__name__, function, kwargs
         self._args: list[Any] = [None if is_tensor(x) else x for x in args]
         #: The Spec of each tensor among the arguments and among the results, by its place.
-        self.operands = {i: spec_of(x._current()) for i, x in enumerate(args) if is_tensor(x)}
+        self.operands = {i: spec_of(value_of(x)) for i, x in enumerate(args) if is_tensor(x)}
         self.results: dict[int, Spec] = {}
         self._ctx = FunctionCtx()
         self._ctx.needs_input_grad = tuple(
-            is_tensor(x) and bool(recorded_layers(x._current())) for x in args
+            is_tensor(x) and bool(recorded_layers(value_of(x))) for x in args
         )
 
     def forward(self, operands: Sequence[Value]) -> Outcome:
@@ -154,7 +151,7 @@ class _Call:
         self.several, self.returned = isinstance(returned, tuple), _items(returned)
         self._count = len(self.returned)
         tensors = {i: x for i, x in enumerate(self.returned) if is_tensor(x)}
-        self.results = {i: spec_of(x._current()) for i, x in tensors.items()}
+        self.results = {i: spec_of(value_of(x)) for i, x in tensors.items()}
         given = {id(args[place]): place for place in self.operands}
         dirty = {id(x) for x in ctx._dirty}
         self.dirty = {i: given[id(x)] for i, x in tensors.items() if id(x) in dirty & given.keys()}
@@ -163,11 +160,11 @@ class _Call:
         values = {}
         for x in tensors.values():
             # A write to a result that showed an argument's memory would bypass its history.
-            value = tape.strip(x._current())
+            value = tape.strip(value_of(x))
             borrowed = id(x) in given or shares_memory(value, [args[i] for i in self.operands])
             values[id(x)] = prims.clone(value) if borrowed else value
         saved = [x for x in (*ctx._for_backward, *ctx._for_forward) if x is not None]
-        residuals = [values.get(id(x), tape.strip(x._current())) for x in saved]
+        residuals = [values.get(id(x), tape.strip(value_of(x))) for x in saved]
         self._required_grad = [x.requires_grad for x in saved]
         constant = {id(x) for x in ctx._constant}
         # Only which places are filled is kept, so that backward can free the tensors.
@@ -221,7 +218,7 @@ class _Call:
             raise RuntimeError(
                 f"{self.name}.{rule} returned the shape {value.shape} for a tensor of {spec.shape}."
             )
-        return prims.clone(cast(wrap(unbroadcast(value, spec)), spec.dtype)._current())
+        return prims.clone(value_of(cast(wrap(unbroadcast(value, spec)), spec.dtype)))
 
     def _saved(self, residuals: Sequence[Value]) -> tuple[tuple[Any, ...], ...]:
         recorded = STATE.get().grad  # If not, the values come without their histories.

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import prims
 from prims.core import Value
 from prims.layout import equal_shapes
 from prims.transforms.tape import GradNode
 from prims.values import as_value
-from refs.core.handle import wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import Tensor
+from refs.core.tensor import wrap
 
 
 class RemovableHandle:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -16,13 +16,10 @@ from prims.transforms.batching import Batched, Vmap
 from prims.transforms.jvp import Dual
 from prims.transforms.tape import GradNode, Tape, Tracked, tracked_layers
 from prims.values import as_value, layers
+from refs.core import Tensor, value_of
 from refs.core.arguments import is_tensor
-from refs.core.handle import wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
-
-__all__ = ["backward", "grad"]
+from refs.core.history import accumulate_grad
+from refs.core.tensor import wrap
 
 Gradients = Sequence["Tensor | None"]
 
@@ -36,7 +33,7 @@ def _values(name: str, what: str, tensors: Any) -> list[Value]:
     for index, tensor in enumerate(tensors):
         if not is_tensor(tensor):
             raise TypeError(f"{name}: {what} {index} is a {type(tensor).__name__}, not a Tensor.")
-        values.append(tensor._current())
+        values.append(value_of(tensor))
         if not tracked_layers(values[-1]):
             raise RuntimeError(
                 f"{name}: {what} {index} does not require grad and has no grad_fn. Call "
@@ -110,18 +107,8 @@ def backward(
     for tape, seeds in _seeds("backward", tensors, grad_tensors).items():
         found |= _run(tape, seeds, targets, retain_graph, create_graph)
     for node, value in found.items():
-        keeper = node.keeper and node.keeper()
-        if keeper is None:
-            continue
-        if keeper._grad is None:
-            keeper._grad = wrap(value)
-            if not keeper._grad._is_row_major() and keeper._is_row_major():
-                keeper._grad = prims.clone(keeper._grad)
-        elif create_graph or node.pull:
-            keeper._grad = keeper._grad + wrap(value)
-        else:
-            with using(grad=False):
-                keeper._grad += wrap(value)
+        if (owner := node.keeper and node.keeper()) is not None:
+            accumulate_grad(owner, value, in_place=not (create_graph or node.pull))
 
 
 def _require_innermost(tape: Any, output: Value) -> None:
@@ -144,7 +131,7 @@ def _batched(gradients: Any) -> tuple[Vmap, list[Value]]:
             "first dims have one size."
         )
     vmap = Vmap(size, "error")
-    return vmap, [Batched(vmap, x._current()) for x in given]
+    return vmap, [Batched(vmap, value_of(x)) for x in given]
 
 
 def grad(
@@ -174,7 +161,7 @@ def grad(
     for tape, seeds in _seeds(name, outputs, given).items():
         if targets := {x.node for x in wanted if x.owner is tape}:
             for output in outputs:
-                _require_innermost(tape, output._current())
+                _require_innermost(tape, value_of(output))
             found |= _run(tape, seeds, targets, retain_graph, create_graph)
     if batch:
         found = {node: prims.clone(batch.stacked(value)) for node, value in found.items()}

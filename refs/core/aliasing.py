@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import prims
 from prims.core import STATE, Attrs, Shape, State, Value, bind
@@ -16,20 +16,17 @@ from prims.ops.shapes import full, slice_along
 from prims.prim import Prim
 from prims.symbolic import definitely
 
-if TYPE_CHECKING:
-    from refs.core.handle import TensorCore
 
-
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     """One view prim, applied to an operand of `shape` that the `previous` steps gave."""
 
-    previous: Step | None
+    previous: ViewStep | None
     prim: Prim
     attrs: Attrs
     shape: Shape
 
 
-def unrolled(step: Step | None) -> list[Step]:
+def unrolled(step: ViewStep | None) -> list[ViewStep]:
     """The steps up to `step`, in order."""
     steps = []
     while step is not None:
@@ -38,22 +35,32 @@ def unrolled(step: Step | None) -> list[Step]:
     return steps[::-1]
 
 
-class Source:
+class Owner(Protocol):
+    """What an alias needs of a Tensor."""
+
+    _value: Value
+    _forwarding: list[Self] | None
+
+
+T = TypeVar("T", bound=Owner)
+
+
+class Alias(Generic[T]):
     """The tie of a tensor to the one whose memory it shows."""
 
-    __slots__ = ("heir", "owner", "seen", "state")
+    __slots__ = ("forwarding", "owner", "seen", "state")
 
-    def __init__(self, owner: TensorCore, state: State) -> None:
-        if owner._heir is None:
-            owner._heir = []
-        self.owner, self.heir, self.state = owner, owner._heir, state
+    def __init__(self, owner: T, state: State) -> None:
+        if owner._forwarding is None:
+            owner._forwarding = []
+        self.owner, self.forwarding, self.state = owner, owner._forwarding, state
         #: The value of the owner from which the tensor's own was last derived.
         self.seen: Value | None = owner._value
 
     @property
-    def tensor(self) -> TensorCore:
-        """The owner, or the handle that took over its memory when its shape was changed."""
-        return self.heir[0] if self.heir else self.owner
+    def tensor(self) -> T:
+        """The owner, or the tensor that took over its memory when its shape was changed."""
+        return self.forwarding[0] if self.forwarding else self.owner
 
     def derive(self, parent: Value) -> Value:
         """The tensor's value for a new `parent`, under the modes in which the tie was made."""
@@ -73,14 +80,14 @@ class Source:
         raise NotImplementedError
 
 
-class Link(Source):
+class Link(Alias[T]):
     """A tie that users do not see as a view, as of a transform's input to its argument."""
 
     __slots__ = ("_get", "_put", "detached")
 
     def __init__(
         self,
-        owner: TensorCore,
+        owner: T,
         get: Callable[[Value], Value],
         put: Callable[[Value], Value],
         detached: bool = False,
@@ -98,17 +105,22 @@ class Link(Source):
         return self._put(new)
 
 
-class View(Source):
+class View(Alias[T]):
     """A chain of view prims from a base."""
 
-    __slots__ = ("ban", "layout", "step")
+    __slots__ = ("creation_meta", "layout", "step")
 
     def __init__(
-        self, base: TensorCore, state: State, step: Step | None, layout: Layout, ban: str | None
+        self,
+        base: T,
+        state: State,
+        step: ViewStep | None,
+        layout: Layout,
+        creation_meta: str | None,
     ) -> None:
         super().__init__(base, state)
-        #: `ban` says why autograd cannot follow a write to this view.
-        self.step, self.layout, self.ban = step, layout, ban
+        #: `creation_meta` tells how it was made, if that bars autograd from following a write.
+        self.step, self.layout, self.creation_meta = step, layout, creation_meta
 
     def get(self, parent: Value) -> Value:
         """Replay the chain."""
@@ -119,7 +131,7 @@ class View(Source):
         return _write_back(parent, unrolled(self.step), new)  # type: ignore[no-any-return]
 
 
-def _replay(value: Value, steps: Sequence[Step]) -> Value:
+def _replay(value: Value, steps: Sequence[ViewStep]) -> Value:
     for step in steps:
         value = bind(step.prim, [value], step.attrs)
     return value
@@ -130,7 +142,7 @@ _UNDONE = (prims.reshape, prims.transpose, prims.slice)
 _REPEATING = (prims.broadcast_in_dim, prims.unfold)
 
 
-def _write_back(parent: Value, steps: Sequence[Step], new: Value) -> Any:
+def _write_back(parent: Value, steps: Sequence[ViewStep], new: Value) -> Any:
     split = next((i for i, step in enumerate(steps) if step.prim in _RETYPING), len(steps))
     moves, rest = steps[:split], steps[split:]
     if rest:

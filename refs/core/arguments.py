@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 import prims
 from prims import dtypes
-from prims.core import Shape
+from prims.core import Array, Number, Shape
 from prims.dtypes import DType
 from prims.errors import DTypeError, OutOfRangeError
 from prims.values import as_value, number_type, scalar
-from refs.core.handle import TensorCore, wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.tensor import Tensor, wrap
 
 Dims: TypeAlias = int | Sequence[int]
+#: What may stand where an op takes a tensor.
+Operand: TypeAlias = Tensor | Array | np.generic | Number
 
 
 def is_tensor(obj: Any) -> TypeGuard[Tensor]:
     """Whether `obj` is a Tensor."""
-    return isinstance(obj, TensorCore)
+    return isinstance(obj, Tensor)
 
 
 def is_int(x: Any) -> TypeGuard[int]:
@@ -106,6 +106,14 @@ def canonical_dims(op: str, dims: Dims, ndim: int) -> tuple[int, ...]:
     return found
 
 
+def index_of(x: Tensor) -> int:
+    """The only element of an integer tensor, which under a trace stays symbolic."""
+    if x.dtype.kind not in "biu" or math.prod(x.shape) != 1:
+        raise TypeError("only an integer tensor of one element can be used as an index")
+    number: int = x.item()
+    return number
+
+
 def sizes(op: str, given: Any) -> Shape:
     """Ints from one, from a sequence, or from `*args` that hold either. They may be negative."""
     items = given if isinstance(given, Sequence) else (given,)
@@ -113,6 +121,5 @@ def sizes(op: str, given: Any) -> Shape:
         items = items[0]
     if not all(hasattr(n, "__index__") and not isinstance(n, bool) for n in items):
         raise TypeError(f"{op}: expected ints, got {tuple(items)!r}.")
-    # The number in a traced tensor stays symbolic.
-    numbers = (n._index() if is_tensor(n) else n for n in items)
+    numbers = (index_of(n) if is_tensor(n) else n for n in items)
     return tuple(n if number_type(n) is int else operator.index(n) for n in numbers)

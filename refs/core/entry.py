@@ -10,7 +10,7 @@ from prims import dtypes
 from prims.compile.emitter import Source
 from prims.core import STATE
 from prims.values import quiet
-from refs.core.handle import Hooks
+from refs.core.tensor import Tensor
 
 
 def _key_lines(
@@ -23,7 +23,7 @@ def _key_lines(
         is_constant = f"{number} in _numbers and {x} in {source.name(constants)}"
         number = f"({number}, {x}) if {is_constant} else {number}"
     lines = [
-        f"if type({x}) is _hooks.tensor:",
+        f"if type({x}) is _tensor:",
         f"    v_{x} = {x}._value if {x}._source is None else {x}._current()",
         f"    k_{x} = ({array}) if type(v_{x}) is _array else 0",
         f"elif type({x}) is _array: v_{x} = {x}; k_{x} = {array}",
@@ -52,7 +52,7 @@ def entry_point(
     """
     source = Source()
     source.globals |= {
-        "_hooks": Hooks,
+        "_tensor": Tensor,
         "_array": np.ndarray,
         "_numbers": dtypes.TYPES,
         "_default": dtypes.DEFAULT,
@@ -87,7 +87,7 @@ def entry_point(
         f"    key = ({', '.join(keys)})",
         "    try:",
         "        if plan := _plan(key):",
-        "            result = _new(_hooks.tensor)",
+        "            result = _new(_tensor)",
         f"            result._value = _quiet().run(plan, {', '.join(values)})",
         "            return result",
         "    except Exception: pass  # The general path raises it with a better message.",

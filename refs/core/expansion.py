@@ -10,7 +10,7 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,8 @@ from prims.symbolic import Symbolic
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from prims.values import quiet
-from refs.core.aliasing import Step, View, unrolled
-from refs.core.handle import TensorCore, wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.aliasing import View, ViewStep, unrolled
+from refs.core.tensor import Tensor, wrap
 
 Body = Callable[[Sequence[Any], Attrs], Any]
 
@@ -49,8 +46,8 @@ class Output:
     layout: Layout
     #: Which tensor argument it aliases, and by which steps; with none, it is that argument.
     argument: int | None = None
-    steps: Sequence[Step] = ()
-    ban: str | None = None
+    steps: Sequence[ViewStep] = ()
+    creation_meta: str | None = None
 
     def attach(self, value: Value, tensors: Sequence[Tensor]) -> Tensor:
         """The Tensor for `value`, aliasing the real arguments as this output does the stand-ins."""
@@ -61,7 +58,9 @@ class Output:
             return parent
         start = parent._layout().offset
         offset = self.layout.offset + start * parent.dtype.itemsize // value.dtype.itemsize
-        return parent._view(value, self.steps, Layout(self.layout.strides, offset), self.ban)
+        return parent._view(
+            value, self.steps, Layout(self.layout.strides, offset), self.creation_meta
+        )
 
 
 class Expansion(NamedTuple):
@@ -80,10 +79,10 @@ def expand(
 ) -> Expansion:
     """Run `body` on stand-ins for the tensors among its arguments."""
     trace = Trace("fused", data_dependent)
-    stand_ins: list[TensorCore] = []
+    stand_ins: list[Tensor] = []
 
     def stand_in(leaf: Any) -> Any:
-        if not isinstance(leaf, TensorCore):
+        if not isinstance(leaf, Tensor):
             return leaf
         tensor = wrap(trace.input(leaf._value))
         tensor._strides, tensor._stands_in = leaf._layout().strides, True
@@ -91,13 +90,13 @@ def expand(
         return tensor
 
     def describe(leaf: Any) -> Any:
-        if not isinstance(leaf, TensorCore):
+        if not isinstance(leaf, Tensor):
             return leaf
         values.append(leaf._current())
         spec, view = Spec(leaf.shape, leaf.dtype), leaf._source
         argument = positions.get(id(leaf._root()))
         if argument is not None and isinstance(view, View):
-            return Output(spec, view.layout, argument, unrolled(view.step), view.ban)
+            return Output(spec, view.layout, argument, unrolled(view.step), view.creation_meta)
         return Output(spec, leaf._layout(), argument)
 
     values: list[Value] = []
@@ -106,7 +105,7 @@ def expand(
     with trace.recording(tape=Tape()):
         result = substitute(body(args, kwargs), describe)
         graph = trace.graph(values)
-    mutates = any(tensor._writes or tensor._moved for tensor in stand_ins)
+    mutates = any(tensor._storage().version or tensor._rebound for tensor in stand_ins)
     return Expansion(graph, result, trace.unknowns, mutates)
 
 
@@ -118,7 +117,7 @@ def _frozen(argument: Any, tensors: list[Any]) -> Any:
     kind = type(argument)
     if kind is int or argument is None:
         return argument
-    if isinstance(argument, TensorCore):
+    if isinstance(argument, Tensor):
         tensors.append(argument)
         return argument.shape, argument.dtype, argument._layout().strides
     if isinstance(argument, tuple | list):
@@ -159,7 +158,7 @@ def slot_for(op: object, args: Sequence[Any], kwargs: Attrs) -> tuple[Slot, list
 
 def record(trace: Trace, op: Any, args: Sequence[Any], kwargs: Attrs, expansion: Expansion) -> Any:
     """Add a call of `op` to `trace` as one node, and return its results."""
-    tensors = [x for x in leaves((args, kwargs)) if isinstance(x, TensorCore)]
+    tensors = [x for x in leaves((args, kwargs)) if isinstance(x, Tensor)]
     renamed: dict[Any, Symbolic] = {}
 
     def outer(number: Any, size: bool = True) -> Any:
@@ -180,7 +179,7 @@ def record(trace: Trace, op: Any, args: Sequence[Any], kwargs: Attrs, expansion:
         value = next(variables)
         if not isinstance(leaf, Output):
             return value
-        tensor = leaf.attach(value, tensors)  # type: ignore[arg-type]
+        tensor = leaf.attach(value, tensors)
         if leaf.argument is None and not renamed:
             tensor._strides = leaf.layout.strides
         return tensor
@@ -197,7 +196,7 @@ def record(trace: Trace, op: Any, args: Sequence[Any], kwargs: Attrs, expansion:
 
 def unboxed(arguments: Any) -> Any:
     """`arguments` with each Tensor's value in its place."""
-    return substitute(arguments, lambda x: x._current() if isinstance(x, TensorCore) else x)
+    return substitute(arguments, lambda x: x._current() if isinstance(x, Tensor) else x)
 
 
 def make_plan(slot: Slot, body: Body, args: Sequence[Any], kwargs: Attrs) -> None:

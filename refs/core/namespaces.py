@@ -1,23 +1,23 @@
 """How ops get their names: in a namespace's `__all__`, and from a factory that makes several."""
 
+import functools
+import inspect
 import sys
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+R = TypeVar("R")
 
 
-def export(namespace: str, *submodules: str) -> None:
-    """Make public all that the package `namespace` has imported, and its `submodules`."""
-    members = vars(sys.modules[namespace])
-    members["__all__"] = sorted(
-        name
-        for name, member in members.items()
-        if (not name.startswith("_") or name.startswith("_foreach_"))
-        and member is not export
-        and (name in submodules or not isinstance(member, ModuleType))
-    )
+def export(package: str, *names: str) -> None:
+    """Set the `__all__` of `package`: `names`, and that of each module that it imports with `*`."""
+    members, public = vars(sys.modules[package]), set(names)
+    for path, module in list(sys.modules.items()):
+        listed = getattr(module, "__all__", ()) if path.startswith(f"{package}.") else ()
+        if all(members.get(name) is getattr(module, name) for name in listed):
+            public.update(listed)
+    members["__all__"] = sorted(public)
 
 
 def named(name: str, function: F, doc: str | None = None) -> F:
@@ -25,3 +25,27 @@ def named(name: str, function: F, doc: str | None = None) -> F:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc or function.__doc__
     return function
+
+
+def standing_for(ref: object) -> Callable[[F], F]:
+    """Mark a function that picks a ref by its arguments as another name of the usual one, `ref`."""
+
+    def decorate(function: F) -> F:
+        vars(function)["op"] = vars(ref)["op"]
+        return function
+
+    return decorate
+
+
+def variadic(op: Callable[..., R]) -> Callable[..., R]:
+    """`op`, with the sequence that is its last positional parameter also taken item by item."""
+    parameters = inspect.signature(op).parameters.values()
+    position = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) - 1
+
+    @functools.wraps(op)
+    def spread(*args: object, **kwargs: object) -> R:
+        if len(args) > position and not isinstance(args[position], tuple | list):
+            return op(*args[:position], args[position:], **kwargs)
+        return op(*args, **kwargs)
+
+    return spread

@@ -11,7 +11,7 @@ from prims.graph import leaves
 from prims.prim import Prim
 from prims.symbolic import Symbolic
 from refs.core.expansion import NeedsRealTensorsError, Output, expand
-from refs.core.handle import Hooks, TensorCore
+from refs.core.tensor import Hooks, Tensor
 
 
 class DecompositionError(RuntimeError):
@@ -65,7 +65,7 @@ def _fault(expected: Any, result: Any, arguments: Any) -> str | None:
         if not isinstance(output, Output):
             continue
         shape, dtype = output.spec
-        if not isinstance(tensor, TensorCore):
+        if not isinstance(tensor, Tensor):
             return f"returned a {type(tensor).__name__}, where the op returns a Tensor."
         if tensor.dtype != dtype:
             return f"returned the dtype {tensor.dtype}, where the op gives {dtype}."

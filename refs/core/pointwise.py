@@ -6,7 +6,7 @@ import enum
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, Unpack
+from typing import Any, Literal, NamedTuple, ParamSpec, Unpack
 
 import numpy as np
 
@@ -24,13 +24,17 @@ from prims.values import number_caster, number_type, require_category, scalar
 from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
 from refs.core.entry import entry_point, plan_adapter
 from refs.core.expansion import unboxed
-from refs.core.handle import Hooks, wrap, wrap_new
 from refs.core.overriding import override
 from refs.core.ref import Function, Ref, Result, is_kept_whole, qualified_name
-from refs.core.variants import refuse_out_with_grad, run_in_place, write_out
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.tensor import Tensor, wrap, wrap_new
+from refs.core.variants import (
+    AsInPlace,
+    AsMethod,
+    declare_methods,
+    refuse_out_with_grad,
+    run_in_place,
+    write_out,
+)
 
 P = ParamSpec("P")
 
@@ -141,7 +145,7 @@ class Pointwise(Ref):
             or x is None
             or (type(x) in all_dtypes.TYPES and self.roles[name] is not Role.MASK)
             or (type(x) is np.ndarray and x.dtype.isnative)
-            or (type(x) is Hooks.tensor and type(x._current()) is np.ndarray)
+            or (type(x) is Tensor and type(x._current()) is np.ndarray)
             for name, x in given.items()
         )
 
@@ -382,6 +386,8 @@ def pointwise(
     check_dtypes: Callable[..., None] | None = None,
     derivative: Callable[..., Any] | None = None,
     saves_output: bool = False,
+    method: AsMethod = False,
+    inplace: AsInPlace = False,
     **traits: Unpack[Declared],
 ) -> Callable[[Callable[P, Tensor]], Function[P, Tensor]]:
     """Declare a pointwise ref. Its body may use only pointwise ops, and cannot see shapes.
@@ -406,6 +412,7 @@ def pointwise(
             whose own derivative is inaccurate or differs from PyTorch's at a kink.
         saves_output: whether PyTorch's backward reads only the result, and so lets the operands
             be overwritten. Otherwise it is the result that may be.
+        method, inplace: as for `ref`.
         traits: how it rounds, its modes and the like; see `prims.traits.Traits`.
     """
     declared = Declaration(
@@ -419,6 +426,6 @@ def pointwise(
         entry = entry_point(
             op.signature, static, declared.constants, bool(out), op.direct, op.enter
         )
-        return op.publish(entry, {"out": None} if out else {})
+        return declare_methods(op.publish(entry, {"out": None} if out else {}), method, inplace)
 
     return decorate

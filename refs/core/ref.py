@@ -7,7 +7,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -29,12 +29,17 @@ from refs.core import expansion as expansions
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.expansion import Expansion, NeedsRealTensorsError, Slot
-from refs.core.handle import wrap, wrap_new
 from refs.core.overriding import override
-from refs.core.variants import refuse_out_with_grad, refuse_overlap, run_in_place, write_out
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.tensor import Tensor, wrap, wrap_new
+from refs.core.variants import (
+    AsInPlace,
+    AsMethod,
+    declare_methods,
+    refuse_out_with_grad,
+    refuse_overlap,
+    run_in_place,
+    write_out,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -261,7 +266,9 @@ class Ref(Op):
             borrowed = id(root) in given or shares_memory(value, tensors)
             if self.result in (Result.VIEW, Result.VIEWS) and borrowed:
                 if self.result is Result.VIEWS and isinstance(x._source, View):
-                    x._source.ban = x._source.ban or "one of multiple views returned together"
+                    x._source.creation_meta = (
+                        x._source.creation_meta or "one of multiple views returned together"
+                    )
                 return x
             borrowed = borrowed or id(root) in returned
             returned.add(id(root))
@@ -356,6 +363,8 @@ def ref(
     factory: bool = False,
     nondifferentiable: Sequence[str] = (),
     cached: bool = True,
+    method: AsMethod = False,
+    inplace: AsInPlace = False,
     **traits: Unpack[Declared],
 ) -> Callable[[Callable[P, R]], Function[P, R]]:
     """Declare a ref that is not pointwise.
@@ -372,6 +381,9 @@ def ref(
         factory: whether it takes `device`, `layout`, `pin_memory` and `requires_grad`.
         nondifferentiable: the arguments that may not require grad.
         cached: whether the body depends only on its arguments, so that a plan may stand for it.
+        method: whether it is a method of Tensor too, or what makes it one: `variadic`, `property`.
+        inplace: whether Tensor has an in-place variant of it, or what makes that, as `inplace_view`
+            does; 'function' if `refs` has the variant too.
         traits: how it rounds, what it mutates and the like; see `prims.traits.Traits`.
     """
 
@@ -405,7 +417,7 @@ def ref(
             return tensor.requires_grad_() if requires_grad else tensor
 
         extra = ({"out": None} if out else {}) | (_FACTORY_OPTIONS if factory else {})
-        return op.publish(function, extra)
+        return declare_methods(op.publish(function, extra), method, inplace)
 
     return decorate
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,26 +14,33 @@ from prims import dtypes
 from prims.core import CALLER, STATE, Array, Shape, Value, using
 from prims.graph import leaves, substitute
 from prims.layout import equal_shapes
-from prims.memory import Record, owner_of, record_of
+from prims.memory import Storage, owner_of, storage_of
 from prims.ops.shapes import slice_along
+from prims.promotion import is_weakly_lesser_type
 from prims.transforms.tape import Tracked, recorded_layers
 from prims.values import array_under, as_value
 from prims.writing import overwrite, require_writable
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, cast, is_tensor
-from refs.core.handle import Hooks, wrap_new
+from refs.core.dispatch import method
+from refs.core.namespaces import named
+from refs.core.tensor import Tensor, wrap_new
 
-if TYPE_CHECKING:
-    from refs import Tensor
+F = TypeVar("F", bound=Callable[..., Any])
+#: Makes one function from another, such as `add_` from `add`.
+Wrapper: TypeAlias = Callable[[Callable[..., Tensor]], Callable[..., Tensor]]
+AsMethod: TypeAlias = bool | Wrapper | type[property]
+AsInPlace: TypeAlias = bool | Wrapper | Literal["function"]
+
+#: The in-place methods that are functions of `refs` too.
+IN_PLACE_FUNCTIONS: set[str] = set()
 
 _CONSTANTS = frozenset(dtypes.TYPES)
 
 
 def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> None:
     """Refuse to write a result into a target of a lower category."""
-    if dtypes.TYPES.index(dtypes.INFO[result].category) > dtypes.TYPES.index(
-        dtypes.INFO[target].category
-    ):
+    if not is_weakly_lesser_type(dtypes.INFO[result].category, dtypes.INFO[target].category):
         raise RuntimeError(
             f"{name}: the result type {result} can't be cast to the target's {target}. "
             "Convert the target first, or use the result as a new tensor."
@@ -107,7 +114,7 @@ def plain(x: Any, grad: bool) -> Any:
 
     A number is its own plain form. It is for direct calls, and `grad` is the grad mode.
     """
-    if type(x) is not Hooks.tensor:
+    if type(x) is not Tensor:
         return x if type(x) in _CONSTANTS else None
     value = x._value
     if x._source is not None:
@@ -119,12 +126,12 @@ def plain(x: Any, grad: bool) -> Any:
     return value if type(value) is np.ndarray else None
 
 
-def record_for_copy(array: Array, result: Array) -> Record | None:
-    """The record of the memory of `array`, if `result` can be copied in with no more ado."""
+def _storage_for_copy(array: Array, result: Array) -> Storage | None:
+    """The storage of `array`, if `result` can be copied in with no more ado."""
     fits = result.shape == array.shape and result.dtype == array.dtype
     if fits and array.flags.writeable and 0 not in array.strides:
-        record = record_of(array)
-        return None if record.inference else record
+        storage = storage_of(array)
+        return None if storage.inference else storage
     return None
 
 
@@ -156,21 +163,50 @@ def inplace(op: Callable[..., Tensor], fill: bool = False) -> Callable[..., Tens
     def variant(input: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         if "out" in kwargs:
             raise TypeError(f"{name}() writes into its first argument, and takes no out=")
-        if is_pointwise and (state := STATE.get()).direct and type(input) is Hooks.tensor:
+        if is_pointwise and (state := STATE.get()).direct and type(input) is Tensor:
             array = plain(input, state.grad)
             result = None if array is None else op(array, *args, **kwargs)._value
-            if type(result) is np.ndarray and (record := record_for_copy(array, result)):
-                array[...] = result
-                record.version += 1
+            if type(result) is np.ndarray and (storage := _storage_for_copy(array, result)):
+                storage.write(array, result)
                 return input
         return run_in_place(name, op, (input, *args), kwargs, fill)
 
+    return _as_variant_of(op, variant, "its result is written into the first argument")
+
+
+def inplace_fill(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`inplace`, for an op that writes one number."""
+    return inplace(op, fill=True)
+
+
+def inplace_view(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The variant of a view op that changes the shape of its argument, such as `unsqueeze_`."""
+
+    def variant(input: Tensor, /, *args: object, **kwargs: object) -> Tensor:
+        return run_inplace_view(variant.__name__, input, lambda old: op(old, *args, **kwargs))
+
+    return _as_variant_of(op, variant, "the tensor itself turns into that view")
+
+
+def _as_variant_of(
+    op: Callable[..., Tensor], variant: Callable[..., Tensor], effect: str
+) -> Callable[..., Tensor]:
     signature = inspect.signature(op)
     kept = [p for p in signature.parameters.values() if p.name not in ("out", "inplace")]
-    variant.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
-    variant.__name__ = variant.__qualname__ = name
-    variant.__doc__ = f"`{op.__name__}` in place: its result is written into the first argument."
-    return variant
+    vars(variant)["__signature__"] = signature.replace(parameters=kept)
+    return named(f"{op.__name__}_", variant, f"`{op.__name__}` in place: {effect}.")
+
+
+def declare_methods(op: F, as_method: AsMethod, as_in_place: AsInPlace) -> F:
+    """Give Tensor the methods that the `method=` and `inplace=` of the ref `op` ask for."""
+    member = as_method(op) if callable(as_method) else op
+    if as_method:
+        method(member, op.__name__)
+    if as_in_place and callable(member):
+        variant = method((as_in_place if callable(as_in_place) else inplace)(member))
+        if as_in_place == "function":
+            IN_PLACE_FUNCTIONS.add(variant.__name__)
+    return op
 
 
 def refuse_out_with_grad(name: str, arguments: Any) -> None:
@@ -221,7 +257,7 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
 
 def _store_resized(name: str, target: Any, value: Value) -> Tensor:
     if target.shape != value.shape:
-        turn_into(name, target, lambda old: resized(old, value.shape), is_write=False)
+        run_inplace_view(name, target, lambda old: resized(old, value.shape), is_write=False)
     return store(name, target, value)
 
 
@@ -235,7 +271,7 @@ def resized(x: Tensor, shape: Shape) -> Tensor:
     return wrap_new(prims.clone(prims.reshape(slice_along(padded, 0, 0, wanted), shape)))
 
 
-def turn_into(
+def run_inplace_view(
     name: str, tensor: Tensor, change: Callable[[Tensor], Any], is_write: bool = True
 ) -> Tensor:
     """Make `tensor` itself `change` of what it was. A leaf that requires grad stays one."""
@@ -244,7 +280,7 @@ def turn_into(
     is_parameter = tensor.requires_grad and tensor.is_leaf
     # A history must follow the new shape even under no_grad, and a leaf starts one afresh.
     with using(grad=not is_parameter and (tensor.requires_grad or STATE.get().grad)):
-        tensor._become(change)
+        tensor._rebind(change)
     if is_write and (array := array_under(tensor._current())) is not None:
-        record_of(array).version += 1
+        storage_of(array).write(array, array)
     return tensor.requires_grad_() if is_parameter else tensor

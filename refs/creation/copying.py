@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,16 @@ from refs.core import (
     Number,
     Result,
     Shape,
+    Tensor,
     as_tensor,
     cast,
     constant,
+    is_row_major,
     is_tensor,
+    layout_of,
+    method,
     ref,
+    standing_for,
 )
 from refs.core.namespaces import named
 from refs.core.ref import Function, require_cpu
@@ -39,9 +44,6 @@ from refs.shapes.queries import (
     order_like,
 )
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["clone"]
 
 
@@ -50,18 +52,18 @@ def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
 
     def copy(dense: Tensor) -> Tensor:
         result = cast(dense, dtype)
-        return result if result is not dense and result._is_row_major() else prims.clone(result)
+        return result if result is not dense and is_row_major(result) else prims.clone(result)
 
     return in_order(order, copy, x)
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy in memory of its own. By default its dims lie in the order of those of `input`."""
     return laid_out(input, order_like("clone", input, memory_format))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format) -> Tensor:
     """`input` itself if it lies without gaps in `memory_format`, else a copy that does."""
     if is_contiguous(input, memory_format):
@@ -76,7 +78,7 @@ def converted(
     input: Tensor, dtype: DType, *, copy: bool = False, memory_format: MemoryFormat | None = None
 ) -> Tensor:
     """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set."""
-    order, strides = order_like("to", input, memory_format), input._layout().strides
+    order, strides = order_like("to", input, memory_format), layout_of(input).strides
     # To PyTorch's `to`, every order of dims but channels-last counts as contiguous_format.
     has_format = memory_format in (None, MemoryFormat.preserve_format) or (
         is_dense(input.shape, strides, order)
@@ -87,6 +89,8 @@ def converted(
     return laid_out(input, order, dtype)
 
 
+@method
+@standing_for(converted)
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """`input` in another dtype; itself if nothing changes and no `copy` is asked for.
 
@@ -115,6 +119,7 @@ def _to(
     return converted(input, input.dtype if dtype is None else dtype, **options)
 
 
+@method
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """`input` in the dtype of `other`."""
     return converted(input, as_tensor(other).dtype)
@@ -140,13 +145,13 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
         if array is not None and new is not None:
             require_writable(array, op, fill)
             overwrite(array, new, op)  # NumPy broadcasts it.
-            target._writes += 1
             return target
     value = stretched(op, source, target.shape)
     # In a graph the value becomes the target, which must not alias the source.
     return write_in_place(op, target, prims.clone(value) if state.trace else value, fill)
 
 
+@method
 def copy_(input: Tensor, other: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Write `other` into `input`, whose dtype it is cast to and whose shape it is broadcast to."""
     source = constant(other, input.dtype) if number_type(other) else as_tensor(other)

@@ -10,6 +10,8 @@ import numpy as np
 
 from prims import dtypes
 from prims.core import Array
+from refs.core import Tensor, method
+from refs.core.access import array_of
 
 _INT, _BFLOAT, _COMPLEX = 0, 4, 5
 #: DLPack's code for each dtype that NumPy refuses.
@@ -71,8 +73,16 @@ class _Offer:
         return self.capsule
 
 
-def exported(array: Array, **options: Any) -> Any:
-    """A capsule of `array`. The `options` are those of `__dlpack__`."""
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return array_of(self, "DLPack").__dlpack_device__()
+
+
+@method
+def __dlpack__(self: Tensor, **options: Any) -> Any:
+    if self.requires_grad:
+        raise BufferError("DLPack cannot carry a gradient. Export tensor.detach().")
+    array = array_of(self, "DLPack")
     if array.dtype not in _CODES:
         return array.__dlpack__(**options)
     capsule = array.view(dtypes.INFO[array.dtype].bits).__dlpack__(**options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -16,19 +16,18 @@ from refs.core import (
     Number,
     Result,
     Shape,
+    Tensor,
     cast,
     constant,
     is_tensor,
     ref,
     sizes,
+    value_of,
+    variadic,
     wrap,
 )
 from refs.creation.copying import laid_out, write_broadcast
-from refs.shapes.forms import variadic
 from refs.shapes.queries import MemoryFormat, format_order, order_like
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "empty", "empty_like", "empty_strided", "fill", "fill_", "full", "full_like", "ones",
@@ -72,8 +71,8 @@ def _spread(x: Tensor, shape: Shape) -> Tensor:
 
 def _batched_like(x: Tensor, model: Tensor) -> Tensor:
     """`x` for each example of every vmap that `model` is in, so that each can write to its own."""
-    value = x._current()
-    for layer in reversed(layers(model._current())):
+    value = value_of(x)
+    for layer in reversed(layers(value_of(model))):
         if type(layer) is Batched:
             value = Batched(layer.owner, layer.owner.stacked(value))  # type: ignore[attr-defined]
     return wrap(value)
@@ -174,7 +173,7 @@ def empty_like(
     return full_like(input, 0, dtype=dtype, memory_format=memory_format)
 
 
-@ref(factory=True, rounding=NEVER)
+@ref(factory=True, rounding=NEVER, method=True)
 def new_full(
     input: Tensor, size: Sequence[int], fill_value: Number, *, dtype: DType | None = None
 ) -> Tensor:
@@ -183,25 +182,25 @@ def new_full(
     return prims.clone(_spread(value, new_shape("new_full", size)))
 
 
-@ref(factory=True, rounding=NEVER)
+@ref(factory=True, rounding=NEVER, method=variadic)
 def new_zeros(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """`zeros`, by default in the dtype of `input`."""
     return new_full(input, size, 0, dtype=dtype)
 
 
-@ref(factory=True, rounding=NEVER)
+@ref(factory=True, rounding=NEVER, method=variadic)
 def new_ones(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """`ones`, by default in the dtype of `input`."""
     return new_full(input, size, 1, dtype=dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, method=variadic)
 def new_empty(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
     """`empty`, by default in the dtype of `input`."""
     return new_full(input, size, 0, dtype=dtype)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, method=True)
 def new_empty_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: DType | None = None
 ) -> Tensor:
@@ -217,13 +216,13 @@ def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     return laid_out(filled, order_like("fill", input, None))
 
 
-@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"])
+@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"], method=True)
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Write `value` into each element of `input`."""
     return write_broadcast("fill_", input, element("fill_", value, input.dtype), fill=True)
 
 
-@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"])
+@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"], method=True)
 def zero_(input: Tensor) -> Tensor:
     """Write zero into each element of `input`."""
     return write_broadcast("zero_", input, constant(0, input.dtype), fill=True)

@@ -6,7 +6,7 @@ import functools
 from array import array as PackedArray
 from collections.abc import Sequence
 from mmap import mmap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +17,25 @@ from prims.errors import DTypeError, NumberOverflowError
 from prims.promotion import join
 from prims.values import as_value, cast_number_checked, number_type, quiet
 from refs import core
-from refs.core import BOOL, COMPLEX, INTEGER, DType, Shape, cast, constant, is_tensor, wrap
-from refs.core.handle import wrap_new
+from refs.core import (
+    BOOL,
+    COMPLEX,
+    INTEGER,
+    DType,
+    Shape,
+    Tensor,
+    cast,
+    constant,
+    is_tensor,
+    value_of,
+    wrap,
+)
 from refs.core.ref import require_cpu
+from refs.core.tensor import wrap_new
 from refs.creation import dlpack
 from refs.creation.copying import converted
 from refs.creation.filling import or_default
 from refs.shapes import reshape, stack
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["as_tensor", "asarray", "from_dlpack", "from_numpy", "is_tensor", "tensor"]
 
@@ -122,8 +131,8 @@ def tensor(
     """
     require_cpu("tensor", device)
     result = _copy_of(data, None if dtype is None else dtypes.as_dtype(dtype))
-    if type(result._value) is not np.ndarray:
-        result = wrap(prims.stop_gradient(result._current()))
+    if type(value_of(result)) is not np.ndarray:
+        result = wrap(prims.stop_gradient(value_of(result)))
     return result.requires_grad_() if requires_grad else result
 
 

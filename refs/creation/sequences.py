@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -19,6 +19,7 @@ from refs.core import (
     NUMERIC,
     DType,
     Number,
+    Tensor,
     cast,
     is_tensor,
     ref,
@@ -28,9 +29,6 @@ from refs.core import (
 from refs.creation.filling import element, new_shape, or_default
 from refs.elementwise import where
 from refs.shapes import cat
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["arange", "eye", "linspace", "logspace"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import bool_
@@ -25,23 +25,23 @@ from refs.core import (
     Number,
     Result,
     Rounding,
+    Tensor,
     as_tensor,
     cast,
     constant,
     known,
+    method,
     pointwise,
     ref,
     require_dtype,
 )
+from refs.core.variants import run_in_place
 from refs.elementwise.comparison import isinf, signbit
 from refs.elementwise.selection import where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = [
-    "abs", "absolute", "add", "addcdiv", "addcmul", "copysign", "lerp", "mul", "multiply", "neg",
-    "negative", "positive", "rsub", "sgn", "sign", "sub", "subtract",
+    "abs", "abs_", "absolute", "add", "addcdiv", "addcmul", "copysign", "lerp", "mul", "multiply",
+    "neg", "negative", "positive", "rsub", "sgn", "sign", "sub", "subtract",
 ]  # fmt: skip
 
 
@@ -59,7 +59,9 @@ def _rounding_with(alpha: Number | None) -> Rounding:
     return Rounding.ONCE_PER_PART if alpha in (1, None) else Rounding.SEVERAL
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bool_alpha, rounding=_rounding_with)
+@pointwise(
+    OP_MATH, check_dtypes=_refuse_bool_alpha, rounding=_rounding_with, method=True, inplace=True
+)
 def add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`."""
     return prims.add(input, _scaled(other, alpha))
@@ -77,7 +79,13 @@ def _refuse_bools_and_alpha(input: DType, other: DType, alpha: DType) -> None:
     refuse_bools(input, other)
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, rounding=_rounding_with)
+@pointwise(
+    OP_MATH,
+    check_dtypes=_refuse_bools_and_alpha,
+    rounding=_rounding_with,
+    method=True,
+    inplace=True,
+)
 def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
     return prims.sub(input, _scaled(other, alpha))
@@ -89,13 +97,13 @@ def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
     return other - _scaled(input, alpha)
 
 
-@pointwise(OP_MATH, rounding=ONCE)
+@pointwise(OP_MATH, rounding=ONCE, method=True, inplace=True)
 def mul(input: Tensor, other: Tensor) -> Tensor:
     """`input * other`."""
     return prims.mul(input, other)
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"], checked=ALL)
+@pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"], checked=ALL, method=True, inplace=True)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return prims.add(input, _scaled(tensor1, value) * tensor2)
@@ -109,7 +117,13 @@ def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
 
 
 @pointwise(
-    OP_MATH, dtypes=INEXACT, fills=["value"], checked=ALL, check_dtypes=_refuse_integer_quotient
+    OP_MATH,
+    dtypes=INEXACT,
+    fills=["value"],
+    checked=ALL,
+    check_dtypes=_refuse_integer_quotient,
+    method=True,
+    inplace=True,
 )
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
@@ -130,7 +144,7 @@ def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:
         raise RuntimeError(f"lerp: the complex weight {weight} needs complex tensors.")
 
 
-@pointwise(OP_MATH, dtypes=INEXACT, check=_refuse_mixed_dtypes)
+@pointwise(OP_MATH, dtypes=INEXACT, check=_refuse_mixed_dtypes, method=True, inplace=True)
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     """`input + weight * (end - input)`."""
 
@@ -147,13 +161,13 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     return between(input * scale, end * scale) * where(far, 2, one)
 
 
-@pointwise(OP_MATH, dtypes=NUMERIC, out="exact", rounding=NEVER)
+@pointwise(OP_MATH, dtypes=NUMERIC, out="exact", rounding=NEVER, method=True, inplace="function")
 def neg(input: Tensor) -> Tensor:
     """`-input`."""
     return prims.neg(input)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def positive(input: Tensor) -> Tensor:
     """`+input`, which is `input` itself."""
     require_dtype("positive", input.dtype, NUMERIC)
@@ -164,13 +178,21 @@ def positive(input: Tensor) -> Tensor:
     COMPLEX_TO_FLOAT,
     dtypes=NUMERIC,
     rounding=lambda input: Rounding.SEVERAL if as_tensor(input).dtype in COMPLEX else NEVER,
+    method=True,
 )
 def abs(input: Tensor) -> Tensor:
     """`|input|`."""
     return prims.abs(input)
 
 
-@pointwise(DEFAULT, dtypes=REAL, out="exact", rounding=NEVER)
+@method
+def abs_(input: Tensor) -> Tensor:
+    """`abs` in place. `input` must be real, as the result is."""
+    require_dtype("abs_", as_tensor(input).dtype, REAL)
+    return run_in_place("abs_", abs, [input], {})
+
+
+@pointwise(DEFAULT, dtypes=REAL, out="exact", rounding=NEVER, method=True, inplace=True)
 def sign(input: Tensor) -> Tensor:
     """1 where `input` is positive, -1 where it is negative, else 0."""
     if input.dtype in BOOL:
@@ -178,7 +200,7 @@ def sign(input: Tensor) -> Tensor:
     return cast(input > 0, input.dtype) - cast(input < 0, input.dtype)
 
 
-@pointwise(OP_MATH, out="exact")
+@pointwise(OP_MATH, out="exact", method=True, inplace=True)
 def sgn(input: Tensor) -> Tensor:
     """`input / |input|`, and 0 at 0: `sign` for complex numbers too."""
     if input.dtype not in COMPLEX:
@@ -188,7 +210,7 @@ def sgn(input: Tensor) -> Tensor:
     return where(zero, 0, prims.complex(prims.real(input) / length, prims.imag(input) / length))
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=NEVER)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=NEVER, method=True, inplace=True)
 def copysign(input: Tensor, other: Tensor) -> Tensor:
     """The magnitude of `input` with the sign bit of `other`."""
     return where(signbit(other), -abs(input), abs(input))

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
-from refs.core import BOOL, DEFAULT, INTEGER, INTEGRAL, pointwise
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import BOOL, DEFAULT, INTEGER, INTEGRAL, Tensor, pointwise
 
 __all__ = [
     "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
@@ -16,37 +11,37 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL)
+@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
 def bitwise_and(input: Tensor, other: Tensor) -> Tensor:
     """`input & other`."""
     return prims.bitwise_and(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL)
+@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
 def bitwise_or(input: Tensor, other: Tensor) -> Tensor:
     """`input | other`."""
     return prims.bitwise_or(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL)
+@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
 def bitwise_xor(input: Tensor, other: Tensor) -> Tensor:
     """`input ^ other`."""
     return prims.bitwise_xor(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL, out="exact")
+@pointwise(DEFAULT, dtypes=INTEGRAL, out="exact", method=True, inplace=True)
 def bitwise_not(input: Tensor) -> Tensor:
     """`~input`: every bit flipped."""
     return prims.bitwise_xor(input, True if input.dtype in BOOL else -1)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER)
+@pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace=True)
 def bitwise_left_shift(input: Tensor, other: Tensor) -> Tensor:
     """`input << other`; 0 if `other` is negative, or the width or more."""
     return prims.shift_left(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER)
+@pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace=True)
 def bitwise_right_shift(input: Tensor, other: Tensor) -> Tensor:
     """`input >> other`, keeping the sign; only that if `other` is negative or too large."""
     return prims.shift_right(input, other)

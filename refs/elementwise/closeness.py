@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import get_default_dtype, int64
 from refs.core import (
     INTEGRAL,
     DType,
     Result,
+    Tensor,
     as_tensor,
     cast,
+    method,
     ref,
     require_same_dtype,
     widened,
 )
 from refs.elementwise.comparison import isfinite, isnan
 from refs.elementwise.selection import maximum, minimum, where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["allclose", "equal", "is_nonzero", "isclose"]
 
@@ -31,7 +28,7 @@ def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     return where(exact < 0, abs(cast(a, dtype) - cast(b, dtype)), cast(exact, dtype))
 
 
-@ref(result=Result.STRIDED, elementwise=True)
+@ref(result=Result.STRIDED, elementwise=True, method=True)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
@@ -48,7 +45,7 @@ def isclose(
     return close | (isnan(input) & isnan(other)) if equal_nan else close
 
 
-@ref(cached=False)
+@ref(cached=False, method=True)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> bool:
@@ -56,7 +53,7 @@ def allclose(
     return _everywhere(isclose(input, other, rtol, atol, equal_nan))
 
 
-@ref(cached=False)
+@ref(cached=False, method=True)
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two have the same shape and the same elements."""
     return input.shape == other.shape and _everywhere(input == other)
@@ -66,6 +63,7 @@ def _everywhere(mask: Tensor) -> bool:
     return prims.item(mask.all())  # type: ignore[return-value]
 
 
+@method
 def is_nonzero(input: Tensor) -> bool:
     """Whether the only element is not zero."""
     return bool(as_tensor(input))

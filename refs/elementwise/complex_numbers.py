@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import INFO, bfloat16
@@ -16,7 +15,9 @@ from refs.core import (
     INT_TO_FLOAT,
     NEVER,
     Result,
+    Tensor,
     cast,
+    method,
     pointwise,
     ref,
     require_dtype,
@@ -26,9 +27,6 @@ from refs.core import (
 from refs.elementwise.comparison import isnan
 from refs.elementwise.selection import where
 from refs.elementwise.trigonometry import atan2, cos, sin
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "angle", "complex", "conj", "conj_physical", "imag", "is_conj", "is_neg", "polar", "real",
@@ -71,7 +69,7 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
     return cast(complex(length * cos(turn), length * sin(turn)), INFO[abs.dtype].complex)
 
 
-@pointwise(lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT)
+@pointwise(lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT, method=True)
 def angle(input: Tensor) -> Tensor:
     """The angle of `input` from the positive real axis: `pi` for a negative real number."""
     if input.dtype in COMPLEX:
@@ -79,35 +77,44 @@ def angle(input: Tensor) -> Tensor:
     return where(isnan(input), input, cast(input < 0, input.dtype) * math.pi)
 
 
-@ref(result=Result.VIEW, out="exact", rounding=NEVER, elementwise=True)
+@ref(
+    result=Result.VIEW,
+    out="exact",
+    rounding=NEVER,
+    elementwise=True,
+    method=True,
+    inplace="function",
+)
 def conj_physical(input: Tensor) -> Tensor:
     """The complex conjugate; a real `input` itself."""
     return complex(real(input), -imag(input)) if input.dtype in COMPLEX else input
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def conj(input: Tensor) -> Tensor:
     """`conj_physical`. For a complex `input` that is a copy, where PyTorch makes a view."""
     return conj_physical(input)
 
 
+@method
 def is_conj(input: Tensor) -> bool:
     """False: `conj` computes its result at once, so no tensor has a conjugation pending."""
     return False
 
 
+@method
 def is_neg(input: Tensor) -> bool:
     """False: no tensor has a negation pending."""
     return False
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, method=True)
 def resolve_conj(input: Tensor) -> Tensor:
     """`input` itself, since it has no conjugation pending."""
     return input
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, method=True)
 def resolve_neg(input: Tensor) -> Tensor:
     """`input` itself, since it has no negation pending."""
     return input

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from refs.core import (
@@ -14,6 +13,7 @@ from refs.core import (
     ONCE,
     OP_MATH,
     Rounding,
+    Tensor,
     cast,
     pointwise,
     require_dtype,
@@ -21,27 +21,24 @@ from refs.core import (
 from refs.elementwise.rounding import floor, round, trunc
 from refs.elementwise.selection import where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = [
     "div", "divide", "floor_divide", "fmod", "gcd", "lcm", "reciprocal", "remainder", "true_divide",
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT, rounding=ONCE)
+@pointwise(INT_TO_FLOAT, rounding=ONCE, method=True, inplace=True)
 def true_divide(input: Tensor, other: Tensor) -> Tensor:
     """`input / other`."""
     return prims.div(input, other)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE, method=True, inplace="function")
 def reciprocal(input: Tensor) -> Tensor:
     """`1 / input`."""
     return 1 / input
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE, method=True, inplace=True)
 def fmod(input: Tensor, other: Tensor) -> Tensor:
     """`input - trunc(input / other) * other`, exactly. It has the sign of `input`."""
     return prims.fmod(input, other)
@@ -52,14 +49,16 @@ def _overshoots(rest: Tensor, divisor: Tensor) -> Tensor:
     return (rest != 0) & ((rest < 0) ^ (divisor < 0))
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE)
+@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE, method=True, inplace=True)
 def remainder(input: Tensor, other: Tensor) -> Tensor:
     """`input - floor(input / other) * other`, rounded once. It has the sign of `other`."""
     rest = fmod(input, other)
     return where(_overshoots(rest, other), rest + other, rest)
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=Rounding.QUOTIENT)
+@pointwise(
+    OP_MATH, dtypes=INTEGER | FLOATING, rounding=Rounding.QUOTIENT, method=True, inplace=True
+)
 def floor_divide(input: Tensor, other: Tensor) -> Tensor:
     """`floor(input / other)`, of the exact quotient."""
     rest = fmod(input, other)
@@ -75,6 +74,8 @@ def floor_divide(input: Tensor, other: Tensor) -> Tensor:
     lambda rounding_mode: OP_MATH if rounding_mode else INT_TO_FLOAT,
     modes={"rounding_mode": (None, "floor", "trunc")},
     rounding=lambda rounding_mode: Rounding.QUOTIENT if rounding_mode == "floor" else ONCE,
+    method=True,
+    inplace=True,
 )
 def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, rounded toward zero if the mode is 'trunc' and down if it is 'floor'."""
@@ -92,7 +93,7 @@ divide = div
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
-@pointwise(DEFAULT, dtypes=INTEGER)
+@pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace="function")
 def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor, by Euclid's algorithm; `gcd(0, 0)` is 0."""
     a, b = input, other
@@ -103,7 +104,7 @@ def gcd(input: Tensor, other: Tensor) -> Tensor:
     return abs(a)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER)
+@pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace="function")
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple, `|input * other| / gcd(input, other)`; 0 if either is 0."""
     divisor = gcd(input, other)

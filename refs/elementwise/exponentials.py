@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import prims
 from refs.core import (
@@ -14,6 +13,7 @@ from refs.core import (
     LIBRARY,
     OP_MATH,
     REAL,
+    Tensor,
     as_tensor,
     pointwise,
 )
@@ -22,52 +22,49 @@ from refs.elementwise.complex_numbers import real
 from refs.elementwise.powers import pow
 from refs.elementwise.selection import where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = [
     "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logit",
     "sigmoid", "xlogy",
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def exp(input: Tensor) -> Tensor:
     """`e^input`."""
     return prims.exp(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def exp2(input: Tensor) -> Tensor:
     """`2^input`."""
     return pow(2, input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def expm1(input: Tensor) -> Tensor:
     """`e^input - 1`, accurate near 0."""
     return prims.expm1(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return prims.log(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def log1p(input: Tensor) -> Tensor:
     """`log(1 + input)`, accurate near 0."""
     return prims.log1p(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
     return prims.log2(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
     return prims.log10(input)
@@ -80,14 +77,14 @@ def _larger_and_gap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return larger, where((a == b) & isinf(a), 0, smaller - larger)
 
 
-@pointwise(OP_MATH, dtypes=INEXACT)
+@pointwise(OP_MATH, dtypes=INEXACT, method=True)
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """`log(exp(input) + exp(other))`."""
     larger, gap = _larger_and_gap(input, other)
     return larger + log1p(exp(gap))
 
 
-@pointwise(OP_MATH, dtypes=FLOATING)
+@pointwise(OP_MATH, dtypes=FLOATING, method=True)
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     """`log2(2^input + 2^other)`."""
     larger, gap = _larger_and_gap(input, other)
@@ -103,13 +100,13 @@ def times_logarithm(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor])
     return where(zero, product + 0, product)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace="function")
 def xlogy(input: Tensor, other: Tensor) -> Tensor:
     """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
     return times_logarithm(input, other, log)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True)
+@pointwise(INT_TO_FLOAT, saves_output=True, method=True, inplace="function")
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-input))`."""
     positive = real(input) > 0
@@ -130,7 +127,7 @@ def _logit_slope(input: Tensor, eps: Tensor | None) -> Tensor:
     return where(clamped, 0, 1 / where(clamped, 1, input * (1 - input)))
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_logit_slope)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_logit_slope, method=True, inplace="function")
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """`log(p / (1 - p))`, where `p` is `input`, clamped to `[eps, 1 - eps]` if `eps` is given."""
     if eps is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import prims
 from prims.dtypes import INFO, finfo, int32
@@ -14,6 +14,7 @@ from refs.core import (
     INT_TO_FLOAT,
     NEVER,
     Result,
+    Tensor,
     cast,
     constant,
     pointwise,
@@ -27,9 +28,6 @@ from refs.elementwise.exponentials import exp2
 from refs.elementwise.rounding import trunc
 from refs.elementwise.selection import clamp, where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["frexp", "ldexp", "nextafter"]
 
 
@@ -37,7 +35,7 @@ def _bits(x: Tensor) -> Tensor:
     return prims.bitcast(x, dtype=INFO[x.dtype].bits)
 
 
-@pointwise(INT_TO_FLOAT)
+@pointwise(INT_TO_FLOAT, method=True, inplace="function")
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """`input * 2^other`."""
     if input.dtype in COMPLEX:
@@ -56,7 +54,7 @@ class Frexp(NamedTuple):
     exponent: Tensor
 
 
-@ref(result=Result.STRIDED, out="exact", rounding=NEVER, elementwise=True)
+@ref(result=Result.STRIDED, out="exact", rounding=NEVER, elementwise=True, method=True)
 def frexp(input: Tensor) -> Frexp:
     """`input` as `mantissa * 2^exponent`, with `0.5 <= |mantissa| < 1` and an int32 exponent.
 
@@ -78,6 +76,8 @@ def frexp(input: Tensor) -> Frexp:
     dtypes=FLOATING,
     derivative=lambda input, other: (cast(input != other, input.dtype), constant(0, input.dtype)),
     rounding=NEVER,
+    method=True,
+    inplace=True,
 )
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """The neighbour of `input` in the direction of `other`; `other` if they are equal."""

@@ -3,50 +3,38 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
-from refs.core import (
-    FLOATING,
-    INT_TO_FLOAT,
-    INTEGER,
-    LIBRARY,
-    REAL,
-    is_int,
-    pointwise,
-)
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, LIBRARY, REAL, Tensor, is_int, pointwise
 
 __all__ = ["digamma", "erf", "erfc", "erfinv", "lgamma", "mvlgamma"]
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY, method=True, inplace="function")
 def erf(input: Tensor) -> Tensor:
     """The error function: `2 / sqrt(pi)` times the integral of `exp(-t^2)` from 0 to `input`."""
     return prims.erf(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY, method=True, inplace="function")
 def erfc(input: Tensor) -> Tensor:
     """`1 - erf(input)`, accurate where that is small."""
     return prims.erfc(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def erfinv(input: Tensor) -> Tensor:
     """The inverse of `erf`."""
     return prims.erfinv(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def lgamma(input: Tensor) -> Tensor:
     """`log |Gamma(input)|`."""
     return prims.lgamma(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def digamma(input: Tensor) -> Tensor:
     """The derivative of `lgamma`."""
     return prims.digamma(input)
@@ -59,7 +47,13 @@ def _require_a_dimension(p: int) -> None:
         raise RuntimeError(f"mvlgamma: p must be at least 1, got {p}.")
 
 
-@pointwise(INT_TO_FLOAT, dtypes=INTEGER | FLOATING, check_dtypes=_require_a_dimension)
+@pointwise(
+    INT_TO_FLOAT,
+    dtypes=INTEGER | FLOATING,
+    check_dtypes=_require_a_dimension,
+    method=True,
+    inplace=True,
+)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The sum of `lgamma(input - j / 2)` over `0 <= j < p`, plus `p (p - 1) / 4 * log(pi)`.
 

@@ -1,36 +1,59 @@
-"""Python's binary operators, made from refs."""
-
-from __future__ import annotations
+"""Python's operators on a Tensor, made from refs."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from prims.values import number_type
-from refs.core import is_tensor
-
-if TYPE_CHECKING:
-    from refs import Tensor
-
-Operator: TypeAlias = Callable[[Any, Any], "Tensor"]
+from refs.core import Tensor, is_tensor, method
+from refs.core.dispatch import METHODS
+from refs.elementwise import arithmetic, bits, comparison, division, powers
 
 
-def binary(op: Callable[..., Tensor], reflected: bool = False) -> Operator:
-    """`op` as an operator, which leaves what is no tensor, array or number to the other operand."""
+def _binary(name: str, op: Callable[..., Tensor], reflected: bool = False) -> None:
+    """Make `op` an operator. It leaves what is no tensor, array or number to the other operand."""
 
-    def operator(self: Tensor, other: Any) -> Any:
+    def operator(self: Tensor, other: object) -> Tensor:
         try:
             return op(other, self) if reflected else op(self, other)
         except TypeError:
             if is_tensor(other) or number_type(other) or isinstance(other, np.ndarray | np.generic):
                 raise
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
 
     operator.__doc__ = op.__doc__
-    return operator
+    method(operator, f"__{name}__")
 
 
-def binaries(op: Callable[..., Tensor], in_place: Callable[..., Tensor]) -> tuple[Operator, ...]:
-    """The plain, reflected and augmented operators, such as `a + b`, `b + a` and `a += b`."""
-    return binary(op), binary(op, reflected=True), binary(in_place)
+_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "add": arithmetic.add,
+    "sub": arithmetic.sub,
+    "mul": arithmetic.mul,
+    "div": division.div,
+    "truediv": division.div,
+    "floordiv": division.floor_divide,
+    "mod": division.remainder,
+    "pow": powers.pow,
+    "and": bits.bitwise_and,
+    "or": bits.bitwise_or,
+    "xor": bits.bitwise_xor,
+    "lshift": bits.bitwise_left_shift,
+    "rshift": bits.bitwise_right_shift,
+}
+for _name, _op in _ARITHMETIC.items():
+    _binary(_name, _op)
+    _binary(f"r{_name}", _op, reflected=True)
+    _binary(f"i{_name}", METHODS[f"{_op.__name__}_"])
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _binary(_name, getattr(comparison, _name))
+
+method(arithmetic.neg, "__neg__")
+method(arithmetic.positive, "__pos__")
+method(arithmetic.abs, "__abs__")
+method(bits.bitwise_not, "__invert__")
+
+
+@method
+def __contains__(self: Tensor, element: object) -> bool:
+    return bool(self.eq(element).any())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import complex128, finfo, float64, limits
@@ -23,6 +23,7 @@ from refs.core import (
     OP_MATH,
     Number,
     Result,
+    Tensor,
     cast,
     constant,
     is_tensor,
@@ -35,25 +36,27 @@ from refs.elementwise.comparison import isinf
 from refs.elementwise.division import reciprocal
 from refs.elementwise.selection import maximum, where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["float_power", "hypot", "pow", "rsqrt", "sqrt", "square"]
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=ONCE, method=True, inplace="function")
 def sqrt(input: Tensor) -> Tensor:
     """The square root."""
     return prims.sqrt(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def rsqrt(input: Tensor) -> Tensor:
     """`1 / sqrt(input)`."""
     return 1 / sqrt(input)
 
 
-@pointwise(lambda input: BOOL_TO_LONG if input in BOOL else OP_MATH, rounding=ONCE)
+@pointwise(
+    lambda input: BOOL_TO_LONG if input in BOOL else OP_MATH,
+    rounding=ONCE,
+    method=True,
+    inplace="function",
+)
 def square(input: Tensor) -> Tensor:
     """`input * input`."""
     return input * input
@@ -82,7 +85,13 @@ def _require_natural_exponent(input: Any, exponent: Any) -> None:
             raise NumberOverflowError(f"pow: {exponent} overflows {input.dtype}. Widen the base.")
 
 
-@pointwise(OP_MATH, constants={"exponent": _POWERS}, check=_require_natural_exponent)
+@pointwise(
+    OP_MATH,
+    constants={"exponent": _POWERS},
+    check=_require_natural_exponent,
+    method=True,
+    inplace=True,
+)
 def pow(input: Tensor, exponent: Tensor) -> Tensor:
     """`input` to the power of `exponent`."""
     if input.dtype in BOOL:
@@ -91,7 +100,7 @@ def pow(input: Tensor, exponent: Tensor) -> Tensor:
     return power(input) if power else prims.pow(input, exponent)
 
 
-@ref(result=Result.STRIDED, out="exact", elementwise=True)
+@ref(result=Result.STRIDED, out="exact", elementwise=True, method=True)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """`pow` in double precision, whatever the operands' dtypes."""
     dtype = complex128 if promoted_dtype(input, exponent) in COMPLEX else float64
@@ -104,6 +113,8 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     dtypes=FLOATING,
     derivative=lambda input, other, out: (input / out, other / out),
     rounding=LIBRARY,
+    method=True,
+    inplace=True,
 )
 def hypot(input: Tensor, other: Tensor) -> Tensor:
     """`sqrt(input^2 + other^2)`; `inf` if either is infinite, even beside NaN."""

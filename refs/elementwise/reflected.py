@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prims.promotion import Kind
 from refs.core import (
@@ -17,6 +17,7 @@ from refs.core import (
     INTEGRAL,
     ONCE,
     OP_MATH,
+    Tensor,
     pointwise,
 )
 from refs.core.namespaces import named
@@ -24,9 +25,6 @@ from refs.elementwise.arithmetic import add, mul, refuse_bools, sub
 from refs.elementwise.bits import bitwise_and, bitwise_or, bitwise_xor
 from refs.elementwise.division import remainder, true_divide
 from refs.elementwise.powers import pow
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 def _reflect(name: str, op: Callable[..., Tensor], kind: Kind, **options: Any) -> None:

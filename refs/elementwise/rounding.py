@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import limits
@@ -15,31 +14,35 @@ from refs.core import (
     ONCE,
     OP_MATH,
     Rounding,
+    Tensor,
     pointwise,
     require_dtype,
 )
 from refs.elementwise.comparison import isinf
 from refs.elementwise.selection import where
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["ceil", "fix", "floor", "frac", "round", "trunc"]
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER, method=True, inplace="function"
+)
 def floor(input: Tensor) -> Tensor:
     """The greatest integer not above `input`."""
     return prims.floor(input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER, method=True, inplace="function"
+)
 def ceil(input: Tensor) -> Tensor:
     """The least integer not below `input`."""
     return -floor(-input) if input.dtype in FLOATING else input
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=INTEGER | FLOATING, out="exact", rounding=NEVER, method=True, inplace="function"
+)
 def trunc(input: Tensor) -> Tensor:
     """`input` rounded toward zero."""
     return where(input < 0, ceil(input), floor(input)) if input.dtype in FLOATING else input
@@ -48,7 +51,7 @@ def trunc(input: Tensor) -> Tensor:
 fix = trunc
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, out="exact", rounding=ONCE)
+@pointwise(OP_MATH, dtypes=FLOATING, out="exact", rounding=ONCE, method=True, inplace="function")
 def frac(input: Tensor) -> Tensor:
     """`input - trunc(input)`."""
     return input - trunc(input)
@@ -59,6 +62,8 @@ def frac(input: Tensor) -> Tensor:
     dtypes=INTEGER | FLOATING,
     out="exact",
     rounding=lambda decimals: Rounding.SEVERAL if decimals else NEVER,
+    method=True,
+    inplace="function",
 )
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """The nearest multiple of `10^-decimals`; ties go to even."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import prims
 from prims.dtypes import HALF, limits, uint8
@@ -15,13 +15,13 @@ from refs.core import (
     REAL,
     DType,
     Number,
+    Tensor,
     as_tensor,
+    inplace_fill,
     pointwise,
+    standing_for,
 )
 from refs.elementwise.comparison import isnan, isneginf, isposinf
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "clamp", "clamp_max", "clamp_min", "clip", "fmax", "fmin", "heaviside", "masked_fill",
@@ -45,6 +45,7 @@ def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
 def where(condition: Any) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: Any, input: Any, other: Any, *, out: Any = None) -> Tensor: ...
+@standing_for(_choose)
 def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
     """`input` where `condition` holds, else `other`; with neither, the indices where it holds."""
     if input is None and other is None and out is None:
@@ -52,9 +53,6 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     if getattr(condition, "dtype", None) is uint8:
         condition = as_tensor(condition) != 0
     return _choose(condition, input, other, out=out)
-
-
-where.op = _choose.op  # type: ignore[attr-defined]
 
 
 def _refuse_complex_tensor(input: Any, value: Any) -> None:
@@ -73,43 +71,49 @@ def _refuse_complex_tensor(input: Any, value: Any) -> None:
     out=False,
     check=_refuse_complex_tensor,
     rounding=NEVER,
+    method=True,
+    inplace=inplace_fill,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
     return where(mask, value, input)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def maximum(input: Tensor, other: Tensor) -> Tensor:
     """The greater of the two; NaN if either is."""
     return prims.maximum(input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def minimum(input: Tensor, other: Tensor) -> Tensor:
     """The lesser of the two; NaN if either is."""
     return prims.minimum(input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     """The greater of the two; NaN only if both are."""
     return where((input >= other) | isnan(other), input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def fmin(input: Tensor, other: Tensor) -> Tensor:
     """The lesser of the two; NaN only if both are."""
     return where((input <= other) | isnan(other), input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER, method=True, inplace="function"
+)
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
     return where(input >= min, input, maximum(input, min))
 
 
-@pointwise(DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER, method=True, inplace="function"
+)
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
     """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
     return where(input <= max, input, minimum(input, max))
@@ -121,7 +125,14 @@ def _require_a_bound(min: DType | None, max: DType | None) -> None:
 
 
 @pointwise(
-    DEFAULT, dtypes=REAL, checked=REAL, check_dtypes=_require_a_bound, out="exact", rounding=NEVER
+    DEFAULT,
+    dtypes=REAL,
+    checked=REAL,
+    check_dtypes=_require_a_bound,
+    out="exact",
+    rounding=NEVER,
+    method=True,
+    inplace="function",
 )
 def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
     """`minimum(maximum(input, min), max)`. Either bound may be None."""
@@ -137,13 +148,28 @@ def _require_one_dtype(input: DType, values: DType) -> None:
         raise RuntimeError(f"heaviside: got both {input} and {values}. Convert one to the other.")
 
 
-@pointwise(DEFAULT, dtypes=REAL, check_dtypes=_require_one_dtype, out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT,
+    dtypes=REAL,
+    check_dtypes=_require_one_dtype,
+    out="exact",
+    rounding=NEVER,
+    method=True,
+    inplace=True,
+)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 where `input` is positive, `values` where it is zero, else 0."""
     return where(input == 0, values, input > 0)
 
 
-@pointwise(DEFAULT, fills=["nan", "posinf", "neginf"], out="exact", rounding=NEVER)
+@pointwise(
+    DEFAULT,
+    fills=["nan", "posinf", "neginf"],
+    out="exact",
+    rounding=NEVER,
+    method=True,
+    inplace="function",
+)
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

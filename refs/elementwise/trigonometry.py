@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import prims
-from refs.core import COMPLEX, INT_TO_FLOAT, LIBRARY, REAL, pointwise
+from refs.core import COMPLEX, INT_TO_FLOAT, LIBRARY, REAL, Tensor, pointwise
 from refs.elementwise.rounding import floor, round
 from refs.elementwise.selection import where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
@@ -21,79 +17,79 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def sin(input: Tensor) -> Tensor:
     """The sine."""
     return prims.sin(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def cos(input: Tensor) -> Tensor:
     """The cosine."""
     return prims.cos(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def tan(input: Tensor) -> Tensor:
     """The tangent."""
     return prims.tan(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
     return prims.asin(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
     return prims.acos(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
     return prims.atan(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY, method=True, inplace=True)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle of the point with coordinates `(other, input)`, from `-pi` to `pi`."""
     return prims.atan2(input, other)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
     return prims.sinh(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
     return prims.cosh(input)
 
 
-@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, saves_output=True, rounding=LIBRARY, method=True, inplace="function")
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
     return prims.tanh(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def asinh(input: Tensor) -> Tensor:
     """The inverse hyperbolic sine."""
     return prims.asinh(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def acosh(input: Tensor) -> Tensor:
     """The inverse hyperbolic cosine."""
     return prims.acosh(input)
 
 
-@pointwise(INT_TO_FLOAT, rounding=LIBRARY)
+@pointwise(INT_TO_FLOAT, rounding=LIBRARY, method=True, inplace="function")
 def atanh(input: Tensor) -> Tensor:
     """The inverse hyperbolic tangent."""
     return prims.atanh(input)
@@ -103,13 +99,13 @@ arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 arcsinh, arccosh, arctanh = asinh, acosh, atanh
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace="function")
 def deg2rad(input: Tensor) -> Tensor:
     """Degrees as radians."""
     return input * (math.pi / 180)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace="function")
 def rad2deg(input: Tensor) -> Tensor:
     """Radians as degrees."""
     return input * (180 / math.pi)
@@ -133,7 +129,7 @@ def _sinc_slope(input: Tensor, out: Tensor) -> Tensor:
     return where(near, x * series * (-(math.pi**2) / 3), quotient)
 
 
-@pointwise(INT_TO_FLOAT, derivative=_sinc_slope)
+@pointwise(INT_TO_FLOAT, derivative=_sinc_slope, method=True, inplace="function")
 def sinc(input: Tensor) -> Tensor:
     """`sin(pi * input) / (pi * input)`, and 1 at 0."""
     zero = input == 0

@@ -3,26 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from prims.errors import OutOfRangeError
-from refs.core import (
-    INEXACT,
-    NEVER,
-    Dims,
-    DType,
-    canonical_dim,
-    cast,
-    ref,
-    require_dtype,
-)
+from refs.core import INEXACT, NEVER, Dims, DType, Tensor, canonical_dim, cast, ref, require_dtype
 from refs.creation import arange
 from refs.creation.filling import or_default
 from refs.elementwise import where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
 

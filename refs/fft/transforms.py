@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import prims
 from prims.dtypes import INFO, get_default_dtype
@@ -17,12 +17,9 @@ from prims.errors import OutOfRangeError
 from prims.ops.indexing import positions
 from prims.ops.shapes import pad_along
 from prims.symbolic import definitely, expect, sym_min
-from refs.core import COMPLEX, INTEGRAL, Dims, Shape, canonical_dims, cast, ref, sizes, wrap
+from refs.core import COMPLEX, INTEGRAL, Dims, Shape, Tensor, canonical_dims, cast, ref, sizes, wrap
 from refs.core.namespaces import named
 from refs.elementwise import where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "hfft2", "hfftn", "ifft", "ifft2", "ifftn", "ihfft", "ihfft2",

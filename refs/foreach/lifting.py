@@ -5,18 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from prims.core import STATE
-from refs.core import Result, is_tensor
+from refs.core import Result, Tensor, is_tensor
 from refs.core.pointwise import Pointwise
 from refs.core.ref import REFS, Ref
 from refs.core.variants import checked_for_write, run_in_place
 from refs.foreach.lists import Form, columns, described
 from refs.foreach.loops import run_uniform
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 Each: TypeAlias = Callable[..., "Tensor"]
 Mapper: TypeAlias = Callable[..., tuple["Tensor", ...]]

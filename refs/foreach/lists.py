@@ -10,7 +10,7 @@ import numpy as np
 
 from prims.values import number_type
 from refs.core import as_tensor, is_tensor
-from refs.core.handle import Hooks, TensorCore
+from refs.core.tensor import Tensor
 
 
 class Form(enum.Flag):
@@ -41,7 +41,7 @@ def described(forms: Form) -> str:
 
 
 def _is_array(kind: type) -> bool:
-    return issubclass(kind, TensorCore | np.ndarray)
+    return issubclass(kind, Tensor | np.ndarray)
 
 
 def _is_number(x: Any) -> bool:
@@ -57,7 +57,7 @@ def _read(op: str, name: str, x: Any, forms: Form) -> Any:
     if isinstance(x, list | tuple):
         kinds = set(map(type, x))
         if Form.TENSORS in forms and all(map(_is_array, kinds)):
-            return list(x if kinds == {Hooks.tensor} else map(as_tensor, x))
+            return list(x if kinds == {Tensor} else map(as_tensor, x))
         if Form.NUMBERS in forms and (kinds <= {bool, int, float, complex}):
             return list(x)
         if Form.NUMBERS in forms and all(map(_is_number, x)):

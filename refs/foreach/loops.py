@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +21,11 @@ from prims.compile.fused import Fused
 from prims.compile.passes import flatten, without_guards
 from prims.core import STATE, Array
 from prims.graph import FlatGraph, Node, Variable
-from prims.memory import record_of
+from prims.memory import storage_of
 from prims.values import quiet
-from refs.core import DType, is_tensor, wrap
+from refs.core import DType, Tensor, is_tensor, wrap
 from refs.core.pointwise import Pointwise
 from refs.core.variants import plain
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 def _usual_case(graph: FlatGraph) -> tuple[Sequence[Node], Any, Variable | None]:
@@ -138,8 +135,8 @@ def run_uniform(
     plan, targets = op.checked_plan(arguments), next(iter(lists.values()))
     # A `carray` is row-major and writable. An inference tensor is not to be written either.
     usable = [x for x in targets if x.flags.carray]
-    records = [record for x in usable if in_place and not (record := record_of(x)).inference]
-    if len(records if in_place else usable) < len(targets):
+    storages = [found for x in usable if in_place and not (found := storage_of(x)).inference]
+    if len(storages if in_place else usable) < len(targets):
         return None
     if in_place and plan.fused.dtype != targets[0].dtype:
         return None
@@ -147,6 +144,6 @@ def run_uniform(
     values = zip(plan.inputs, op.values(plan, arguments), strict=True)
     loop = _loop(plan.fused, tuple(name in lists for name in plan.inputs))
     quiet().run(loop, *(lists.get(name, value) for name, value in values), outs)
-    for record in records:
-        record.version += 1
+    for storage, out in zip(storages, outs, strict=False):
+        storage.write(out, out)
     return items[0] if in_place else tuple(map(wrap, outs))

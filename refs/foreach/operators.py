@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from refs import creation, elementwise, products, reductions
-from refs.core import REAL, DType, Number, require_dtype
+from refs.core import REAL, DType, Number, Tensor, require_dtype
 from refs.creation.copying import converted
 from refs.foreach.lifting import Each, Mapper, Writer, mapping, pair, writing
 from refs.foreach.lists import Form
 from refs.linalg import vector_norm
 from refs.shapes import broadcast_to
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "abs", "abs_", "acos", "acos_", "add", "add_", "addcdiv", "addcdiv_", "addcmul", "addcmul_",

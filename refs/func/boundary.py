@@ -6,7 +6,7 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from prims.errors import ArgumentError
 from prims.memory import owner_of
 from prims.transforms.tape import Tape
 from prims.values import array_under
+from refs.core import Tensor, value_of
 from refs.core.arguments import as_tensor, is_tensor
-from refs.core.handle import carries_derivative, wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.tensor import carries_derivative, wrap
 
 Structure: TypeAlias = Any
 
@@ -62,14 +60,14 @@ def inside(interpreter: Interpreter, **changes: Any) -> Iterator[Callable[[Tenso
     """
     tape = Tape()
     with interpreter.running(**changes), tape.running(tape=tape):
-        yield lambda tensor: tape.strip(tensor._current())
+        yield lambda tensor: tape.strip(value_of(tensor))
 
 
 def released(value: Value, inputs: Sequence[Tensor]) -> Tensor:
     """The Tensor for a result. A write to it must not change an input behind autograd's back."""
     array = array_under(value)
     if array is not None and carries_derivative(value):
-        others = (array_under(x._current()) for x in inputs)
+        others = (array_under(value_of(x)) for x in inputs)
         if any(other is not None and owner_of(other) is owner_of(array) for other in others):
             value = prims.clone(value)
     return wrap(value)

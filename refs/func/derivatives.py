@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -15,12 +15,11 @@ from prims.transforms.jvp import Jvp
 from prims.transforms.tape import GradNode, Tape, Tracked
 from refs.autograd.forward_ad import paired
 from refs.autograd.reverse import cotangent_for
+from refs.core import Tensor, value_of
+from refs.core.access import linked
 from refs.core.arguments import is_tensor
-from refs.core.handle import wrap
+from refs.core.tensor import wrap
 from refs.func.boundary import chosen, inside, map_tensors, released, split_aux, tensors_of
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["grad", "grad_and_value", "jvp", "vjp"]
 
@@ -43,8 +42,8 @@ class _Recording:
             arguments = self._in_structure.unflatten(map(self._tracked, self._inputs, self._leaves))
             result, aux = split_aux(name, func(*arguments), has_aux)
             outputs, self.out_structure = tensors_of(name, "the function's outputs", result)
-            self._values = [x._current() for x in outputs]
-            self.aux = map_tensors(lambda x: released(tape.strip(x._current()), self._inputs), aux)
+            self._values = [value_of(x) for x in outputs]
+            self.aux = map_tensors(lambda x: released(tape.strip(value_of(x)), self._inputs), aux)
         self.outputs = [released(tape.strip(x), self._inputs) for x in self._values]
 
     def _tracked(self, tensor: Tensor, node: GradNode) -> Tensor:
@@ -53,7 +52,7 @@ class _Recording:
                 f"{self._name}: only floating point and complex inputs have gradients, "
                 f"not one of {tensor.dtype}."
             )
-        return tensor._linked(lambda value: Tracked(self._tape, value, node), self._tape.strip)
+        return linked(tensor, lambda value: Tracked(self._tape, value, node), self._tape.strip)
 
     def pull(self, cotangents: Sequence[Tensor | None], retain: bool) -> Any:
         """The gradient of each primal."""
@@ -147,11 +146,11 @@ def jvp(
     if structure != theirs:
         raise RuntimeError(f"jvp: the primals are {structure}, and the tangents {theirs}.")
     forward = Jvp()
-    with inside(forward) as value_of:
+    with inside(forward) as read:
         duals = [paired("jvp", forward, *pair) for pair in zip(inputs, directions, strict=True)]
         result, aux = split_aux("jvp", func(*structure.unflatten(duals)), has_aux)
         outputs, structure = tensors_of("jvp", "the function's outputs", result)
-        values = [value_of(x) for x in outputs]
+        values = [read(x) for x in outputs]
     if strict and not all(map(forward.owns, values)):
         raise RuntimeError("jvp: an output is independent of the primals. Pass strict=False.")
     output = structure.unflatten([released(forward.strip(x), inputs) for x in values])
@@ -160,4 +159,4 @@ def jvp(
     tangent = structure.unflatten(map(_or_zeros, slopes, outputs))
     if not has_aux:
         return output, tangent
-    return output, tangent, map_tensors(lambda x: released(x._current(), inputs), aux)
+    return output, tangent, map_tensors(lambda x: released(value_of(x), inputs), aux)

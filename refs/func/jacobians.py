@@ -6,19 +6,17 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
 from prims.ops.indexing import positions
 from prims.ops.shapes import slice_along
-from refs.core.handle import wrap
+from refs.core import Tensor
+from refs.core.tensor import wrap
 from refs.func.boundary import chosen, flatten, tensors_of
 from refs.func.derivatives import jvp, vjp
 from refs.func.mapping import vmap
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["hessian", "jacfwd", "jacrev"]
 

@@ -5,21 +5,22 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import prims
 from prims.core import STATE, Value
+from prims.layout import Layout
 from prims.memory import owner_of
+from prims.ops.rules import without
 from prims.ops.shapes import slice_along
 from prims.transforms.batching import Batched, Vmap, refuse_entangled_write
 from prims.values import array_under
+from refs.core import Tensor, base_of, layout_of, value_of
+from refs.core.access import linked, set_layout
 from refs.core.arguments import canonical_dim, is_tensor
 from refs.func.boundary import Structure, flatten, inside, released, trees
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["vmap"]
 
@@ -72,15 +73,15 @@ def _entangled(leaves: Sequence[Any], dims: dict[int, int]) -> set[int]:
     groups: dict[int, list[int]] = {}
     for place, leaf in enumerate(leaves):
         if is_tensor(leaf):
-            array = array_under(leaf._current())
-            owner = leaf._root() if array is None else owner_of(array)
+            array = array_under(value_of(leaf))
+            owner = base_of(leaf) if array is None else owner_of(array)
             groups.setdefault(id(owner), []).append(place)
     found: set[int] = set()
     for pair in (pair for group in groups.values() for pair in itertools.combinations(group, 2)):
         a, b = (leaves[place] for place in pair)
         if dims.get(pair[0]) == dims.get(pair[1]) and (a is b or pair[0] not in dims):
             continue
-        first, second = array_under(a._current()), array_under(b._current())
+        first, second = array_under(value_of(a)), array_under(value_of(b))
         if first is None or second is None or np.shares_memory(first, second):
             found.update(pair)
     return found
@@ -94,9 +95,9 @@ def _example(vmap: Vmap, tensor: Tensor, dim: int, entangled: bool) -> Tensor:
             refuse_entangled_write()
         return _moved(vmap.stacked(new), 0, dim)
 
-    example = tensor._linked(lambda value: Batched(vmap, _moved(value, dim, 0)), put)
-    if (array := array_under(example._value)) is None:
-        example._strides = tuple(s for d, s in enumerate(tensor._layout().strides) if d != dim)
+    example = linked(tensor, lambda value: Batched(vmap, _moved(value, dim, 0)), put)
+    if (array := array_under(value_of(example))) is None:
+        set_layout(example, Layout(without(layout_of(tensor).strides, dim)))
     elif entangled:
         vmap.entangled.add(id(owner_of(array)))
     return example
@@ -107,13 +108,13 @@ def _run(
 ) -> tuple[list[Any], list[int | None], Structure]:
     """The results of `call` for a batch, the dim along which each is stacked, and their nesting."""
     entangled = _entangled(leaves, dims)
-    with inside(vmap, vmaps=(*STATE.get().vmaps, vmap)) as value_of:
+    with inside(vmap, vmaps=(*STATE.get().vmaps, vmap)) as read:
         examples = leaves.copy()
         for place, dim in dims.items():
             examples[place] = _example(vmap, leaves[place], dim, place in entangled)
         result = call(examples)
         results, structure = flatten(result)
-        values = [value_of(x) if is_tensor(x) else None for x in results]
+        values = [read(x) if is_tensor(x) else None for x in results]
     if is_tensor(result) and isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     out_dims = _one_per_leaf("out_dims", out, result)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +14,23 @@ from prims.core import STATE
 from prims.dtypes import bool_, int64
 from prims.errors import OutOfRangeError
 from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
-from prims.memory import record_of
+from prims.memory import storage_of
 from prims.ops.rules import replaced
 from prims.symbolic import definitely
 from prims.writing import require_writable
-from refs.core import Shape, cast, is_tensor, ref, require_same_dtype
+from refs.core import (
+    Shape,
+    Tensor,
+    cast,
+    is_tensor,
+    method,
+    ref,
+    require_same_dtype,
+)
 from refs.core.variants import plain, run_in_place
 from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["index_put", "index_put_"]
 
@@ -174,7 +179,7 @@ def _spread(values: Tensor, picked: Picked) -> Tensor:
     return reshaped(values, replaced(picked.merged, picked.dim, picked.places.shape[0]))
 
 
-@ref()
+@ref(method=True)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`input` with `values` at `indices`, or added there. Among equal indices the last one wins."""
     _require_fit(input, indices, values)
@@ -200,6 +205,7 @@ def is_large_and_plain(target: Any, *arguments: Any) -> bool:
     return all(plain(x, state.grad) is not None for x in (target, *arguments) if is_tensor(x))
 
 
+@method
 def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`index_put` in place: its result is written into the first argument."""
     given = [index for index in indices if index is not None]
@@ -213,8 +219,5 @@ def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
     target = array.transpose(picked.order)
     places = np.unravel_index(picked.places.numpy(), target.shape[picked.dim :][: len(given)])
     new = _spread(values, picked).numpy(force=True).copy()  # The values may lie in the target.
-    key: Any = (*[slice(None)] * picked.dim, *places)
-    target[key] = new
-    record_of(array).version += 1
-    input._writes += 1
+    storage_of(array).write(target, new, (*[slice(None)] * picked.dim, *places))
     return input

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
 from prims.symbolic import expect
-from refs.core import BOOL, NEVER, cast, ref, require_dtype
+from refs.core import BOOL, NEVER, Tensor, cast, ref, require_dtype
 from refs.shapes import atleast_1d, stack, unbind
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["argwhere", "masked_select", "nonzero"]
 
@@ -30,7 +27,7 @@ def item(input: Tensor) -> Any:
     return prims.item(reshaped(input, ()))
 
 
-@ref(cached=False)
+@ref(cached=False, method=True)
 def argwhere(input: Tensor) -> Tensor:
     """A row of indices for each element that is not zero, in row-major order."""
     places = prims.nonzero(flat(cast(input, bool_)))
@@ -43,13 +40,13 @@ def argwhere(input: Tensor) -> Tensor:
     return stack([places, *reversed(columns)], 1)
 
 
-@ref(out="exact", cached=False)
+@ref(out="exact", cached=False, method=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """`argwhere`; or with `as_tuple`, its columns: a tensor of indices for each dim."""
     return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)
 
 
-@ref(out="exact", cached=False, rounding=NEVER)
+@ref(out="exact", cached=False, rounding=NEVER, method=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where `mask` holds, as a vector. The two tensors broadcast."""
     require_dtype("masked_select", mask.dtype, BOOL, "a mask")

@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import int32, int64
 from prims.errors import OutOfRangeError
 from prims.layout import broadcast_shapes
 from prims.ops.rules import replaced
 from prims.symbolic import definitely, expect, same_shape
-from refs.core import (
-    NEVER,
-    DType,
-    Shape,
-    canonical_dim,
-    cast,
-    ref,
-    require_dtype,
-)
+from refs.core import NEVER, DType, Shape, Tensor, canonical_dim, cast, ref, require_dtype
 from refs.indexing.advanced import from_start, repeated_across, require_within
 from refs.shapes import atleast_1d
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
 from refs.shapes.slicing import existing_dim
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["gather", "index_select", "take", "take_along_dim"]
 
@@ -66,7 +53,7 @@ def reached(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
     return corner(op, "the input", x, replaced(index.shape, dim, x.shape[dim]))
 
 
-@ref(out="exact", disjoint=True, rounding=NEVER)
+@ref(out="exact", disjoint=True, rounding=NEVER, method=True)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """`result[i, j, k] = input[i, index[i, j, k], k]` for `dim=1`, and likewise for other dims."""
     dim = canonical_dim("gather", dim, input.ndim)
@@ -77,7 +64,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     return reshaped(found, index.shape)
 
 
-@ref(out="exact", disjoint=True, rounding=NEVER)
+@ref(out="exact", disjoint=True, rounding=NEVER, method=True)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices at each position in the vector `index` along `dim`. None may be negative."""
     dim, places = canonical_dim("index_select", dim, input.ndim), as_vector("index_select", index)
@@ -90,14 +77,14 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return found if input.ndim else reshaped(found, ())
 
 
-@ref(out="exact", disjoint=True, rounding=NEVER)
+@ref(out="exact", disjoint=True, rounding=NEVER, method=True)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index` of the flattened `input`. A negative index counts from the end."""
     places = from_start("take", as_index("take", index, INT64), input.numel())
     return reshaped(prims.gather(flat(input), flat(places), 0), index.shape)
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, where the other dims broadcast. Without a `dim`, both tensors are flattened."""
     op = "take_along_dim"

@@ -5,16 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from prims.symbolic import sym_max, sym_min
-from refs.core import Number, cast, inplace, is_tensor
-from refs.creation import arange
-from refs.creation.filling import element
+from refs.core import Tensor, cast, inplace, is_tensor
 from refs.indexing.advanced import index_put_, is_large_and_plain
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 #: Finding the slices pays if there are this many along the dim for each index.
 _SPARSITY = 4
@@ -38,19 +32,3 @@ def inplace_along(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return on_the_whole(input, dim, index, *args, **kwargs)
 
     return variant
-
-
-def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
-    """Write `fill_value` wherever all indices are equal.
-
-    With `wrap`, the diagonal of a tall matrix skips a row at the last column, and starts again.
-    """
-    if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
-        raise RuntimeError(
-            f"fill_diagonal_: expected a matrix, or more dims of one size, got shape {input.shape}."
-        )
-    height, width = input.shape[:2]
-    steps = arange(height - height // (width + 1) if wrap else sym_min(height, width))
-    laps, columns = steps // sym_max(width, 1), steps % sym_max(width, 1)
-    value = element("fill_diagonal_", fill_value, input.dtype)
-    return index_put_(input, [steps + laps, *[columns] * (input.ndim - 1)], value)

@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import int64
 from prims.ops.rules import replaced
 from prims.ops.shapes import full
 from prims.symbolic import expect, sym_max
-from refs.core import (
-    BOOL,
-    NEVER,
-    REAL,
-    DType,
-    cast,
-    is_tensor,
-    ref,
-    require_dtype,
-    sizes,
-)
+from refs.core import BOOL, NEVER, REAL, DType, Tensor, cast, is_tensor, ref, require_dtype, sizes
 from refs.creation import arange
 from refs.creation.filling import new_shape, or_default
 from refs.indexing.gathering import as_index, index_select
@@ -27,9 +15,6 @@ from refs.shapes import stack
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
 from refs.shapes.slicing import existing_dim
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["repeat_interleave", "tril_indices", "triu_indices"]
 
@@ -55,7 +40,7 @@ def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     return _run_numbers(lengths, output_size)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def repeat_interleave(
     input: Tensor,
     repeats: Tensor | int | None = None,

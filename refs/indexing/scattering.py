@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims import dtypes
@@ -21,9 +20,12 @@ from refs.core import (
     REAL,
     DType,
     Number,
+    Tensor,
     canonical_dim,
     cast,
+    inplace_fill,
     is_tensor,
+    method,
     ref,
     require_dtype,
     require_same_dtype,
@@ -34,12 +36,10 @@ from refs.creation.filling import element
 from refs.elementwise import where
 from refs.indexing.advanced import from_start, repeated_across
 from refs.indexing.gathering import INT64, as_index, as_vector, corner, reached
+from refs.indexing.in_place import inplace_along
 from refs.shapes import atleast_1d, constant_pad_nd
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "index_add", "index_copy", "index_fill", "index_reduce", "masked_scatter", "put", "scatter",
@@ -114,7 +114,7 @@ def _scattered(
     return reshaped(result, input.shape)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=inplace_along)
 def scatter(
     input: Tensor,
     dim: int,
@@ -136,13 +136,13 @@ def scatter(
     return _scattered("scatter", input, dim, index, source, reduce and _ALIASES[reduce])
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=inplace_along)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`result[i, index[i, j, k], k] += src[i, j, k]` for `dim=1`, and likewise for other dims."""
     return _scattered("scatter_add", input, dim, index, src, "sum")
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=inplace_along)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -171,7 +171,7 @@ def _slices(
     return whole, dim, index, slices
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=inplace_along)
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
@@ -185,7 +185,7 @@ def index_add(
     return reshaped(cast(total, input.dtype), input.shape)
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True, inplace=inplace_along)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`result[:, index[i]] = source[:, i]` for `dim=1`, and likewise for other dims."""
     vector = as_vector("index_copy", index, INT64)
@@ -193,7 +193,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     return reshaped(prims.scatter(whole, places, slices, dim), input.shape)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=inplace_along)
 def index_reduce(
     input: Tensor,
     dim: int,
@@ -210,7 +210,7 @@ def index_reduce(
     return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True, inplace=inplace_fill)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """`result[:, index[i]] = value` for `dim=1`. A negative index counts from the end."""
     op, whole = "index_fill", atleast_1d(input)
@@ -222,7 +222,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     return reshaped(where(mask, element(op, value, input.dtype), whole), input.shape)
 
 
-@ref()
+@ref(method=True, inplace=True)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """The inverse of `take`: `source` at `index` of the flattened `input`, or added there."""
     places = flat(from_start("put", as_index("put", index, INT64), input.numel()))
@@ -231,7 +231,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     return reshaped(prims.scatter(whole, places, values, dim, combiner), input.shape)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True, inplace=True)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The elements of `source`, in order, where `mask` holds, else `input`. Those two broadcast."""
     op = "masked_scatter"
@@ -247,6 +247,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return where(mask, reshaped(values, shape), input)
 
 
+@method
 def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
     """Set each `input[i, i, ...]`. With `wrap`, a tall matrix skips a row and starts again."""
     if input.ndim < 2 or (input.ndim > 2 and any(n != input.shape[0] for n in input.shape)):

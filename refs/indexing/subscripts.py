@@ -7,7 +7,7 @@ elements out of that view, and give a copy.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,21 +23,21 @@ from refs.core import (
     INTEGER,
     NEVER,
     Result,
+    Tensor,
     as_tensor,
     cast,
     is_int,
     is_tensor,
+    layout_of,
+    method,
     ref,
 )
+from refs.core.access import is_readable, viewed
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
 from refs.creation.filling import assigned
 from refs.indexing.advanced import Indices, index_put_, is_mask, take_indexed, without_leading_ones
-from refs.shapes.reshaping import viewed
 from refs.shapes.slicing import bounds, position
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 _BASIC = (int, slice, type(None), type(...))
 #: PyTorch reads a shorter list as a tuple of indices, if it holds anything but numbers.
@@ -59,7 +59,7 @@ def _item(item: Any) -> Any:
         )
     if item.ndim or item.dtype not in INTEGER or is_mask(item):
         return item
-    return item.tolist() if item._is_readable() else cast(item, int64)
+    return item.tolist() if is_readable(item) else cast(item, int64)
 
 
 def _listed(data: Any) -> Tensor:
@@ -86,7 +86,7 @@ def _dims_used(item: Any) -> int:
 
 def _basic(op: str, x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
     """The view that the basic items give, and the indices that remain to be applied to it."""
-    sizes, (own, offset) = x.shape, x._layout()
+    sizes, (own, offset) = x.shape, layout_of(x)
     spare = len(sizes) - sum(map(_dims_used, items))
     if spare < 0:
         raise OutOfRangeError(f"{op}: too many indices for a tensor of shape {sizes}.")
@@ -162,3 +162,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         index_put_(view, indices, cast(source, input.dtype) if is_fill else source)
     else:
         write_broadcast("setitem", view, without_leading_ones(source, view.ndim), not source.ndim)
+
+
+method(getitem, "__getitem__")
+method(setitem, "__setitem__")

@@ -8,4 +8,4 @@ from refs.reductions.norms import vector_norm as vector_norm
 
 cross = vectors.cross_along
 
-export(__name__)
+export(__name__, "cross", "matmul", "vector_norm")

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from refs.core import (
     INEXACT,
     NEVER,
     Result,
+    Tensor,
     cast,
     ref,
     require_dtype,
     require_same_dtype,
     widened,
 )
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["diagonal", "vecdot"]
 

@@ -5,12 +5,13 @@ Those defined here have a signature of their own there, and are otherwise `funct
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from refs.core import Tensor
 from refs.nn import functional
 from refs.nn.functional import (
     adaptive_avg_pool1d,
     avg_pool1d,
+    celu,
+    celu_,
     channel_shuffle,
     conv1d,
     conv2d,
@@ -19,8 +20,11 @@ from refs.nn.functional import (
     conv_transpose2d,
     conv_transpose3d,
     cosine_similarity,
+    elu,
     group_norm,
+    hardshrink,
     layer_norm,
+    leaky_relu,
     max_pool1d,
     max_pool2d,
     max_pool3d,
@@ -28,21 +32,27 @@ from refs.nn.functional import (
     pdist,
     pixel_shuffle,
     pixel_unshuffle,
+    prelu,
+    relu,
+    relu_,
     rms_norm,
+    selu,
+    selu_,
+    softplus,
+    threshold,
+    threshold_,
 )
 from refs.nn.functional.convolutions import convolution
 from refs.nn.functional.normalization import native_group_norm, native_layer_norm
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = [
-    "adaptive_avg_pool1d", "alpha_dropout", "avg_pool1d", "batch_norm", "channel_shuffle", "conv1d",
-    "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution",
-    "cosine_similarity", "dropout", "embedding", "feature_alpha_dropout", "group_norm",
-    "instance_norm", "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "native_group_norm",
-    "native_layer_norm", "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle",
-    "rms_norm",
+    "adaptive_avg_pool1d", "alpha_dropout", "avg_pool1d", "batch_norm", "celu", "celu_",
+    "channel_shuffle", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+    "conv_transpose3d", "convolution", "cosine_similarity", "dropout", "elu", "embedding",
+    "feature_alpha_dropout", "group_norm", "hardshrink", "instance_norm", "layer_norm",
+    "leaky_relu", "max_pool1d", "max_pool2d", "max_pool3d", "native_group_norm",
+    "native_layer_norm", "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle", "prelu",
+    "relu", "relu_", "rms_norm", "selu", "selu_", "softplus", "threshold", "threshold_",
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import math
 import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import prims
 from prims.layout import broadcast_shapes
@@ -17,6 +17,7 @@ from prims.symbolic import expect
 from refs.core import (
     INEXACT,
     Result,
+    Tensor,
     canonical_dims,
     cast,
     is_tensor,
@@ -25,9 +26,6 @@ from refs.core import (
     widened,
 )
 from refs.products.matrices import matmul
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["einsum", "inner", "tensordot"]
 
@@ -211,7 +209,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return cast(_product([_Term(a, first), _Term(b, second)], output).tensor, a.dtype)
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products along the last dim of both; the plain product if either is 0-d."""
     if not input.ndim or not other.ndim:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import HALF
@@ -13,10 +13,11 @@ from refs.core import (
     NUMERIC,
     Number,
     Shape,
+    Tensor,
     cast,
     constant,
-    inplace,
     is_tensor,
+    method,
     ref,
     require_dtype,
     require_same_dtype,
@@ -25,11 +26,8 @@ from refs.core import (
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import reshaped
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = [
-    "addbmm", "addmm", "addmv", "addmv_", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot",
+    "addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot",
 ]  # fmt: skip
 
 
@@ -52,7 +50,7 @@ def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) 
         )
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dims, broadcast over the others.
 
@@ -80,35 +78,39 @@ def rmatmul(input: Tensor, other: Tensor) -> Tensor:
     return matmul(other, input)
 
 
-@ref(out="exact")
+method(matmul, "__matmul__")
+method(rmatmul, "__rmatmul__")
+
+
+@ref(out="exact", method=True)
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of an (m, k) and a (k, n) matrix."""
     _require_factors("mm", input, mat2, (2, 2))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of a batch of (m, k) matrices with as many (k, n) ones."""
     _require_factors("bmm", input, mat2, (3, 3))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of an (m, k) matrix and a vector of length k."""
     _require_factors("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """`sum(input * tensor)` of two vectors."""
     _require_factors("dot", input, tensor, (1, 1))
     return matmul(input, tensor)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """`sum(conj(input) * other)` of two vectors."""
     _require_factors("vdot", input, other, (1, 1))
@@ -142,7 +144,7 @@ def _added(op: str, input: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Nu
     return accumulated(op, input, product, beta, alpha)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=True)
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -151,7 +153,7 @@ def addmm(
     return _added("addmm", input, mat1, mat2, beta, alpha)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace="function")
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -160,10 +162,7 @@ def addmv(
     return _added("addmv", input, mat, vec, beta, alpha)
 
 
-addmv_ = inplace(addmv)
-
-
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=True)
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -172,7 +171,7 @@ def baddbmm(
     return _added("baddbmm", input, batch1, batch2, beta, alpha)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=True)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

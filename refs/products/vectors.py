@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING
 
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
@@ -15,6 +14,7 @@ from refs.core import (
     INEXACT,
     NUMERIC,
     Number,
+    Tensor,
     canonical_dim,
     cast,
     ref,
@@ -26,16 +26,13 @@ from refs.products.matrices import accumulated
 from refs.reductions.norms import vector_norm
 from refs.shapes import cat
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["addr", "cdist", "cross", "ger", "kron", "outer"]
 
 #: `cdist` holds at once the differences of this many coordinates, or this many numbers if more.
 _FEW_COORDINATES, _FEW_NUMBERS = 4, 2**20
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """`y[i, j] = input[i] * vec2[j]`."""
     if input.ndim != 1 or vec2.ndim != 1:
@@ -46,7 +43,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 ger = outer
 
 
-@ref(out=True)
+@ref(out=True, method=True, inplace=True)
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -63,7 +60,7 @@ def addr(
     return accumulated("addr", cast(input, dtype), product, beta, alpha)
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a block `x * other` in the place of each element `x` of `input`."""
     ndim = max(input.ndim, other.ndim)
@@ -90,7 +87,7 @@ def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return cast(cat(parts, dim), input.dtype)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """`linalg.cross`, by default along the first dim of size 3."""
     if dim is None and 3 not in input.shape:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import prims
 from prims.dtypes import int64
 from prims.errors import OutOfRangeError
 from prims.symbolic import Symbolic, definitely, expect
-from refs.core import INTEGRAL, Dims, DType, Shape, canonical_dim, canonical_dims, cast
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import INTEGRAL, Dims, DType, Shape, Tensor, canonical_dim, canonical_dims, cast
 
 #: The bits of a length that is symbolic. Any row that fits in memory is shorter.
 _MOST_BITS = 40

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import int64
 from prims.ops.shapes import full
 from prims.symbolic import definitely, sym_min
-from refs.core import NEVER, REAL, canonical_dim, ref, require_dtype, wrap
+from refs.core import NEVER, REAL, Tensor, canonical_dim, ref, require_dtype, wrap
 from refs.elementwise import where
 from refs.reductions.scans import cumsum
 from refs.reductions.sorting import sort
 from refs.reductions.sums import any
 from refs.shapes import constant_pad_nd
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["unique", "unique_consecutive"]
 
@@ -75,7 +72,7 @@ def _runs(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -90,7 +87,7 @@ def unique(
     return _runs("unique", input, dim, True, return_inverse, return_counts)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

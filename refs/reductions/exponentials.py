@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import get_default_dtype
 from refs.core import (
@@ -13,6 +11,7 @@ from refs.core import (
     Dims,
     DType,
     Shape,
+    Tensor,
     canonical_dim,
     cast,
     ref,
@@ -23,9 +22,6 @@ from refs.elementwise import where
 from refs.reductions.axes import reduced_dims, shaped
 from refs.reductions.scaling import peak
 from refs.reductions.sums import sum
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
@@ -43,7 +39,7 @@ def _log_of_sum(terms: Tensor, dims: Shape) -> Tensor:
     return (sum(terms - ones, dims, keepdim=True) + (sum(ones, dims, keepdim=True) - 1)).log1p()
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`, after a cast to `dtype`."""
     input = cast(input, dtype)
@@ -52,7 +48,7 @@ def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     return cast(terms / sum(terms, dims, keepdim=True), input.dtype)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`x - log(sum(exp(x)))` along `dim`, after a cast to `dtype`."""
     input = cast(input, dtype)
@@ -60,7 +56,7 @@ def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     return cast(shifted - _log_of_sum(shifted.exp(), dims), input.dtype)
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` along `dim`."""
     dims = reduced_dims("logsumexp", input, dim)

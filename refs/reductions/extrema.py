@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import prims
-from refs.core import (
-    BOOL,
-    NEVER,
-    REAL,
-    Dims,
-    canonical_dim,
-    is_tensor,
-    ref,
-    require_dtype,
-)
+from refs.core import BOOL, NEVER, REAL, Dims, Tensor, canonical_dim, is_tensor, ref, require_dtype
 from refs.elementwise import maximum, minimum
 from refs.reductions.axes import Selection, along, reduce, reduced_dims, require_elements, shaped
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["amax", "amin", "aminmax", "argmax", "argmin", "max", "min"]
 
@@ -38,19 +26,19 @@ def _extremum(op: str, x: Tensor, dim: Dims | None, keepdim: bool, combiner: str
     return reduce(x, dims, combiner, keepdim)
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def amax(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Tensor:
     """The greatest element along `dim`. Elements that tie share its gradient evenly."""
     return _extremum("amax", input, dim, keepdim, "max")
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def amin(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Tensor:
     """The least element along `dim`. Elements that tie share its gradient evenly."""
     return _extremum("amin", input, dim, keepdim, "min")
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Bounds:
     """`amin` and `amax` together."""
     return Bounds(*(_extremum("aminmax", input, dim, keepdim, end) for end in ("min", "max")))
@@ -64,14 +52,14 @@ def _position(op: str, x: Tensor, dim: int | None, keepdim: bool, combiner: str)
     return shaped(prims.argreduce(rows, axis, combiner), x, dims, keepdim)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first greatest element along `dim`, or in the flattened input."""
     require_dtype("argmax", input.dtype, REAL - BOOL)
     return _position("argmax", input, dim, keepdim, "max")
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first least element along `dim`, or in the flattened input."""
     require_dtype("argmin", input.dtype, REAL - BOOL)
@@ -98,7 +86,7 @@ def _max_or_min(op: str, x: Tensor, dim: Any, keepdim: bool, other: Tensor | Non
     return picked(x, dim, _position(op, x, dim, True, op), keepdim)
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, method=True)
 def max(
     input: Tensor,
     dim: int | Tensor | None = None,
@@ -110,7 +98,7 @@ def max(
     return _max_or_min("max", input, dim, keepdim, other)
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, method=True)
 def min(
     input: Tensor,
     dim: int | Tensor | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import INFO
@@ -15,6 +15,7 @@ from refs.core import (
     DType,
     Number,
     Shape,
+    Tensor,
     cast,
     ref,
     require_dtype,
@@ -26,9 +27,6 @@ from refs.elementwise import where
 from refs.reductions.axes import count, reduced_dims, shaped
 from refs.reductions.scaling import binary_scale
 from refs.reductions.sums import sum
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["mean", "nanmean", "std", "std_mean", "var", "var_mean"]
 
@@ -44,7 +42,7 @@ def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     return cast(where(plain.isfinite() | shrunk.isnan(), plain, shrunk * _HEADROOM), x.dtype)
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True)
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -56,7 +54,7 @@ def mean(
     return cast(_average(x, dims, keepdim, count(x, dims)), dtype)
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True)
 def nanmean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -107,6 +105,8 @@ def _spread(x: Tensor, dims: Shape, freedom: float, rooted: bool) -> tuple[Tenso
 
 
 def _statistic(name: str, doc: str) -> Callable[..., Any]:
+    is_alone = not name.endswith("_mean")
+
     def body(
         input: Tensor,
         dim: Dims | None = None,
@@ -122,11 +122,11 @@ def _statistic(name: str, doc: str) -> Callable[..., Any]:
         freedom = sym_max(count(input, dims) - _correction(name, unbiased, correction), 0)
         spread, centre = _spread(widened(input), dims, freedom, rooted=name.startswith("std"))
         spread = shaped(cast(spread, INFO[input.dtype].real), input, dims, keepdim)
-        if not name.endswith("_mean"):
+        if is_alone:
             return spread
         return spread, shaped(cast(centre, input.dtype), input, dims, keepdim)
 
-    return ref(out=not name.endswith("_mean"))(named(name, body, doc))
+    return ref(out=is_alone, method=is_alone)(named(name, body, doc))
 
 
 var = _statistic(

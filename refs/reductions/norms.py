@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import INFO
@@ -17,6 +16,7 @@ from refs.core import (
     DType,
     Number,
     Shape,
+    Tensor,
     canonical_dim,
     cast,
     ref,
@@ -29,9 +29,6 @@ from refs.reductions.extrema import amin
 from refs.reductions.moments import root
 from refs.reductions.scaling import binary_scale, peak
 from refs.reductions.sums import sum
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["dist", "norm", "renorm"]
 
@@ -89,7 +86,7 @@ def vector_norm(
     return shaped(cast(result, INFO[dtype].real), x, dims, keepdim)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def norm(
     input: Tensor,
     p: Number | str | None = "fro",
@@ -103,7 +100,7 @@ def norm(
     return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
-@ref()
+@ref(method=True)
 def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
     """The `p`-norm of `input - other`."""
     dtype = prims.elementwise_dtypes(input, other, type_promotion=DEFAULT)[1]
@@ -112,7 +109,7 @@ def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
     return cast(vector_norm(difference, p), INFO[dtype].real)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True, inplace=True)
 def renorm(input: Tensor, p: Number, dim: int, maxnorm: Number) -> Tensor:
     """Each slice along `dim` whose `p`-norm exceeds `maxnorm`, times `maxnorm / (norm + 1e-7)`."""
     if isinstance(p, complex) or isinstance(maxnorm, complex) or p <= 0 or maxnorm < 0:

@@ -6,17 +6,13 @@ Each cancels out of the result that it serves, so it is a constant to every deri
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import finfo
 from prims.symbolic import definitely
-from refs.core import Shape, constant
+from refs.core import Shape, Tensor, constant
 from refs.reductions.axes import count
 from refs.reductions.extrema import amax
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 #: The exponent of a binary scale is a multiple of this, so that ordinary data has the scale 1.
 _STEP = 32

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import bool_
@@ -15,6 +14,7 @@ from refs.core import (
     NEVER,
     REAL,
     DType,
+    Tensor,
     canonical_dim,
     cast,
     ref,
@@ -26,13 +26,10 @@ from refs.elementwise import where
 from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
 from refs.shapes import cat, constant_pad_nd, stack
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True, inplace=True)
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
     x, dim = along("cumsum", summand(input, dtype), dim)
@@ -41,7 +38,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     return unpadded(cast(prims.scan(terms, dim, "sum"), x.dtype), input)
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True, inplace=True)
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """`y[i] = x[0] * ... * x[i]` along `dim`. Bools and integers are multiplied in int64."""
     x, dim = along("cumprod", summand(input, dtype), dim)
@@ -57,13 +54,13 @@ def _running_extremum(op: str, input: Tensor, dim: int, combiner: str) -> Select
     return Selection(unpadded(prims.gather(x, indices, dim), input), unpadded(indices, input))
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def cummax(input: Tensor, dim: int) -> Selection:
     """The greatest element so far along `dim`, and its latest position. NaN beats every number."""
     return _running_extremum("cummax", input, dim, "max")
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def cummin(input: Tensor, dim: int) -> Selection:
     """The least element so far along `dim`, and its latest position. NaN beats every number."""
     return _running_extremum("cummin", input, dim, "min")
@@ -99,7 +96,7 @@ def _running_log_sum(x: Tensor) -> Tensor:
     return stack([even, odd], -1).flatten(-2).narrow(-1, 0, length)
 
 
-@ref(out="exact")
+@ref(out="exact", method=True)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """`y[i] = log(exp(x[0]) + ... + exp(x[i]))` along `dim`."""
     require_dtype("logcumsumexp", input.dtype, INEXACT)
@@ -109,7 +106,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     return unpadded(cast(result, input.dtype), input)
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def diff(
     input: Tensor,
     n: int = 1,

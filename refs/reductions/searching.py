@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import bool_, float32, float64, int32, int64
@@ -18,6 +18,7 @@ from refs.core import (
     REAL,
     DType,
     Number,
+    Tensor,
     cast,
     constant,
     is_tensor,
@@ -29,9 +30,6 @@ from refs.elementwise import where
 from refs.reductions.axes import bit_length
 from refs.reductions.sorting import sort
 from refs.shapes import constant_pad_nd
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["bincount", "bucketize", "isin", "searchsorted"]
 
@@ -124,7 +122,7 @@ def isin(
     return nearest != values if invert else nearest == values
 
 
-@ref(nondifferentiable=["weights"])
+@ref(nondifferentiable=["weights"], method=True)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, ..., `max(input)` occurs, or the sum of its `weights`."""
     require_dtype("bincount", input.dtype, INTEGER)

@@ -3,27 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.symbolic import definitely, expect
-from refs.core import (
-    BOOL,
-    FLOATING,
-    NEVER,
-    REAL,
-    constant,
-    ref,
-    require_dtype,
-    sizes,
-)
+from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, require_dtype, sizes
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
 from refs.reductions.sums import sum
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["argsort", "kthvalue", "median", "msort", "sort", "topk"]
 
@@ -43,7 +31,7 @@ def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:
     return k
 
 
-@ref(out="exact", ties=True)
+@ref(out="exact", ties=True, method=True)
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
@@ -51,7 +39,7 @@ def argsort(
     return unpadded(_ordered("argsort", input, dim, descending)[2], input)
 
 
-@ref(out="exact", rounding=NEVER, ties=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Selection:
@@ -60,13 +48,13 @@ def sort(
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def msort(input: Tensor) -> Tensor:
     """The values of `sort` along the first dim."""
     return sort(input, 0).values
 
 
-@ref(out="exact", rounding=NEVER, ties=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
@@ -77,7 +65,7 @@ def topk(
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact", rounding=NEVER, ties=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The `k`-th smallest element along `dim`, counted from 1, and its position."""
     x, dim, order = _ordered("kthvalue", input, dim, False)
@@ -94,7 +82,7 @@ def _median_along(input: Tensor, dim: int, keepdim: bool) -> Selection:
     return picked(input, dim, prims.gather(order, rank, dim), keepdim)
 
 
-@ref(out="exact", rounding=NEVER, ties=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, the lower of two, or the first NaN; with `dim`, also its position."""
     require_dtype("median", input.dtype, REAL - BOOL)

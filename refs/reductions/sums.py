@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import bool_, int64, uint8
 from prims.symbolic import definitely
-from refs.core import Dims, DType, Result, canonical_dim, cast, ref, sizes
+from refs.core import Dims, DType, Result, Tensor, canonical_dim, cast, ref, sizes
 from refs.elementwise import where
 from refs.reductions.axes import reduce, reduced_dims, summand
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["all", "any", "count_nonzero", "nansum", "prod", "sum", "trace"]
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True)
 def sum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -25,7 +20,7 @@ def sum(
     return reduce(summand(input, dtype), reduced_dims("sum", input, dim), "sum", keepdim)
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True)
 def nansum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -34,7 +29,7 @@ def nansum(
     return sum(numbers, reduced_dims("nansum", input, dim), keepdim, dtype=dtype)
 
 
-@ref(out="dtype")
+@ref(out="dtype", method=True)
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -50,25 +45,25 @@ def _logical(op: str, x: Tensor, dim: Dims | None, keepdim: bool, combiner: str)
     return cast(result, uint8) if x.dtype == uint8 else result
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def all(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
     """Whether every element along `dim` is nonzero: as bool, or as uint8 for uint8."""
     return _logical("all", input, dim, keepdim, "prod")
 
 
-@ref(out=True)
+@ref(out=True, method=True)
 def any(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
     """Whether some element along `dim` is nonzero: as bool, or as uint8 for uint8."""
     return _logical("any", input, dim, keepdim, "sum")
 
 
-@ref()
+@ref(method=True)
 def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
     """How many elements along `dim` are not zero."""
     return sum(cast(input, bool_), reduced_dims("count_nonzero", input, dim), dtype=int64)
 
 
-@ref()
+@ref(method=True)
 def trace(input: Tensor) -> Tensor:
     """The sum of the diagonal of a matrix."""
     if input.ndim != 2:
@@ -76,7 +71,7 @@ def trace(input: Tensor) -> Tensor:
     return sum(input.diagonal())
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, method=True)
 def sum_to_size(input: Tensor, *shape: Dims, size: Dims | None = None) -> Tensor:
     """Undo a broadcast from `size`: sum along every dim that it would add or stretch."""
     target = sizes("sum_to_size", shape if size is None else size)

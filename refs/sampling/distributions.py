@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from prims.generator import Generator
@@ -14,6 +13,7 @@ from refs.core import (
     REAL,
     DType,
     Number,
+    Tensor,
     cast,
     is_tensor,
     ref,
@@ -26,9 +26,6 @@ from refs.reductions import searchsorted
 from refs.sampling import draws
 from refs.sampling.fills import require_positive
 from refs.shapes import broadcast_to
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["bernoulli", "multinomial", "normal", "poisson"]
 
@@ -43,7 +40,7 @@ def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
     return drawn
 
 
-@ref(out=True, random=True)
+@ref(out=True, random=True, method=True)
 def bernoulli(
     input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -100,7 +97,7 @@ def normal(
     return _with_zero_gradient(cast(z * std + mean, dtype), *tensors)
 
 
-@ref(out="exact", random=True)
+@ref(out="exact", random=True, method=True)
 def multinomial(
     input: Tensor,
     num_samples: int,

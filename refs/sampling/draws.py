@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims import dtypes
 from prims.generator import Generator
-from refs.core import COMPLEX, FLOATING, REAL, DType, Shape, cast, require_dtype, sizes, wrap
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import (
+    COMPLEX,
+    FLOATING,
+    REAL,
+    DType,
+    Shape,
+    Tensor,
+    cast,
+    require_dtype,
+    sizes,
+    wrap,
+)
 
 _DIGIT = 31
 _DIGIT_MASK = 2**_DIGIT - 1

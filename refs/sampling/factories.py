@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -17,18 +17,16 @@ from refs.core import (
     DType,
     Result,
     Shape,
+    Tensor,
     cast,
     ref,
     require_dtype,
+    variadic,
 )
 from refs.creation.filling import new_shape, or_default
 from refs.sampling import draws
 from refs.sampling.fills import between
-from refs.shapes.forms import variadic
 from refs.shapes.queries import MemoryFormat, order_like
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes
@@ -15,15 +15,13 @@ from refs.core import (
     INTEGER,
     DType,
     Shape,
+    Tensor,
     cast,
     constant,
     ref,
     require_dtype,
 )
 from refs.sampling import draws
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 def require_positive(op: str, name: str, value: Any, or_zero: bool = False) -> None:
@@ -55,7 +53,7 @@ def between(
     return prims.minimum(cast(u * (high - low) + low, dtype), last)
 
 
-@ref(random=True)
+@ref(random=True, inplace=True)
 def uniform(
     input: Tensor, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -74,7 +72,7 @@ def normal_functional(
     return cast(draws.gaussian(input.shape, input.dtype, generator) * std + centre, input.dtype)
 
 
-@ref(random=True)
+@ref(random=True, inplace=True)
 def log_normal(
     input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
 ) -> Tensor:
@@ -85,7 +83,7 @@ def log_normal(
     return cast(prims.exp(z * std + mean), input.dtype)
 
 
-@ref(random=True)
+@ref(random=True, inplace=True)
 def cauchy(
     input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
@@ -96,7 +94,7 @@ def cauchy(
     return cast(prims.tan(angle) * sigma + median, input.dtype)
 
 
-@ref(random=True)
+@ref(random=True, inplace=True)
 def exponential(input: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
     """With the density `lambd * exp(-lambd * x)`."""
     require_dtype("exponential_", input.dtype, FLOATING)
@@ -104,7 +102,7 @@ def exponential(input: Tensor, lambd: float = 1, *, generator: Generator | None 
     return cast(draws.waiting_time(input.shape, input.dtype, generator) / lambd, input.dtype)
 
 
-@ref(random=True)
+@ref(random=True, inplace=True)
 def geometric(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
     """The number of trials up to the first success, each of probability `p`."""
     require_dtype("geometric_", input.dtype, FLOATING | INTEGER)

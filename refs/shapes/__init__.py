@@ -1,6 +1,7 @@
 """Views, and operators that rearrange or join tensors."""
 
 from refs.core.namespaces import export
+from refs.shapes import methods as _methods  # noqa: F401 (it declares methods)
 from refs.shapes.broadcasting import *
 from refs.shapes.diagonals import *
 from refs.shapes.functional import *

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import layout
 from prims.symbolic import definitely, expect, match, same_shape
-from refs.core import NEVER, Dims, Result, Shape, as_tensor, ref, sizes
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import NEVER, Dims, Result, Shape, Tensor, as_tensor, ref, sizes, variadic
 
 __all__ = ["broadcast_shapes", "broadcast_tensors", "broadcast_to", "meshgrid", "tile"]
 
@@ -35,7 +32,7 @@ def stretched(op: str, x: Tensor, shape: Sequence[int]) -> Tensor:
     return x if same_shape(x.shape, tuple(shape)) else _broadcast_view(op, x, shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def expand(input: Tensor, size: Sequence[int]) -> Tensor:
     """A view that repeats dims of size 1, and new leading dims, up to `size`. A -1 keeps a size."""
     shape = list(sizes("expand", size))
@@ -47,13 +44,13 @@ def expand(input: Tensor, size: Sequence[int]) -> Tensor:
     return _broadcast_view("expand", input, shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
     return expand(input, other.shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """`expand`, under NumPy's name."""
     return expand(input, size)
@@ -93,7 +90,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return tuple(prims.broadcast_in_dim(x, shape, [dim] * x.ndim) for x, dim in pairs)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=variadic)
 def repeat(input: Tensor, repeats: Sequence[int]) -> Tensor:
     """`repeats[d]` copies of `input`, side by side along each dim `d`. Extra dims go in front."""
     counts = sizes("repeat", repeats)
@@ -108,7 +105,7 @@ def repeat(input: Tensor, repeats: Sequence[int]) -> Tensor:
     return prims.reshape(prims.clone(copies), [count * size for count, size in pairs])
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=variadic)
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     """`repeat`, with one copy along each leading dim that `dims` leaves out."""
     counts = sizes("tile", dims)

@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import prims
 from prims.dtypes import get_default_dtype
 from prims.symbolic import sym_max, sym_min
-from refs.core import (
-    NEVER,
-    Result,
-    canonical_dims,
-    constant,
-    ref,
-    sizes,
-    wrap,
-)
+from refs.core import NEVER, Result, Tensor, canonical_dims, constant, ref, sizes, wrap
 from refs.elementwise import where
 from refs.shapes.joining import cat
 from refs.shapes.moving import constant_pad_nd
 from refs.shapes.permuting import movedim
 from refs.shapes.reshaping import atleast_2d, flatten, unsqueeze
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["block_diag", "diag", "diag_embed", "diagflat", "diagonal", "tril", "triu"]
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of the elements at `(i, i + offset)` in `dim1` and `dim2`, along a new last dim."""
     pair = canonical_dims("diagonal", (dim1, dim2), input.ndim)
@@ -50,7 +37,7 @@ def _heights(rows: int, columns: int) -> Tensor:
     return wrap(prims.iota(columns)) - unsqueeze(wrap(prims.iota(rows)), 1)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Squares of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
@@ -60,7 +47,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return movedim(where(_heights(size, size) == offset, unsqueeze(row, -2), False), (-2, -1), pair)
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, method=True)
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """Of a vector, the matrix with it on `diagonal`. Of a matrix, a copy of that diagonal."""
     if input.ndim not in (1, 2):
@@ -68,7 +55,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """The matrix with all elements of `input` on the diagonal `offset`."""
     return diag_embed(flatten(input), offset)
@@ -81,13 +68,13 @@ def _triangle(op: str, x: Tensor, diagonal: int, lower: bool) -> Tensor:
     return where(heights <= limit if lower else heights >= limit, x, False)
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True, inplace=True)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros where `column - row > diagonal`."""
     return _triangle("tril", input, diagonal, lower=True)
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True, inplace=True)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros where `column - row < diagonal`."""
     return _triangle("triu", input, diagonal, lower=False)

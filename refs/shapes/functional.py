@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import prims
 from prims.layout import equal_shapes, is_expanded
-from refs.core import NEVER, DType, Shape, cast, ref, wrap
+from refs.core import (
+    NEVER,
+    DType,
+    Shape,
+    Tensor,
+    cast,
+    layout_of,
+    method,
+    ref,
+    wrap,
+)
 from refs.core.aliasing import with_slice, with_view
 from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
 from refs.shapes.storage import memory_of, place_in_memory, window
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "alias_copy", "as_strided_copy", "as_strided_scatter", "diagonal_copy", "diagonal_scatter",
@@ -47,7 +54,7 @@ def _copying(view: Function[P, R]) -> Function[P, R]:
 as_strided_copy = _copying(storage.as_strided)
 diagonal_copy = _copying(diagonals.diagonal)
 expand_copy = _copying(broadcasting.expand)
-narrow_copy = _copying(slicing.narrow)
+narrow_copy = method(_copying(slicing.narrow))
 permute_copy = _copying(permuting.permute)
 select_copy = _copying(slicing.select)
 split_copy = _copying(slicing.split)
@@ -96,7 +103,7 @@ def slice_copy(
     return prims.slice(input, **_sliced("slice_copy", input, dim, slice(start, end, step)))
 
 
-@ref(out="exact", rounding=NEVER)
+@ref(out="exact", rounding=NEVER, method=True)
 def slice_scatter(
     input: Tensor,
     src: Tensor,
@@ -112,7 +119,7 @@ def slice_scatter(
     return result
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """`input` with `src` in place of `select(input, dim, index)`."""
     dim = existing_dim("select_scatter", input, dim)
@@ -127,7 +134,7 @@ def _scattered(op: str, whole: Tensor, view: Callable[[Tensor], Tensor], src: Te
     return result
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def diagonal_scatter(
     input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
@@ -135,7 +142,7 @@ def diagonal_scatter(
     return _scattered("diagonal_scatter", input, lambda x: x.diagonal(offset, dim1, dim2), src)
 
 
-@ref(cached=False, rounding=NEVER)
+@ref(cached=False, rounding=NEVER, method=True)
 def as_strided_scatter(
     input: Tensor,
     src: Tensor,
@@ -144,7 +151,7 @@ def as_strided_scatter(
     storage_offset: int | None = None,
 ) -> Tensor:
     """What `input` would hold if `src` were written into `as_strided(input, size, stride, ...)`."""
-    op, (strides, start) = "as_strided_scatter", input._layout()
+    op, (strides, start) = "as_strided_scatter", layout_of(input)
     if is_expanded(input.shape, strides):
         return as_strided_scatter(prims.clone(input), src, size, stride, storage_offset)
     offset = place_in_memory(op, input, storage_offset)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from prims.errors import ArgumentError
@@ -12,12 +11,9 @@ from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import join
 from prims.symbolic import same_shape
-from refs.core import NEVER, Result, canonical_dim, cast, ref
+from refs.core import NEVER, Result, Tensor, canonical_dim, cast, ref
 from refs.shapes.queries import contiguous_format, in_order, is_channels_last, order_like
 from refs.shapes.reshaping import atleast_1d, atleast_2d, atleast_3d, reshape, unsqueeze
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "cat", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack", "stack",

@@ -3,32 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from prims.symbolic import definitely, expect, sym_max
 from prims.values import cast_number_checked
-from refs.core import (
-    NEVER,
-    Dims,
-    Number,
-    Result,
-    canonical_dims,
-    ref,
-    sizes,
-)
+from refs.core import NEVER, Dims, Number, Result, Tensor, canonical_dims, ref, sizes, variadic
 from refs.shapes.permuting import transpose
 from refs.shapes.queries import in_order, order_like
 from refs.shapes.reshaping import flatten
 from refs.shapes.slicing import existing_dim, narrow
 
-if TYPE_CHECKING:
-    from refs import Tensor
-
 __all__ = ["constant_pad_nd", "flip", "fliplr", "flipud", "roll", "rot90"]
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, method=variadic)
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A copy, reversed along `dims`."""
     found = canonical_dims("flip", dims, input.ndim)
@@ -37,7 +25,7 @@ def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     return in_order(order, lambda x: prims.flip(x, places) if x.ndim else prims.clone(x), input)
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def flipud(input: Tensor) -> Tensor:
     """`flip` along dim 0."""
     if not input.ndim:
@@ -45,7 +33,7 @@ def flipud(input: Tensor) -> Tensor:
     return flip(input, (0,))
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def fliplr(input: Tensor) -> Tensor:
     """`flip` along dim 1."""
     if input.ndim < 2:
@@ -53,7 +41,7 @@ def fliplr(input: Tensor) -> Tensor:
     return flip(input, (1,))
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy after `k` quarter turns, each of which takes `dims[0]` towards `dims[1]`."""
     if len(dims) != 2 or input.ndim < 2:
@@ -63,7 +51,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return transpose(flipped, a, b) if k % 2 else flipped
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, method=True)
 def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     """Each element moved on by `shifts` along `dims`, in a ring. Without dims, as if flattened."""
     amounts, along = sizes("roll", shifts), sizes("roll", () if dims is None else dims)

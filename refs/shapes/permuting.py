@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from refs.core import (
     NEVER,
     Dims,
     Result,
+    Tensor,
     canonical_dim,
     canonical_dims,
+    inplace_view,
+    method,
     ref,
+    variadic,
 )
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["adjoint", "moveaxis", "movedim", "permute", "swapaxes", "swapdims", "t", "transpose"]
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A view whose dim `i` is dim `dims[i]` of `input`."""
     if len(dims) != input.ndim:
@@ -29,7 +29,7 @@ def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     return prims.transpose(input, canonical_dims("permute", dims, input.ndim))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, inplace=inplace_view)
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with `dim0` and `dim1` swapped."""
     a, b = (canonical_dim("transpose", dim, input.ndim) for dim in (dim0, dim1))
@@ -39,12 +39,16 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 swapdims = transpose
 
 
+@method
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """`transpose`, under NumPy's names."""
     return transpose(input, axis0, axis1)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+method(inplace_view(swapaxes))
+
+
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
     """A view with the dims `source` at `destination`, and the others in their order."""
     moved, places = (canonical_dims("movedim", dims, input.ndim) for dims in (source, destination))
@@ -59,13 +63,13 @@ def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
 moveaxis = movedim
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=property)
 def T(input: Tensor) -> Tensor:
     """A view with the dims in reverse order."""
     return prims.transpose(input, range(input.ndim)[::-1])
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, inplace=inplace_view)
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix, as a view. A vector or a 0-d tensor keeps its shape."""
     if input.ndim > 2:
@@ -73,7 +77,7 @@ def t(input: Tensor) -> Tensor:
     return T(input)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=property)
 def mT(input: Tensor) -> Tensor:
     """The transpose of each matrix in the last two dims, as a view."""
     if input.ndim == 1:
@@ -81,16 +85,16 @@ def mT(input: Tensor) -> Tensor:
     return transpose(input, -2, -1) if input.ndim else T(input)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=property)
 def mH(input: Tensor) -> Tensor:
     """The conjugate transpose of each matrix in the last two dims. A view, if `input` is real."""
     return mT(input).conj()
 
 
-adjoint = mH
+adjoint = method(mH, "adjoint")
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=property)
 def H(input: Tensor) -> Tensor:
     """The conjugate transpose of a matrix. A view, if `input` is real."""
     if input.ndim not in (0, 2):

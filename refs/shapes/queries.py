@@ -5,14 +5,19 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import prims
 from prims.layout import inverse_permutation, is_dense, memory_order
-from refs.core import COMPLEX, FLOATING, Shape, as_tensor
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import (
+    COMPLEX,
+    FLOATING,
+    Shape,
+    Tensor,
+    as_tensor,
+    is_row_major,
+    layout_of,
+    method,
+)
 
 __all__ = [
     "Size", "channels_last", "channels_last_3d", "contiguous_format", "is_complex",
@@ -66,9 +71,9 @@ def order_like(op: str, x: Tensor, format: MemoryFormat | None) -> Shape:
     """The order in memory for a copy of `x` in `format`, which is that of `x` by default."""
     if format is not None and format is not preserve_format:
         return format_order(op, format, x.ndim)
-    if x._is_row_major():
+    if is_row_major(x):
         return tuple(range(x.ndim))
-    return memory_order(x.shape, [x._layout().strides])
+    return memory_order(x.shape, [layout_of(x).strides])
 
 
 def in_order(order: Shape, compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
@@ -84,36 +89,45 @@ def is_channels_last(x: Tensor) -> bool:
     return x.ndim in _RANKS.values() and order_like("", x, None) == (0, *range(2, x.ndim), 1)
 
 
+@method
 def is_contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
     """Whether the elements lie without gaps in the order of `memory_format`."""
     if memory_format is contiguous_format or memory_format is preserve_format:
-        return input._is_row_major()
+        return is_row_major(input)
     if _RANKS.get(memory_format, input.ndim) != input.ndim:
         return False
     order = format_order("is_contiguous", memory_format, input.ndim)
-    return is_dense(input.shape, input._layout().strides, order)
+    return is_dense(input.shape, layout_of(input).strides, order)
 
 
+@method
 def numel(input: Tensor) -> int:
     """The number of elements."""
     return math.prod(as_tensor(input).shape)
 
 
+nelement = numel
+
+
+@method
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is float16, bfloat16, float32 or float64."""
     return as_tensor(input).dtype in FLOATING
 
 
+@method
 def is_complex(input: Tensor) -> bool:
     """Whether the dtype is complex."""
     return as_tensor(input).dtype in COMPLEX
 
 
+@method
 def is_signed(input: Tensor) -> bool:
     """Whether the dtype has negative numbers."""
     return as_tensor(input).dtype.kind not in "bu"
 
 
+@method
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have one shape."""
     return as_tensor(input).shape == as_tensor(other).shape

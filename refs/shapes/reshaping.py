@@ -4,53 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 import prims
-from prims.core import STATE, Attrs
 from prims.layout import Layout, reshaped_strides
-from prims.prim import Prim
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import (
     NEVER,
     Dims,
     Result,
     Shape,
+    Tensor,
     canonical_dim,
     canonical_dims,
+    inplace_view,
+    is_row_major,
+    layout_of,
     ref,
     sizes,
+    variadic,
 )
-from refs.core.aliasing import Step, View
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.access import viewed
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel", "reshape", "squeeze", "unflatten",
     "unsqueeze",
 ]  # fmt: skip
-
-
-def viewed(x: Tensor, layout: Layout, *moves: tuple[Prim, Attrs]) -> Tensor:
-    """The view that prims with valid attributes give of `x`, for a caller that knows its `layout`.
-
-    The stride of a dim of size 1 addresses nothing, so only the caller can tell PyTorch's.
-    """
-    value = x._current()
-    if type(value) is np.ndarray and STATE.get().direct:
-        steps = []
-        for prim, attrs in moves:
-            steps.append(Step(None, prim, attrs, value.shape))
-            value = prim.kernel(value, **attrs)
-        return x._view(value, steps, layout)
-    for prim, attrs in moves:
-        x = prim(x, **attrs)
-    if isinstance(x._source, View):
-        x._source.layout = layout
-    return x
 
 
 def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -79,7 +58,7 @@ def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
     return shape
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """The elements in `shape`, where one size may be -1: a view if possible, else a copy."""
     return prims.reshape(input, _inferred("reshape", shape, math.prod(input.shape)))
@@ -88,7 +67,7 @@ def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
 @ref(result=Result.VIEW, rounding=NEVER)
 def view(input: Tensor, size: Sequence[int]) -> Tensor:
     """`reshape`, but an error where that would copy."""
-    shape, strides = _inferred("view", size, math.prod(input.shape)), input._layout().strides
+    shape, strides = _inferred("view", size, math.prod(input.shape)), layout_of(input).strides
     if reshaped_strides(input.shape, strides, shape) is None:
         raise RuntimeError(
             f"view: the size {shape} is not compatible with a tensor of shape {input.shape} and "
@@ -97,19 +76,19 @@ def view(input: Tensor, size: Sequence[int]) -> Tensor:
     return prims.reshape(input, shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """`reshape` to the shape of `other`."""
     return reshape(input, other.shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     """`view` in the shape of `other`."""
     return view(input, other.shape)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The dims from `start_dim` to `end_dim` merged into one. If they are one, `input` itself."""
     first, last = (canonical_dim("flatten", dim, input.ndim) for dim in (start_dim, end_dim))
@@ -121,14 +100,14 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return prims.reshape(input, (*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def ravel(input: Tensor) -> Tensor:
     """The elements in one contiguous dim: a view if `input` is contiguous, else a copy."""
-    dense = input if input._is_row_major() else prims.clone(input)
+    dense = input if is_row_major(input) else prims.clone(input)
     return prims.reshape(dense, (math.prod(input.shape),))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """A view with `dim` split into dims of `sizes`, one of which may be -1."""
     dim = canonical_dim("unflatten", dim, input.ndim)
@@ -138,21 +117,21 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return prims.reshape(input, (*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=variadic, inplace=inplace_view)
 def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
     """A view without the dims of size 1, or without those of them that `dim` names."""
     dims = range(input.ndim) if dim is None else canonical_dims("squeeze", dim, input.ndim)
     kept = [d for d, size in enumerate(input.shape) if d not in dims or size != 1]
-    strides, offset = input._layout()
+    strides, offset = layout_of(input)
     layout = Layout(tuple(strides[d] for d in kept), offset)
     return viewed(input, layout, (prims.reshape, {"shape": tuple(input.shape[d] for d in kept)}))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, inplace=inplace_view)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dim of size 1 at `dim`."""
     dim = canonical_dim("unsqueeze", dim, input.ndim + 1)
-    shape, (strides, offset) = input.shape, input._layout()
+    shape, (strides, offset) = input.shape, layout_of(input)
     stride = shape[dim] * strides[dim] if dim < input.ndim else 1
     layout = Layout((*strides[:dim], stride, *strides[dim:]), offset)
     return viewed(input, layout, (prims.reshape, {"shape": (*shape[:dim], 1, *shape[dim:])}))

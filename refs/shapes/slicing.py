@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import int64
@@ -16,16 +16,16 @@ from refs.core import (
     NEVER,
     Result,
     Shape,
+    Tensor,
     canonical_dim,
     is_int,
     is_tensor,
+    layout_of,
     ref,
     sizes,
 )
-from refs.shapes.reshaping import unsqueeze, viewed
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.access import viewed
+from refs.shapes.reshaping import unsqueeze
 
 __all__ = [
     "chunk", "dsplit", "hsplit", "narrow", "select", "split", "split_with_sizes", "tensor_split",
@@ -75,7 +75,7 @@ def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
     return start, stop if part.start is None or part.stop is None else sym_max(start, stop), step
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` elements from `start` along `dim`. A negative start counts back."""
     dim = existing_dim("narrow", input, dim)
@@ -100,7 +100,7 @@ def ranges_along(shape: Shape, dim: int, start: int, stop: int, step: int = 1) -
 
 
 def _at(x: Tensor, dim: int, place: int) -> Tensor:
-    strides, offset = x._layout()
+    strides, offset = layout_of(x)
     return viewed(
         x,
         Layout(without(strides, dim), offset + place * strides[dim]),
@@ -109,14 +109,14 @@ def _at(x: Tensor, dim: int, place: int) -> Tensor:
     )
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """A view of position `index` along `dim`, without that dim."""
     dim = existing_dim("select", input, dim)
     return _at(input, dim, position("select", sizes("select", [index])[0], input.shape[dim], dim))
 
 
-@ref(result=Result.VIEWS, cached=False, rounding=NEVER)
+@ref(result=Result.VIEWS, cached=False, rounding=NEVER, method=True)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """`select` at each position along `dim`."""
     dim = existing_dim("unbind", input, dim)
@@ -129,7 +129,7 @@ def _cut(x: Tensor, dim: int, edges: Iterable[int]) -> tuple[Tensor, ...]:
     return tuple(prims.slice(x, **part) for part in parts)
 
 
-@ref(result=Result.VIEWS, rounding=NEVER)
+@ref(result=Result.VIEWS, rounding=NEVER, method=True)
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive views along `dim`, of the lengths `split_sizes`."""
     dim = existing_dim("split_with_sizes", input, dim)
@@ -157,7 +157,7 @@ def split(
     return _cut(tensor, dim, [*(i * length for i in range(count)), size])
 
 
-@ref(result=Result.VIEWS, rounding=NEVER)
+@ref(result=Result.VIEWS, rounding=NEVER, method=True)
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """`split` into parts of `ceil(size / chunks)`, of which there may be fewer than `chunks`."""
     size = input.shape[existing_dim("chunk", input, dim)]
@@ -166,7 +166,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, [0] * chunks if size == 0 else (size + chunks - 1) // chunks, dim)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def tensor_split(
     input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -195,7 +195,7 @@ def _split_evenly(op: str, x: Tensor, cuts: int | Sequence[int], dim: int) -> tu
     return tensor_split(x, cuts, dim)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`tensor_split` of the rows of a matrix. A number of sections must divide them evenly."""
     if input.ndim < 2:
@@ -203,19 +203,19 @@ def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
     return _split_evenly("vsplit", input, indices_or_sections, 0)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`tensor_split` along dim 1, or along a vector. A number of sections must divide it evenly."""
     return _split_evenly("hsplit", input, indices_or_sections, int(input.ndim > 1))
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`tensor_split` along dim 2. A number of sections must divide it evenly."""
     return _split_evenly("dsplit", input, indices_or_sections, 2)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows of `size`, `step` apart along `dimension`, each in a new last dim."""
     dim = canonical_dim("unfold", dimension, input.ndim)

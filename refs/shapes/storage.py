@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,33 +18,35 @@ from refs.core import (
     NEVER,
     DType,
     Result,
+    Tensor,
+    base_of,
+    inplace_view,
+    layout_of,
+    method,
     ref,
     require_dtype,
     sizes,
+    value_of,
     wrap,
 )
+from refs.core.access import is_stand_in, storage_offset_of
 from refs.core.expansion import NeedsRealTensorsError
-from refs.core.handle import TensorCore
-from refs.core.variants import resized, turn_into
-from refs.shapes.forms import becoming
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.variants import resized, run_inplace_view
 
 __all__ = ["as_strided", "as_strided_", "view_as_complex", "view_as_real"]
 
 
 def memory_of(op: str, x: Tensor) -> Tensor:
     """All the memory that `x` lies in, as a vector of the dtype of `x`."""
-    root: Any = x._root()
-    if root._stands_in:
+    root = base_of(x)
+    if is_stand_in(root):
         raise NeedsRealTensorsError(f"{op} reads the memory around its input.")
-    (strides, offset), value = root._layout(), root._current()
+    (strides, offset), value = layout_of(root), value_of(root)
     order = memory_order(root.shape, [strides])
     dense = is_dense(root.shape, strides, order) and definitely(offset == 0)
-    plain = type(value) is np.ndarray and value.size and min(strides, default=0) >= 0
-    if plain and not (dense and owner_of(value).nbytes == value.nbytes):
-        memory = wrap(surroundings(value, offset))
+    array = value if type(value) is np.ndarray and min(strides, default=0) >= 0 else None
+    if array is not None and array.size and not (dense and owner_of(array).nbytes == array.nbytes):
+        memory = wrap(surroundings(array, offset))
     elif dense:
         memory = prims.reshape(prims.transpose(root, order), (math.prod(root.shape),))
     else:
@@ -55,17 +57,9 @@ def memory_of(op: str, x: Tensor) -> Tensor:
     return memory if memory.dtype == x.dtype else view_dtype(memory, x.dtype)
 
 
-def storage_offset_of(x: TensorCore) -> int:
-    """Where `x` starts in its storage, which for a transform's input is that of the argument."""
-    root, offset = x._root(), x._layout().offset
-    if root._source is None:
-        return offset
-    return offset - root._layout().offset + storage_offset_of(root._source.tensor)
-
-
 def place_in_memory(op: str, x: Tensor, storage_offset: int | None) -> int:
     """The place in `memory_of(x)` that a `storage_offset` names; by default, where `x` starts."""
-    offset = x._layout().offset
+    offset = layout_of(x).offset
     if storage_offset is None:
         return offset
     return offset + sizes(op, storage_offset)[0] - storage_offset_of(x)
@@ -90,7 +84,7 @@ def window(
     return prims.affine_view(memory, shape, (offset,), [(step,) for step in strides])
 
 
-@ref(result=Result.VIEW, cached=False, rounding=NEVER)
+@ref(result=Result.VIEW, cached=False, rounding=NEVER, method=True)
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -99,9 +93,10 @@ def as_strided(
     return window("as_strided", memory_of("as_strided", input), size, stride, offset)
 
 
-as_strided_ = becoming(as_strided)
+as_strided_ = method(inplace_view(as_strided))
 
 
+@method
 def resize_(input: Tensor, *size: Any) -> Tensor:
     """Give `input` the shape `size`, and keep its first elements. Any further ones are zeros."""
     shape = sizes("resize_", size)
@@ -112,16 +107,16 @@ def resize_(input: Tensor, *size: Any) -> Tensor:
             f"resize_: expected a tensor that does not require grad, and no negative size; got "
             f"requires_grad={input.requires_grad} and {shape}."
         )
-    return turn_into("resize_", input, lambda old: resized(_in_memory_order(old), shape))
+    return run_inplace_view("resize_", input, lambda old: resized(_in_memory_order(old), shape))
 
 
 def _in_memory_order(x: Tensor) -> Tensor:
-    return prims.transpose(x, memory_order(x.shape, [x._layout().strides]))
+    return prims.transpose(x, memory_order(x.shape, [layout_of(x).strides]))
 
 
 def _require_groups(op: str, x: Tensor, count: int) -> None:
     """Refuse unless the last dim lies in memory in whole, aligned groups of `count` elements."""
-    strides, offset = x._layout()
+    strides, offset = layout_of(x)
     outer = [step for n, step in zip(x.shape[:-1], strides, strict=False) if not definitely(n == 1)]
     if not x.ndim or strides[-1] != 1 or any(n % count for n in (x.shape[-1], offset, *outer)):
         raise RuntimeError(

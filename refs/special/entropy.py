@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from refs.core import INT_TO_FLOAT, REAL, pointwise
+from refs.core import INT_TO_FLOAT, REAL, Tensor, pointwise
 from refs.elementwise import log, log1p, where
 from refs.elementwise.exponentials import times_logarithm
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["entr", "xlog1py"]
 

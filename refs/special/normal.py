@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
-from refs.core import INT_TO_FLOAT, REAL, pointwise
+from refs.core import INT_TO_FLOAT, REAL, Tensor, pointwise
 from refs.elementwise import erfc, exp, log, log1p, where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["erfcx", "log_ndtr", "ndtr", "ndtri"]
 

@@ -17,7 +17,7 @@ from prims.core import Attrs, Op, Tracer, Value
 from prims.graph import leaves, substitute
 from prims.transforms.tape import Tape
 from prims.values import as_value
-from refs.core import is_tensor, wrap
+from refs.core import is_tensor, value_of, wrap
 
 #: The most operations that are repeated in mpmath for a judge, who is in a hurry.
 _MOST_WORK = 200_000
@@ -45,7 +45,7 @@ def _expected(run: Unrounded, x: Value, strict: bool) -> Expected:
 
 def _run(run: Unrounded, op: Op, arguments: Any, strict: bool) -> Any:
     def expected(x: Any) -> Any:
-        x = x._current() if is_tensor(x) else x
+        x = value_of(x) if is_tensor(x) else x
         return _expected(run, x, strict) if isinstance(x, np.ndarray | Tracer) else x
 
     args, kwargs = substitute(arguments, lambda x: wrap(x) if isinstance(x, np.ndarray) else x)

@@ -26,7 +26,7 @@ from prims.prim import Prim
 from prims.symbolic import Symbolic
 from prims.transforms.tracing import Trace
 from prims.values import SCALAR
-from refs.core import is_tensor, wrap
+from refs.core import is_tensor, value_of, wrap
 from refs.core.pointwise import Pointwise, Role
 
 #: The values of a parameter at which a function is traced, to find each way that it can branch.
@@ -124,7 +124,7 @@ class Claim:
                 return Path(tuple(trace.guards), None, error)
             if not is_tensor(result) or result.shape != _SHAPE:
                 raise UnsupportedError("it does not return a Tensor of its operands' shape")
-            return Path(tuple(trace.guards), trace.graph(result._current()))
+            return Path(tuple(trace.guards), trace.graph(value_of(result)))
 
     def paths(self, function: Callable[..., Any]) -> list[Path]:
         """The ways that were found for `function` to go, which need not be all."""

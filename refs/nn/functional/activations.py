@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from prims.dtypes import finfo
 from refs.core import (
@@ -12,6 +11,7 @@ from refs.core import (
     INT_TO_FLOAT,
     NUMERIC,
     OP_MATH,
+    Tensor,
     inplace,
     known,
     pointwise,
@@ -19,9 +19,6 @@ from refs.core import (
 )
 from refs.elementwise import clamp, exp, expm1, log1p, real, sigmoid, tanh, where
 from refs.special.normal import density, ndtr
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "logsigmoid", "mish", "selu", "selu_", "sigmoid",

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import bool_, float32
 from prims.symbolic import definitely, expect, sym_max
-from refs.core import FLOATING, cast, constant, ref, require_dtype, require_same_dtype, widened
+from refs.core import (
+    FLOATING,
+    Tensor,
+    cast,
+    constant,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    widened,
+)
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.dropout import dropout
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["scaled_dot_product_attention"]
 

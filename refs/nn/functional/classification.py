@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import int64, uint8
@@ -11,15 +10,21 @@ from prims.layout import equal_shapes
 from prims.ops.rules import without
 from prims.promotion import promoted_dtype
 from prims.symbolic import sym_max
-from refs.core import FLOATING, OP_MATH, cast, ref, require_dtype, require_same_dtype, widened
+from refs.core import (
+    FLOATING,
+    OP_MATH,
+    Tensor,
+    cast,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    widened,
+)
 from refs.core.ref import refuse_gradient
 from refs.elementwise import where
 from refs.nn.functional.activations import logsigmoid
 from refs.nn.functional.loss_reduction import chosen_reduction, reduced
 from refs.nn.functional.promotion import promoted
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "nll_loss"]
 

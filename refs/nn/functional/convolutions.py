@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from prims.symbolic import definitely, expect
-from refs.core import NUMERIC, Shape, cast, is_int, ref, require_dtype, require_same_dtype, widened
+from refs.core import (
+    NUMERIC,
+    Shape,
+    Tensor,
+    cast,
+    is_int,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    widened,
+)
 from refs.core.namespaces import named
 from refs.core.ref import Function
 from refs.nn.functional.windows import (
@@ -21,9 +30,6 @@ from refs.nn.functional.windows import (
     swap_places_and_kernel,
     window_counts,
 )
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from prims.symbolic import expect
-from refs.core import FLOATING, canonical_dim, cast, ref, require_dtype, require_same_dtype, widened
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import (
+    FLOATING,
+    Tensor,
+    canonical_dim,
+    cast,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    widened,
+)
 
 __all__ = ["glu", "linear"]
 

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from prims.dtypes import INFO
-from refs.core import FLOATING, INEXACT, NUMERIC, OP_MATH, Dims, cast, ref, require_dtype, widened
+from refs.core import (
+    FLOATING,
+    INEXACT,
+    NUMERIC,
+    OP_MATH,
+    Dims,
+    Tensor,
+    cast,
+    ref,
+    require_dtype,
+    widened,
+)
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
 from refs.nn.functional.promotion import promoted
 from refs.products import cdist
 from refs.shapes import broadcast_tensors
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 

@@ -2,21 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from refs.core import (
-    FLOATING,
-    Result,
-    Shape,
-    cast,
-    ref,
-    require_dtype,
-    widened,
-)
+from refs.core import FLOATING, Result, Shape, Tensor, cast, ref, require_dtype, widened
 from refs.sampling import draws
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from prims.core import using
 from prims.dtypes import int64
 from prims.layout import equal_shapes
 from prims.symbolic import definitely, expect
-from refs.core import FLOATING, NEVER, Rounding, cast, ref, require_dtype, widened
+from refs.core import FLOATING, NEVER, Rounding, Tensor, cast, ref, require_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.indexing.gathering import as_index
 from refs.linalg import vector_norm
 from refs.shapes import constant_pad_nd
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from refs.core import Tensor
 from refs.elementwise import where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 def triangle(distance: Tensor) -> Tensor:

@@ -6,17 +6,13 @@ import functools
 import itertools
 import math
 import operator
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import int64
 from prims.symbolic import expect, sym_max
-from refs.core import FLOATING, cast, ref, require_dtype, require_same_dtype, widened
+from refs.core import FLOATING, Tensor, cast, ref, require_dtype, require_same_dtype, widened
 from refs.elementwise import where
 from refs.nn.functional.filters import cubic
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["grid_sample"]
 

@@ -6,18 +6,15 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from prims.dtypes import float32, int64, uint8
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import FLOATING, DType, Shape, cast, ref, require_dtype, sizes, widened
+from refs.core import FLOATING, DType, Shape, Tensor, cast, ref, require_dtype, sizes, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional import filters, pooling
 from refs.nn.functional.windows import require_channels
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["interpolate"]
 

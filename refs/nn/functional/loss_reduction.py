@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from refs.core import FLOATING, DType, cast
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import FLOATING, DType, Tensor, cast
 
 
 def chosen_reduction(

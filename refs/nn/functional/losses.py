@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from prims.layout import equal_shapes
 from refs.core import (
@@ -14,6 +13,7 @@ from refs.core import (
     OP_MATH,
     REAL,
     DType,
+    Tensor,
     cast,
     ref,
     require_dtype,
@@ -24,9 +24,6 @@ from refs.elementwise import where, xlogy
 from refs.nn.functional.distances import pairwise_distance
 from refs.nn.functional.loss_reduction import chosen_reduction, reduced
 from refs.nn.functional.promotion import promoted
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import prims
 from prims.dtypes import INFO, finfo
@@ -15,6 +14,7 @@ from refs.core import (
     INEXACT,
     DType,
     Shape,
+    Tensor,
     cast,
     ref,
     require_dtype,
@@ -22,9 +22,6 @@ from refs.core import (
     widened,
 )
 from refs.elementwise import where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 

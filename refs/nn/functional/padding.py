@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import NEVER, ref, sizes
+from refs.core import NEVER, Tensor, ref, sizes
 from refs.creation import arange
 from refs.nn.functional.windows import require_channels
 from refs.shapes import constant_pad_nd
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["pad"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import int64, limits
@@ -15,6 +15,7 @@ from refs.core import (
     INTEGER,
     NEVER,
     Shape,
+    Tensor,
     cast,
     ref,
     require_dtype,
@@ -33,9 +34,6 @@ from refs.nn.functional.windows import (
     require_channels,
     window_counts,
 )
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from refs import reductions
-from refs.core import DType, ref
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import DType, Tensor, ref
 
 __all__ = ["log_softmax", "softmax", "softmin"]
 

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from prims.promotion import Kind, apply_kind, promoted_dtype
-from refs.core import DType, cast, require_dtype
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import DType, Tensor, cast, require_dtype
 
 
 def promoted(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims.dtypes import limits, uint8
@@ -16,7 +16,9 @@ from refs.core import (
     ONCE,
     OP_MATH,
     Result,
+    Tensor,
     inplace,
+    method,
     pointwise,
     ref,
     refuse_if,
@@ -24,9 +26,6 @@ from refs.core import (
     require_same_dtype,
 )
 from refs.elementwise import clamp, where
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = [
     "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_",
@@ -39,7 +38,9 @@ def _flat_at(x: Tensor, kink: Tensor | float) -> Tensor:
     return where(x == kink, prims.stop_gradient(x), x)
 
 
-@pointwise(DEFAULT, dtypes=INTEGER | FLOATING, out=False, saves_output=True, rounding=NEVER)
+@pointwise(
+    DEFAULT, dtypes=INTEGER | FLOATING, out=False, saves_output=True, rounding=NEVER, method=True
+)
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`, with a slope of 0 at 0."""
     return where(input < 0, 0, _flat_at(input, 0))
@@ -51,7 +52,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return where(input > 0, input, input * negative_slope)
 
 
-@ref(result=Result.STRIDED)
+@ref(result=Result.STRIDED, method=True)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel (dim 1)."""
     require_dtype("prelu", input.dtype, FLOATING)
@@ -118,7 +119,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return where(input >= 6, 6, relu(input))
 
 
-relu_, leaky_relu_ = inplace(relu), inplace(leaky_relu)
+relu_, leaky_relu_ = method(inplace(relu)), inplace(leaky_relu)
 threshold_, hardtanh_ = inplace(threshold), inplace(hardtanh)
 
 
@@ -134,7 +135,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return input * hardsigmoid(input)
 
 
-@pointwise(OP_MATH, dtypes=FLOATING, rounding=NEVER)
+@pointwise(OP_MATH, dtypes=FLOATING, rounding=NEVER, method=True)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where `|x| <= lambd`, else `x`."""
     return where(abs(input) <= lambd, 0, input)

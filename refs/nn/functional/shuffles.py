@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from prims.symbolic import expect
-from refs.core import NEVER, ref
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core import NEVER, Tensor, ref
 
 __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
 

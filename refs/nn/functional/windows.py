@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import prims
 from prims.symbolic import definitely, expect
@@ -14,6 +14,7 @@ from refs.core import (
     NEVER,
     Number,
     Shape,
+    Tensor,
     cast,
     ref,
     require_dtype,
@@ -21,9 +22,6 @@ from refs.core import (
     widened,
 )
 from refs.shapes import constant_pad_nd
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 __all__ = ["fold", "unfold"]
 

@@ -1,15 +1,16 @@
-"""The heart of Tensor: a mutable handle on an immutable value, its views, and its write path."""
+"""Tensor: a mutable handle on an immutable value, its views, and its write path."""
 
 from __future__ import annotations
 
+import operator
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 import prims
-from prims.core import STATE, Array, Attrs, Shape, Tracer, Value, bind, live, spec_of, using
+from prims.core import STATE, Attrs, Number, Shape, Tracer, Value, bind, live, spec_of, using
 from prims.dtypes import DType
 from prims.layout import (
     Layout,
@@ -19,30 +20,25 @@ from prims.layout import (
     memory_order,
     strides_of,
 )
-from prims.memory import is_inference, record_of
+from prims.memory import Storage, is_inference, storage_of
 from prims.prim import Prim
-from prims.transforms.batching import Batched
 from prims.transforms.jvp import Dual
-from prims.transforms.tape import recorded_layers, tracked_layers
-from prims.transforms.tracing import active_trace
+from prims.transforms.tape import Tracked, recorded_layers, tracked_layers
 from prims.values import Handle, array_under, layers
 from prims.writing import overwrite, require_distinct, require_writable
-from refs.core.aliasing import Link, Source, Step, View
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs.core.aliasing import Alias, Link, View, ViewStep
+from refs.core.methods import Methods
 
 
 class Hooks:
     """What this module needs from those built on it, each of which fills in its own."""
 
-    tensor: ClassVar[type[Tensor]]
     override: ClassVar[Callable[..., Any]]
 
 
 def wrap(value: Value) -> Tensor:
     """A new Tensor that holds `value`."""
-    tensor = object.__new__(Hooks.tensor)
+    tensor = object.__new__(Tensor)
     tensor._value = value
     return tensor
 
@@ -50,15 +46,8 @@ def wrap(value: Value) -> Tensor:
 def wrap_new(value: Value) -> Tensor:
     """A new Tensor for a value that was just computed, which inference mode may have to mark."""
     if STATE.get().inference and (array := array_under(value)) is not None:
-        record_of(array).inference = True
+        storage_of(array).inference = True
     return wrap(value)
-
-
-def as_read(array: Array) -> Array:
-    """`array`, whose data Python code is about to see. What is being traced may depend on that."""
-    if trace := active_trace():
-        trace.read.append((array, array.tobytes()))
-    return array
 
 
 def carries_derivative(value: Value) -> bool:
@@ -68,30 +57,61 @@ def carries_derivative(value: Value) -> bool:
     return bool(recorded_layers(value)) or any(type(x) is Dual for x in layers(value))
 
 
-class TensorCore(Handle):
-    """The state of a Tensor. Only `_value` is set on most, which keeps a new one cheap."""
+class Tensor(Methods, Handle):
+    """An n-dimensional array with PyTorch's methods, views, in-place writes and gradients.
 
+    `refs.tensor` is the usual way to make one. As in PyTorch, `Tensor(data)` converts sequences or
+    an array to the default dtype, `Tensor(2, 3)` is `empty(2, 3)`, and `Tensor(tensor)` an alias.
+    """
+
+    #: NumPy's operators then defer to ours, so that `array + tensor` follows PyTorch's promotion.
+    __array_priority__ = 1000
+    is_cpu = True
+    is_cuda = is_meta = is_nested = is_quantized = is_sparse = False
+
+    # Most tensors set nothing but `_value`, which keeps a new one cheap.
     #: Out of date if there is a source: read it through `_current`.
     _value: Value
-    _source: Source | None = None
+    _source: Alias[Tensor] | None = None
     #: The strides of a tensor that is no view, where no array gives them.
     _strides: Shape | None = None
     #: Where an alias that is not tracked as a view, such as a detached one, starts in its memory.
     _offset = 0
-    #: Shared with its views, to name the handle that takes over its memory if it leaves that.
-    _heir: list[TensorCore] | None = None
+    #: The storage of a traced value, which has no array to find one by.
+    _traced_storage: Storage | None = None
+    #: Shared with its views. If it leaves its memory, this names the tensor that takes that over.
+    _forwarding: list[Tensor] | None = None
+    #: For one that took memory over, a weak reference to the tensor that left it.
+    _predecessor: Callable[[], Tensor | None] | None = None
     #: Whether it has left its first memory or shape.
-    _moved = False
-    #: For an heir, a weak reference to the tensor that users know the memory by.
-    _known_as: Callable[[], TensorCore | None] | None = None
-    #: How often it was written, itself or through an alias that is tied to it.
-    _writes = 0
+    _rebound = False
     #: Whether it stands for a ref's argument, of whose memory only the strides are known.
     _stands_in = False
+    #: The number that it was made from, if a pointwise body may look at that.
+    _known: Number | None = None
+    _grad: Tensor | None = None
     #: Whether its `.grad` is filled in although it is no leaf.
     _retains = False
-    #: The number that it was made from, if a pointwise body may look at that.
-    _known: Any = None
+    #: What it was when it last stopped requiring grad. Graphs from before then lead to that node.
+    _former_leaf: Tracked | None = None
+    #: Whether it stands for a tensor that requires grad, in a trace made with grad mode off.
+    _reports_requires_grad = False
+
+    def __init__(self, *data: object, device: object = None) -> None:
+        vars(self).update(vars(self._constructed(*data, device=device)))
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind())
 
     @property
     def shape(self) -> Shape:
@@ -109,6 +129,7 @@ class TensorCore(Handle):
         return len(self._value.shape)
 
     def _current(self) -> Value:
+        """The value that it holds now."""
         source = self._source
         if source is not None and (parent := source.tensor._current()) is not source.seen:
             self._hold(source.derive(parent))
@@ -125,21 +146,21 @@ class TensorCore(Handle):
                     layer.node.keeper = keeper
         self._value = value
 
-    def _note_rebinding(self) -> None:
-        """Tell the compiled functions that close over this tensor that it is about to change."""
-        if (array := array_under(self._current())) is not None:
-            record_of(array).rebinds += 1
+    def _storage(self) -> Storage:
+        """What it shares with all its aliases."""
+        if (array := array_under(self._value)) is not None:
+            return storage_of(array)
+        if self._source is not None:
+            return self._source.tensor._storage()
+        self._traced_storage = self._traced_storage or Storage()
+        return self._traced_storage
 
-    def _is_readable(self) -> bool:
-        """Whether it has data of its own: it is neither traced nor batched."""
-        value = self._current()
-        return array_under(value) is not None and Batched not in map(type, layers(value))
-
-    def _root(self) -> TensorCore:
+    def _root(self) -> Tensor:
         """The base of a view; otherwise the tensor itself."""
         return self._source.tensor if isinstance(self._source, View) else self
 
     def _layout(self) -> Layout:
+        """Its strides and its offset."""
         if isinstance(self._source, View):
             return self._source.layout
         if self._strides is not None:
@@ -151,6 +172,7 @@ class TensorCore(Handle):
         return Layout(strides_of(array)[array.ndim - self.ndim :], self._offset)
 
     def _is_row_major(self) -> bool:
+        """Whether its elements lie in order, without gaps."""
         if type(self._value) is np.ndarray and self._strides is None and self._source is None:
             return self._value.flags.c_contiguous
         return is_dense(self.shape, self._layout().strides)
@@ -168,17 +190,21 @@ class TensorCore(Handle):
                 return self._detached(result)
             tensor = wrap_new(result)
             if state.trace and prim.pointwise and prim is not prims.clone:
-                tensor._follow_order([x for x in operands if isinstance(x, TensorCore)])
+                tensor._follow_order([x for x in operands if isinstance(x, Tensor)])
             return tensor
         layout = prim.layout(spec_of(values[0]), self._layout(), **attrs)
         if layout is not None:
-            return self._view(result, [Step(None, prim, attrs, self.shape)], layout)
+            return self._view(result, [ViewStep(None, prim, attrs, self.shape)], layout)
         array = array_under(result)
         is_copy = array is None or not np.may_share_memory(array, array_under(values[0]))
         return wrap_new(result if is_copy else prims.clone(result))
 
     def _view(
-        self, value: Value, steps: Sequence[Step], layout: Layout, ban: str | None = None
+        self,
+        value: Value,
+        steps: Sequence[ViewStep],
+        layout: Layout,
+        creation_meta: str | None = None,
     ) -> Tensor:
         """The Tensor for `value`, which `steps` made from this tensor."""
         view, state, source = wrap(value), STATE.get(), self._source
@@ -187,13 +213,13 @@ class TensorCore(Handle):
             return view
         last = None
         if isinstance(source, View):
-            last, ban = source.step, source.ban or ban
+            last, creation_meta = source.step, source.creation_meta or creation_meta
             state = source.state if state.grad and not source.state.grad else state
         if state.inference or not state.grad:
-            ban = "made in inference mode" if state.inference else "made under no_grad"
+            creation_meta = "made in inference mode" if state.inference else "made under no_grad"
         for step in steps:
-            last = Step(last, *step[1:])
-        view._source = View(self._root(), state, last, layout, ban)
+            last = ViewStep(last, *step[1:])
+        view._source = View(self._root(), state, last, layout, creation_meta)
         return view
 
     def _linked(
@@ -216,7 +242,7 @@ class TensorCore(Handle):
         tensor._strides, tensor._offset = self._layout()
         return tensor
 
-    def _follow_order(self, operands: Sequence[TensorCore]) -> None:
+    def _follow_order(self, operands: Sequence[Tensor]) -> None:
         """Give a traced pointwise result the strides that running the op would."""
         if self.ndim > 1 and not all(x._is_row_major() for x in operands):
             strides = [
@@ -224,22 +250,23 @@ class TensorCore(Handle):
             ]
             self._strides = dense_strides(self.shape, memory_order(self.shape, strides))
 
-    def _retire(self) -> Tensor:
-        """Hand the memory, and the views of it, over to a new handle, which is returned."""
-        self._note_rebinding()
-        heir = wrap(self._current())
-        heir._source, heir._strides, heir._writes = self._source, self._strides, self._writes
-        heir._offset, heir._known_as = self._offset, weakref.ref(self)
-        if self._heir is not None:
-            self._heir.append(heir)
-        self._heir, self._moved = None, True
+    def _hand_over(self) -> Tensor:
+        """Hand the memory, and the views of it, over to a new tensor, which is returned."""
+        successor, storage = wrap(self._current()), self._storage()
+        storage.rebinds += 1  # Compiled functions that close over this tensor are now stale.
+        successor._source, successor._traced_storage = self._source, storage
+        successor._strides, successor._offset = self._strides, self._offset
+        successor._predecessor = weakref.ref(self)
+        if self._forwarding is not None:
+            self._forwarding.append(successor)
+        self._forwarding, self._rebound = None, True
         self._source, self._strides, self._offset = None, None, 0
-        return heir
+        return successor
 
-    def _become(self, change: Callable[[Tensor], TensorCore]) -> None:
+    def _rebind(self, change: Callable[[Tensor], Tensor]) -> None:
         """Turn into `change` of this tensor, as `unsqueeze_` does. Its views stay as they are."""
-        change(self)  # type: ignore[arg-type]  # If it fails, it does so before anything changes.
-        other = change(self._retire())
+        change(self)  # If it fails, it does so before anything changes.
+        other = change(self._hand_over())
         self._hold(other._current())
         self._source, self._strides, self._offset = other._source, other._strides, other._offset
 
@@ -269,22 +296,25 @@ class TensorCore(Handle):
                     raise RuntimeError(f"{name}: a traced detach() cannot take on a new history.")
                 return
             tensor = source.tensor
-            banned = isinstance(source, View) and source.ban
-            if banned and (needs_grad or recorded_layers(tensor._current())):
+            made = isinstance(source, View) and source.creation_meta
+            if made and (needs_grad or recorded_layers(tensor._current())):
                 raise RuntimeError(
                     f"{name}: autograd cannot follow an in-place operation on a view that was "
-                    f"{banned}. Make the view again with grad mode on, by itself, or clone() it."
+                    f"{made}. Make the view again with grad mode on, by itself, or clone() it."
                 )
 
     def _write(self, new: Value, name: str, fill: bool = False) -> None:
-        """All mutation goes through here. `new` has this tensor's shape and dtype."""
+        """Write `new`, which has this tensor's shape and dtype, in the name of an op."""
         self._require_writable(name, new, fill)
         self._store(new, name)
 
     def _store(self, new: Value, name: str) -> None:
+        """`_write`, once it is known to be allowed."""
         old, source = self._current(), self._source
         if source is None:
             self._hold(overwrite(old, new, name))
+            if array_under(old) is None:
+                self._storage().write(old, new)
         elif array_under(old) is not None and not any(map(carries_derivative, (old, new))):
             overwrite(old, new, name)  # Shared memory does the rest.
         else:
@@ -294,4 +324,3 @@ class TensorCore(Handle):
             source.seen = None  # Whatever the owner holds now, derive this tensor from it again.
             if self._retains:
                 self._current()
-        self._writes += 1
