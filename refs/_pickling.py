@@ -14,7 +14,7 @@ from refs.core.access import array_of, set_layout
 from refs.core.tensor import wrap_new
 
 
-def _attributes(x: Tensor) -> dict[str, Any]:
+def _attributes(x: Tensor) -> dict[str, object]:
     """What is to be set on a copy of `x`, once it has its data."""
     own = {name: value for name, value in vars(x).items() if not name.startswith("_")}
     return own | {"requires_grad": x.requires_grad, "grad": x.grad if x.is_leaf else None}

@@ -1,7 +1,6 @@
 """The dtypes under PyTorch's names, what can be asked of them, and the process-wide settings."""
 
 import builtins
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from prims.dtypes import (
     uint8,
 )
 from prims.threads import get_num_threads, set_num_threads
+from refs.core import Operand
 
 __all__ = [
     "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "chalf", "complex32", "complex64",
@@ -40,7 +40,7 @@ half, float, double = float16, float32, float64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 
 
-def result_type(tensor1: Any, tensor2: Any) -> DType:
+def result_type(tensor1: Operand, tensor2: Operand) -> DType:
     """The dtype of an arithmetic op on two tensors or numbers."""
     return promotion.promoted_dtype(tensor1, tensor2)
 

@@ -70,7 +70,7 @@ def methods():
 import builtins
 from typing import Any
 
-from prims.values import Array
+from prims.core import Array
 from refs.core.dispatch import Method, Own, Property
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import prims
 from prims import dtypes
@@ -13,12 +13,14 @@ from refs.autograd.reverse import grad
 from refs.core import Tensor
 from refs.core.arguments import is_tensor
 
+Matrix: TypeAlias = Sequence[Sequence[float]]
+
 
 class GradcheckError(RuntimeError):
     """A derivative differs from its finite difference."""
 
 
-def _inexact(results: Any) -> list[Tensor]:
+def _inexact(results: object) -> list[Tensor]:
     results = results if isinstance(results, tuple | list) else [results]
     return [x for x in results if is_tensor(x) and x.dtype in dtypes.INEXACT]
 
@@ -45,8 +47,8 @@ def _coordinates(tensors: Sequence[Tensor | None], like: Sequence[Tensor]) -> li
 
 
 def gradcheck(
-    func: Callable[..., Any],
-    inputs: Any,
+    func: Callable[..., object],
+    inputs: object,
     *,
     eps: float = 1e-6,
     atol: float = 1e-5,
@@ -60,7 +62,7 @@ def gradcheck(
     The default tolerances are meant for float64. A mismatch raises RuntimeError, or with
     `raise_exception=False` gives False.
     """
-    args = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
+    args: list[Any] = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
     places = [i for i, x in enumerate(args) if is_tensor(x) and x.requires_grad]
     if not places:
         raise ValueError("gradcheck: at least one input must be a Tensor that requires grad.")
@@ -77,7 +79,7 @@ def gradcheck(
         if not outputs:
             raise ValueError("gradcheck: the function returns no floating point or complex Tensor.")
         expected = [_difference(at(x + eps * step), at(x - eps * step), eps) for step in steps]
-        jacobians = {}
+        jacobians: dict[str, Matrix] = {}
         if check_backward_ad:
             jacobians["reverse"] = _reverse_columns(outputs, leaf)
         if check_forward_ad:
@@ -100,7 +102,7 @@ def _difference(above: list[Tensor], below: list[Tensor], eps: float) -> list[fl
     return [(a - b) / (2 * eps) for a, b in pairs]
 
 
-def _reverse_columns(outputs: list[Tensor], leaf: Tensor) -> list[Any]:
+def _reverse_columns(outputs: list[Tensor], leaf: Tensor) -> Matrix:
     rows = []
     for y in outputs:
         for step in _directions(y):
@@ -109,7 +111,7 @@ def _reverse_columns(outputs: list[Tensor], leaf: Tensor) -> list[Any]:
     return list(zip(*rows, strict=True))
 
 
-def _mismatch(found: list[Any], expected: list[Any], atol: float, rtol: float) -> str | None:
+def _mismatch(found: Matrix, expected: Matrix, atol: float, rtol: float) -> str | None:
     for column, pair in enumerate(zip(found, expected, strict=False)):
         for row, (slope, difference) in enumerate(zip(*pair, strict=True)):
             if not abs(slope - difference) <= atol + rtol * abs(difference):

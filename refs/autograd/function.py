@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from refs.core.arguments import cast, is_tensor
 from refs.core.ref import shares_memory
 from refs.core.tensor import wrap, wrap_new
 
+SavedTensors: TypeAlias = tuple[Tensor | None, ...]
+
 
 class FunctionCtx:
     """What `forward` hands on to `backward` and `jvp`. It takes any attribute."""
@@ -33,11 +35,12 @@ class FunctionCtx:
     needs_input_grad: tuple[bool, ...] = ()
     #: In `backward` and `jvp`, the tensors that were saved for it.
     saved_tensors: tuple[Any, ...] = ()
-    _for_backward: tuple[Any, ...] = ()
-    _for_forward: tuple[Any, ...] = ()
-    _constant: tuple[Tensor, ...] = ()
-    _dirty: tuple[Tensor, ...] = ()
-    _materialize = True
+    # What the methods below were told, under PyTorch's names.
+    to_save: SavedTensors = ()
+    saved_for_forward: SavedTensors = ()
+    non_differentiable: tuple[Tensor, ...] = ()
+    dirty_tensors: tuple[Tensor, ...] = ()
+    materialize_grads = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep `tensors` for `backward`, which raises if one has since been written to."""
@@ -45,23 +48,23 @@ class FunctionCtx:
             raise TypeError(
                 "save_for_backward: it saves Tensors. Set anything else as an attribute."
             )
-        self._for_backward = tensors
+        self.to_save = tensors
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
         """Keep `tensors` for `jvp`."""
-        self._for_forward = tensors
+        self.saved_for_forward = tensors
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declare the arguments that `forward` writes to and returns."""
-        self._dirty = tensors
+        self.dirty_tensors = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare the results that have no derivative."""
-        self._constant = tensors
+        self.non_differentiable = tensors
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether a missing gradient or tangent arrives as zeros, the default, or as None."""
-        self._materialize = value
+        self.materialize_grads = value
 
 
 class Function:
@@ -95,14 +98,14 @@ class Function:
         )
 
     @classmethod
-    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: object) -> Any:
         """Run `forward`, and have every transform use `backward` and `jvp` for its derivatives."""
         ctx = () if hasattr(cls, "setup_context") else (None,)
         if kwargs or not ctx:
             bound = inspect.signature(cls.forward).bind(*ctx, *args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args[len(ctx) :], bound.kwargs
-        call = _Call(cls, args, kwargs)
+        call = _FunctionCall(cls, args, kwargs)
         values = iter(custom.call(call, [value_of(args[i]) for i in call.operands]).results)
         results = call.returned.copy()
         for place in call.results:
@@ -115,7 +118,7 @@ class Function:
         return tuple(results) if call.several else results[0]
 
 
-def _items(returned: Any) -> list[Any]:
+def _items(returned: object) -> list[Any]:
     return list(returned) if isinstance(returned, tuple) else [returned]
 
 
@@ -124,10 +127,10 @@ def _stand_in(value: Value, tape: Interpreter | None) -> Tensor:
     return wrap(Tracked(tape, value, GradNode("leaf")) if tape else value)
 
 
-class _Call:
+class _FunctionCall:
     """One call of a Function, in the terms of `prims.interpreters.custom`."""
 
-    def __init__(self, function: type[Function], args: Sequence[Any], kwargs: Attrs) -> None:
+    def __init__(self, function: type[Function], args: Sequence[object], kwargs: Attrs) -> None:
         self.name, self._function, self._kwargs = function.__name__, function, kwargs
         self._args: list[Any] = [None if is_tensor(x) else x for x in args]
         #: The Spec of each tensor among the arguments and among the results, by its place.
@@ -153,7 +156,7 @@ class _Call:
         tensors = {i: x for i, x in enumerate(self.returned) if is_tensor(x)}
         self.results = {i: spec_of(value_of(x)) for i, x in tensors.items()}
         given = {id(args[place]): place for place in self.operands}
-        dirty = {id(x) for x in ctx._dirty}
+        dirty = {id(x) for x in ctx.dirty_tensors}
         self.dirty = {i: given[id(x)] for i, x in tensors.items() if id(x) in dirty & given.keys()}
         if len(self.dirty) < len(dirty):
             raise RuntimeError(f"{self.name}: a dirty tensor must be an argument and be returned.")
@@ -163,21 +166,20 @@ class _Call:
             value = tape.strip(value_of(x))
             borrowed = id(x) in given or shares_memory(value, [args[i] for i in self.operands])
             values[id(x)] = prims.clone(value) if borrowed else value
-        saved = [x for x in (*ctx._for_backward, *ctx._for_forward) if x is not None]
+        saved = [x for x in (*ctx.to_save, *ctx.saved_for_forward) if x is not None]
         residuals = [values.get(id(x), tape.strip(value_of(x))) for x in saved]
         self._required_grad = [x.requires_grad for x in saved]
-        constant = {id(x) for x in ctx._constant}
+        constant = {id(x) for x in ctx.non_differentiable}
         # Only which places are filled is kept, so that backward can free the tensors.
-        ctx._for_backward = tuple(x is not None for x in ctx._for_backward)
-        ctx._for_forward = tuple(x is not None for x in ctx._for_forward)
-        ctx._constant = ctx._dirty = ()
+        self._filled = [[x is not None for x in g] for g in (ctx.to_save, ctx.saved_for_forward)]
+        ctx.to_save = ctx.saved_for_forward = ctx.non_differentiable = ctx.dirty_tensors = ()
         return Outcome(
             [values[id(x)] for x in tensors.values()],
             residuals,
             [n for n, x in enumerate(tensors.values()) if id(x) in constant],
         )
 
-    def finish(self, real: Sequence[Any]) -> None:
+    def finish(self, real: Sequence[object]) -> None:
         """Where `ctx` holds a result or an argument, put the `real` one, which has a history."""
         pairs = zip((*self.returned, *self._stand_ins), real, strict=True)
         by_id = {id(seen): x for seen, x in pairs if is_tensor(x)}
@@ -189,7 +191,7 @@ class _Call:
     def _derive(
         self,
         rule: str,
-        saved: tuple[Any, ...],
+        saved: SavedTensors,
         given: Optionals,
         sources: tuple[dict[int, Spec], int],
         targets: tuple[dict[int, Spec], int],
@@ -197,9 +199,9 @@ class _Call:
         """Run a rule. Each of `sources` and `targets` is the tensors among so many places."""
         ctx = copy.copy(self._ctx)
         ctx.saved_tensors = saved
-        args: list[Any] = [None] * sources[1]
+        args: list[Tensor | None] = [None] * sources[1]
         for (place, spec), value in zip(sources[0].items(), given, strict=True):
-            if value is None and ctx._materialize:
+            if value is None and ctx.materialize_grads:
                 value = full(spec.shape, 0, spec.dtype)
             args[place] = None if value is None else wrap(prims.clone(value))
         found = _items(getattr(self._function, rule)(ctx, *args))
@@ -209,7 +211,7 @@ class _Call:
             )
         return [self._fitted(rule, found[place], spec) for place, spec in targets[0].items()]
 
-    def _fitted(self, rule: str, found: Any, spec: Spec) -> Any:
+    def _fitted(self, rule: str, found: object, spec: Spec) -> Value | None:
         if found is None or not is_differentiable(spec):
             return None
         value = as_value(found)
@@ -218,16 +220,15 @@ class _Call:
             raise RuntimeError(
                 f"{self.name}.{rule} returned the shape {value.shape} for a tensor of {spec.shape}."
             )
-        return prims.clone(value_of(cast(wrap(unbroadcast(value, spec)), spec.dtype)))
+        return value_of(prims.clone(cast(wrap(unbroadcast(value, spec)), spec.dtype)))
 
-    def _saved(self, residuals: Sequence[Value]) -> tuple[tuple[Any, ...], ...]:
+    def _saved(self, residuals: Sequence[Value]) -> tuple[SavedTensors, ...]:
         recorded = STATE.get().grad  # If not, the values come without their histories.
         tensors = (
             _stand_in(x, AMBIENT if required and type(x) is np.ndarray and not recorded else None)
             for x, required in zip(residuals, self._required_grad, strict=True)
         )
-        groups = self._ctx._for_backward, self._ctx._for_forward
-        return tuple(tuple(next(tensors) if filled else None for filled in g) for g in groups)
+        return tuple(tuple(next(tensors) if filled else None for filled in g) for g in self._filled)
 
     def backward(self, residuals: Sequence[Value], cotangents: Optionals) -> Optionals:
         results, operands = (self.results, self._count), (self.operands, len(self._args))

@@ -17,7 +17,7 @@ __all__ = [
     "set_grad_enabled",
 ]
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def is_grad_enabled() -> bool:
@@ -36,7 +36,7 @@ class _Mode:
     _changes: dict[str, bool]
     _outer: tuple[dict[str, bool], ...] = ()
 
-    def __new__(cls, function: Any = None, **_: Any) -> Any:
+    def __new__(cls, function: object = None, **_: object) -> Any:
         """The decorator may be written without its parentheses."""
         return cls()(function) if callable(function) else super().__new__(cls)
 
@@ -50,12 +50,13 @@ class _Mode:
         self._outer = self._outer[:-1]
 
     def __call__(self, function: F) -> F:
-        def call(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        def call(step: Callable[..., object], /, *args: object, **kwargs: object) -> object:
             with copy.copy(self):  # Threads may call the function at once.
                 return step(*args, **kwargs)
 
-        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            generator, sent = function(*args, **kwargs), None
+        def generate(*args: object, **kwargs: object) -> Generator[object, object, object]:
+            generator: Any = function(*args, **kwargs)
+            sent = None
             try:
                 while True:
                     sent = yield call(generator.send, sent)
@@ -64,10 +65,10 @@ class _Mode:
             finally:
                 call(generator.close)
 
-        def run(*args: Any, **kwargs: Any) -> Any:
+        def run(*args: object, **kwargs: object) -> object:
             return call(function, *args, **kwargs)
 
-        wrapper: Any = generate if inspect.isgeneratorfunction(function) else run
+        wrapper = generate if inspect.isgeneratorfunction(function) else run
         return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import prims
 from prims import dtypes
@@ -16,15 +16,18 @@ from prims.transforms.batching import Batched, Vmap
 from prims.transforms.jvp import Dual
 from prims.transforms.tape import GradNode, Tape, Tracked, tracked_layers
 from prims.values import as_value, layers
-from refs.core import Tensor, value_of
+from refs.core import Tensor, cast, value_of
 from refs.core.arguments import is_tensor
 from refs.core.history import accumulate_grad
 from refs.core.tensor import wrap
 
-Gradients = Sequence["Tensor | None"]
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
+Gradients: TypeAlias = Sequence[Tensor | None]
+#: The nodes that a backward pass starts from, with their cotangents.
+Seeds: TypeAlias = list[tuple[GradNode, Value]]
 
 
-def _values(name: str, what: str, tensors: Any) -> list[Value]:
+def _values(name: str, what: str, tensors: Tensors) -> list[Value]:
     """The values of one tensor or of several, each of which must require grad."""
     tensors = [tensors] if is_tensor(tensors) else list(tensors)
     if not tensors:
@@ -42,7 +45,7 @@ def _values(name: str, what: str, tensors: Any) -> list[Value]:
     return values
 
 
-def cotangent_for(name: str, output: Value, given: Any) -> Any:
+def cotangent_for(name: str, output: Value, given: object) -> Value:
     """The value that seeds a backward pass at `output`: `given`, or else 1."""
     is_complex = output.dtype in dtypes.COMPLEX
     if given is None:
@@ -51,28 +54,29 @@ def cotangent_for(name: str, output: Value, given: Any) -> Any:
                 f"{name}: a gradient is implied only for a real scalar output, not for one of "
                 f"{output.dtype} and shape {output.shape}. Reduce it to one, or pass a gradient."
             )
-        return full(output.shape, 1, output.dtype)
+        given = full(output.shape, 1, output.dtype)
     value = as_value(given)
     if not equal_shapes(value.shape, output.shape) or is_complex != (value.dtype in dtypes.COMPLEX):
         raise RuntimeError(
             f"{name}: a gradient of {value.dtype} and shape {value.shape} does not match its "
             f"output, of {output.dtype} and shape {output.shape}."
         )
-    return value if value.dtype == output.dtype else prims.convert_element_type(value, output.dtype)
+    return value_of(cast(wrap(value), output.dtype))
 
 
-def _seeds(name: str, outputs: Any, gradients: Any) -> dict[Any, list[tuple[GradNode, Value]]]:
+def _seeds(name: str, outputs: Tensors, gradients: object) -> dict[Tape, Seeds]:
     """For each tape that recorded an output, the nodes that its pass starts from."""
     values = _values(name, "output", outputs)
     if not isinstance(gradients, list | tuple):
         gradients = [None] * len(values) if gradients is None else [gradients]
     if len(gradients) != len(values):
         raise RuntimeError(f"{name}: got {len(values)} outputs and {len(gradients)} gradients.")
-    seeds: dict[Any, list[tuple[GradNode, Value]]] = {}
+    seeds: dict[Tape, Seeds] = {}
     for value, given in zip(values, gradients, strict=True):
         cotangent = cotangent_for(name, value, given)
         for layer in layers(value):
             if type(layer) is Tracked:
+                assert isinstance(layer.owner, Tape)
                 seeds.setdefault(layer.owner, []).append((layer.node, cotangent))
             elif type(layer) is Batched:  # A tape outside a vmap sees all the examples.
                 assert isinstance(layer.owner, Vmap)
@@ -80,18 +84,20 @@ def _seeds(name: str, outputs: Any, gradients: Any) -> dict[Any, list[tuple[Grad
     return seeds
 
 
-def _run(tape: Tape, seeds: Any, targets: Any, retain: bool | None, create: bool) -> Any:
+def _run(
+    tape: Tape, seeds: Seeds, targets: set[GradNode] | None, retain: bool | None, create: bool
+) -> dict[GradNode, Value]:
     with using(grad=create):
         return engine.backward(tape, seeds, targets, create if retain is None else retain, create)
 
 
 def backward(
-    tensors: Tensor | Sequence[Tensor],
+    tensors: Tensors,
     grad_tensors: Tensor | Gradients | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     *,
-    inputs: Tensor | Sequence[Tensor] | None = None,
+    inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of each leaf, or of each of `inputs`.
 
@@ -111,19 +117,19 @@ def backward(
             accumulate_grad(owner, value, in_place=not (create_graph or node.pull))
 
 
-def _require_innermost(tape: Any, output: Value) -> None:
+def _require_innermost(tape: Tape, output: Value) -> None:
     """A tape records the whole batch and no tangents, so it cannot answer inside those."""
     for layer in layers(output):
-        if type(layer) in (Batched, Dual) and layer.owner.level > tape.level:  # type: ignore[union-attr]
+        if isinstance(layer, Batched | Dual) and layer.owner.level > tape.level:
             raise RuntimeError(
                 "autograd.grad: cannot differentiate inside vmap or forward mode with respect to "
                 "a tensor that required grad before it began. Use refs.func.grad or refs.func.vjp."
             )
 
 
-def _batched(gradients: Any) -> tuple[Vmap, list[Value]]:
+def _batched(gradients: object) -> tuple[Vmap, list[Value]]:
     """A vmap over the first dim of `gradients`, and each as one example sees it."""
-    given = gradients if isinstance(gradients, list | tuple) else [gradients]
+    given: Sequence[Any] = gradients if isinstance(gradients, list | tuple) else [gradients]
     sizes = {x.shape[0] if is_tensor(x) and x.ndim else None for x in given}
     if len(sizes) != 1 or (size := sizes.pop()) is None:
         raise RuntimeError(
@@ -135,8 +141,8 @@ def _batched(gradients: Any) -> tuple[Vmap, list[Value]]:
 
 
 def grad(
-    outputs: Tensor | Sequence[Tensor],
-    inputs: Tensor | Sequence[Tensor],
+    outputs: Tensors,
+    inputs: Tensors,
     grad_outputs: Tensor | Gradients | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,

@@ -28,6 +28,7 @@ from refs.core.arguments import (
     cast,
     constant,
     is_int,
+    is_number,
     is_tensor,
     refuse_if,
     require_dtype,
@@ -52,7 +53,7 @@ __all__ = [
     "FLOATING", "INEXACT", "INTEGER", "INTEGRAL", "INT_TO_FLOAT", "LIBRARY", "NEVER", "NUMERIC",
     "ONCE", "OP_MATH", "REAL", "DType", "Dims", "Number", "Operand", "Result", "Rounding", "Shape",
     "Tensor", "as_tensor", "base_of", "canonical_dim", "canonical_dims", "cast", "constant",
-    "inplace", "inplace_fill", "inplace_view", "is_int", "is_row_major", "is_tensor", "known",
-    "layout_of", "method", "pointwise", "ref", "refuse_if", "require_dtype", "require_same_dtype",
-    "sizes", "standing_for", "value_of", "variadic", "widened", "wrap",
+    "inplace", "inplace_fill", "inplace_view", "is_int", "is_number", "is_row_major", "is_tensor",
+    "known", "layout_of", "method", "pointwise", "ref", "refuse_if", "require_dtype",
+    "require_same_dtype", "sizes", "standing_for", "value_of", "variadic", "widened", "wrap",
 ]  # fmt: skip

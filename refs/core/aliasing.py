@@ -128,7 +128,7 @@ class View(Alias[T]):
 
     def put(self, parent: Value, new: Value) -> Value:
         """A copy of the base with the viewed elements replaced."""
-        return _write_back(parent, unrolled(self.step), new)  # type: ignore[no-any-return]
+        return _write_back(parent, unrolled(self.step), new)
 
 
 def _replay(value: Value, steps: Sequence[ViewStep]) -> Value:
@@ -142,7 +142,7 @@ _UNDONE = (prims.reshape, prims.transpose, prims.slice)
 _REPEATING = (prims.broadcast_in_dim, prims.unfold)
 
 
-def _write_back(parent: Value, steps: Sequence[ViewStep], new: Value) -> Any:
+def _write_back(parent: Value, steps: Sequence[ViewStep], new: Value) -> Value:
     split = next((i for i, step in enumerate(steps) if step.prim in _RETYPING), len(steps))
     moves, rest = steps[:split], steps[split:]
     if rest:

@@ -22,17 +22,22 @@ Dims: TypeAlias = int | Sequence[int]
 Operand: TypeAlias = Tensor | Array | np.generic | Number
 
 
-def is_tensor(obj: Any) -> TypeGuard[Tensor]:
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
     """Whether `obj` is a Tensor."""
     return isinstance(obj, Tensor)
 
 
-def is_int(x: Any) -> TypeGuard[int]:
+def is_int(x: object) -> TypeGuard[int]:
     """Whether `x` is an int, which under a trace may be symbolic. A bool is none."""
     return number_type(x) is int or isinstance(x, np.integer)
 
 
-def as_tensor(x: Any) -> Tensor:
+def is_number(x: object) -> TypeGuard[Number]:
+    """Whether `x` is a Python number, which under a trace may be symbolic."""
+    return number_type(x) is not None
+
+
+def as_tensor(x: object) -> Tensor:
     """A Tensor itself, an array without a copy, or a number in the default dtype of its type."""
     if is_tensor(x):
         return x
@@ -40,7 +45,7 @@ def as_tensor(x: Any) -> Tensor:
     return wrap(scalar(x, dtypes.default_of(kind)) if kind else as_value(x))
 
 
-def constant(number: Any, dtype: DType, checked: bool = False) -> Tensor:
+def constant(number: Number, dtype: DType, checked: bool = False) -> Tensor:
     """`number` as a 0-d tensor. If `checked`, it is an error that `dtype` cannot hold it."""
     return wrap(scalar(number, dtype, checked))
 
@@ -68,7 +73,7 @@ def require_dtype(op: str, dtype: DType, accepted: frozenset[DType], what: str =
 
 
 def refuse_if(
-    condition: Any, message: str, *shown: Any, error: type[Exception] = RuntimeError
+    condition: object, message: str, *shown: object, error: type[Exception] = RuntimeError
 ) -> None:
     """Raise `message`, formatted with `shown`. A traced or batched condition is checked later."""
     if is_tensor(condition):

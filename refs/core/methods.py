@@ -3,7 +3,7 @@
 import builtins
 from typing import Any
 
-from prims.values import Array
+from prims.core import Array
 from refs.core.dispatch import Method, Own, Property
 
 

@@ -177,7 +177,7 @@ class Tensor(Methods, Handle):
             return self._value.flags.c_contiguous
         return is_dense(self.shape, self._layout().strides)
 
-    def _apply(self, prim: Prim, operands: Sequence[Any], attrs: Attrs) -> Any:
+    def _apply(self, prim: Prim, operands: Sequence[object], attrs: Attrs) -> Any:
         state = STATE.get()
         if prim in state.overrides:
             return Hooks.override(prim, operands, attrs)
@@ -223,7 +223,7 @@ class Tensor(Methods, Handle):
         return view
 
     def _linked(
-        self, get: Callable[[Any], Value], put: Callable[[Any], Value], detached: bool = False
+        self, get: Callable[[Value], Value], put: Callable[[Value], Value], detached: bool = False
     ) -> Tensor:
         """A Tensor that holds `get` of this one's value, and writes `put` of its own back."""
         value = get(self._current())

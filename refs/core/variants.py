@@ -11,7 +11,7 @@ import numpy as np
 
 import prims
 from prims import dtypes
-from prims.core import CALLER, STATE, Array, Shape, Value, using
+from prims.core import CALLER, STATE, Array, Attrs, Shape, Value, using
 from prims.graph import leaves, substitute
 from prims.layout import equal_shapes
 from prims.memory import Storage, owner_of, storage_of
@@ -27,6 +27,7 @@ from refs.core.namespaces import named
 from refs.core.tensor import Tensor, wrap_new
 
 F = TypeVar("F", bound=Callable[..., Any])
+Target: TypeAlias = Tensor | Array
 #: Makes one function from another, such as `add_` from `add`.
 Wrapper: TypeAlias = Callable[[Callable[..., Tensor]], Callable[..., Tensor]]
 AsMethod: TypeAlias = bool | Wrapper | type[property]
@@ -47,14 +48,14 @@ def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> 
         )
 
 
-def _require_target(name: str, target: Any) -> None:
-    if not is_tensor(target) and not isinstance(target, np.ndarray):
+def _require_target(name: str, target: object) -> None:
+    if not isinstance(target, Tensor) and not isinstance(target, np.ndarray):
         raise TypeError(f"{name}: cannot write into a {type(target).__name__}. Pass a Tensor.")
 
 
-def require_target_takes(name: str, target: Any, value: Value, fill: bool = False) -> None:
+def require_target_takes(name: str, target: Target, value: Value, fill: bool = False) -> None:
     """Raise if `value` may not be written into the Tensor or array `target`."""
-    if is_tensor(target):
+    if isinstance(target, Tensor):
         target._require_writable(name, value, fill)
         return
     require_writable(target, name, fill)
@@ -62,18 +63,18 @@ def require_target_takes(name: str, target: Any, value: Value, fill: bool = Fals
         raise RuntimeError(f"{name}: a NumPy array cannot take part in a transform. Pass a Tensor.")
 
 
-def store(name: str, target: Any, value: Value) -> Tensor:
+def store(name: str, target: Target, value: Value) -> Tensor:
     """Write `value` into a target that takes it."""
-    if is_tensor(target):
+    if isinstance(target, Tensor):
         target._store(value, name)
         return target
     overwrite(np.asarray(target), value, name)  # The array itself, which may be big-endian.
     return as_tensor(target)
 
 
-def checked_for_write(name: str, target: Any, result: Tensor, fill: bool = False) -> Value:
+def checked_for_write(name: str, target: Target, result: Tensor, fill: bool = False) -> Value:
     """`result` in the dtype of `target`, or an error if it may not be written there."""
-    dtype = target.dtype if is_tensor(target) else as_value(target).dtype
+    dtype = target.dtype if isinstance(target, Tensor) else as_value(target).dtype
     if result.shape != target.shape and not equal_shapes(result.shape, target.shape):
         raise RuntimeError(
             f"{name}: the result has shape {result.shape}, which doesn't match the shape "
@@ -86,13 +87,13 @@ def checked_for_write(name: str, target: Any, result: Tensor, fill: bool = False
     return value
 
 
-def write_in_place(name: str, target: Any, result: Tensor, fill: bool = False) -> Tensor:
+def write_in_place(name: str, target: Target, result: Tensor, fill: bool = False) -> Tensor:
     """Write `result` into `target`, which keeps its shape and dtype."""
     return store(name, target, checked_for_write(name, target, result, fill))
 
 
 def run_in_place(
-    name: str, op: Callable[..., Tensor], args: Sequence[Any], kwargs: Any, fill: bool = False
+    name: str, op: Callable[..., Tensor], args: Sequence[Any], kwargs: Attrs, fill: bool = False
 ) -> Tensor:
     """Call `op`, and write its result into its first argument, unless it is that argument."""
     target, caller = args[0], CALLER.get()
@@ -109,7 +110,7 @@ def run_in_place(
         CALLER.set(caller)
 
 
-def plain(x: Any, grad: bool) -> Any:
+def plain(x: object, grad: bool) -> Any:
     """The array of a Tensor if no transform can follow its use or a write to it, else None.
 
     A number is its own plain form. It is for direct calls, and `grad` is the grad mode.
@@ -135,7 +136,7 @@ def _storage_for_copy(array: Array, result: Array) -> Storage | None:
     return None
 
 
-def _protected(target: Any, args: Sequence[Any], kwargs: Any) -> Any:
+def _protected(target: Target, args: Sequence[object], kwargs: Attrs) -> Any:
     """The arguments, with a copy of each that backward may need and that the write will change."""
     values = [x._current() for x in leaves((args, kwargs)) if is_tensor(x)]
     if not any(type(value) is not np.ndarray and recorded_layers(value) for value in values):
@@ -144,7 +145,7 @@ def _protected(target: Any, args: Sequence[Any], kwargs: Any) -> Any:
     if written is None:
         return args, kwargs
 
-    def protect(x: Any) -> Any:
+    def protect(x: object) -> object:
         array = array_under(as_value(x)) if is_tensor(x) or isinstance(x, np.ndarray) else None
         shared = array is not None and owner_of(array) is owner_of(written)
         return prims.clone(as_tensor(x)) if shared else x
@@ -160,7 +161,7 @@ def inplace(op: Callable[..., Tensor], fill: bool = False) -> Callable[..., Tens
     name = f"{op.__name__}_"
     is_pointwise = hasattr(op, "op") and op.op.pointwise
 
-    def variant(input: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+    def variant(input: Tensor, /, *args: object, **kwargs: object) -> Tensor:
         if "out" in kwargs:
             raise TypeError(f"{name}() writes into its first argument, and takes no out=")
         if is_pointwise and (state := STATE.get()).direct and type(input) is Tensor:
@@ -209,7 +210,7 @@ def declare_methods(op: F, as_method: AsMethod, as_in_place: AsInPlace) -> F:
     return op
 
 
-def refuse_out_with_grad(name: str, arguments: Any) -> None:
+def refuse_out_with_grad(name: str, arguments: object) -> None:
     """`out=` is not differentiated."""
     if any(recorded_layers(x._current()) for x in leaves(arguments) if is_tensor(x)):
         raise RuntimeError(
@@ -218,7 +219,7 @@ def refuse_out_with_grad(name: str, arguments: Any) -> None:
         )
 
 
-def refuse_overlap(name: str, arguments: Any, out: Any) -> None:
+def refuse_overlap(name: str, arguments: object, out: Target) -> None:
     """Refuse an `out` that overlaps an argument. As in PyTorch, only those without gaps count."""
     tensors = [as_tensor(out), *filter(is_tensor, leaves(arguments))]
     written, *read = (array_under(x._current()) if x._is_row_major() else None for x in tensors)
@@ -229,7 +230,7 @@ def refuse_overlap(name: str, arguments: Any, out: Any) -> None:
         )
 
 
-def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False) -> Any:
+def write_out(name: str, result: object, out: Any, inputs: object, exact: bool = False) -> Any:
     """Write each result into its `out`, resized if need be. If one cannot be, none is."""
     results = leaves(result)
     several = isinstance(result, tuple | list)
@@ -245,7 +246,7 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
         require_safe_cast(name, tensor.dtype, dtype)
         values.append(cast(tensor, dtype)._current())
         require_target_takes(name, target, values[-1])
-        fixed = not is_tensor(target) or any(target is x for x in leaves(inputs))
+        fixed = not isinstance(target, Tensor) or any(target is x for x in leaves(inputs))
         if fixed and target.shape != tensor.shape:
             raise RuntimeError(
                 f"{name}: out= has shape {target.shape} and the result {tensor.shape}, but an "
@@ -255,8 +256,8 @@ def write_out(name: str, result: Any, out: Any, inputs: Any, exact: bool = False
     return substitute(result, lambda _: next(written))
 
 
-def _store_resized(name: str, target: Any, value: Value) -> Tensor:
-    if target.shape != value.shape:
+def _store_resized(name: str, target: Target, value: Value) -> Tensor:
+    if isinstance(target, Tensor) and target.shape != value.shape:
         run_inplace_view(name, target, lambda old: resized(old, value.shape), is_write=False)
     return store(name, target, value)
 
@@ -272,7 +273,7 @@ def resized(x: Tensor, shape: Shape) -> Tensor:
 
 
 def run_inplace_view(
-    name: str, tensor: Tensor, change: Callable[[Tensor], Any], is_write: bool = True
+    name: str, tensor: Tensor, change: Callable[[Tensor], Tensor], is_write: bool = True
 ) -> Tensor:
     """Make `tensor` itself `change` of what it was. A leaf that requires grad stays one."""
     if tensor.requires_grad or tensor.is_inference():

@@ -9,7 +9,6 @@ import numpy as np
 import prims
 from prims.core import STATE
 from prims.layout import is_dense
-from prims.values import number_type
 from prims.writing import overwrite, require_writable
 from refs.core import (
     COMPLEX,
@@ -23,6 +22,7 @@ from refs.core import (
     as_tensor,
     cast,
     constant,
+    is_number,
     is_row_major,
     is_tensor,
     layout_of,
@@ -106,7 +106,7 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 def _to(
     input: Tensor,
-    device: Any = None,
+    device: object = None,
     dtype: DType | None = None,
     non_blocking: bool = False,
     copy: bool = False,
@@ -154,6 +154,6 @@ def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False)
 @method
 def copy_(input: Tensor, other: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Write `other` into `input`, whose dtype it is cast to and whose shape it is broadcast to."""
-    source = constant(other, input.dtype) if number_type(other) else as_tensor(other)
+    source = constant(other, input.dtype) if is_number(other) else as_tensor(other)
     # Like a fill, a copy onto itself cannot give one memory location two values.
     return write_broadcast("copy_", input, source, fill=other is input)

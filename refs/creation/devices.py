@@ -2,7 +2,6 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any
 
 from refs.core.ref import require_cpu
 
@@ -16,7 +15,7 @@ class device:  # noqa: N801 (PyTorch's name)
     type = "cpu"
     index = None
 
-    def __init__(self, type: Any = "cpu", index: int | None = None) -> None:
+    def __init__(self, type: object = "cpu", index: int | None = None) -> None:
         require_cpu("device", type if index is None else f"{type}:{index}")
 
     def __str__(self) -> str:

@@ -50,7 +50,7 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-def _header(capsule: Any) -> Any:
+def _header(capsule: object) -> _Header:
     name = _name_of(capsule) if type(capsule).__name__ == "PyCapsule" else None
     if name not in (b"dltensor", b"dltensor_versioned"):
         raise TypeError(
@@ -60,16 +60,17 @@ def _header(capsule: Any) -> Any:
     address = _address_of(capsule, name)
     if name == b"dltensor":
         return _Header.from_address(address)
-    return _Versioned.from_address(address).tensor
+    header: _Header = _Versioned.from_address(address).tensor
+    return header
 
 
 class _Offer:
     """A capsule, in the form that NumPy takes."""
 
-    def __init__(self, capsule: Any) -> None:
+    def __init__(self, capsule: object) -> None:
         self.capsule = capsule
 
-    def __dlpack__(self, **_: Any) -> Any:
+    def __dlpack__(self, **_: object) -> Any:
         return self.capsule
 
 
@@ -79,7 +80,7 @@ def __dlpack_device__(self: Tensor) -> tuple[int, int]:
 
 
 @method
-def __dlpack__(self: Tensor, **options: Any) -> Any:
+def __dlpack__(self: Tensor, **options: Any) -> object:
     if self.requires_grad:
         raise BufferError("DLPack cannot carry a gradient. Export tensor.detach().")
     array = array_of(self, "DLPack")
@@ -90,7 +91,7 @@ def __dlpack__(self: Tensor, **options: Any) -> Any:
     return capsule
 
 
-def imported(source: Any) -> Array:
+def imported(source: object) -> Array:
     """An array on the memory of a capsule, or of an object that makes one."""
     capsule = source.__dlpack__(max_version=(1, 0)) if hasattr(source, "__dlpack__") else source
     header, offer = _header(capsule), _Offer(capsule)

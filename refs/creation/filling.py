@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import prims
 from prims import dtypes
@@ -19,6 +18,7 @@ from refs.core import (
     Tensor,
     cast,
     constant,
+    is_number,
     is_tensor,
     ref,
     sizes,
@@ -40,7 +40,7 @@ def or_default(dtype: DType | None, default: DType | None = None) -> DType:
     return next(d for d in (dtype, default, dtypes.get_default_dtype()) if d is not None)
 
 
-def new_shape(op: str, size: Any) -> Shape:
+def new_shape(op: str, size: object) -> Shape:
     """The shape of a new tensor, or an error if a size is negative."""
     shape = sizes(op, size)
     if not all(expect(n >= 0) for n in shape):
@@ -48,9 +48,9 @@ def new_shape(op: str, size: Any) -> Shape:
     return shape
 
 
-def element(op: str, value: Any, dtype: DType) -> Tensor:
+def element(op: str, value: Tensor | Number, dtype: DType) -> Tensor:
     """A number that `dtype` can hold, or a 0-d tensor, as a 0-d tensor of `dtype`."""
-    if number_type(value):
+    if is_number(value):
         return constant(value, dtype, checked=True)
     if not is_tensor(value):
         raise TypeError(f"{op}: the value must be a number, got {type(value).__name__}.")
@@ -81,8 +81,11 @@ def _batched_like(x: Tensor, model: Tensor) -> Tensor:
 @ref(out=True, factory=True, rounding=NEVER)
 def full(size: Sequence[int], fill_value: Number, *, dtype: DType | None = None) -> Tensor:
     """A tensor of `fill_value`, by default in the dtype that such a number takes."""
-    given: Any = fill_value
-    kind = dtypes.INFO[given.dtype].category if is_tensor(given) else number_type(given) or float
+    kind = (
+        dtypes.INFO[fill_value.dtype].category
+        if is_tensor(fill_value)
+        else number_type(fill_value) or float
+    )
     value = element("full", fill_value, or_default(dtype, dtypes.default_of(kind)))
     return prims.clone(_spread(value, new_shape("full", size)))
 

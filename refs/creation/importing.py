@@ -26,6 +26,7 @@ from refs.core import (
     Tensor,
     cast,
     constant,
+    is_number,
     is_tensor,
     value_of,
     wrap,
@@ -46,10 +47,10 @@ def _length(x: Any) -> int | None:
     return len(x) if isinstance(x, Sequence) or getattr(x, "ndim", None) else None
 
 
-def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]]:
+def _flattened(data: object) -> tuple[Shape, list[Any], set[type]]:
     """The shape of nested sequences, their innermost items in order, and the types of those."""
     shape: list[int] = []
-    items = [data]
+    items: list[Any] = [data]
     while (kinds := set(map(type, items))) and any(issubclass(k, Sequence) for k in kinds):
         if any(issubclass(kind, str | bytes) for kind in kinds):
             raise TypeError("tensor: expected numbers, got a string. Parse it first.")
@@ -79,16 +80,16 @@ def _from_numbers(numbers: list[Any], kind: type, dtype: DType) -> Array:
     return result
 
 
-def _part(x: Any, dtype: DType) -> Tensor:
+def _part(x: object, dtype: DType) -> Tensor:
     """One item of a list. As in PyTorch, a tensor there stands for its only number."""
-    if number_type(x):
+    if is_number(x):
         return constant(x, dtype, checked=dtype in INTEGER)
     if is_tensor(x) and x.numel() != 1:
         raise ValueError(f"tensor: a listed tensor of shape {x.shape} is no number. Use stack().")
     return cast(reshape(x, ()) if is_tensor(x) else core.as_tensor(x), dtype)
 
 
-def _from_items(items: list[Any], dtype: DType | None) -> Tensor:
+def _from_items(items: list[object], dtype: DType | None) -> Tensor:
     """Tensors, arrays and numbers of one shape, stacked."""
     own = [dtypes.default_of(k) if (k := number_type(x)) else as_value(x).dtype for x in items]
     dtype = functools.reduce(join, own) if dtype is None else dtype
@@ -98,7 +99,7 @@ def _from_items(items: list[Any], dtype: DType | None) -> Tensor:
     return stack(parts)
 
 
-def _copy_of(data: Any, dtype: DType | None) -> Tensor:
+def _copy_of(data: object, dtype: DType | None) -> Tensor:
     if is_tensor(data) or isinstance(data, np.ndarray | np.generic):
         x = core.as_tensor(data)
         return converted(x, x.dtype if dtype is None else dtype, copy=True)
@@ -118,10 +119,10 @@ def _copy_of(data: Any, dtype: DType | None) -> Tensor:
 
 
 def tensor(
-    data: Any,
+    data: object,
     *,
     dtype: DType | None = None,
-    device: Any = None,
+    device: object = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -136,7 +137,7 @@ def tensor(
     return result.requires_grad_() if requires_grad else result
 
 
-def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
+def as_tensor(data: object, dtype: DType | None = None, device: object = None) -> Tensor:
     """`tensor`, but a Tensor keeps its history, and it or an array its memory where it can."""
     require_cpu("as_tensor", device)
     if not is_tensor(data) and not isinstance(data, np.ndarray):
@@ -146,10 +147,10 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tens
 
 
 def asarray(
-    obj: Any,
+    obj: object,
     *,
     dtype: DType | None = None,
-    device: Any = None,
+    device: object = None,
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
@@ -179,7 +180,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     return wrap(as_value(ndarray).view())  # type: ignore[union-attr]
 
 
-def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(ext_tensor: object, *, device: object = None, copy: bool | None = None) -> Tensor:
     """A Tensor that shares the memory of another library's tensor, or of a DLPack capsule."""
     require_cpu("from_dlpack", device)
     # Going round by DLPack would lose track of the memory's version.

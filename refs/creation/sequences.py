@@ -50,14 +50,14 @@ def _progression(start: float, step: float, count: int, dtype: DType) -> Tensor:
     return exact + (offset * step_rest + origin_rest)
 
 
-def _require_held(dtype: DType, *numbers: Any) -> None:
+def _require_held(dtype: DType, *numbers: object) -> None:
     """Refuse a Python number that would wrap or overflow in `dtype`."""
     for number in numbers:
         if isinstance(number, int | float):
             cast_number_checked(number, dtype)
 
 
-def _number(op: str, x: Any) -> Any:
+def _number(op: str, x: object) -> Any:
     if is_tensor(x) and not x.ndim:
         return x.item()
     if not number_type(x):

@@ -74,7 +74,7 @@ _POWERS: dict[float, Callable[[Tensor], Tensor]] = {
 }
 
 
-def _require_natural_exponent(input: Any, exponent: Any) -> None:
+def _require_natural_exponent(input: Any, exponent: object) -> None:
     if type(exponent) is int and getattr(input, "dtype", None) in INTEGRAL:
         if exponent < 0:
             raise RuntimeError(
@@ -104,7 +104,7 @@ def pow(input: Tensor, exponent: Tensor) -> Tensor:
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """`pow` in double precision, whatever the operands' dtypes."""
     dtype = complex128 if promoted_dtype(input, exponent) in COMPLEX else float64
-    base = cast(input, dtype) if is_tensor(input) else constant(input, dtype)
+    base = cast(input, dtype) if isinstance(input, Tensor) else constant(input, dtype)
     return pow(base, cast(exponent, dtype) if is_tensor(exponent) else exponent)
 
 

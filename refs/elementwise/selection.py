@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, overload
+from typing import overload
 
 import prims
 from prims.dtypes import HALF, limits, uint8
@@ -15,12 +15,14 @@ from refs.core import (
     REAL,
     DType,
     Number,
+    Operand,
     Tensor,
     as_tensor,
     inplace_fill,
     pointwise,
     standing_for,
 )
+from refs.core.variants import Target
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
 __all__ = [
@@ -42,11 +44,15 @@ def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
 
 
 @overload
-def where(condition: Any) -> tuple[Tensor, ...]: ...
+def where(condition: Operand) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Any, input: Any, other: Any, *, out: Any = None) -> Tensor: ...
+def where(
+    condition: Operand, input: Operand, other: Operand, *, out: Target | None = None
+) -> Tensor: ...
 @standing_for(_choose)
-def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
+def where(
+    condition: Operand, input: object = None, other: object = None, *, out: object = None
+) -> object:
     """`input` where `condition` holds, else `other`; with neither, the indices where it holds."""
     if input is None and other is None and out is None:
         return as_tensor(condition).nonzero(as_tuple=True)
@@ -55,10 +61,10 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     return _choose(condition, input, other, out=out)
 
 
-def _refuse_complex_tensor(input: Any, value: Any) -> None:
-    if hasattr(value, "dtype") and value.dtype in COMPLEX and as_tensor(input).dtype in REAL:
+def _refuse_complex_tensor(input: Operand, value: Operand) -> None:
+    if (dtype := getattr(value, "dtype", None)) in COMPLEX and as_tensor(input).dtype in REAL:
         raise RuntimeError(
-            f"masked_fill: a {value.dtype} value cannot be converted to a real dtype without "
+            f"masked_fill: a {dtype} value cannot be converted to a real dtype without "
             "overflow. Pass its real part."
         )
 

@@ -6,12 +6,13 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import prims
-from prims.core import Interpreter, Value
+from prims.core import Attrs, Interpreter, Value
 from prims.errors import ArgumentError
 from prims.memory import owner_of
 from prims.transforms.tape import Tape
@@ -20,16 +21,17 @@ from refs.core import Tensor, value_of
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.tensor import carries_derivative, wrap
 
-Structure: TypeAlias = Any
+if TYPE_CHECKING:
+    from optree import PyTreeSpec
 
 
 @functools.cache
-def trees() -> Any:
+def trees() -> ModuleType:
     """optree, which would take a sixth of the time of `import refs`."""
     return importlib.import_module("optree")
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
+def flatten(tree: object) -> tuple[list[Any], PyTreeSpec]:
     """The leaves of nested containers, None among them, with each array as a Tensor."""
     leaves, structure = trees().tree_flatten(tree, none_is_leaf=True)
     return [
@@ -37,7 +39,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
     ], structure
 
 
-def tensors_of(name: str, what: str, tree: Any) -> tuple[list[Tensor], Structure]:
+def tensors_of(name: str, what: str, tree: object) -> tuple[list[Tensor], PyTreeSpec]:
     """The leaves of nested containers that may hold only tensors."""
     leaves, structure = flatten(tree)
     for leaf in leaves:
@@ -46,14 +48,14 @@ def tensors_of(name: str, what: str, tree: Any) -> tuple[list[Tensor], Structure
     return leaves, structure
 
 
-def map_tensors(change: Callable[[Tensor], Any], tree: Any) -> Any:
+def map_tensors(change: Callable[[Tensor], object], tree: object) -> Any:
     """`tree` with `change` applied to each of its tensors."""
     leaves, structure = flatten(tree)
     return structure.unflatten([change(x) if is_tensor(x) else x for x in leaves])
 
 
 @contextmanager
-def inside(interpreter: Interpreter, **changes: Any) -> Iterator[Callable[[Tensor], Any]]:
+def inside(interpreter: Interpreter, **changes: object) -> Iterator[Callable[[Tensor], Value]]:
     """Run `interpreter`, with a tape inside it for the tensors that come to require grad there.
 
     It yields the function that reads a tensor's value as `interpreter` sees it.
@@ -73,7 +75,7 @@ def released(value: Value, inputs: Sequence[Tensor]) -> Tensor:
     return wrap(value)
 
 
-def split_aux(name: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
+def split_aux(name: str, result: object, has_aux: bool) -> tuple[object, object]:
     """A function's result, and the auxiliary one that goes along with it."""
     if not has_aux:
         return result, None
@@ -83,8 +85,12 @@ def split_aux(name: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
 
 
 def chosen(
-    name: str, func: Callable[..., Any], argnums: int | tuple[int, ...], args: Any, kwargs: Any
-) -> tuple[Callable[[Any], Any], Any]:
+    name: str,
+    func: Callable[..., object],
+    argnums: int | tuple[int, ...],
+    args: Sequence[object],
+    kwargs: Attrs,
+) -> tuple[Callable[..., object], object]:
     """`func` as a function of the one argument or the tuple that `argnums` picks, and that."""
     numbers = argnums if isinstance(argnums, tuple) else (argnums,)
     if not numbers or not all(isinstance(n, int) and -len(args) <= n < len(args) for n in numbers):
@@ -95,7 +101,7 @@ def chosen(
     if len(set(places)) < len(places):
         raise RuntimeError(f"{name}: argnums={argnums} must be unique.")
 
-    def partial(picked: Any) -> Any:
+    def partial(picked: Any) -> object:
         given = dict(zip(places, picked if isinstance(argnums, tuple) else (picked,), strict=True))
         return func(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
 

@@ -31,7 +31,9 @@ def _or_zeros(value: Value | None, like: Tensor) -> Tensor:
 class _Recording:
     """One run of `func(*primals)` on a tape of its own."""
 
-    def __init__(self, name: str, func: Callable[..., Any], primals: Any, has_aux: bool) -> None:
+    def __init__(
+        self, name: str, func: Callable[..., object], primals: object, has_aux: bool
+    ) -> None:
         self._name, self._tape = name, Tape()
         self._inputs, self._in_structure = tensors_of(name, "the differentiated inputs", primals)
         self._leaves = [GradNode("input") for _ in self._inputs]
@@ -67,7 +69,7 @@ class _Recording:
         )
 
 
-def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(func: Callable[..., object], *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """`func(*primals)`, and a function from cotangents of that to a tuple of theirs.
 
     With `has_aux`, `func` returns `(output, aux)`, and `aux` comes third.
@@ -75,8 +77,8 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     run = _Recording("vjp", func, primals, has_aux)
 
     def pullback(
-        cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None
-    ) -> Any:
+        cotangents: object, retain_graph: bool = True, create_graph: bool | None = None
+    ) -> object:
         given, structure = tensors_of("vjp", "the cotangents", cotangents)
         if structure != run.out_structure:
             raise RuntimeError(
@@ -90,12 +92,12 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
 
 
 def grad_and_value(
-    func: Callable[..., Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
+    func: Callable[..., object], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that gives `(gradient, value)`, or with `has_aux`, `(gradient, (value, aux))`."""
 
     @functools.wraps(func, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
+    def differentiated(*args: object, **kwargs: object) -> object:
         partial, picked = chosen("grad", func, argnums, args, kwargs)
         run = _Recording("grad", partial, (picked,), has_aux)
         value = run.out_structure.unflatten(run.outputs)
@@ -110,7 +112,7 @@ def grad_and_value(
 
 
 def grad(
-    func: Callable[..., Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
+    func: Callable[..., object], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that gives the gradient of the scalar `func` in the arguments `argnums`.
 
@@ -119,7 +121,7 @@ def grad(
     both = grad_and_value(func, argnums, has_aux)
 
     @functools.wraps(func, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
+    def differentiated(*args: object, **kwargs: object) -> object:
         gradient, value = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
@@ -127,9 +129,9 @@ def grad(
 
 
 def jvp(
-    func: Callable[..., Any],
-    primals: Any,
-    tangents: Any,
+    func: Callable[..., object],
+    primals: object,
+    tangents: object,
     *,
     strict: bool = False,
     has_aux: bool = False,
@@ -155,7 +157,7 @@ def jvp(
         raise RuntimeError("jvp: an output is independent of the primals. Pass strict=False.")
     output = structure.unflatten([released(forward.strip(x), inputs) for x in values])
     # Values share tangents freely, as `x` and `x + 1` do.
-    slopes = [prims.clone(x.tangent) if forward.owns(x) else None for x in values]
+    slopes = [prims.clone(forward.tangent(x)) if forward.owns(x) else None for x in values]
     tangent = structure.unflatten(map(_or_zeros, slopes, outputs))
     if not has_aux:
         return output, tangent

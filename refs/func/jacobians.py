@@ -21,7 +21,7 @@ from refs.func.mapping import vmap
 __all__ = ["hessian", "jacfwd", "jacrev"]
 
 
-def _real(name: str, what: str, tree: Any) -> Any:
+def _real(name: str, what: str, tree: object) -> Any:
     tensors, structure = tensors_of(name, what, tree)
     if not tensors or any(x.dtype not in dtypes.FLOATING for x in tensors):
         found = [str(x.dtype) for x in tensors]
@@ -29,7 +29,7 @@ def _real(name: str, what: str, tree: Any) -> Any:
     return tensors, structure
 
 
-def _spans(tensors: Sequence[Any]) -> list[tuple[int, int]]:
+def _spans(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
     """Where the elements of each tensor lie, once all are laid end to end."""
     ends = itertools.accumulate((math.prod(x.shape) for x in tensors), initial=0)
     return list(itertools.pairwise(ends))
@@ -50,7 +50,7 @@ def _unit_vectors(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def jacrev(
-    func: Callable[..., Any],
+    func: Callable[..., object],
     argnums: int | tuple[int, ...] = 0,
     *,
     has_aux: bool = False,
@@ -62,7 +62,7 @@ def jacrev(
     """
 
     @functools.wraps(func, updated=())
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
+    def jacobian(*args: object, **kwargs: object) -> object:
         partial, picked = chosen("jacrev", func, argnums, args, kwargs)
         _, inner = _real("jacrev", "the inputs", picked)
         result, pullback, *aux = vjp(partial, picked, has_aux=has_aux)
@@ -81,7 +81,7 @@ def jacrev(
 
 
 def jacfwd(
-    func: Callable[..., Any],
+    func: Callable[..., object],
     argnums: int | tuple[int, ...] = 0,
     has_aux: bool = False,
     *,
@@ -90,11 +90,11 @@ def jacfwd(
     """As `jacrev`, but by forward mode, one column for each input element."""
 
     @functools.wraps(func, updated=())
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
+    def jacobian(*args: object, **kwargs: object) -> object:
         partial, picked = chosen("jacfwd", func, argnums, args, kwargs)
         inputs, inner = _real("jacfwd", "the inputs", picked)
 
-        def column(unit: Any) -> Any:
+        def column(unit: object) -> object:
             return jvp(partial, (picked,), (unit,), has_aux=has_aux)[1:]
 
         mapped = vmap(column, out_dims=(-1, None) if has_aux else -1, randomness=randomness)
@@ -112,6 +112,6 @@ def jacfwd(
     return jacobian
 
 
-def hessian(func: Callable[..., Any], argnums: int | tuple[int, ...] = 0) -> Callable[..., Any]:
+def hessian(func: Callable[..., object], argnums: int | tuple[int, ...] = 0) -> Callable[..., Any]:
     """A function that gives the second derivatives of `func`: forward mode over reverse."""
     return jacfwd(jacrev(func, argnums), argnums)

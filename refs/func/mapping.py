@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,25 +20,33 @@ from prims.values import array_under
 from refs.core import Tensor, base_of, layout_of, value_of
 from refs.core.access import linked, set_layout
 from refs.core.arguments import canonical_dim, is_tensor
-from refs.func.boundary import Structure, flatten, inside, released, trees
+from refs.func.boundary import flatten, inside, released, trees
+
+if TYPE_CHECKING:
+    from optree import PyTreeSpec
 
 __all__ = ["vmap"]
 
 
-def _moved(value: Value, source: int, destination: int) -> Any:
+def _moved(value: Value, source: int, destination: int) -> Value:
     if source == destination:
         return value
     order = [dim for dim in range(value.ndim) if dim != source]
     order.insert(destination, source)
-    return prims.transpose(value, order)
+    moved: Value = prims.transpose(value, order)
+    return moved
 
 
-def _one_per_leaf(what: str, dims: Any, tree: Any) -> list[int | None]:
+def _one_per_leaf(what: str, dims: object, tree: object) -> list[int | None]:
     """`dims` repeated over the leaves of `tree`, of which it must be a prefix."""
-    if type(dims) in (tuple, list) and isinstance(tree, tuple | list):
+    if (
+        isinstance(dims, tuple | list)
+        and type(dims) in (tuple, list)
+        and isinstance(tree, tuple | list)
+    ):
         dims, tree = tuple(dims), tuple(tree)
     try:
-        found: list[Any] = trees().broadcast_prefix(dims, tree, none_is_leaf=True)
+        found: list[int | None] = trees().broadcast_prefix(dims, tree, none_is_leaf=True)
     except ValueError:
         raise ValueError(
             f"vmap: {what}={dims!r} is not compatible with the structure {flatten(tree)[1]}."
@@ -90,7 +98,7 @@ def _entangled(leaves: Sequence[Any], dims: dict[int, int]) -> set[int]:
 def _example(vmap: Vmap, tensor: Tensor, dim: int, entangled: bool) -> Tensor:
     """`tensor` as one example sees it. Writes flow back."""
 
-    def put(new: Value) -> Any:
+    def put(new: Value) -> Value:
         if entangled:
             refuse_entangled_write()
         return _moved(vmap.stacked(new), 0, dim)
@@ -104,8 +112,12 @@ def _example(vmap: Vmap, tensor: Tensor, dim: int, entangled: bool) -> Tensor:
 
 
 def _run(
-    vmap: Vmap, call: Callable[[list[Any]], Any], leaves: list[Any], dims: dict[int, int], out: Any
-) -> tuple[list[Any], list[int | None], Structure]:
+    vmap: Vmap,
+    call: Callable[[list[object]], object],
+    leaves: list[Any],
+    dims: dict[int, int],
+    out: object,
+) -> tuple[list[Any], list[int | None], PyTreeSpec]:
     """The results of `call` for a batch, the dim along which each is stacked, and their nesting."""
     entangled = _entangled(leaves, dims)
     with inside(vmap, vmaps=(*STATE.get().vmaps, vmap)) as read:
@@ -136,9 +148,9 @@ def _run(
 
 
 def vmap(
-    func: Callable[..., Any],
-    in_dims: Any = 0,
-    out_dims: Any = 0,
+    func: Callable[..., object],
+    in_dims: object = 0,
+    out_dims: object = 0,
     randomness: str = "error",
     *,
     chunk_size: int | None = None,
@@ -161,12 +173,12 @@ def vmap(
         raise ValueError(f"vmap: chunk_size must be positive or None, got {chunk_size}.")
 
     @functools.wraps(func, updated=())
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: object, **kwargs: object) -> object:
         leaves, structure = flatten(args)
         dims = _batch_dims(leaves, _one_per_leaf("in_dims", in_dims, args))
         size = next(leaves[place].shape[dim] for place, dim in dims.items())
 
-        def call(examples: list[Any]) -> Any:
+        def call(examples: list[Any]) -> object:
             return func(*structure.unflatten(examples), **kwargs)
 
         if chunk_size is None or size <= chunk_size:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ from refs.shapes.reshaping import flat, reshaped
 __all__ = ["index_put", "index_put_"]
 
 #: For each leading dim an index, or None to keep all of it. A mask covers as many dims as it has.
-Indices = Sequence["Tensor | None"]
+Indices = Sequence[Tensor | None]
 
 _MASKS = (bool_, dtypes.uint8)
 #: From this many elements on, copying a tensor costs more than a call that has no plan.
@@ -197,7 +197,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
     return picked.restored(result, input.shape)
 
 
-def is_large_and_plain(target: Any, *arguments: Any) -> bool:
+def is_large_and_plain(target: object, *arguments: object) -> bool:
     """Whether a write may skip the rest of `target`: that pays, and no transform follows it."""
     state = STATE.get()
     if not (state.direct and is_tensor(target) and target.numel() >= _LARGE):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from refs.core import Tensor, cast, inplace, is_tensor
 from refs.indexing.advanced import index_put_, is_large_and_plain
@@ -19,7 +18,9 @@ def inplace_along(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     on_the_whole = inplace(op)
 
     @functools.wraps(on_the_whole)
-    def variant(input: Tensor, /, dim: int, index: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def variant(
+        input: Tensor, /, dim: int, index: Tensor, *args: object, **kwargs: object
+    ) -> Tensor:
         others = (index, *args, *kwargs.values())
         if is_tensor(index) and is_large_and_plain(input, *others):
             # A bad call is repeated below, so that its error speaks of the shapes that were given.

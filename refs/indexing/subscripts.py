@@ -27,6 +27,7 @@ from refs.core import (
     as_tensor,
     cast,
     is_int,
+    is_number,
     is_tensor,
     layout_of,
     method,
@@ -44,7 +45,7 @@ _BASIC = (int, slice, type(None), type(...))
 _MOST_ITEMS = 32
 
 
-def _item(item: Any) -> Any:
+def _item(item: object) -> object:
     """One item of an index as an int, a slice, None, `...` or a Tensor."""
     if type(item) in _BASIC or number_type(item) is int:
         return item
@@ -62,7 +63,7 @@ def _item(item: Any) -> Any:
     return item.tolist() if is_readable(item) else cast(item, int64)
 
 
-def _listed(data: Any) -> Tensor:
+def _listed(data: object) -> Tensor:
     """Bools as a mask, and any other numbers as int64 positions."""
     if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.itemsize > 1:
         data = data.tolist()  # There are no such dtypes here, and a cast could wrap.
@@ -70,7 +71,7 @@ def _listed(data: Any) -> Tensor:
     return listed if is_mask(listed) else cast(listed, int64)
 
 
-def _items(index: Any) -> tuple[Any, ...]:
+def _items(index: object) -> tuple[object, ...]:
     if type(index) is list and len(index) < _MOST_ITEMS:
         nested = (Sequence, slice, np.ndarray, type(None), type(...))
         if any(is_tensor(x) or isinstance(x, nested) for x in index):
@@ -78,7 +79,7 @@ def _items(index: Any) -> tuple[Any, ...]:
     return tuple(map(_item, index)) if isinstance(index, tuple) else (_item(index),)
 
 
-def _dims_used(item: Any) -> int:
+def _dims_used(item: object) -> int:
     if item is None or item is ...:
         return 0
     return item.ndim if is_tensor(item) and is_mask(item) else 1
@@ -130,13 +131,13 @@ def _basic(op: str, x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
 
 
 @ref(name="__getitem__", result=Result.VIEW, rounding=NEVER)
-def subscript(input: Tensor, index: Any) -> Tensor:
+def subscript(input: Tensor, index: object) -> Tensor:
     """`input[index]`: a view if the index has only ints, slices, None and `...`, else a copy."""
     view, indices = _basic("index", input, _items(index))
     return take_indexed("index", view, indices) if indices else view
 
 
-def getitem(input: Tensor, index: Any) -> Tensor:
+def getitem(input: Tensor, index: object) -> Tensor:
     """`input[index]`: a view if the index has only ints, slices, None and `...`, else a copy."""
     items = _items(index)
     # Loops seldom repeat an index, so a plan for a view would not pay.
@@ -145,12 +146,12 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return subscript(input, items)
 
 
-def setitem(input: Tensor, index: Any, value: Any) -> None:
+def setitem(input: Tensor, index: object, value: object) -> None:
     """`input[index] = value`, where `value` is broadcast to the shape of `input[index]`."""
     view, indices = _basic("setitem", input, _items(index))
     if isinstance(value, np.generic):
         value = value.item()
-    if number_type(value):
+    if is_number(value):
         value = assigned(value, input.dtype)
     elif not is_tensor(value) and not isinstance(value, np.ndarray):
         raise TypeError(f"cannot assign a {type(value).__name__} to a tensor. Use refs.tensor().")

@@ -16,6 +16,7 @@ from prims.promotion import join
 from prims.symbolic import expect
 from refs.core import (
     INEXACT,
+    Dims,
     Result,
     Tensor,
     canonical_dims,
@@ -48,7 +49,7 @@ class _Term(NamedTuple):
         return prims.reshape(prims.transpose(self.tensor, list(itertools.chain(*dims))), shape)
 
 
-def _subscript(sublist: Any) -> str:
+def _subscript(sublist: object) -> str:
     """The letters for a list of numbers and an Ellipsis."""
     if not isinstance(sublist, list | tuple):
         raise TypeError(f"einsum: expected a list of subscripts, got {type(sublist).__name__}.")
@@ -161,7 +162,7 @@ def _product(terms: list[_Term], output: list[Label]) -> _Term:
 
 
 @ref(result=Result.VIEW)
-def einsum(*args: Any) -> Tensor:
+def einsum(*args: object) -> Tensor:
     """The product of the operands, summed along every label that the output lacks.
 
     Call it as `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2], [0, 2])`. An ellipsis
@@ -178,7 +179,7 @@ def einsum(*args: Any) -> Tensor:
     return cast(result, dtype if dtype in INEXACT else None).contiguous()
 
 
-def _paired_dims(dims: Any, a: Tensor, b: Tensor) -> Sequence[Any]:
+def _paired_dims(dims: object, a: Tensor, b: Tensor) -> Sequence[Dims]:
     if is_tensor(dims):
         dims = dims.tolist() if math.prod(dims.shape) > 1 else int(dims)
     if isinstance(dims, list | tuple) and len(dims) == 2:
@@ -191,7 +192,7 @@ def _paired_dims(dims: Any, a: Tensor, b: Tensor) -> Sequence[Any]:
 
 
 @ref(out="exact")
-def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
     """The sum of products along pairs of dims: two lists of them, or `a`'s last and `b`'s first."""
     require_same_dtype("tensordot", a, b)
     given = zip(_paired_dims(dims, a, b), (a, b), strict=True)

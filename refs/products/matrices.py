@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import prims
 from prims.dtypes import HALF
@@ -16,7 +15,6 @@ from refs.core import (
     Tensor,
     cast,
     constant,
-    is_tensor,
     method,
     ref,
     require_dtype,
@@ -117,9 +115,9 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
     return matmul(input.conj(), other)
 
 
-def _scaled(x: Tensor, factor: Any) -> Tensor:
-    factor = factor.item() if is_tensor(factor) else factor
-    return x if definitely(factor == 1) else x * constant(factor, x.dtype, checked=True)
+def _scaled(x: Tensor, factor: Tensor | Number) -> Tensor:
+    number = factor.item() if isinstance(factor, Tensor) else factor
+    return x if definitely(number == 1) else x * constant(number, x.dtype, checked=True)
 
 
 def accumulated(op: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:

@@ -47,7 +47,7 @@ def _lexical_order(rows: Tensor) -> Tensor:
 
 def _runs(
     op: str, x: Tensor, dim: int | None, sorting: bool, return_inverse: bool, return_counts: bool
-) -> Any:
+) -> Tensor | tuple[Tensor, ...]:
     """The first slice of each run of equal ones, the run of each slice, and each run's length."""
     require_dtype(op, x.dtype, REAL)
     if dim is not None and not x.ndim:

@@ -73,7 +73,9 @@ def picked(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Selection:
     return Selection(shaped(values, x, dims, keepdim), shaped(indices, x, dims, keepdim))
 
 
-def _max_or_min(op: str, x: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
+def _max_or_min(
+    op: str, x: Tensor, dim: Any, keepdim: bool, other: Tensor | None
+) -> Tensor | Selection:
     if other is not None and dim is not None:
         raise TypeError(f"{op}: got both dim and other. Pass one of them.")
     if other is not None or (is_tensor(dim) and not keepdim):

@@ -21,7 +21,6 @@ from refs.core import (
     Tensor,
     cast,
     constant,
-    is_tensor,
     ref,
     require_dtype,
     wrap,
@@ -34,10 +33,12 @@ from refs.shapes import constant_pad_nd
 __all__ = ["bincount", "bucketize", "isin", "searchsorted"]
 
 
-def _promoted(op: str, a: Any, b: Any, accepted: frozenset[DType]) -> list[Tensor]:
+def _promoted(
+    op: str, a: Tensor | Number, b: Tensor | Number, accepted: frozenset[DType]
+) -> list[Tensor]:
     dtype = promoted_dtype(a, b)
     require_dtype(op, dtype, accepted)
-    return [cast(x, dtype) if is_tensor(x) else constant(x, dtype) for x in (a, b)]
+    return [cast(x, dtype) if isinstance(x, Tensor) else constant(x, dtype) for x in (a, b)]
 
 
 def _bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:

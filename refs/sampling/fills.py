@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import prims
 from prims import dtypes
@@ -24,7 +23,7 @@ from refs.core import (
 from refs.sampling import draws
 
 
-def require_positive(op: str, name: str, value: Any, or_zero: bool = False) -> None:
+def require_positive(op: str, name: str, value: Tensor | float, or_zero: bool = False) -> None:
     """Refuse a parameter of a distribution that is not positive."""
     if not (value >= 0 if or_zero else value > 0):
         raise RuntimeError(f"{op}: {name} must be {'>=' if or_zero else '>'} 0, got {value}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import prims
 from prims.layout import equal_shapes, is_expanded
@@ -42,7 +42,7 @@ def _copying(view: Function[P, R]) -> Function[P, R]:
     """The op that returns what `view` does, in memory of its own."""
 
     @functools.wraps(view.op.body)
-    def body(*args: Any, **kwargs: Any) -> R:
+    def body(*args: object, **kwargs: object) -> R:
         return view(*args, **kwargs)
 
     doc = f"`{view.__name__}` as a contiguous copy, which shares no memory with its input."

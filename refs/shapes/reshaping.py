@@ -152,18 +152,18 @@ def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:
 
 
 @ref(result=Result.VIEW, rounding=NEVER)
-def atleast_1d(*tensors: Any) -> Any:
+def atleast_1d(*tensors: object) -> Any:
     """Each tensor itself, or if it is 0-d a view of shape `(1,)`."""
     return _at_least(tensors, [(0,)])
 
 
 @ref(result=Result.VIEW, rounding=NEVER)
-def atleast_2d(*tensors: Any) -> Any:
+def atleast_2d(*tensors: object) -> Any:
     """Each tensor itself, or a view of shape `(1, 1)` if it is 0-d and `(1, n)` if it is 1-d."""
     return _at_least(tensors, [(0, 0), (0,)])
 
 
 @ref(result=Result.VIEW, rounding=NEVER)
-def atleast_3d(*tensors: Any) -> Any:
+def atleast_3d(*tensors: object) -> Any:
     """Each tensor itself, or a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
     return _at_least(tensors, [(0, 0, 0), (0, 2), (2,)])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -97,7 +96,7 @@ as_strided_ = method(inplace_view(as_strided))
 
 
 @method
-def resize_(input: Tensor, *size: Any) -> Tensor:
+def resize_(input: Tensor, *size: object) -> Tensor:
     """Give `input` the shape `size`, and keep its first elements. Any further ones are zeros."""
     shape = sizes("resize_", size)
     if shape == input.shape:

@@ -75,9 +75,9 @@ def _rounded_up(w: Window, length: int) -> Window:
     return w._replace(high=sym_max(w.high, (count - 1) * w.stride + w.span - w.low - length))
 
 
-def _divisors(windows: Sequence[Window], lengths: Shape, count_include_pad: bool) -> Any:
+def _divisors(windows: Sequence[Window], lengths: Shape, count_include_pad: bool) -> Tensor | int:
     """How many elements each window averages. What `ceil_mode` adds never counts."""
-    divisors: Any = 1
+    divisors: Tensor | int = 1
     for behind, (w, length) in enumerate(zip(reversed(windows), reversed(lengths), strict=True)):
         first, last = (-w.low, length + w.low) if count_include_pad else (0, length)
         starts = (arange(w.count(length)) * w.stride - w.low).reshape(-1, *[1] * behind)

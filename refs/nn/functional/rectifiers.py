@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import prims
 from prims.dtypes import limits, uint8
 from prims.values import cast_number_checked
@@ -15,6 +13,7 @@ from refs.core import (
     NEVER,
     ONCE,
     OP_MATH,
+    Operand,
     Result,
     Tensor,
     inplace,
@@ -71,7 +70,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return where(positive, input, slope * where(positive, 0, input))
 
 
-def _require_value_to_fit(input: Any, value: Any) -> None:
+def _require_value_to_fit(input: Operand, value: Operand) -> None:
     if isinstance(value, int | float) and hasattr(input, "dtype"):
         cast_number_checked(value, input.dtype)
 
@@ -90,7 +89,7 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return where(input <= threshold, value, input)
 
 
-def _require_ordered_bounds(input: Any, min_val: float, max_val: float) -> None:
+def _require_ordered_bounds(input: Operand, min_val: float, max_val: float) -> None:
     message = "hardtanh: min_val={} cannot be greater than max_val={}."
     refuse_if(min_val > max_val, message, min_val, max_val, error=ValueError)
     if getattr(input, "dtype", None) == uint8:
@@ -141,7 +140,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return where(abs(input) <= lambd, 0, input)
 
 
-def _require_width(input: Any, lambd: float) -> None:
+def _require_width(input: Operand, lambd: float) -> None:
     dtype = getattr(input, "dtype", None)
     unfit = (lambd < 0) | (dtype in FLOATING and lambd > limits(dtype)[1])
     refuse_if(unfit, "softshrink: lambd must be at least 0 and fit {}, got {}.", dtype, lambd)
