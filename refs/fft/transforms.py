@@ -88,12 +88,8 @@ class _Transform(NamedTuple):
             raise RuntimeError(f"{op}: a signal needs at least one point, got lengths {lengths}.")
         return dims, tuple(lengths)
 
-    def divisor(self, op: str, norm: str | None, points: int) -> Any:
+    def divisor(self, norm: str | None, points: int) -> Any:
         """What `norm` asks the result to be divided by."""
-        if norm not in (None, "backward", "forward", "ortho"):
-            raise RuntimeError(
-                f"{op}: norm must be 'backward', 'forward' or 'ortho', got {norm!r}."
-            )
         if norm == "ortho":
             return points**0.5
         return points if (norm == "forward") != self.inverse else 1
@@ -105,7 +101,7 @@ class _Transform(NamedTuple):
         if self.real is Real.INPUT and input.dtype in COMPLEX:
             raise RuntimeError(f"{op}: expected a real input, got {input.dtype}. Use fftn.")
         dims, lengths = self.extents(op, input, s, dim)
-        divisor = self.divisor(op, norm, math.prod(lengths))
+        divisor = self.divisor(norm, math.prod(lengths))
         dtype = get_default_dtype() if input.dtype in INTEGRAL else input.dtype
         dtype = INFO[dtype].complex
         x = cast(input, prims.get_computation_dtype(dtype))
@@ -139,13 +135,14 @@ def _family(name: str, summary: str, transform: _Transform) -> list[Callable[...
         return transform.apply(f"fft.{name}n", input, s, dim, norm)
 
     found: list[Callable[..., Tensor]] = []
+    modes = {"norm": (None, "backward", "forward", "ortho")}
     for body, suffix, along in ((one, "", "one dim"), (two, "2", "two dims"), (many, "n", "dims")):
         doc = f"""{summary}, along {along}.
 
         The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names
         the direction that divides by their number, by default 'backward'; 'ortho' shares that out.
         """
-        found.append(ref(out=True)(named(name + suffix, body, doc)))
+        found.append(ref(out=True, modes=modes)(named(name + suffix, body, doc)))
     return found
 
 

@@ -104,21 +104,19 @@ def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
     return vector_norm(cat([_distances(*half, p) for half in halves]), p or 1, 0, keepdim=True)
 
 
-_MODES = (
-    "use_mm_for_euclid_dist_if_necessary",
-    "use_mm_for_euclid_dist",
-    "donot_use_mm_for_euclid_dist",
+_IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
+
+
+@ref(
+    modes={
+        "compute_mode": (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+    }
 )
-
-
-@ref()
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0]) -> Tensor:
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
     """`y[..., i, j]` is the `p`-norm of `x1[..., i, :] - x2[..., j, :]`.
 
     Every mode takes the differences, because a matrix product would lose those of near points.
     """
-    if compute_mode not in _MODES:
-        raise ValueError(f"cdist: compute_mode must be one of {_MODES}, got {compute_mode!r}.")
     if min(x1.ndim, x2.ndim) < 2 or not expect(x1.shape[-1] == x2.shape[-1]) or p < 0:
         raise RuntimeError(
             f"cdist: expected shapes (..., m, k) and (..., n, k) and p >= 0, got {x1.shape}, "

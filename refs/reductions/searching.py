@@ -53,7 +53,7 @@ def _bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     return low
 
 
-@ref(out="exact")
+@ref(out="exact", modes={"side": (None, "left", "right")})
 def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | Number,
@@ -67,11 +67,8 @@ def searchsorted(
 
     One row serves all values; several must match the values in all dims but the last.
     """
-    if side not in (None, "left", "right") or (side == "left" and right):
-        raise RuntimeError(
-            f"searchsorted: side must be 'left' or 'right' and agree with right={right}, "
-            f"got {side!r}."
-        )
+    if side == "left" and right:
+        raise RuntimeError("searchsorted: side='left' contradicts right=True. Pass one of them.")
     rows, values = _promoted("searchsorted", sorted_sequence, input, REAL - BOOL)
     if rows.ndim != 1 and not (rows.ndim and equal_shapes(rows.shape[:-1], values.shape[:-1])):
         raise RuntimeError(

@@ -72,13 +72,11 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(_broadcast_view("broadcast_tensors", x, shape) for x in tensors)
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, modes={"indexing": (None, "ij", "xy")})
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Views of one shape, in which vector `i` runs along dim `i`. 'xy' swaps the first two dims."""
     listed = len(tensors) == 1 and isinstance(tensors[0], tuple | list)
     vectors = [as_tensor(x) for x in (tensors[0] if listed else tensors)]
-    if indexing not in (None, "ij", "xy"):
-        raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', got {indexing!r}.")
     if len({x.dtype for x in vectors}) != 1 or any(x.ndim > 1 for x in vectors):
         given = ", ".join(f"{x.dtype}{list(x.shape)}" for x in vectors)
         raise RuntimeError(f"meshgrid: expected 0-d or 1-d tensors of one dtype, got ({given}).")

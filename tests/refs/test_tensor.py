@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,3 +100,9 @@ def test_the_constructor_takes_sizes_or_a_tensor():
     x = refs.zeros(1, dtype=refs.int8)
     refs.Tensor(x).add_(1)
     assert x.tolist() == [1]
+
+
+def test_a_pickle_of_the_first_release_still_loads():
+    x, kind = pickle.loads(bytes.fromhex(Path(__file__).with_name("tensor.hex").read_text()))
+    assert (type(x), kind) == (refs.Tensor, refs.Tensor)
+    assert (x.tolist(), x.requires_grad, x.label) == ([1, 2], True, "w")

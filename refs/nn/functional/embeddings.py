@@ -125,8 +125,6 @@ def _check_bag_options(
     if weight.ndim != 2:
         raise ValueError(f"embedding_bag: weight must be 2-d, got shape {weight.shape}.")
     require_dtype("embedding_bag", weight.dtype, FLOATING, "weight")
-    if mode not in ("sum", "mean", "max"):
-        raise ValueError(f"embedding_bag: mode must be 'sum', 'mean' or 'max', got {mode!r}.")
     if mode == "max" and scaled_or_sparse:
         raise ValueError("embedding_bag: mode 'max' takes neither scale_grad_by_freq nor sparse.")
     if factors is None:
@@ -142,7 +140,7 @@ def _check_bag_options(
     require_dtype("embedding_bag", factors.dtype, frozenset({weight.dtype}), "per_sample_weights")
 
 
-@ref(mutates=["weight"])
+@ref(mutates=["weight"], modes={"mode": ("sum", "mean", "max")})
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -16,9 +16,6 @@ from refs.nn.functional.filters import cubic
 
 __all__ = ["grid_sample"]
 
-_MODES = ("bilinear", "nearest", "bicubic")
-_PADDING_MODES = ("zeros", "border", "reflection")
-
 
 def _brought_inside(x: Tensor, length: int, padding_mode: str, align_corners: bool) -> Tensor:
     """Coordinates, in pixels, moved to where the padding takes its values from."""
@@ -62,13 +59,7 @@ def _pixels(image: Tensor, coordinates: tuple[Tensor, ...]) -> Tensor:
     return where(functools.reduce(operator.and_, within), values, 0)
 
 
-def _check_arguments(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
-    for name, given, known in (
-        ("mode", mode, _MODES),
-        ("padding_mode", padding_mode, _PADDING_MODES),
-    ):
-        if given not in known:
-            raise ValueError(f"grid_sample: {name} must be one of {known}, got {given!r}.")
+def _check_arguments(input: Tensor, grid: Tensor, mode: str) -> None:
     require_dtype("grid_sample", input.dtype, FLOATING)
     require_same_dtype("grid_sample", input, grid)
     if not (
@@ -85,7 +76,12 @@ def _check_arguments(input: Tensor, grid: Tensor, mode: str, padding_mode: str) 
         raise RuntimeError("grid_sample: mode 'bicubic' takes only a 4-d input. Use 'bilinear'.")
 
 
-@ref()
+@ref(
+    modes={
+        "mode": ("bilinear", "nearest", "bicubic"),
+        "padding_mode": ("zeros", "border", "reflection"),
+    }
+)
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -98,7 +94,7 @@ def grid_sample(
     Coordinates of -1 and 1 are the image's outer edges, or with `align_corners` the centres of its
     outer pixels. Beyond them lie 'zeros', the 'border' repeated, or a 'reflection'.
     """
-    _check_arguments(input, grid, mode, padding_mode)
+    _check_arguments(input, grid, mode)
     image, points = widened(input), widened(grid).flatten(1, -2).unsqueeze(1).unbind(-1)
     taps = [
         _taps(point, length, mode, padding_mode, bool(align_corners))
