@@ -57,6 +57,11 @@ _REDUCTIONS = {
 _ALIASES = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 
 
+def _require_among(op: str, reduce: str, *accepted: str) -> None:
+    if reduce not in accepted:
+        raise RuntimeError(f"{op}: reduce must be one of {accepted}, got {reduce!r}.")
+
+
 def _identity(combiner: str, dtype: DType) -> float:
     """The number that `combiner` leaves any other unchanged by."""
     low, high = (-math.inf, math.inf) if dtype in FLOATING else dtypes.limits(dtype)
@@ -109,7 +114,7 @@ def _scattered(
     return reshaped(result, input.shape)
 
 
-@ref(out="exact", method=True, inplace=inplace_along, modes={"reduce": (None, "add", "multiply")})
+@ref(out="exact", method=True, inplace=inplace_along)
 def scatter(
     input: Tensor,
     dim: int,
@@ -126,6 +131,8 @@ def scatter(
     source = value if src is None else src
     if source is None or (src is not None and value is not None):
         raise TypeError("scatter: expected exactly one of src and value.")
+    if reduce is not None:
+        _require_among("scatter", reduce, "add", "multiply")
     return _scattered("scatter", input, dim, index, source, reduce and _ALIASES[reduce])
 
 
@@ -135,9 +142,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return _scattered("scatter_add", input, dim, index, src, "sum")
 
 
-@ref(
-    out="exact", method=True, inplace=inplace_along, modes={"reduce": (*_REDUCTIONS, "max", "min")}
-)
+@ref(out="exact", method=True, inplace=inplace_along)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -145,7 +150,8 @@ def scatter_reduce(
 
     Unless `include_self`, what `input` held at such a place is left out.
     """
-    reduce = _ALIASES.get(reduce, reduce)
+    reduce = _ALIASES[reduce] if reduce in ("max", "min") else reduce
+    _require_among("scatter_reduce", reduce, *_REDUCTIONS)
     return _scattered("scatter_reduce", input, dim, index, src, reduce, include_self)
 
 
@@ -187,12 +193,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     return reshaped(prims.scatter(whole, places, slices, dim), input.shape)
 
 
-@ref(
-    out="exact",
-    method=True,
-    inplace=inplace_along,
-    modes={"reduce": ("prod", "mean", "amax", "amin")},
-)
+@ref(out="exact", method=True, inplace=inplace_along)
 def index_reduce(
     input: Tensor,
     dim: int,
@@ -204,6 +205,7 @@ def index_reduce(
 ) -> Tensor:
     """`index_copy`, combining what meets at a place as `scatter_reduce` does."""
     op = "index_reduce"
+    _require_among(op, reduce, "prod", "mean", "amax", "amin")
     arguments = _slices(op, input, dim, as_vector(op, index), source)
     return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 
