@@ -2,7 +2,6 @@
 
 from decomp.aten.exported import from_exported
 from decomp.aten.pt2 import load_pt2
-from decomp.graphs.divergence import Divergence, first_divergence
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, trace
 from decomp.jit.approximations import approximation_table
@@ -11,6 +10,7 @@ from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
 from decomp.oracle.checking import check
+from decomp.oracle.divergence import Divergence, first_divergence
 from decomp.oracle.proving import Proof, prove
 from decomp.oracle.report import Failure, Report
 from decomp.oracle.truth import exact

@@ -49,6 +49,7 @@ from prims.ops.shapes import (
     transpose,
     unfold,
 )
+from prims.ops.special import digamma, erf, erfc, erfcx, erfinv, lgamma, ndtri, zeta
 from prims.ops.transcendental import (
     acos,
     acosh,
@@ -59,26 +60,18 @@ from prims.ops.transcendental import (
     atanh,
     cos,
     cosh,
-    digamma,
-    erf,
-    erfc,
-    erfcx,
-    erfinv,
     exp,
     expm1,
-    lgamma,
     log,
     log1p,
     log2,
     log10,
-    ndtri,
     pow,
     sin,
     sinh,
     sqrt,
     tan,
     tanh,
-    zeta,
 )
 from prims.prim import PRIMS
 from prims.promotion import (

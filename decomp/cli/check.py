@@ -22,10 +22,9 @@ from decomp.cli.loading import dtype_named, load_arrays, load_function, load_mod
 from decomp.names import all_names, find, function_of, resolve
 from decomp.oracle.candidates import ARRAYS, function_in, torch_function
 from decomp.oracle.checking import check
-from decomp.oracle.inputs import has_inputs
+from decomp.oracle.entries import has_inputs
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
-from decomp.oracle.traits import short_name
 from prims.core import Op
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
@@ -112,7 +111,7 @@ def _candidate_in(module: ModuleType, op: Op) -> Callable[..., Any] | None:
 def _is_own(function: Any, op: Op, module: ModuleType) -> bool:
     """A package offers all that it holds, but a lone file not what it only imports to use."""
     elsewhere = getattr(function, "__module__", None) != module.__name__
-    imported = elsewhere and getattr(function, "__name__", None) == short_name(op)
+    imported = elsewhere and getattr(function, "__name__", None) == op.function.__name__
     return function is not None and (hasattr(module, "__path__") or not imported)
 
 

@@ -5,7 +5,7 @@ import inspect
 
 from decomp.cli.console import UsageError, say, say_json
 from decomp.names import all_names, function_of, resolve, suggestion
-from decomp.oracle.inputs import has_inputs
+from decomp.oracle.entries import has_inputs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from decomp.lowering.rewriting import lower
 from decomp.names import function_of, resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
-from decomp.oracle.inputs import calls_for
+from decomp.oracle.entries import calls_for
 from decomp.oracle.truth import formula_of
 from prims import dtypes
 from prims.core import Op

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from decomp.oracle.calls import Call
-from decomp.oracle.truth import Expected
+from decomp.oracle.calls import Call, Operand
+from decomp.oracle.expected import Expected
 from prims import dtypes
 from prims.core import Array, Op
 from prims.dtypes import DType
@@ -71,7 +70,7 @@ def _is_exact(rounding: Rounding, call: Call, dtype: DType) -> bool:
     return held and (dtype in dtypes.FLOATING or rounding is Rounding.ONCE_PER_PART)
 
 
-def _holds(dtype: DType, x: Any) -> bool:
+def _holds(dtype: DType, x: Operand) -> bool:
     x = np.asarray(x)
     with np.errstate(all="ignore"):
         return x.dtype == dtype or bool(

@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from types import UnionType
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from prims import dtypes
-from prims.core import Array
+from prims.core import Array, Number
 from prims.graph import leaves, substitute
+
+#: A tensor or a number among the arguments.
+Operand: TypeAlias = Array | Number
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    def leaves(self) -> list[Any]:
+    def leaves(self) -> list[object]:
         """The arguments, with lists and tuples opened."""
         return leaves((self.args, self.kwargs))
 
@@ -29,7 +33,7 @@ class Call:
         """The tensors among the arguments."""
         return [x for x in self.leaves() if isinstance(x, np.ndarray)]
 
-    def map(self, change: Callable[[Any], Any], kind: Any = np.ndarray) -> Call:
+    def map(self, change: Callable[[Any], object], kind: type | UnionType = np.ndarray) -> Call:
         """The call with `change` applied to each argument of type `kind`."""
         changed = substitute(
             (self.args, self.kwargs), lambda x: change(x) if isinstance(x, kind) else x
@@ -42,7 +46,7 @@ class Call:
         return f"{function}({', '.join([*map(spelled, self.args), *named])})"
 
 
-def call(*args: Any, **kwargs: Any) -> Call:
+def call(*args: object, **kwargs: object) -> Call:
     """A Call, written as one would write the call itself."""
     return Call(args, kwargs)
 
@@ -66,7 +70,7 @@ def copied(x: Array) -> Array:
     return np.array(x, order="K") if x.flags.forc else stepped(x)
 
 
-def spelled(x: Any) -> str:
+def spelled(x: object) -> str:
     """An argument or a result as Python."""
     if isinstance(x, np.ndarray):
         return _spelled_array(x)
@@ -83,7 +87,7 @@ def spelled(x: Any) -> str:
     return x.__name__ if isinstance(x, type) else repr(x)
 
 
-def shortest(x: Array) -> Any:
+def shortest(x: Array) -> object:
     """The elements as nested lists of Python numbers, with no more digits than the dtype needs."""
     if x.dtype in dtypes.COMPLEX:
         return x.astype(np.complex128).tolist()

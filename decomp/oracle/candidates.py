@@ -1,6 +1,5 @@
 """Running a function on a call: handing it arrays of its own kind, and watching what it does."""
 
-import functools
 import importlib
 import operator
 import warnings
@@ -16,7 +15,8 @@ from decomp.oracle.calls import Call, copied
 from prims import dtypes
 from prims.core import Array, Op
 from prims.graph import leaves
-from refs.core import is_tensor, value_of
+from prims.values import as_value
+from refs.core import is_tensor
 
 ARRAYS = ("numpy", "refs", "torch")
 #: The dtypes that cross between NumPy and PyTorch as integers of their width.
@@ -35,7 +35,7 @@ class Run:
     handed: list[Array]
     error: BaseException | None = None
 
-    def aliases(self, result: Any) -> bool:
+    def aliases(self, result: object) -> bool:
         """Whether `result` lies in the memory of an argument."""
         is_array = isinstance(result, np.ndarray)
         return is_array and any(np.may_share_memory(result, x) for x in self.handed)
@@ -45,7 +45,7 @@ class Run:
 class Candidate:
     """A function with an op's signature, and the kind of arrays that it takes."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     arrays: str = "numpy"
 
     def run(self, call: Call) -> Run:
@@ -67,39 +67,40 @@ class Candidate:
         return call.map(refs.from_numpy) if self.arrays == "refs" else call
 
 
-def as_numpy(x: Any) -> Any:
+def as_numpy(x: object) -> object:
     """Any library's tensor as an ndarray in the same memory. What is no tensor stays as it is."""
     if is_tensor(x):
-        return np.asarray(value_of(x))
+        return np.asarray(as_value(x))
     if type(x).__module__.partition(".")[0] == "torch" and hasattr(x, "numpy"):
         return _from_torch(x)
     return np.asarray(x) if hasattr(x, "__array__") else x
 
 
-def function_in(library: ModuleType, op: Op) -> Callable[..., Any] | None:
+def function_in(library: ModuleType, op: Op) -> Callable[..., object] | None:
     """The function of the op's full name in `library`, or else the method of its Tensor."""
     if not op.name.startswith("__"):
-        parts = op.name.split(".")
-        found = functools.reduce(lambda at, part: getattr(at, part, None), parts, library)  # type: ignore[arg-type, return-value]
+        found: object = library
+        for part in op.name.split("."):
+            found = getattr(found, part, None)
         if callable(found) and not isinstance(found, type):
             return found
     method = getattr(getattr(library, "Tensor", None), op.name, None)
     return method if method is None or callable(method) else operator.attrgetter(op.name)
 
 
-def torch_function(op: Op) -> Callable[..., Any] | None:
+def torch_function(op: Op) -> Callable[..., object] | None:
     """PyTorch's own version of the op, if it has one."""
     return function_in(_torch(), op)
 
 
-def _torch() -> Any:
+def _torch() -> ModuleType:
     try:
         return importlib.import_module("torch")
     except ModuleNotFoundError:
         raise ModuleNotFoundError("this needs PyTorch: pip install 'primref[torch]'.") from None
 
 
-def _to_torch(x: Any) -> Any:
+def _to_torch(x: Array | dtypes.DType) -> object:
     torch = _torch()
     if isinstance(x, np.dtype):
         return getattr(torch, x.name)
@@ -109,7 +110,7 @@ def _to_torch(x: Any) -> Any:
     return torch.from_numpy(x)
 
 
-def _from_torch(x: Any) -> Any:
+def _from_torch(x: Any) -> object:
     x = x.detach().cpu().resolve_conj().resolve_neg()
     dtype = _AS_BITS.get(str(x.dtype).removeprefix("torch."))
     if dtype is None:

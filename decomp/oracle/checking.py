@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 import refs
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import ARRAYS, Candidate
 from decomp.oracle.comparing import Kind
+from decomp.oracle.entries import calls_for, has_inputs
 from decomp.oracle.gradients import gradient_findings
-from decomp.oracle.inputs import calls_for, has_inputs
 from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.judging import Finding, Judge, Verdict, described
 from decomp.oracle.oracles import NoAnswerError, oracle_for
@@ -29,37 +28,22 @@ from prims.dtypes import DType, as_dtype
 from prims.errors import DTypeError
 
 #: float32 comes first, so that a fault of every dtype is shown in it.
-_EVERY_DTYPE = [
-    as_dtype(name)
-    for name in [
-        "float32",
-        "float16",
-        "bfloat16",
-        "float64",
-        "int32",
-        "int64",
-        "int16",
-        "int8",
-        "uint8",
-        "bool",
-        "complex64",
-        "complex128",
-        "complex32",
-    ]
-]
+_FIRST = (refs.float32, refs.float16, refs.bfloat16, refs.float64, refs.int32, refs.int64)
+_LAST = (refs.int16, refs.int8, refs.uint8, refs.bool, refs.complex64, refs.complex128)
+_EVERY_DTYPE = [*_FIRST, *_LAST, *sorted(all_dtypes.ALL - {*_FIRST, *_LAST}, key=str)]
 #: The share of its calls that each dtype but float32 gets when none was asked for.
 _BRIEF = 0.125
 _MOST_POINTS = 20_000
 
 
 def check(
-    op: Any,
-    candidate: Callable[..., Any] | None = None,
+    op: object,
+    candidate: Callable[..., object] | None = None,
     *,
-    dtypes: Iterable[Any] | None = None,
-    oracle: str | Callable[..., Any] = "exact",
+    dtypes: Iterable[object] | None = None,
+    oracle: str | Callable[..., object] = "exact",
     arrays: str = "numpy",
-    inputs: Any = None,
+    inputs: object = None,
     max_ulp: float | None = None,
     flush_subnormals: bool = False,
     exhaustive: bool = False,
@@ -91,7 +75,7 @@ def check(
     chosen = _EVERY_DTYPE if dtypes is None else _as_dtypes(dtypes)
     given = [] if inputs is None else given_calls(op, inputs)
     if candidate is None:
-        subject = Candidate(function_of(op))
+        subject = Candidate(op.function)
     else:
         subject = Candidate(candidate, "refs" if is_decomposition(candidate) else arrays)
     judge = Judge(op, subject, oracle_for(op, oracle, arrays), max_ulp, flush_subnormals)
@@ -112,7 +96,7 @@ def check(
     return survey.finished()
 
 
-def _require_options(candidate: Any, arrays: Any, max_ulp: Any, seed: Any) -> None:
+def _require_options(candidate: object, arrays: str, max_ulp: object, seed: object) -> None:
     if candidate is not None and not callable(candidate):
         raise TypeError(f"check: the candidate must be a function or None, got {candidate!r}.")
     if arrays not in ARRAYS:
@@ -123,7 +107,7 @@ def _require_options(candidate: Any, arrays: Any, max_ulp: Any, seed: Any) -> No
         raise ValueError(f"check: seed must be an int that is 0 or more, got {seed!r}.")
 
 
-def _as_dtypes(given: Any) -> list[DType]:
+def _as_dtypes(given: object) -> list[DType]:
     """Dtypes from one or several, in any spelling, PyTorch's too."""
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     names = [str(x).removeprefix("torch.") if type(x).__module__ == "torch" else x for x in several]
@@ -249,7 +233,7 @@ def _failure(op: Op, call: Call, finding: Finding, counts: Counter[str]) -> Fail
 
 def _spelling(op: Op) -> str:
     """How a pasted call names the op."""
-    owner: Any = refs
+    owner: object = refs
     for part in op.name.split("."):
         owner = getattr(owner, part, None)
     if getattr(owner, "op", None) is op:

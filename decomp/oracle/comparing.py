@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decomp.oracle.bounds import Bound
-from decomp.oracle.truth import Expected, ulp_error
+from decomp.oracle.expected import Expected, ulp_error
 from prims import dtypes
 from prims.core import Array
 

@@ -1,11 +1,23 @@
 """The exact value of one tensor, and the distance of another from it."""
 
-from dataclasses import dataclass
+import enum
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prims import dtypes
 from prims.core import Array, Shape
+
+
+class Accuracy(enum.Enum):
+    """How well an exact value must be known."""
+
+    #: Correctly rounded in every sign and part. A formula then gives no scale.
+    STRICT = enum.auto()
+    #: To a small part of the error that a kernel is allowed.
+    JUDGING = enum.auto()
+    #: As well as float64 arithmetic gives it, for doubles that are too many for anything slower.
+    DOUBLE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -24,9 +36,8 @@ class Expected:
 
     def reshaped(self, shape: Shape) -> "Expected":
         """The same elements in `shape`."""
-        arrays = (x.reshape(shape) for x in (self.value, self.high, self.low, self.scale))
-        defined = self.zero_sign_defined
-        return Expected(*arrays, defined if isinstance(defined, bool) else defined.reshape(shape))  # type: ignore[call-arg]
+        arrays = {key: x.reshape(shape) for key, x in vars(self).items() if type(x) is not bool}
+        return replace(self, **arrays)
 
 
 def of_exact_array(value: Array, shape: Shape, zero_sign_defined: bool = False) -> Expected:

@@ -1,17 +1,15 @@
 """Holding the gradient of a candidate written with refs to that of the op's own ref in float64."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 import refs
-from decomp.names import function_of
 from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
+from decomp.oracle.freedoms import unjudged
 from decomp.oracle.judging import Finding, described
-from decomp.oracle.leeway import undecided
 from prims import dtypes
 from prims.core import Array, Op
 from prims.graph import leaves
@@ -32,13 +30,13 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     if not (separable or all(x.all() for x in fit)):
         return []
     nudges = (0, 1, -1) if op.traits.elementwise else (0,)
-    own = [_gradients(function_of(op)).run(_widened(call, by)) for by in nudges]
+    own = [_gradients(op.function).run(_widened(call, by)) for by in nudges]
     if any(run.error or not run.results for run in own):
         return []
     run = _gradients(candidate.function).run(call)
     if run.error is not None:
         return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
-    judged = np.logical_and.reduce(fit) & np.logical_not(undecided(op, call)) if separable else True
+    judged = np.logical_and.reduce(fit) & np.logical_not(unjudged(op, call)) if separable else True
     for position, (got, x) in enumerate(zip(run.results, arrays, strict=False)):
         slopes = np.stack([each.results[position] for each in own])
         wrong = judged & _is_off(got.astype(np.float64), slopes, x.dtype, separable)
@@ -75,10 +73,10 @@ def _widened(call: Call, nudge: int) -> Call:
     return call.map(widened)
 
 
-def _gradients(function: Callable[..., Any]) -> Candidate:
+def _gradients(function: Callable[..., object]) -> Candidate:
     """The function that gives the gradients of a weighted sum of the results of `function`."""
 
-    def gradients(*args: Any, **kwargs: Any) -> list[Any]:
+    def gradients(*args: object, **kwargs: object) -> list[refs.Tensor]:
         inputs = [x.requires_grad_() for x in leaves((args, kwargs)) if _is_floating(x)]
         with refs.enable_grad():
             outputs = [y for y in leaves(function(*args, **kwargs)) if _is_floating(y)]
@@ -92,7 +90,7 @@ def _gradients(function: Callable[..., Any]) -> Candidate:
     return Candidate(gradients, "refs")
 
 
-def _is_floating(x: Any) -> bool:
+def _is_floating(x: object) -> bool:
     return is_tensor(x) and x.dtype in dtypes.FLOATING
 
 

@@ -1,18 +1,17 @@
 """Judging what a candidate does with one call."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from decomp.names import function_of
 from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
-from decomp.oracle.leeway import adjusted, undecided, with_ties_settled
+from decomp.oracle.entries import entry_of
+from decomp.oracle.expected import Expected
+from decomp.oracle.freedoms import adjusted, unjudged, with_ties_broken
 from decomp.oracle.oracles import Answer, Oracle
-from decomp.oracle.truth import Expected
 from prims import dtypes
 from prims.core import Array, Op
 from refs.core import Result
@@ -52,9 +51,14 @@ class Judge:
     oracle: Oracle
     max_ulp: float | None = None
     flush_subnormals: bool = False
+    #: Whether quotients and roots may be rounded as hardware approximates them.
+    fast_math: bool = False
 
     def __call__(self, call: Call) -> Verdict:
-        answer, run = self.oracle(call), self.candidate.run(call)
+        return self.verdict(call, self.oracle(call), self.candidate.run(call))
+
+    def verdict(self, call: Call, answer: Answer, run: Run) -> Verdict:
+        """What is wrong with a `run` of the candidate."""
         if answer.error is not None:
             missing = Finding(Kind.MISSING_ERROR, described(answer.error), "no error")
             return Verdict([] if run.error else [missing], answer.error)
@@ -65,13 +69,13 @@ class Judge:
             outlines = _outline(wanted, answer.several), _outline(run.results, run.several)
             return Verdict([Finding(Kind.STRUCTURE, *outlines)])
         verdict = Verdict(self._mutations(call, run) + self._aliases(call, run))
-        for position, actual in enumerate(with_ties_settled(self.op, call, run.results, wanted)):
+        for position, actual in enumerate(with_ties_broken(self.op, call, run.results, wanted)):
             if mismatch := _mismatch(actual, wanted[position]):
                 verdict.findings.append(mismatch)
-            elif isinstance(answer.results[position], Expected):
+            elif isinstance(actual, np.ndarray) and isinstance(answer.results[position], Expected):
                 comparison = self._compare(call, actual, answer, position)
                 verdict.errors.append(comparison.error)
-                verdict.findings += findings_of(comparison, actual, wanted[position])
+                verdict.findings += findings_of(comparison, actual, answer.results[position].value)
             else:
                 verdict.errors.append(np.zeros(()))
         return verdict
@@ -81,6 +85,8 @@ class Judge:
         if self.max_ulp is not None:
             return Bound(self.max_ulp)
         bound = bound_for(self.op, call, expected.value)
+        if self.fast_math and not bound.ulps and entry_of(self.op).approximated:
+            return Bound(2)
         return replace(bound, ulps=2 * bound.ulps, growth=2 * bound.growth) if rounded else bound
 
     def _compare(self, call: Call, actual: Array, answer: Answer, position: int) -> Comparison:
@@ -89,7 +95,7 @@ class Judge:
             bound = self.bound(call, expected, answer.rounded)
             return compare(actual, expected, bound, self.flush_subnormals)
 
-        comparison = against(answer.results[position]).excusing(undecided(self.op, call))
+        comparison = against(answer.results[position]).excusing(unjudged(self.op, call))
         if not comparison.right().all():
             for reading in self._other_readings(call):
                 results = self.oracle(reading).results
@@ -103,12 +109,12 @@ class Judge:
         halves = {x.dtype for x in call.arrays()} & {dtypes.float16, dtypes.bfloat16}
         if any(type(x) is float for x in call.leaves()):
             with np.errstate(over="ignore"):
-                readings += [call.map(lambda x, h=h: float(h.type(x)), float) for h in halves]  # type: ignore[misc]
+                readings += [_with_numbers_in(half, call) for half in halves]
         return readings
 
     def _mutations(self, call: Call, run: Run) -> list[Finding]:
         writes = self.op.traits.mutates
-        wanted = Candidate(function_of(self.op)).run(call).handed if writes else call.arrays()
+        wanted = Candidate(self.op.function).run(call).handed if writes else call.arrays()
         for before, want, got in zip(call.arrays(), wanted, run.handed, strict=True):
             if want.tobytes() == before.tobytes():
                 right = (got.shape, got.tobytes()) == (want.shape, want.tobytes())
@@ -125,7 +131,7 @@ class Judge:
         strict = views and self.candidate.arrays != "numpy"
         if not (strict or any(map(run.aliases, run.results))):
             return []
-        own = Candidate(function_of(self.op)).run(call)
+        own = Candidate(self.op.function).run(call)
         for got, want in zip(run.results, own.results, strict=False):
             if run.aliases(got) and not own.aliases(want):
                 return [Finding(Kind.ALIASING, "new memory", "the memory of an argument")]
@@ -158,7 +164,7 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line}"
 
 
-def _mismatch(actual: Any, wanted: Any) -> Finding | None:
+def _mismatch(actual: object, wanted: object) -> Finding | None:
     """What stands in the way of comparing a result element by element."""
     if not isinstance(wanted, np.ndarray):
         got = actual.item() if isinstance(actual, np.ndarray) and not actual.ndim else actual
@@ -175,9 +181,13 @@ def _mismatch(actual: Any, wanted: Any) -> Finding | None:
     return None
 
 
-def _outline(results: list[Any], several: bool = False) -> str:
+def _outline(results: list[object], several: bool = False) -> str:
     names = ", ".join("tensor" if isinstance(x, np.ndarray) else type(x).__name__ for x in results)
     return f"({names})" if several else names
+
+
+def _with_numbers_in(dtype: dtypes.DType, call: Call) -> Call:
+    return call.map(lambda x: float(dtype.type(x)), float)
 
 
 def _flushed(x: Array) -> Array:

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decomp.names import function_of
 from decomp.oracle.calls import Call, copied
 from decomp.oracle.candidates import Candidate, Run, torch_function
-from decomp.oracle.truth import Expected, truth
+from decomp.oracle.expected import Accuracy, Expected
+from decomp.oracle.truth import truth
 from prims import dtypes
 from prims.core import Array, Op
 from prims.dtypes import DType
@@ -35,13 +35,13 @@ class NoAnswerError(Exception):
 Oracle: TypeAlias = Callable[[Call], Answer]
 
 
-def oracle_for(op: Op, oracle: str | Callable[..., Any], arrays: str) -> Oracle:
+def oracle_for(op: Op, oracle: str | Callable[..., object], arrays: str) -> Oracle:
     """The oracle that `check` was asked for."""
     if callable(oracle):
         function = Candidate(oracle, arrays)
         return lambda call: _by_function(op, function, call)
     if oracle == "exact":
-        return lambda call: _exact(op, call)
+        return lambda call: exact_answer(op, call)
     if oracle != "torch":
         raise ValueError(f"check: oracle must be 'exact', 'torch' or a function, got {oracle!r}.")
     eager = torch_function(op)
@@ -50,22 +50,25 @@ def oracle_for(op: Op, oracle: str | Callable[..., Any], arrays: str) -> Oracle:
     return lambda call: _by_torch(op, Candidate(eager, "torch"), call)
 
 
-def _exact(op: Op, call: Call) -> Answer:
+def exact_answer(op: Op, call: Call, accuracy: Accuracy = Accuracy.JUDGING) -> Answer:
+    """What exact arithmetic says that the call must give."""
     own = call.map(copied)
     try:
-        result = truth(op, own.args, own.kwargs).result
+        result = truth(op, own.args, own.kwargs, accuracy).result
     except Exception as error:
-        refusal = Candidate(function_of(op)).run(call).error
+        refusal = Candidate(op.function).run(call).error
         if refusal is None:
             raise NoAnswerError(f"{type(error).__name__}: {error}") from error
         return Answer([], error=refusal)
-    return Answer(leaves(result), isinstance(result, list | tuple))
+    return Answer(
+        leaves(result), isinstance(result, list | tuple), rounded=accuracy is Accuracy.DOUBLE
+    )
 
 
 def _by_torch(op: Op, eager: Candidate, call: Call) -> Answer:
-    run, exact = eager.run(call), _exact(op, call)
+    run, exact = eager.run(call), exact_answer(op, call)
     if run.error is None:
-        return _from_run(run, exact, keep_dtype=True)
+        return answer_from(run, exact, keep_dtype=True)
     if exact.error is None and "not implemented for" in str(run.error):
         raise NoAnswerError(f"PyTorch lacks a CPU kernel: {run.error}")
     return Answer([], error=run.error)
@@ -73,16 +76,16 @@ def _by_torch(op: Op, eager: Candidate, call: Call) -> Answer:
 
 def _by_function(op: Op, function: Candidate, call: Call) -> Answer:
     """The op itself says which calls are refused and what the dtypes are; the function, values."""
-    exact = _exact(op, call)
+    exact = exact_answer(op, call)
     if exact.error is not None:
         return exact
     run = function.run(call)
     if run.error is not None:
         raise NoAnswerError(f"the oracle raised {type(run.error).__name__}: {run.error}")
-    return _from_run(run, exact, keep_dtype=False)
+    return answer_from(run, exact, keep_dtype=False)
 
 
-def _from_run(run: Run, exact: Answer, keep_dtype: bool) -> Answer:
+def answer_from(run: Run, exact: Answer, keep_dtype: bool = True) -> Answer:
     """Another function's results as what is expected, with the exact ones' condition numbers."""
     results = []
     for index, x in enumerate(run.results):

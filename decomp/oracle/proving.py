@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from decomp.oracle.calls import spelled
+from decomp.oracle.entries import has_formula
 from decomp.oracle.judging import described
 from prims.core import Op
 from prims.values import quiet
@@ -56,7 +57,9 @@ class _OutOfTime(BaseException):
     """No Exception, so that neither SymPy nor a candidate swallows it."""
 
 
-def prove(op: Any, candidate: Callable[..., Any] | None = None, *, timeout: float = 30.0) -> Proof:
+def prove(
+    op: object, candidate: Callable[..., object] | None = None, *, timeout: float = 30.0
+) -> Proof:
     """Compare the prims of a pointwise decomposition with the op's formula, over the reals.
 
     Operands and parameters stay symbolic, and each branch is compared by itself. A proof says
@@ -72,7 +75,7 @@ def prove(op: Any, candidate: Callable[..., Any] | None = None, *, timeout: floa
         raise TypeError(f"prove: the candidate must be a function or None, got {candidate!r}.")
     if not (isinstance(timeout, numbers.Real) and 0 < float(timeout) < math.inf):
         raise ValueError(f"prove: timeout must be a positive number of seconds, got {timeout!r}.")
-    decide = _decision(op, function_of(op) if candidate is None else candidate)
+    decide = _decision(op, op.function if candidate is None else candidate)
     try:
         return _within(min(timeout, threading.TIMEOUT_MAX), decide)
     except TimeoutError:
@@ -84,7 +87,7 @@ def _within(seconds: float, function: Callable[[], Proof]) -> Proof:
     outcome: Future[Proof] = Future()
     deadline, now = time.monotonic() + seconds, time.monotonic
 
-    def watch(*_: Any) -> None:
+    def watch(*_: object) -> None:
         if now() > deadline:
             raise _OutOfTime
 
@@ -100,9 +103,8 @@ def _within(seconds: float, function: Callable[[], Proof]) -> Proof:
     return outcome.result(seconds)
 
 
-def _decision(op: Op, candidate: Callable[..., Any]) -> Callable[[], Proof]:
-    # These load SymPy, which is not to be cut short by the time limit.
-    from decomp.oracle.formulas.applying import has_formula
+def _decision(op: Op, candidate: Callable[..., object]) -> Callable[[], Proof]:
+    # These load SciPy, which is not to be cut short by the time limit.
     from decomp.oracle.proofs import algebra, claims, witnesses
 
     def refuted(found: witnesses.Witness) -> Proof:
@@ -110,7 +112,7 @@ def _decision(op: Op, candidate: Callable[..., Any]) -> Callable[[], Proof]:
         example = Counterexample(call.args, call.kwargs, expected, actual, call.source(op.name))
         return Proof(op.name, "refuted", str(example), example)
 
-    def settle(claim: claims.Claim) -> Proof:
+    def decided(claim: claims.Claim) -> Proof:
         proof = Proof(op.name, "proved")
         for region in claim.open_regions():
             if found := witnesses.witness(claim, witnesses.points_in(region)):
@@ -129,7 +131,7 @@ def _decision(op: Op, candidate: Callable[..., Any]) -> Callable[[], Proof]:
                     return refuted(found)
             proof = Proof(op.name, "proved")
             for claim in every:
-                proof = proof if (settled := settle(claim)) else settled
+                proof = proof if (found_for := decided(claim)) else found_for
                 if proof.counterexample:
                     break
         except algebra.UnsupportedError as error:

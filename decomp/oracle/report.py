@@ -141,7 +141,7 @@ def _cut_short(text: str) -> str:
     return f"{text[: _WIDEST_TEXT // 2]} ... {text[-_WIDEST_TEXT // 2 :]}"
 
 
-def _plain(x: Any) -> Any:
+def _plain(x: object) -> object:
     """JSON has no infinity, so the largest float stands for it."""
     if isinstance(x, float):
         return min(x, math.nextafter(math.inf, 0))

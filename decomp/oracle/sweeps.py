@@ -1,17 +1,15 @@
 """Judging a unary op on every bit pattern of a dtype, in chunks that any executor can run."""
 
 import contextlib
-import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.judging import Finding, Judge
@@ -33,7 +31,7 @@ def patterns(dtype: DType, start: int) -> Array:
 
 
 @dataclass
-class Outcome:
+class Chunk:
     """What was learnt from one chunk."""
 
     calls: int = 0
@@ -52,15 +50,15 @@ class Sweep:
     op: str
     #: None for the op's own ref.
     candidate: Candidate | None
-    oracle: str | Callable[..., Any]
+    oracle: str | Callable[..., object]
     arrays: str
     max_ulp: float | None
     flush_subnormals: bool
 
-    def chunk(self, dtype_name: str, start: int, stop: int) -> Outcome:
+    def chunk(self, dtype_name: str, start: int, stop: int) -> Chunk:
         """Judge the patterns from `start` to `stop`, as far as the first block that is wrong."""
-        op, outcome = resolve(self.op), Outcome()
-        candidate = self.candidate or Candidate(function_of(op))
+        op, outcome = resolve(self.op), Chunk()
+        candidate = self.candidate or Candidate(op.function)
         oracle = oracle_for(op, self.oracle, self.arrays)
         judge = Judge(op, candidate, oracle, self.max_ulp, self.flush_subnormals)
         dtype = dtypes.as_dtype(dtype_name)
@@ -102,7 +100,7 @@ class Sweep:
             replace(f, index=(int(rest[f.index]),), shape=x.shape) for f in verdict.findings
         ]
 
-    def outcomes(self, dtype: DType, executor: Executor | None) -> Iterator[Outcome]:
+    def outcomes(self, dtype: DType, executor: Executor | None) -> Iterator[Chunk]:
         """The outcome of each chunk in order. One that the executor loses raises its error."""
         total = 2 ** (8 * dtype.itemsize)
         size = min(total, CHUNK)
@@ -125,10 +123,8 @@ class Sweep:
 
 def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
     """The dtypes to sweep, by default both halves; or an error if `op` cannot be swept in them."""
-    parameters = inspect.signature(function_of(op)).parameters.values()
-    required = [p.name for p in parameters if p.default is p.empty]
     users = isinstance(op, Ref) and not op.body.__module__.startswith("refs.")
-    if len(required) != 1 or not (op.traits.elementwise or users):
+    if len(op.binder.required) != 1 or not (op.traits.elementwise or users):
         raise ValueError(f"check: exhaustive=True needs a pointwise op of one tensor; {op} is not.")
     chosen = list(SWEPT[:2]) if chosen is None else chosen
     for dtype in chosen:
@@ -136,7 +132,7 @@ def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
             raise ValueError(
                 f"check: exhaustive=True cannot sweep {dtype}. Use float16, bfloat16 or float32."
             )
-        run = Candidate(function_of(op)).run(Call((np.ones(2, dtype),), {}))
+        run = Candidate(op.function).run(Call((np.ones(2, dtype),), {}))
         if run.error or [np.shape(x) for x in run.results] != [(2,)]:
             why = run.error or "its result is not one tensor of the same shape"
             raise ValueError(f"check: exhaustive=True cannot sweep {op} in {dtype}: {why}")

@@ -37,9 +37,9 @@ def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
     @functools.wraps(kernel)
     def run(*operands: Array, **attrs: Any) -> Array:
         dtype = operands[0].dtype
-        wide = dtypes.computation(dtype)
         if dtype not in dtypes.HALF:
             return np.asarray(kernel(*operands, **attrs), order="C")
+        wide = dtypes.computation(dtype)
         result = kernel(*(x.astype(wide) if x.dtype == dtype else x for x in operands), **attrs)
         return np.asarray(result, dtype if result.dtype == wide else None, order="C")
 

@@ -1,4 +1,4 @@
-"""Pointwise prims that a back end approximates: roots, exponentials, angles, special functions.
+"""Pointwise prims that a back end approximates: roots, exponentials and angles.
 
 Each is declared with its slope, in terms of its operand `x` and its result `y`.
 """
@@ -11,7 +11,6 @@ import numpy as np
 from prims.core import Rule, Value
 from prims.dtypes import COMPLEX, FLOATING, INEXACT, NUMERIC, DType
 from prims.kernels import pointwise as kernels
-from prims.kernels import special
 from prims.ops.arithmetic import (
     abs,
     add,
@@ -23,7 +22,6 @@ from prims.ops.arithmetic import (
     mul,
     neg,
     real,
-    round,
     sub,
     where,
 )
@@ -53,10 +51,6 @@ def _over(
     )
 
 
-def _special(name: str, doc: str, slope: Rule, rounding: Rounding = Rounding.SEVERAL) -> Prim:
-    return _times(name, doc, getattr(special, name), slope, FLOATING, rounding)
-
-
 def _square(x: Value) -> Any:
     return mul(x, x)
 
@@ -79,19 +73,7 @@ def _asinh_inverse_slope(x: Value, y: Value) -> Any:
     return where(moderate, sqrt(add(_square(where(moderate, x, 0)), 1)), abs(x))
 
 
-def _gaussian(x: Value, scale: float) -> Any:
-    return mul(exp(neg(_square(x))), scale)
-
-
-def _trigamma(x: Value, y: Value) -> Any:
-    """By reflection below 0, where zeta would add one term for each integer on the way up."""
-    direct = le(0, x)
-    tail = zeta(2, where(direct, x, sub(1, x)))
-    turn = where(direct, 0.5, sub(x, round(x)))
-    return where(direct, tail, sub(_square(div(math.pi, sin(mul(turn, math.pi)))), tail))
-
-
-sqrt: Prim = _over("sqrt", "The square root.", np.sqrt, lambda x, y: mul(y, 2), Rounding.ONCE)
+sqrt: Prim = _over("sqrt", "The square root.", np.sqrt, lambda x, y: mul(y, 2))
 exp: Prim = _times("exp", "`e^x`.", np.exp, lambda x, y: y, INEXACT)
 expm1 = _times("expm1", "`e^x - 1`, accurate near 0.", np.expm1, lambda x, y: exp(x), INEXACT)
 log = _over("log", "The natural logarithm.", np.log, lambda x, y: x)
@@ -114,36 +96,6 @@ acosh = _over(
     "acosh", "The inverse of cosh.", np.arccosh, lambda x, y: mul(sqrt(sub(x, 1)), sqrt(add(x, 1)))
 )
 atanh = _over("atanh", "The inverse of tanh.", np.arctanh, lambda x, y: _one_minus_square(x))
-
-_ERF_SCALE = 2 / math.sqrt(math.pi)
-
-erf = _special(
-    "erf", "The error function.", lambda x, y: _gaussian(x, _ERF_SCALE), Rounding.LIBRARY
-)
-erfc = _special("erfc", "`1 - erf(x)`.", lambda x, y: _gaussian(x, -_ERF_SCALE), Rounding.LIBRARY)
-erfcx = _special("erfcx", "`e^(x^2) erfc(x)`.", lambda x, y: sub(mul(mul(x, y), 2), _ERF_SCALE))
-erfinv = _special("erfinv", "The inverse of erf.", lambda x, y: div(exp(_square(y)), _ERF_SCALE))
-ndtri = _special(
-    "ndtri",
-    "The quantile function of the standard normal distribution.",
-    lambda x, y: mul(exp(mul(_square(y), 0.5)), math.sqrt(2 * math.pi)),
-)
-lgamma = _special("lgamma", "`log |Gamma(x)|`.", lambda x, y: digamma(x))
-digamma: Prim = _special("digamma", "The derivative of lgamma.", _trigamma)
-
-
-def _zeta_exponent_jvp(*_: Value) -> None:
-    raise NotImplementedError("prims.zeta is not differentiable in its exponent. Detach it.")
-
-
-zeta: Prim = pointwise(
-    "zeta",
-    "Hurwitz's zeta function: the sum of `(b + k)^-a` over `k >= 0`.",
-    special.zeta,
-    FLOATING,
-    _zeta_exponent_jvp,
-    lambda t, y, a, b: mul(t, mul(neg(a), zeta(add(a, 1), b))),
-)
 
 
 def _pow_base_jvp(t: Value, y: Value, a: Value, b: Value) -> Any:

@@ -203,7 +203,7 @@ class Pointwise(Ref):
             plan = self._plans[tuple(key)] = self._make_plan(arguments)
         return plan
 
-    def _dtypes(self, arguments: Mapping[str, Any]) -> tuple[DType, DType]:
+    def dtypes_for(self, arguments: Mapping[str, Any]) -> tuple[DType, DType]:
         """The computation dtype and the result dtype, or an error if the op refuses the types."""
         self.require_modes(arguments)
         declared = self.declared
@@ -231,7 +231,7 @@ class Pointwise(Ref):
         require_dtype(self.name, promoted, declared.dtypes)
         return computation, result
 
-    def _cast(self, name: str, x: Any, computation: DType) -> Any:
+    def cast_argument(self, name: str, x: Any, computation: DType) -> Any:
         """An argument as the body gets it."""
         role = self.roles[name]
         if x is None or role in (Role.STATIC, Role.MASK):
@@ -244,7 +244,7 @@ class Pointwise(Ref):
         return tensor
 
     def _make_plan(self, arguments: Mapping[str, Any]) -> Plan:
-        computation, result = self._dtypes(arguments)
+        computation, result = self.dtypes_for(arguments)
         inputs = {
             name: x.dtype if is_tensor(x) else computation
             for name, x in arguments.items()
@@ -254,7 +254,8 @@ class Pointwise(Ref):
         with trace.recording():
             variables = {name: wrap(trace.input(Spec((), dtype))) for name, dtype in inputs.items()}
             given = {
-                n: self._cast(n, variables.get(n, x), computation) for n, x in arguments.items()
+                n: self.cast_argument(n, variables.get(n, x), computation)
+                for n, x in arguments.items()
             }
             value = self._with_derivative(given) if self.declared.derivative else self.body(**given)
             graph = trace.graph(cast(value, result)._current())
@@ -362,9 +363,9 @@ class Pointwise(Ref):
         """Run the body on operands of their real shapes, so that the ops in it can be seen."""
         given = self.defaults | dict(zip(self.roles, args, strict=False)) | dict(kwargs)
         arguments = self.prepared(given)
-        computation, dtype = self._dtypes(arguments)
+        computation, dtype = self.dtypes_for(arguments)
         shape = broadcast_shapes(self.name, [x.shape for x in arguments.values() if is_tensor(x)])
-        cast_ = {name: self._cast(name, x, computation) for name, x in arguments.items()}
+        cast_ = {name: self.cast_argument(name, x, computation) for name, x in arguments.items()}
         full = {n: expand(x, shape) if is_tensor(x) and x.ndim else x for n, x in cast_.items()}  # type: ignore[arg-type]
         result = cast(self.body(**full), dtype)
         if result.ndim < len(shape) or result._source is not None:

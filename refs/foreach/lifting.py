@@ -45,7 +45,8 @@ class Foreach(Ref):
         accepted = "; ".join(f"`{key}` is {described(form)}" for key, form in self.forms.items())
         body.__name__ = body.__qualname__ = f"_foreach_{name}"
         body.__doc__ = f"`{name}` of each tensor in turn. {accepted}."
-        super().__init__(body, body.__name__, Result.VIEW if in_place else Result.STRIDED, False)
+        result, mutates = (Result.VIEW, ["self"]) if in_place else (Result.STRIDED, [])
+        super().__init__(body, body.__name__, result, False, mutates=mutates)
         self.publish(lambda *args, **kwargs: self._enter(args, kwargs), {})
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

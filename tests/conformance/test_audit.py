@@ -9,7 +9,7 @@ import pytest
 import decomp
 from decomp.names import all_names, resolve
 from decomp.oracle.candidates import Candidate, torch_function
-from decomp.oracle.inputs import has_inputs
+from decomp.oracle.entries import has_inputs
 from decomp.oracle.inputs.given import given_calls
 
 BOTH_HAVE = [op.name for op in map(resolve, all_names()) if has_inputs(op) and torch_function(op)]

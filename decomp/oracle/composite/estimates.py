@@ -9,22 +9,19 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 import prims
+from decomp.oracle.formulas.applying import operation_of
 from decomp.oracle.numerics import complexes, linear
 from decomp.oracle.numerics.complexes import Box, centre, from_parts, parts
 from decomp.oracle.numerics.hardware import KERNELS, complex_kernel
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from prims.core import Array, Attrs, Shape
 from prims.prim import Prim
-
-#: The pointwise prims that do not round, and move by no more than their operands do.
-NEVER_ROUND = ("neg", "abs", "real", "imag", "complex", "maximum", "minimum")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def pool(*estimates: Estimate) -> Estimate:
     if len(estimates) == 1:
         return estimates[0].map(np.ravel, (math.prod(estimates[0].shape),))
 
-    def join(arrays: Any) -> Array:
+    def join(arrays: Iterable[Array]) -> Array:
         return np.concatenate([x.reshape(-1) for x in arrays])
 
     def merged(xs: Sequence[Interval]) -> Interval:
@@ -101,16 +98,24 @@ def positions(*estimates: Estimate) -> list[Array]:
     return [np.arange(start, stop).reshape(x.shape) for x, start, stop in spans]
 
 
-def pointwise(name: str, xs: Sequence[Estimate], eps: float) -> Estimate:
-    """The pointwise prim `name`, of which a kernel's result is good to a relative `eps`."""
-    shape = xs[0].shape or xs[-1].shape
-    box = complexes.apply(name, *(x.box for x in xs))
-    if name in NEVER_ROUND:
-        if name in ("maximum", "minimum"):
-            return _broadcast(box, _drift_of_choice(centre(box), xs), shape)
-        return _broadcast(box, sum(x.drift for x in xs), shape)  # type: ignore[arg-type]
-    if name in ("add", "sub"):
-        return _broadcast(box, xs[0].drift + xs[1].drift, shape).rounded(eps)
+def pointwise(prim: Prim, xs: Sequence[Estimate], eps: float) -> Estimate:
+    """A pointwise prim, of which a kernel's result is good to a relative `eps`."""
+    shape, name = xs[0].shape or xs[-1].shape, operation_of(prim)
+    boxes = [xs[0].box, -xs[1].box] if prim is prims.sub else [x.box for x in xs]
+    if prim in (prims.maximum, prims.minimum):
+        box = complexes.apply(name, *boxes)
+        return _broadcast(box, _drift_of_choice(centre(box), xs), shape)
+    if prim in (prims.add, prims.sub, prims.neg, prims.abs, prims.real, prims.imag, prims.complex):
+        # These move by no more than their operands do.
+        drift = functools.reduce(np.add, (x.drift for x in xs))
+        result = _broadcast(complexes.apply(name, *boxes), drift, shape)
+        return result.rounded(eps) if prim in (prims.add, prims.sub) else result
+    return applied(name, xs, eps)
+
+
+def applied(name: str, xs: Sequence[Estimate], eps: float) -> Estimate:
+    """The function that formulas call `name`, rounded to a relative `eps`."""
+    shape, box = xs[0].shape or xs[-1].shape, complexes.apply(name, *(x.box for x in xs))
     is_complex = xs[0].centre.dtype.kind == "c"
     function = complex_kernel(name) if is_complex else KERNELS[name].function
     y = function(*(x.centre for x in xs))
@@ -164,7 +169,7 @@ def combine(
     """The prim reduce, scan, fold or scatter, the last of which takes an `index` between `xs`."""
     combiner, places, whole = attrs.get("combiner", "sum"), positions(*xs), pool(*xs)
 
-    def run(flat: Array, **changes: Any) -> Array:
+    def run(flat: Array, **changes: str) -> Array:
         first, *rest = (flat[np.atleast_1d(p)].reshape(p.shape) for p in places)
         operands = [first] if index is None else [first, index, *rest]
         return np.reshape(prim.kernel(*operands, **(dict(attrs) | changes)), shape or (1,))
@@ -197,7 +202,7 @@ def _product(
     one = Estimate(from_parts(*unit), np.zeros(1, x.drift.dtype), (1,))
 
     def times(y: Estimate, factors: Estimate, chosen: Array) -> Estimate:
-        product = pointwise("mul", [y, pool(factors, one).take(chosen)], eps)
+        product = applied("mul", [y, pool(factors, one).take(chosen)], eps)
         return select(chosen >= 0, product, y, False)
 
     if prim is prims.scatter:

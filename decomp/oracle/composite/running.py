@@ -1,40 +1,40 @@
 """Running an op without a formula in ever finer arithmetic, until its results are known."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from decomp.names import function_of
+from decomp.oracle.calls import Call
 from decomp.oracle.composite.interpreter import LostError, Unrounded, eps_of
-from decomp.oracle.expected import Expected, of_exact_array
-from decomp.oracle.numerics.complexes import parts
+from decomp.oracle.expected import Accuracy, Expected, of_exact_array
+from decomp.oracle.numerics.complexes import width
 from decomp.oracle.numerics.hardware import EXTENDED, Hardware
 from decomp.oracle.numerics.intervals import Arithmetic
 from decomp.oracle.numerics.rounding import ladder, narrowed, rounded
 from prims import dtypes
-from prims.core import Attrs, Op, Tracer, Value
-from prims.graph import leaves, substitute
+from prims.core import Attrs, Tracer, Value
+from prims.graph import substitute
 from prims.transforms.tape import Tape
 from prims.values import as_value
-from refs.core import is_tensor, value_of, wrap
+from refs.core import is_tensor, wrap
 
-#: The most operations that are repeated in mpmath for a judge, who is in a hurry.
+#: `check` recomputes a call in mpmath only up to this many operations.
 _MOST_WORK = 200_000
 #: With this many bits, numbers that still cannot be told apart are equal.
 _BITS_TO_GUESS = 400
-_POINTS = Hardware(np.float64, neglects=True), Hardware(np.longdouble, neglects=True)
+_DOUBLE_POINTS, _EXTENDED_POINTS = (Hardware(x, neglects=True) for x in (np.float64, np.longdouble))
 
 
-def _expected(run: Unrounded, x: Value, strict: bool) -> Expected:
-    exact = run.exact(x)
+def _expected(run: Unrounded, x: Value, accuracy: Accuracy) -> Expected:
+    exact, strict = run.exact(x), accuracy is Accuracy.STRICT
     if isinstance(exact, np.ndarray):
         return of_exact_array(np.array(exact), x.shape, run.keeps_zero_signs)
-    if run.arithmetic.neglects and run.finest * 2.0**-10 < run.arithmetic.eps:
+    too_coarse = run.arithmetic.neglects and run.finest * 2.0**-10 < run.arithmetic.eps
+    if too_coarse and accuracy is not Accuracy.DOUBLE:
         raise LostError
     found = rounded(exact.box, x.dtype, each_part=strict)
-    width = sum(run.arithmetic.floats(part.width) for part in parts(exact.box))
-    negligible = (width <= exact.drift / 16) & (width < np.inf)
+    span = width(exact.box)
+    negligible = (span <= exact.drift / 16) & (span < np.inf)
     if not np.all(found.certain if strict else found.certain | negligible):
         raise LostError
     scale = (exact.drift / eps_of(x.dtype)).astype(np.float64)
@@ -43,48 +43,44 @@ def _expected(run: Unrounded, x: Value, strict: bool) -> Expected:
     )
 
 
-def _run(run: Unrounded, op: Op, arguments: Any, strict: bool) -> Any:
-    def expected(x: Any) -> Any:
-        x = value_of(x) if is_tensor(x) else x
-        return _expected(run, x, strict) if isinstance(x, np.ndarray | Tracer) else x
+def _run(run: Unrounded, function: Callable[..., object], call: Call, accuracy: Accuracy) -> object:
+    def expected(x: object) -> object:
+        is_value = is_tensor(x) or isinstance(x, np.ndarray | Tracer)
+        return _expected(run, as_value(x), accuracy) if is_value else x
 
-    args, kwargs = substitute(arguments, lambda x: wrap(x) if isinstance(x, np.ndarray) else x)
+    call = call.map(wrap)
     with run.recording(tape=Tape(), grad=False):
-        return substitute(function_of(op)(*args, **kwargs), expected)
+        return substitute(function(*call.args, **call.kwargs), expected)
 
 
-def _arithmetics(double: bool, strict: bool) -> Iterator[Arithmetic]:
+def _arithmetics(double: bool, accuracy: Accuracy) -> Iterator[Arithmetic]:
     """A drift bounds the errors of a finer arithmetic too, so a judge first does without boxes."""
-    if not strict and (not double or EXTENDED.bits >= 64):
-        yield _POINTS[double]
+    if accuracy is Accuracy.DOUBLE or (accuracy is Accuracy.JUDGING and not double):
+        yield _DOUBLE_POINTS
+    elif accuracy is Accuracy.JUDGING and EXTENDED.bits >= 64:
+        yield _EXTENDED_POINTS
     yield from ladder(dtypes.float64 if double else dtypes.float32)
 
 
-def through_prims(op: Op, args: Sequence[Any], kwargs: Attrs, strict: bool) -> Any:
-    """The results of a call on arrays, with an Expected for each tensor.
-
-    If `strict` each is correctly rounded; else its error is only a small part of its drift.
-    """
-    arguments = substitute(
-        (args, kwargs), lambda x: as_value(x) if isinstance(x, np.ndarray) else x
-    )
-    inputs = [x for x in leaves(arguments) if isinstance(x, np.ndarray)]
-    double = any(x.dtype in (dtypes.float64, dtypes.complex128) for x in inputs)
-    double |= any(
-        x in (dtypes.float64, dtypes.complex128)
-        for x in leaves(arguments)
-        if isinstance(x, np.dtype)
-    )
-    work = 0
-    for arithmetic in _arithmetics(double, strict):
+def through_prims(
+    function: Callable[..., object], args: Sequence[object], kwargs: Attrs, accuracy: Accuracy
+) -> object:
+    """The results of a function of Tensors on arrays, with an Expected for each tensor."""
+    call = Call(tuple(args), dict(kwargs)).map(as_value)
+    named = {getattr(x, "dtype", x) for x in call.leaves() if isinstance(x, np.ndarray | np.dtype)}
+    double = not named.isdisjoint((dtypes.float64, dtypes.complex128))
+    work, strict = 0, accuracy is Accuracy.STRICT
+    for arithmetic in _arithmetics(double, accuracy):
         if arithmetic.dtype == object and not strict and work > _MOST_WORK:
             break
-        run = Unrounded(arithmetic, inputs)
+        run = Unrounded(arithmetic, call.arrays())
         try:
-            result = _run(run, op, arguments, strict)
+            result = _run(run, function, call, accuracy)
         except LostError:
             work += run.work
             continue
         if not (strict and run.guessed and arithmetic.bits < _BITS_TO_GUESS):
             return result
-    raise ArithmeticError(f"{op}: the exact value of this call could not be decided.")
+    raise ArithmeticError(
+        f"{function.__name__}: the exact value of this call could not be decided."
+    )

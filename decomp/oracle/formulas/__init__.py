@@ -1,1 +1,1 @@
-"""The definition of each pointwise op in SymPy, and its evaluation. Importing this loads SymPy."""
+"""Evaluating the formula of a pointwise op on the arguments of a call."""

@@ -2,16 +2,16 @@
 
 import functools
 import inspect
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr
 
-from decomp.oracle.expected import Expected, of_exact_array
-from decomp.oracle.formulas.definitions import FORMULAS, STATIC_VALUES
+from decomp.oracle.entries import entry_of
+from decomp.oracle.entries.notation import Formula, cases, over_the_reals, widened
+from decomp.oracle.expected import Accuracy, Expected, of_exact_array
 from decomp.oracle.formulas.evaluation import (
     Term,
     enclosure,
@@ -20,8 +20,16 @@ from decomp.oracle.formulas.evaluation import (
     term_of,
     wrapped,
 )
-from decomp.oracle.formulas.notation import Expr, Formula, cases, over_the_reals
-from decomp.oracle.numerics.complexes import Box, as_rectangle, centre, enclose, from_parts, parts
+from decomp.oracle.inputs.pointwise import Elementwise, roles_of
+from decomp.oracle.numerics.complexes import (
+    Box,
+    as_rectangle,
+    centre,
+    enclose,
+    from_parts,
+    parts,
+    width,
+)
 from decomp.oracle.numerics.hardware import DOUBLE, is_special
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.multiprecision import multiprecision
@@ -41,16 +49,12 @@ SYMBOL = ...
 _STEP = 2.0**-20
 
 
-def has_formula(op: Op) -> bool:
-    """Whether `op` is defined by a formula."""
-    return op.pointwise and op.name in FORMULAS
-
-
 @functools.lru_cache(1024)
-def formula_for(op: Op, arguments: tuple[Any, ...], dtype: DType) -> tuple[Formula, list[str]]:
+def formula_for(op: Op, arguments: tuple[object, ...], dtype: DType) -> tuple[Formula, list[str]]:
     """The formula for these static arguments and operands of `dtype`, and its symbols in order."""
-    define = FORMULAS[op.name]
-    parameters = inspect.signature(define).parameters
+    define = entry_of(op).formula
+    assert define
+    parameters = ["x", "y"] if isinstance(define, type) else [*inspect.signature(define).parameters]
     pairs = list(zip(parameters, arguments, strict=False))
     given = [sympy.Symbol(name) if x is SYMBOL else x for name, x in pairs]
     found = define(*given, **({"dtype": dtype} if "dtype" in parameters else {}))
@@ -101,7 +105,7 @@ class Application:
         box = enclosure(term, boxes, arithmetic)
         box = box.map(lambda end: end if end.size == self.size else np.repeat(end, self.size))
         if term is self.terms[-1]:
-            return box  # type: ignore[no-any-return]
+            return box
         edge = functools.reduce(np.logical_or, [is_special(centre(x)) for x in boxes.values()])
         return from_parts(*(part.unless(edge) for part in parts(box)))
 
@@ -122,33 +126,32 @@ def _flat(x: Array, shape: Shape) -> Array:
     return x.reshape(1) if x.size == 1 else np.broadcast_to(x, shape).reshape(-1)
 
 
-def application(op: Op, args: Sequence[Any], kwargs: Attrs) -> Application:
+def application(op: Op, args: Sequence[object], kwargs: Attrs) -> Application:
     """The formula of a call that `op` accepts. Arguments are promoted as its declaration says."""
-    arguments: list[Any]
-    fixed, negative = set(), False
+    given, fixed, negative = op.arguments(args, kwargs), set(), False
+    arguments: list[object]
     if isinstance(op, Prim):
-        operands, attrs = op.normal_form(op.arguments(tuple(args), dict(kwargs)))
-        arguments = [*op.values(operands), *attrs.values()]
-        dtype = arguments[len(operands) - 1].dtype
+        operands, attrs = op.normal_form(given)
+        values = op.values(operands)
+        dtype, arguments = values[-1].dtype, [*values, *attrs.values()]
     else:
         assert isinstance(op, Pointwise)
-        given = op.prepared(op.defaults | dict(zip(op.roles, args, strict=False)) | dict(kwargs))
-        dtype, arguments = op._dtypes(given)[0], []
-        for index, name in enumerate(name for name in op.roles if name != "inplace"):
-            x, role = op._cast(name, given[name], dtype), op.roles[name]
+        given = op.prepared(given)
+        dtype, arguments = op.dtypes_for(given)[0], []
+        for name, role in roles_of(op).items():
+            x = op.cast_argument(name, given[name], dtype)
             if role is Role.MASK or (role is Role.PARAMETER and known(x) == 1):
-                fixed.add(index)
+                fixed.add(len(arguments))
             arguments.append(as_value(x) if is_tensor(x) else x)
-            if role is Role.PARAMETER and x is not None:
-                negative |= bool(np.real(arguments[-1]) < 0)
-    places = [index for index, x in enumerate(arguments) if isinstance(x, np.ndarray)]
-    static = tuple(SYMBOL if index in places else x for index, x in enumerate(arguments))
+            negative |= role is Role.PARAMETER and x is not None and bool(widened(x) < 0)
+    arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray)}
+    static = tuple(SYMBOL if index in arrays else x for index, x in enumerate(arguments))
     formula, names = formula_for(op, static, dtype)
-    shape = np.broadcast_shapes(*(arguments[index].shape for index in places))
-    pairs = list(zip(names, places, strict=True))
-    values = {name: _flat(arguments[index], shape) for name, index in pairs}
-    constants = frozenset(name for name, index in pairs if index in fixed)
-    return Application(_terms(formula), values, shape, dtype, constants, negative)
+    shape = np.broadcast_shapes(*(x.shape for x in arrays.values()))
+    places = dict(zip(names, arrays, strict=True))
+    flat = {name: _flat(arrays[index], shape) for name, index in places.items()}
+    constants = frozenset(name for name, index in places.items() if index in fixed)
+    return Application(_terms(formula), flat, shape, dtype, constants, negative)
 
 
 def _of_integers(applied: Application, dtype: DType) -> Expected:
@@ -163,14 +166,17 @@ def _of_integers(applied: Application, dtype: DType) -> Expected:
     return flat.reshaped(applied.shape)
 
 
+def _is_narrow(box: Box, relative: float) -> Array:
+    return np.asarray(~(width(box) > np.abs(centre(box)) * relative) & ~parts(box)[0].lost)
+
+
 def _estimate(applied: Application) -> Array:
     """The values to about nine digits."""
     found = np.full(applied.size, np.nan, np.clongdouble)
 
     def use(which: Array, box: Box) -> Array:
-        found[which] = middle = centre(box)
-        width = sum(part.arithmetic.floats(part.width) for part in parts(box))
-        return np.asarray(~(width > np.abs(middle) * 2.0**-30) & ~parts(box)[0].lost)
+        found[which] = centre(box)
+        return _is_narrow(box, 2.0**-30)
 
     applied.narrow((x for x in ladder(dtypes.float32) if x.bits < MOST_BITS), use)
     return found
@@ -200,8 +206,9 @@ def _scale(applied: Application, y: Array, root: Array, dtype: DType) -> Array:
     return np.asarray(scale, np.float64)
 
 
-def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
-    """The result in `dtype`. If `strict`, every sign and part is right, and there is no scale."""
+def expected(applied: Application, dtype: DType, accuracy: Accuracy) -> Expected:
+    """The result in `dtype`."""
+    strict = accuracy is Accuracy.STRICT
     if applied.dtype in dtypes.INTEGRAL:
         return _of_integers(applied, dtype)
     target = dtype if dtype in dtypes.INEXACT else dtypes.float64
@@ -219,8 +226,9 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
         root[which] = found.zero | ((found.value == 0) & ~found.signed)
         last = parts(box)[0].arithmetic.bits == MOST_BITS
         lenient = last or not strict or dtype in dtypes.COMPLEX
+        known = found.certain & (lenient | found.signed | found.zero | (found.value != 0))
         return np.asarray(
-            found.certain & (lenient | found.signed | found.zero | (found.value != 0))
+            known | _is_narrow(box, 2.0**-36) if accuracy is Accuracy.DOUBLE else known
         )
 
     undecided = applied.narrow(ladder(target), use)
@@ -236,18 +244,17 @@ def expected(applied: Application, dtype: DType, strict: bool) -> Expected:
 
 
 def definition_of(op: Op) -> Expr:
-    """The definition of `op` over the reals, with its static arguments at their defaults."""
-    if isinstance(op, Prim):
-        kinds = [p.kind is p.KEYWORD_ONLY for p in op.__signature__.parameters.values()]
-        arguments = tuple(dtypes.float32 if static else SYMBOL for static in kinds)
-    else:
-        assert isinstance(op, Pointwise)
-        arguments = tuple(static_choices(op)[0].get(n, SYMBOL) for n in op.roles if n != "inplace")
-    return over_the_reals(formula_for(op, arguments, dtypes.float32)[0].definition)
+    """The definition of `op` over the reals, with its static arguments at their usual values."""
+    inputs = entry_of(op).inputs
+    arguments: dict[str, object] = dict.fromkeys(roles_of(op), SYMBOL)
+    for name in (name for name, role in roles_of(op).items() if role is Role.STATIC):
+        usual = inputs.choices(op)[name][1] if isinstance(inputs, Elementwise) else dtypes.float32
+        arguments[name] = usual if name in op.binder.required else op.binder.defaults[name]
+    return over_the_reals(formula_for(op, (*arguments.values(),), dtypes.float32)[0].definition)
 
 
-def static_choices(op: Pointwise) -> list[dict[str, Any]]:
-    """Values for the static arguments of `op` that reach each of its forms, the defaults first."""
-    names = [name for name, role in op.roles.items() if role is Role.STATIC and name != "inplace"]
-    choices = itertools.product(*(STATIC_VALUES[name] for name in names))
-    return [dict(zip(names, choice, strict=True)) for choice in choices]
+@functools.lru_cache(256)
+def operation_of(prim: Prim) -> str:
+    """The outermost operation in the formula of a pointwise prim."""
+    symbols = (SYMBOL,) * len(prim.signature.parameters)
+    return term_of(formula_for(prim, symbols, dtypes.float32)[0].definition).name

@@ -3,15 +3,16 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sympy
+from sympy import Expr
 
-from decomp.oracle.formulas.notation import MINUS_ZERO, THETA, ZERO, Expr
-from decomp.oracle.numerics import complexes
+from decomp.oracle.entries.notation import MINUS_ZERO, THETA, ZERO
+from decomp.oracle.numerics import complexes, intervals
 from decomp.oracle.numerics.complexes import Box, Rectangle, as_rectangle, from_parts, parts
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from prims.core import Array
@@ -83,7 +84,7 @@ def _constant(number: Expr, arithmetic: Arithmetic) -> Interval:
     if number in (MINUS_ZERO, sympy.nan, sympy.oo, -sympy.oo):
         return Interval.of(arithmetic, -0.0 if number == MINUS_ZERO else float(number))
     if number is sympy.pi:
-        return complexes.apply("acos", Interval.of(arithmetic, -1.0))  # type: ignore[return-value]
+        return intervals.apply("acos", Interval.of(arithmetic, -1.0))
     if not number.is_Integer:
         return _constant(sympy.S(number.p), arithmetic) / _constant(sympy.S(number.q), arithmetic)
     upper, lower = divmod(int(number), 2**48)
@@ -93,12 +94,14 @@ def _constant(number: Expr, arithmetic: Arithmetic) -> Interval:
 
 
 #: Where a condition certainly holds, and where it may.
-Verdict: TypeAlias = tuple[Array, Array]
-_LOGIC: dict[str, Callable[..., Verdict]] = {
+Bracket: TypeAlias = tuple[Array, Array]
+_LOGIC: dict[str, Callable[..., Bracket]] = {
     "not": lambda a: (~a[1], ~a[0]),
     "and": lambda a, b: (a[0] & b[0], a[1] & b[1]),
     "or": lambda a, b: (a[0] | b[0], a[1] | b[1]),
     "xor": lambda a, b: (a[0] & ~b[1] | b[0] & ~a[1], a[1] & ~b[0] | b[1] & ~a[0]),
+}
+_PREDICATES: dict[str, Callable[..., Bracket]] = {
     "signbit": lambda x: x.signbits(),
     "isnan": lambda x: _of_any_part(x, lambda end: end != end),
     "isinf": lambda x: _of_any_part(x, lambda end: np.abs(end) == np.inf),
@@ -106,16 +109,14 @@ _LOGIC: dict[str, Callable[..., Verdict]] = {
 }
 
 
-def _of_any_part(x: Box, holds: Callable[[Array], Array]) -> Verdict:
+def _of_any_part(x: Box, holds: Callable[[Array], Array]) -> Bracket:
     certain = functools.reduce(operator.or_, [holds(p.lo) & ~p.wide for p in parts(x)])
     return certain, functools.reduce(operator.or_, [p.lost for p in parts(x)], certain)
 
 
-def taken(x: Any, which: Array) -> Any:
-    """The elements `which` of a flat array or box. One element stands for any number of them."""
-    if isinstance(x, np.ndarray):
-        return x if x.size == 1 else x[which]
-    return x.map(lambda end: taken(end, which))
+def taken(x: Array, which: Array) -> Array:
+    """The elements `which` of a flat array. One element stands for any number of them."""
+    return x if x.size == 1 else x[which]
 
 
 def _merged(size: int, pieces: list[tuple[Array, Box]]) -> Box:
@@ -132,51 +133,58 @@ def _merged(size: int, pieces: list[tuple[Array, Box]]) -> Box:
     return from_parts(*merged)
 
 
-def enclosure(term: Term, values: Mapping[str, Box], arithmetic: Arithmetic) -> Any:
-    """The Box of a number or the Verdict of a condition, for flat `values` of the symbols."""
-    found: dict[int, Any] = {}
+def enclosure(term: Term, values: Mapping[str, Box], arithmetic: Arithmetic) -> Box:
+    """A box around the number `term`, for flat `values` of the symbols."""
+    found: dict[int, Box] = {}
+
+    def holds(condition: Term) -> Bracket:
+        name, args = condition
+        if name in _LOGIC:
+            return _LOGIC[name](*map(holds, args))
+        return _PREDICATES[name](*map(visit, args))
 
     def branch(condition: Term, then: Term, otherwise: Term) -> Box:
         """Each branch sees only its own elements, since mpmath's time is spent on each."""
-        certain, possible = visit(condition)
+        certain, possible = holds(condition)
         if certain.all() or not possible.any():
-            return visit(then if certain.all() else otherwise)  # type: ignore[no-any-return]
-        pieces = [
-            (which, enclosure(part, {k: taken(x, which) for k, x in values.items()}, arithmetic))
-            for which, part in ((certain, then), (~possible, otherwise))
-            if which.any()
-        ]
+            return visit(then if certain.all() else otherwise)
+        pieces = []
+        for which, part in ((certain, then), (~possible, otherwise)):
+            if which.any():
+                own = {k: x.map(functools.partial(taken, which=which)) for k, x in values.items()}
+                pieces.append((which, enclosure(part, own, arithmetic)))
         return _merged(certain.size, pieces or [(certain, Interval.of(arithmetic, 0.0))])
 
-    def compute(name: str, args: tuple[Any, ...]) -> Any:
+    def compute(term: Term) -> Box:
+        name, args = term
         if name == "symbol":
             return values[args[0]]
         if name == "constant":
             real = _constant(args[0], arithmetic)
             in_plane = args[0] == THETA and any(isinstance(x, Rectangle) for x in values.values())
             return Rectangle(real, real) if in_plane else real
-        if name == "if":
-            return branch(*args)
-        if name in _LOGIC:
-            return _LOGIC[name](*map(visit, args))
-        return complexes.apply(name, *map(visit, args))
+        return branch(*args) if name == "if" else complexes.apply(name, *map(visit, args))
 
-    def visit(term: Term) -> Any:
+    def visit(term: Term) -> Box:
         if id(term) not in found:
-            found[id(term)] = compute(*term)
+            found[id(term)] = compute(term)
         return found[id(term)]
 
     return visit(term)
 
 
-def _integer_power(base: Any, exponent: int) -> Any:
+#: The only floats are the infinities and NaN, which a formula compares with.
+Rational: TypeAlias = int | Fraction | float
+
+
+def _integer_power(base: int, exponent: int) -> Rational:
     """Exact if it is small, else right in its last 64 bits or once it is truncated."""
     if abs(exponent) <= 64:
         return Fraction(base) ** exponent if base or exponent >= 0 else 0
     return pow(base, abs(exponent), 2**64) if exponent > 0 or abs(base) == 1 else 0
 
 
-_EXACT: dict[str, Callable[..., Any]] = {
+_EXACT: dict[str, Callable[..., Rational]] = {
     **{name: getattr(operator, name) for name in ("add", "mul", "neg", "abs", "eq", "lt", "le")},
     **{name: getattr(math, name) for name in ("floor", "ceil", "trunc", "gcd")},
     **dict.fromkeys(("real", "conj"), operator.pos),
@@ -195,14 +203,16 @@ _EXACT: dict[str, Callable[..., Any]] = {
 }
 
 
-def wrapped(number: Any, dtype: DType) -> int:
+def wrapped(number: Rational, dtype: DType) -> int:
     """`number`, truncated, as the integer or bool `dtype` holds it."""
     low, high = map(int, limits(dtype))
     return bool(number) if high == 1 else (int(number) - low) % (high - low + 1) + low
 
 
 @functools.lru_cache(1024)
-def integer_function(term: Term, names: tuple[str, ...], dtype: DType) -> Callable[[Any], Any]:
+def integer_function(
+    term: Term, names: tuple[str, ...], dtype: DType
+) -> Callable[[Sequence[int]], Rational]:
     """`term` as a function of a tuple of Python ints, which are the symbols `names` in `dtype`."""
     name, args = term
     if name == "symbol":

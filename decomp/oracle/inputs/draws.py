@@ -1,20 +1,19 @@
-"""Arrays of one dtype whose values follow a regime, and the register of the families that use them.
-
-A family says which shapes and parameters its ops take. It is run once for each of its regimes, so
-that every form of a call can meet every kind of data.
-"""
+"""Random arguments for the calls of an op: arrays of one dtype whose values follow a regime."""
 
 import enum
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.inputs.values import as_dtype, specials
 from prims import dtypes
-from prims.core import Array
+from prims.core import Array, Number, Op, Shape
 from prims.dtypes import DType
 
 Calls: TypeAlias = Iterator[Call]
@@ -66,8 +65,7 @@ NORMALISED = regimes("negative offset large small constant zero nan")
 class Draw:
     """Makes the arguments of calls of one op. Calling it with a shape gives data in the regime."""
 
-    #: The op's name without its namespace.
-    op: str
+    op: Op
     dtype: DType
     rng: np.random.Generator
     regime: Regime = Regime.ORDINARY
@@ -84,7 +82,7 @@ class Draw:
             return self.of(self._reals(shape) + 1j * self._reals(shape))
         return self.of(self._reals(shape))
 
-    def _integers(self, shape: tuple[int, ...]) -> Any:
+    def _integers(self, shape: Shape) -> Array:
         low, high = (int(x) for x in dtypes.limits(self.dtype))
         ranges = {
             Regime.TIES: (max(low, -1), 2),
@@ -97,7 +95,7 @@ class Draw:
         low, high = ranges.get(self.regime, (max(low, -9), 9))
         return self.rng.integers(low, high, shape, endpoint=True)
 
-    def _reals(self, shape: tuple[int, ...]) -> Any:
+    def _reals(self, shape: Shape) -> Array:
         rng, info = self.rng, dtypes.finfo(self.dtype)
         x, chance = rng.standard_normal(shape), rng.random(shape)
         few = chance <= max(min(0.2, 3 / max(x.size, 1)), chance.min(initial=1))
@@ -107,17 +105,17 @@ class Draw:
             case Regime.NEGATIVE:
                 return -1 - np.abs(x)
             case Regime.OFFSET:
-                return rng.choice([-1.1, 1.1]) * 2.0 ** (info.nmant // 2 + 2) + x
+                return math.ldexp(rng.choice([-1.1, 1.1]), info.nmant // 2 + 2) + x
             case Regime.SPREAD:
                 return x * float(-np.log(dtypes.finfo(dtypes.computation(self.dtype)).tiny))
             case Regime.SMALL:
-                return x * rng.choice([1e-3, 1e-4 if info.bits == 16 else 1e-7])
+                return x * float(rng.choice([1e-3, 1e-4 if info.bits == 16 else 1e-7]))
             case Regime.LARGE:
-                return (0.5 + chance / 2) * rng.choice([900, 60000])
+                return (0.5 + chance / 2) * float(rng.choice([900, 60000]))
             case Regime.HUGE:
-                return x * float(info.max) ** 0.6
+                return x * math.pow(info.max, 0.6)
             case Regime.MINUTE:
-                return x * float(info.tiny) ** 0.7
+                return x * math.pow(info.tiny, 0.7)
             case Regime.CONSTANT:
                 return np.full(shape, rng.choice([-3.0, 1.0, 1.5]))
             case Regime.ZERO:
@@ -130,7 +128,20 @@ class Draw:
                 return np.where(chance < 0.7, -np.inf, x)
         return x
 
-    def of(self, values: Any) -> Array:
+    def serves(self, *ops: object) -> bool:
+        """Whether the calls are those of one of `ops`."""
+        return self.op in map(resolve, ops)
+
+    def takes(self, parameter: str) -> bool:
+        """Whether the op has this parameter."""
+        return parameter in self.op.signature.parameters
+
+    def sample(self, calls: list[Call], count: float) -> list[Call]:
+        """`count` of the calls on average, in their order."""
+        chosen = self.rng.permutation(len(calls))[: int(max(count, 0) + self.rng.random())]
+        return [calls[index] for index in sorted(chosen)]
+
+    def of(self, values: ArrayLike) -> Array:
         """`values` in the dtype."""
         return as_dtype(values, self.dtype)
 
@@ -157,10 +168,13 @@ class Draw:
         """Bools."""
         return np.array(self.rng.random(shape) < 0.5)
 
-    def number(self, x: float) -> Any:
+    def number(self, x: float) -> Number:
         """The Python number nearest to `x` that the dtype holds."""
         held = self.of(abs(x) if self.dtype == dtypes.uint8 else x)
-        return held.astype(complex).real.item() if self.dtype in dtypes.INEXACT else held.item()
+        number: Number = (
+            held.astype(complex).real if self.dtype in dtypes.INEXACT else held
+        ).item()
+        return number
 
     @property
     def wider(self) -> DType:
@@ -170,23 +184,11 @@ class Draw:
         return dtypes.complex128 if self.dtype in dtypes.COMPLEX else dtypes.float64
 
 
-@dataclass(frozen=True)
-class Family:
-    """The calls of some ops. The first is an ordinary one that they take."""
+class Inputs(Protocol):
+    """A way to make the calls of an op."""
 
-    calls: Callable[[Draw], Calls]
-    regimes: tuple[Regime, ...]
+    def calls(self, draw: Draw, effort: float, mixed: bool) -> Calls:
+        """Calls of `draw.op` on tensors of `draw.dtype`, and of others beside it if `mixed`.
 
-
-#: By the op's name, or else by that name without its namespace.
-FAMILIES: dict[str, Family] = {}
-
-
-def family(names: str, regimes: tuple[Regime, ...] = MOVED) -> Callable[[Any], Any]:
-    """Register a generator of calls for the ops that `names` lists. It may be used repeatedly."""
-
-    def register(calls: Callable[[Draw], Calls]) -> Any:
-        FAMILIES.update(dict.fromkeys(names.split(), Family(calls, regimes)))
-        return calls
-
-    return register
+        The first is an ordinary one. An `effort` below 1 gives about that share of the rest.
+        """

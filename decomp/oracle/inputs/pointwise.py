@@ -1,84 +1,117 @@
 """Calls of pointwise ops, derived from the roles of their arguments."""
 
-import inspect
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from decomp.names import function_of
-from decomp.oracle.calls import Call, stepped, transposed
+from decomp.oracle.calls import Call, Operand, stepped, transposed
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
-from decomp.oracle.traits import roles_of
 from prims import dtypes
-from prims.core import Array, Op
+from prims.core import Array, Attrs, Number, Op
 from prims.dtypes import DType
 from prims.prim import Prim
-from refs.core.pointwise import Role
+from prims.traits import Rounding
+from refs.core.pointwise import Pointwise, Role
 
-#: Where PyTorch takes Python numbers: each entry is a set of operands, by position, that may all
-#: be numbers in one call. Our refs take them anywhere, but a candidate need not.
-_NUMBERS: dict[str, Any] = {
-    name: places
-    for names, places in {
-        "add sub mul div true_divide floor_divide where": [(1,), (0,), (0, 1)],
-        "pow float_power remainder xlogy xlog1py bitwise_and bitwise_or bitwise_xor "
-        "bitwise_left_shift bitwise_right_shift": [(1,), (0,)],
-        "rsub fmod copysign eq ne lt le gt ge clamp_min clamp_max": [(1,)],
-        "__radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__": [(1,)],
-        "clamp": [(1, 2)],
-        "lerp": [(2,)],
-    }.items()
-    for name in names.split()
-}
-#: Values to try for static arguments that are no modes.
-_STATIC: dict[str, list[Any]] = {
-    "decimals": [0, 1, 3, -1],
-    "equal_nan": [False, True],
-    "p": [1, 2, 3, 0],
-}
-#: Arguments that PyTorch takes only by keyword, though our signature has them by position too.
-_NAMED = (("rsub", "alpha"), ("gelu", "approximate"))
-_DIVISIONS = ("div", "floor_divide", "fmod", "gcd", "idiv", "lcm", "remainder")
+#: Sets of operands, by position, that PyTorch lets all be Python numbers in one call. Our refs take
+#: numbers anywhere, but a candidate need not.
+SECOND, EITHER, BOTH = ((1,),), ((1,), (0,)), ((1,), (0,), (0, 1))
+#: How many values a sweep has at full effort.
+_SWEEP = 2048
 #: Around the widths of vectors, and past the blocks that kernels work in.
 _LENGTHS = (1, 3, 7, 9, 17, 33, 67, 129, 257)
 _MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
 
 
-class PointwiseCalls:
-    """The calls of one pointwise op in one dtype. `size` is that of its sweeps over values."""
+def roles_of(op: Op) -> dict[str, Role]:
+    """The role of each argument of an elementwise op, but for `inplace`."""
+    if isinstance(op, Pointwise):
+        return {name: role for name, role in op.roles.items() if name != "inplace"}
+    masks, roles = op.masks if isinstance(op, Prim) else 0, {}
+    for index, (name, p) in enumerate(op.signature.parameters.items()):
+        if p.kind is p.KEYWORD_ONLY or type(p.default) is bool:
+            roles[name] = Role.STATIC
+        elif type(p.default) is float:
+            roles[name] = Role.PARAMETER
+        else:
+            roles[name] = Role.MASK if index < masks else Role.OPERAND
+    return roles
 
-    def __init__(self, op: Op, draw: Draw, size: int) -> None:
+
+@dataclass(frozen=True)
+class Elementwise:
+    """Inputs that follow from an op's signature, and what the signature does not say of them."""
+
+    numbers: Sequence[tuple[int, ...]] = ()
+    #: Arguments that PyTorch takes only by keyword, though our signature has them by position too.
+    keywords: Sequence[str] = ()
+    #: Values to try for the static arguments that are neither modes nor flags. The second is usual.
+    statics: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    #: Two integer operands, changed where they would trap.
+    safe: Callable[[Array, Operand], list[Operand]] | None = None
+
+    def choices(self, op: Op) -> dict[str, Sequence[object]]:
+        """The values to try for each static argument. Some may have to be refused."""
+        known = {name: [*modes, "unknown"] for name, modes in op.traits.modes.items()}
+        static = (name for name, role in roles_of(op).items() if role is Role.STATIC)
+        return {name: known.get(name) or self.statics.get(name, (False, True)) for name in static}
+
+    def calls(self, draw: Draw, effort: float, mixed: bool) -> Calls:
+        """The sweeps over values, and a sample of the ways to pass arguments."""
+        # The exact value of a float64 or complex result takes many times longer to find.
+        slow = draw.dtype == dtypes.float64 or draw.dtype in dtypes.COMPLEX
+        maker = _CallMaker(self, draw, int(_SWEEP * effort * (0.4 if slow else 1)))
+        yield from maker.essential()
+        further = [*maker.further(), *(maker.mixed() if mixed else ())]
+        yield from draw.sample(further, effort * len(further))
+
+
+class _CallMaker:
+    """The calls of one op in one dtype. `size` is that of its sweeps over values."""
+
+    def __init__(self, inputs: Elementwise, draw: Draw, size: int) -> None:
         self.draw, self.dtype, self.size, self.rng = draw, draw.dtype, size, draw.rng
-        self.strict = isinstance(op, Prim)
-        self.signature, self.roles = inspect.signature(function_of(op)), roles_of(op)
-        self.operands, self.parameters, self.fills, self.masks, statics = (
-            [name for name in self.roles if self.roles[name] is role]
-            for role in (Role.OPERAND, Role.PARAMETER, Role.FILL, Role.MASK, Role.STATIC)
+        self.inputs, self.strict = inputs, isinstance(draw.op, Prim)
+        self.signature, roles, choices = (
+            draw.op.signature,
+            roles_of(draw.op),
+            inputs.choices(draw.op),
         )
-        tried: dict[str, Any] = _STATIC | {
-            name: [*modes, "unknown"] for name, modes in op.traits.modes.items()
-        }
-        self.modes = [{name: x} for name in statics for x in tried.get(name, ())]
+        self.operands, self.parameters, self.fills, self.masks = (
+            [name for name in roles if roles[name] is role]
+            for role in (Role.OPERAND, Role.PARAMETER, Role.FILL, Role.MASK)
+        )
+        self.modes = [{name: x} for name, values in choices.items() for x in values]
         self.required = {
-            name: tried[name][1] if name in statics else draw.number(0.5 + position)
+            name: choices[name][1] if name in choices else draw.number(0.5 + position)
             for position, (name, p) in enumerate(self.signature.parameters.items())
             if p.default is p.empty and name not in (*self.operands, *self.masks)
         }
 
-    def call(self, operands: Any, by_position: bool = False, **others: Any) -> Call:
+    def call(
+        self,
+        operands: Sequence[Operand | None],
+        others: Attrs | None = None,
+        by_position: bool = False,
+    ) -> Call:
         """A call with these operands. What else the op cannot do without is filled in."""
-        if self.draw.op in _DIVISIONS and self.dtype in dtypes.INTEGER:
-            operands = _without_traps(self.draw.op, *operands)
-        given = self.required | dict(zip(self.operands, operands, strict=True)) | others
-        shapes = [np.shape(x) for x in operands]
+        if self.inputs.safe and self.dtype in dtypes.INTEGER:
+            a, b = operands
+            if isinstance(a, np.ndarray) and b is not None and np.shape(b) in ((), a.shape):
+                operands = (
+                    self.inputs.safe(a, b) if getattr(b, "dtype", a.dtype) == a.dtype else [a, b]
+                )
+        others = others or {}
+        given = self.required | dict(zip(self.operands, operands, strict=True)) | dict(others)
+        shapes = [getattr(x, "shape", ()) for x in operands]
         given = {name: self.draw.mask(*max(shapes, key=len)) for name in self.masks} | given
-        args: list[Any] = []
+        args = []
         for name, p in self.signature.parameters.items():
-            wanted = p.default is p.empty or (by_position and (self.draw.op, name) not in _NAMED)
+            wanted = p.default is p.empty or (by_position and name not in self.inputs.keywords)
             if name not in given or p.kind is p.KEYWORD_ONLY or not wanted:
                 break
             args.append(given.pop(name))
@@ -102,7 +135,7 @@ class PointwiseCalls:
         """The sweeps over values, which no dtype goes without."""
         yield self.call(self.ordinary(19))
         for mode in [{}, *self.modes]:
-            yield from (self.call(operands, **mode) for operands in self._sweeps())
+            yield from (self.call(operands, mode) for operands in self._sweeps())
 
     def further(self) -> Calls:
         """The ways of passing operands and parameters."""
@@ -114,7 +147,7 @@ class PointwiseCalls:
     def _sweeps(self) -> Iterator[list[Array]]:
         dtype, rng, size, arity = self.dtype, self.rng, self.size, len(self.operands)
         # With three operands even an honest product overflows on the way, so the range is less.
-        chain = arity > 2 and self.draw.op != "clamp"
+        chain = arity > 2 and self.draw.op.traits.rounding is not Rounding.NEVER
         special = self._moderate(specials(dtype)) if chain else specials(dtype)
         grid = [x.ravel() for x in np.meshgrid(*[special] * arity)]
         chosen = rng.permutation(len(grid[0]))[: 2 * size]
@@ -155,13 +188,13 @@ class PointwiseCalls:
             exponents = np.frexp(x.astype(float))[1]
         return np.extract(np.abs(exponents) <= dtypes.finfo(self.dtype).maxexp * self._reach(), x)
 
-    def _settings(self) -> Iterator[dict[str, Any]]:
+    def _settings(self) -> Iterator[dict[str, Number]]:
         """Parameters. Powers of two scale exactly, so that what is measured is the kernel."""
         if self.dtype in dtypes.INEXACT:
-            values: list[Any] = [0.0, 1.0, -1.0, 0.125, 2.0, -0.5, 4, 1024.0, 2.0**-10]
+            values: list[Number] = [0.0, 1.0, -1.0, 0.125, 2.0, -0.5, 4, 1024.0, 2.0**-10]
             values += [0.5j] * (self.dtype in dtypes.COMPLEX)
             values += [2.0**30] * (dtypes.limits(self.dtype)[1] > 2.0**30)
-            few: list[Any] = [-2.0, 0.0, 0.5, 4.0]
+            few: list[Number] = [-2.0, 0.0, 0.5, 4.0]
         else:
             few = [self.draw.number(x) for x in (-2, 0, 1, 5)]
             values = [*few, 0.5]
@@ -169,14 +202,13 @@ class PointwiseCalls:
         for pair in itertools.combinations(self.parameters, 2):
             yield from (dict(zip(pair, xs, strict=True)) for xs in itertools.product(few, repeat=2))
 
-    def _under(self, setting: dict[str, Any]) -> list[Array]:
+    def _under(self, setting: dict[str, Number]) -> list[Array]:
         """Operands that meet the thresholds which `setting` makes."""
         if self.dtype not in dtypes.FLOATING:
             return self.ordinary(24)
         defaults = {name: self.signature.parameters[name].default for name in self.parameters}
-        numbers = [
-            x for x in (defaults | self.required | setting).values() if type(x) in (int, float)
-        ]
+        given = (defaults | self.required | setting).values()
+        numbers = [x for x in given if type(x) is int or type(x) is float]
         ratios = [a / b for a, b in itertools.permutations([1, 1000, *numbers], 2) if b]
         points = around(dict.fromkeys(ratios), self.dtype)
         count = self.size // 32
@@ -187,14 +219,14 @@ class PointwiseCalls:
 
     def _parameters(self) -> Calls:
         for index, setting in enumerate(self._settings()):
-            yield self.call(self._under(setting), by_position=index % 3 == 2, **setting)
+            yield self.call(self._under(setting), setting, by_position=index % 3 == 2)
         for name in self.parameters if self.dtype in dtypes.INEXACT else ():
             # Every digit of these counts. Operands of one size and sign keep them from cancelling.
             for x, sign in itertools.product((0.1, 3.3), (1, -1)):
                 operands = [self.draw.between(sign - 0.25, sign + 0.25, 9) for _ in self.operands]
-                yield self.call(operands, **{name: self.draw.number(x)})
+                yield self.call(operands, {name: self.draw.number(x)})
 
-    def _python_numbers(self) -> list[Any]:
+    def _python_numbers(self) -> Sequence[Number]:
         """Numbers of each type, all of which the dtype holds if it is of their category."""
         if self.dtype in dtypes.INTEGRAL:
             large = [x for x in (2**24 + 1, 2**53 + 1) if x < dtypes.limits(self.dtype)[1]]
@@ -207,20 +239,19 @@ class PointwiseCalls:
 
     def _numbers(self) -> Calls:
         numbers, arity = self._python_numbers(), len(self.operands)
-        places: Any = [(1,), (0,)] if self.strict and arity == 2 else _NUMBERS.get(self.draw.op, [])
+        places = EITHER if self.strict and arity == 2 else self.inputs.numbers
         special = self._moderate(specials(self.dtype)) if arity > 2 else specials(self.dtype)
         for place, (index, number) in itertools.product(places, enumerate(numbers)):
             if len(place) == arity and index % 4:
                 continue
-            operands: list[Any] = self._nonzero(
-                [np.concatenate([self.rng.permutation(special), x]) for x in self.ordinary(24)]
-            )
+            arrays = [np.concatenate([self.rng.permutation(special), x]) for x in self.ordinary(24)]
+            operands: list[Operand] = [*self._nonzero(arrays)]
             for position, x in zip(
                 place, (number, numbers[(3 * index + 1) % min(len(numbers), 7)]), strict=False
             ):
                 operands[position] = x
             mode = self.modes[index % len(self.modes)] if self.modes else {}
-            yield self.call(operands, by_position=bool(index % 2), **mode)
+            yield self.call(operands, mode, by_position=bool(index % 2))
         for name in self.operands:
             if self.signature.parameters[name].default is None:
                 absent = [None if other == name else special for other in self.operands]
@@ -230,10 +261,8 @@ class PointwiseCalls:
                 for number in numbers[::3]:
                     yield self.call([special, *(x if x is None else number for x in absent[1:])])
                 yield self.call([special, *[None] * (arity - 1)])
-        for name, number in itertools.product(self.fills, [*numbers, self.draw.of(3)]):
-            unheld = self.dtype in dtypes.INTEGRAL and not np.isfinite(number)
-            if not unheld:
-                yield self.call([np.tile(special, 2)] * arity, **{name: number})
+        for name, fill in itertools.product(self.fills, [*numbers, self.draw.of(3)]):
+            yield self.call([np.tile(special, 2)] * arity, {name: fill})
 
     def _shapes(self) -> Calls:
         shapes = [(), (0,), (3, 0, 2), (2, 1, 3, 2, 2), *((n,) for n in _LENGTHS)]
@@ -254,9 +283,7 @@ class PointwiseCalls:
         for name, pair in itertools.product(tensors if len(tensors) > 1 else (), pairs):
             shape_of = {n: pair[0] if n == name else pair[1] for n in tensors}
             operands = [self.ordinary(*shape_of[n])[-1] for n in self.operands]
-            yield self.call(
-                operands, False, **{n: self.draw.mask(*shape_of[n]) for n in self.masks}
-            )
+            yield self.call(operands, {n: self.draw.mask(*shape_of[n]) for n in self.masks})
 
     def _short(self) -> Calls:
         """Special values in arrays too short for a vector, which take a kernel's scalar path."""
@@ -272,18 +299,6 @@ class PointwiseCalls:
             for shape in ((4,), ()):
                 first = [self.draw.of([1, 2, 3, 5]) for _ in self.operands[1:]]
                 yield self.call([*first, _small(other, shape)])
-
-
-def _without_traps(op: str, a: Any, b: Any) -> list[Any]:
-    """Dividing the lowest integer by -1 would end the process of any kernel written in C."""
-    if not isinstance(a, np.ndarray) or np.shape(b) not in ((), a.shape):
-        return [a, b]
-    if getattr(b, "dtype", a.dtype) != a.dtype:
-        return [a, b]
-    lowest = np.iinfo(a.dtype).min
-    if op in ("gcd", "lcm"):
-        return [np.asarray(x + ((x == lowest) & (lowest < 0))) for x in (a, b)]
-    return [np.asarray(a + ((a == lowest) & (b == -1))), b]
 
 
 def _small(dtype: DType, shape: tuple[int, ...]) -> Array:

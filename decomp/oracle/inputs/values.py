@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from prims import dtypes
 from prims.core import Array
@@ -19,7 +19,7 @@ _LANDMARKS = (
 )
 
 
-def as_dtype(values: Any, dtype: DType) -> Array:
+def as_dtype(values: ArrayLike, dtype: DType) -> Array:
     """`values` as a new row-major array of `dtype`, rounded without a warning."""
     with np.errstate(all="ignore"):
         return np.array(np.asarray(values).astype(dtype), order="C")
@@ -29,7 +29,7 @@ def _signed(values: Iterable[float]) -> list[float]:
     return [sign * x for x in values for sign in (1, -1)]
 
 
-@functools.cache
+@functools.lru_cache(32)
 def specials(dtype: DType) -> Array:
     """The values of which every pairing is tried."""
     if dtype in dtypes.INTEGRAL:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -72,6 +72,11 @@ def centre(x: Box) -> Array:
     return found[0] if len(found) == 1 else joined(*found)
 
 
+def width(x: Box) -> Array:
+    """The sum of the widths of its parts, in hardware numbers."""
+    return np.asarray(sum(part.arithmetic.floats(part.width) for part in parts(x)))
+
+
 def choose(condition: Array, a: Box, b: Box) -> Box:
     """`a` where `condition` holds, else `b`."""
     if isinstance(a, Interval) and isinstance(b, Interval):
@@ -112,12 +117,13 @@ def _holomorphic(name: str, z: Rectangle) -> Rectangle:
     small = reach <= (np.abs(z.re.lo) + np.abs(z.im.lo) if near_zero else 1) * 2.0**-8
     span = re.width + im.width
     re, im = (
-        intervals.choose(wide, Interval.around(arithmetic, x.middle, span), x) for x in (re, im)
+        intervals.choose(np.asarray(wide), Interval.around(arithmetic, x.middle, span), x)
+        for x in (re, im)
     )
     return Rectangle(re.unless(wide & ~small), im.unless(wide & ~small))
 
 
-def _with_edges(name: str, regular: Rectangle, edge: Any, *operands: Rectangle) -> Box:
+def _with_edges(name: str, regular: Rectangle, edge: Array, *operands: Rectangle) -> Box:
     """`regular`, but NumPy's result where the textbook's formula is not meant to hold."""
     wide = [part.wide for z in operands for part in parts(z)]
     edge = edge & ~np.logical_or.reduce(np.broadcast_arrays(*wide, np.zeros_like(edge)))
@@ -156,7 +162,6 @@ def _complex(name: str, a: Box, b: Box | None = None) -> Box:
 _STRUCTURAL: dict[str, Callable[..., Box]] = {
     "neg": lambda x: -x,
     "abs": abs,
-    "sub": lambda a, b: apply("add", a, -b),
     "maximum": intervals.maximum,
     "minimum": lambda a, b: -intervals.maximum(-a, -b),
     "real": lambda z: as_rectangle(z).re,
@@ -170,6 +175,5 @@ def apply(name: str, *xs: Box) -> Box:
     """A box around the function `name` of `xs`."""
     if name in _STRUCTURAL:
         return _STRUCTURAL[name](*xs)
-    if any(isinstance(x, Rectangle) for x in xs):
-        return _complex(name, *xs)
-    return intervals.apply(name, *xs)  # type: ignore[arg-type]
+    real = [x for x in xs if isinstance(x, Interval)]
+    return intervals.apply(name, *real) if len(real) == len(xs) else _complex(name, *xs)

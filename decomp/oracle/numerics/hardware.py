@@ -2,103 +2,87 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from scipy import special
+from numpy.typing import ArrayLike
 
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
+from prims.ops.special import SPECIAL_FUNCTIONS, SpecialFunction
 
 Bounds = tuple[Array, Array]
 
 
-class Kernel(NamedTuple):
+class Routine(NamedTuple):
     """A function from NumPy or SciPy, and how far it is trusted."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Array]
     #: Its greatest relative error, in machine epsilons.
     error: float
     #: Whether a result of 0 or infinity can come from leaving the exponent range.
     saturates: bool = False
-    #: The size of the terms that cancel near its zeros, to which the error is relative as well.
-    cancelling: Callable[[Array], Any] | None = None
+    #: Its record, if it is a special function. Those compute in float64 whatever they are given.
+    special: SpecialFunction | None = None
+
+    @property
+    def cancelling(self) -> Callable[[Array], Array] | None:
+        """See SpecialFunction."""
+        return self.special.cancelling if self.special else None
 
 
-def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *xs: function(*(x.astype(np.float64) for x in xs)).astype(xs[0].dtype)
+def _of_special(special: SpecialFunction) -> Routine:
+    def in_double(*xs: Array) -> Array:
+        return np.asarray(special.kernel(*(x.astype(np.float64) for x in xs)), xs[0].dtype)
+
+    return Routine(in_double, special.error, special.saturates, special)
 
 
-def _lgamma(x: Array) -> Any:
-    regular = np.where(np.abs(x) < 2.0**-70, -np.log(np.abs(x)), special.gammaln(x))
-    return np.where(np.isinf(x), np.inf, regular)
-
-
-def _power(base: Array, exponent: Array) -> Any:
+def _power(base: Array, exponent: Array) -> Array:
     """NumPy takes a lone exponent of 0.5 for a square root, which differs at -0 and -inf."""
     edge = (exponent == 0.5) & ((base == 0) | np.isinf(base))
     return np.power(np.where(edge, np.abs(base), base), exponent)
 
 
-def _zeta(s: Array, q: Array) -> Any:
-    """SciPy gives NaN for an exponent so large that only the first term counts."""
-    return np.where((s > 1e12) & (s < np.inf) & (q > 0), q**-s, special.zeta(s, q))
-
-
-def _reflection(x: Array) -> Any:
-    """Both gamma functions reflect a negative argument, and lose digits doing so."""
-    return np.where(x < 0, 1 + np.abs(x), (np.abs(x - 1.5) < 1) & (x != 1) & (x != 2))
-
-
-#: SciPy computes in float64 whatever it is given, to a few hundred ULPs at worst.
-_SCIPY = {
-    "erf": Kernel(special.erf, 2**6),
-    "erfc": Kernel(special.erfc, 2**12, saturates=True),
-    "erfcx": Kernel(special.erfcx, 2**12, saturates=True),
-    "erfinv": Kernel(lambda x: np.copysign(special.erfinv(x), x), 2**8),
-    "ndtri": Kernel(special.ndtri, 2**8),
-    "lgamma": Kernel(_lgamma, 2**8, cancelling=_reflection),
-    "digamma": Kernel(special.digamma, 2**8, True, cancelling=_reflection),
-    "zeta": Kernel(_zeta, 2**14, saturates=True),
-}
+#: By the name that a formula has for the function.
 KERNELS = {
-    "floor": Kernel(np.floor, 0),
-    "ceil": Kernel(np.ceil, 0),
-    "trunc": Kernel(np.trunc, 0),
-    "round": Kernel(np.rint, 0),
-    "fmod": Kernel(np.fmod, 0),
-    "logb": Kernel(lambda x: np.frexp(x)[1].astype(x.dtype) - 1, 0),
-    "add": Kernel(np.add, 1),
-    "mul": Kernel(np.multiply, 1, saturates=True),
-    "div": Kernel(np.divide, 1, saturates=True),
-    "sqrt": Kernel(np.sqrt, 1),
-    "pow": Kernel(_power, 8, saturates=True),
-    "atan2": Kernel(np.arctan2, 8, saturates=True),
-    **{name: Kernel(getattr(np, name), 8, True) for name in ("exp", "expm1", "sinh", "cosh")},
+    "floor": Routine(np.floor, 0),
+    "ceil": Routine(np.ceil, 0),
+    "trunc": Routine(np.trunc, 0),
+    "round": Routine(np.rint, 0),
+    "fmod": Routine(np.fmod, 0),
+    "logb": Routine(lambda x: np.frexp(x)[1].astype(x.dtype) - 1, 0),
+    "add": Routine(np.add, 1),
+    "mul": Routine(np.multiply, 1, saturates=True),
+    "div": Routine(np.divide, 1, saturates=True),
+    "sqrt": Routine(np.sqrt, 1),
+    "pow": Routine(_power, 8, saturates=True),
+    "atan2": Routine(np.arctan2, 8, saturates=True),
+    **{name: Routine(getattr(np, name), 8, True) for name in ("exp", "expm1", "sinh", "cosh")},
     **{
-        name: Kernel(getattr(np, name), 8)
+        name: Routine(getattr(np, name), 8)
         for name in "log log1p log2 log10 sin cos tan asin acos atan tanh asinh acosh atanh".split()  # noqa: SIM905
     },
-    **{name: k._replace(function=_in_double(k.function)) for name, k in _SCIPY.items()},
+    **{prim.__name__: _of_special(special) for prim, special in SPECIAL_FUNCTIONS.items()},
 }
 #: The operations that IEEE 754 rounds correctly, and whose exact results can be told.
 BASIC = ("add", "mul", "div", "sqrt")
 
 
-def is_special(x: Array) -> Any:
+def is_special(x: Array) -> Array:
     """Where `x` is zero, infinite or NaN."""
-    return (x == 0) | ~np.isfinite(x)
+    return np.asarray((x == 0) | ~np.isfinite(x))
 
 
-def _complex_log1p(z: Array) -> Any:
+def _complex_log1p(z: Array) -> Array:
     return np.where(np.abs(z) < 0.5, np.where(z == 0, z, 2 * np.atanh(z / (2 + z))), np.log(z - -1))
 
 
-def complex_kernel(name: str) -> Callable[..., Any]:
+def complex_kernel(name: str) -> Callable[..., Array]:
     """The function `name` of complex numbers, with C's results on branch cuts and at infinity."""
-    own: dict[str, Callable[..., Any]] = {"log1p": _complex_log1p, "pow": np.power}
+    own: dict[str, Callable[..., Array]] = {"log1p": _complex_log1p, "pow": np.power}
     return own.get(name) or KERNELS[name].function
 
 
@@ -116,17 +100,17 @@ class Hardware:
     result that leaves the exponent range is more than a point.
     """
 
-    def __init__(self, kind: type[np.floating[Any]], neglects: bool = False) -> None:
+    def __init__(self, kind: type[np.floating], neglects: bool = False) -> None:
         self.neglects = neglects
         info = np.finfo(kind)
         self.dtype: DType = np.dtype(kind)
         self.bits: int = info.nmant + 1
-        self.eps: Any = info.eps
-        self.huge: Any = info.max / 4
+        self.eps = info.eps
+        self.huge = info.max / 4
         # Far enough above the subnormals that no bound is one: they are inexact, and slow.
-        self.tiny: Any = info.tiny / info.eps**2
+        self.tiny = info.tiny / info.eps**2
 
-    def lift(self, x: Any) -> Array:
+    def lift(self, x: ArrayLike) -> Array:
         """Floats as this arithmetic holds them."""
         x = np.atleast_1d(x)
         return np.asarray(x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x, self.dtype)
@@ -148,23 +132,24 @@ class Hardware:
             x = np.ldexp(np.rint(np.ldexp(x, -last)), last).astype(np.float32)
         return x.astype(dtype).astype(np.float64)
 
-    def _product_is(self, a: Array, b: Array, product: Array) -> Any:
+    def _product_is(self, a: Array, b: Array, product: Array) -> Array:
         """Where `a * b` is exactly `product`, by Dekker's splitting."""
         factor = self.dtype.type(2 ** math.ceil(self.bits / 2) + 1)
         a1, b1 = (x * factor - (x * factor - x) for x in (a, b))
         a2, b2 = a - a1, b - b1
-        return (a * b == product) & (a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2 == 0)
+        return np.asarray(
+            (a * b == product) & (a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2 == 0)
+        )
 
-    def _is_exact(self, name: str, y: Array, *xs: Array) -> Any:
+    def _is_exact(self, name: str, y: Array, *xs: Array) -> Array:
         if name == "add":
-            return (y - xs[0] == xs[1]) & (y - xs[1] == xs[0])
+            return np.asarray((y - xs[0] == xs[1]) & (y - xs[1] == xs[0]))
         if name == "mul":
             return self._product_is(xs[0], xs[1], y)
         if name in BASIC:
-            return self._product_is(y, xs[1] if name == "div" else y, xs[0]) & (
-                np.abs(xs[0]) > self.tiny
-            )
-        return np.logical_or.reduce([is_special(x) & ((np.abs(y) == 1) | (y == 2)) for x in xs])
+            normal = np.greater(np.abs(xs[0]), self.tiny)
+            return np.asarray(self._product_is(y, xs[1] if name == "div" else y, xs[0]) & normal)
+        return np.asarray((is_special(xs[0]) | is_special(xs[-1])) & ((np.abs(y) == 1) | (y == 2)))
 
     def bounds(self, name: str, *xs: Array, sharp: bool = True) -> Bounds:
         """Numbers below and above a function's value. If `sharp`, exact values get equal ones."""
@@ -174,15 +159,15 @@ class Hardware:
             return y, y
         size = np.abs(y)
         lo = hi = y
-        if not self.neglects or (name in _SCIPY and self.bits > 53):
+        if not self.neglects or (kernel.special and self.bits > 53):
             slack = np.minimum(size, self.huge)
             if kernel.cancelling:
                 slack += np.where(np.isfinite(y), kernel.cancelling(*xs), 0)
-            slack *= kernel.error * (2.0**-52 if name in _SCIPY else self.eps)
+            slack *= kernel.error * (2.0**-52 if kernel.special else self.eps)
             if sharp:
                 slack[self._is_exact(name, y, *xs)] = 0
             lo, hi = y - slack, -(-y - slack)  # Adding 0 would lose the sign of -0.
-        limits = DOUBLE if name in _SCIPY else self
+        limits = DOUBLE if kernel.special else self
         if y.size and not limits.tiny < size.min() <= size.max() < np.inf:
             regular = ~(is_special(xs[0]) | is_special(xs[-1]))
             under = (size <= limits.tiny) & regular & (kernel.saturates | (size != 0))
@@ -193,7 +178,7 @@ class Hardware:
                 if edge.any():
                     lo = np.where(edge, np.where(negative, -far, near), lo)
                     hi = np.where(edge, np.where(negative, -near, far), hi)
-        if name in _SCIPY and self.bits > 53 and not self.neglects:
+        if kernel.special and self.bits > 53 and not self.neglects:
             narrowed = np.logical_or.reduce([np.abs(x - x.astype(float)) + 0 * y > 0 for x in xs])
             lo, hi = np.where(narrowed, -np.inf, lo), np.where(narrowed, np.inf, hi)
         return lo, hi

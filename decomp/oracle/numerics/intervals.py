@@ -11,15 +11,19 @@ import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from decomp.oracle.numerics.hardware import Hardware
+from decomp.oracle.numerics.hardware import KERNELS, Hardware
 from decomp.oracle.numerics.multiprecision import Multiprecision
 from prims.core import Array
+from prims.ops.special import SpecialFunction
 
 Arithmetic: TypeAlias = Hardware | Multiprecision
+#: A truth value for each element, or one for all.
+Mask: TypeAlias = Array | np.bool_
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,13 +35,13 @@ class Interval:
     hi: Array
 
     @classmethod
-    def of(cls, arithmetic: Arithmetic, x: Any) -> Interval:
+    def of(cls, arithmetic: Arithmetic, x: ArrayLike) -> Interval:
         """Floats, exactly."""
         points = arithmetic.lift(x)
         return cls(arithmetic, points, points)
 
     @classmethod
-    def around(cls, arithmetic: Arithmetic, middle: Array, radius: Any) -> Interval:
+    def around(cls, arithmetic: Arithmetic, middle: Array, radius: Array) -> Interval:
         """The numbers within `radius` of `middle`; lost if the radius is not finite."""
         exact = radius == 0
         if np.all(exact):
@@ -51,7 +55,7 @@ class Interval:
         lo = change(self.lo)
         return Interval(self.arithmetic, lo, lo if self.lo is self.hi else change(self.hi))
 
-    def unless(self, lost: Any) -> Interval:
+    def unless(self, lost: Mask) -> Interval:
         """The interval, but lost where `lost` holds."""
         if not np.any(lost):
             return self
@@ -59,12 +63,12 @@ class Interval:
         return Interval(self.arithmetic, lo, hi)
 
     @property
-    def lost(self) -> Any:
+    def lost(self) -> Mask:
         """Where nothing is known."""
         return np.False_ if self.lo is self.hi else (self.lo == -np.inf) & (self.hi == np.inf)
 
     @property
-    def wide(self) -> Any:
+    def wide(self) -> Mask:
         """Where it holds more than one number."""
         return np.False_ if self.lo is self.hi else self.lo < self.hi
 
@@ -158,43 +162,55 @@ def compare(name: str, a: Interval, b: Interval) -> tuple[Array, Array]:
     return (certain & ~lost, possible | lost) if lost.any() else (certain, possible)
 
 
-def _only_overflowed(a: Interval, b: Interval) -> Any:
-    return a.wide & ~b.wide & (np.abs(b.lo) == np.inf)
+def _only_overflowed(a: Interval, b: Interval) -> Mask:
+    return np.asarray(a.wide & ~b.wide & (np.abs(b.lo) == np.inf))
 
 
-def _spans(x: Interval, point: float = 0) -> Any:
+def _spans(x: Interval, point: float = 0) -> Mask:
     return (x.lo < point) & (x.hi > point)
 
 
-def _reaches_zero(x: Interval) -> Any:
+def _reaches_zero(x: Interval) -> Mask:
     certain, possible = x.signbits()
-    return x.wide & (certain != possible)
+    return np.asarray(x.wide & (certain != possible))
 
 
-def _crosses_pole(x: Interval) -> Any:
-    floor = functools.partial(x.arithmetic.bounds, "floor")
-    return x.wide & (x.lo <= 0) & (floor(x.hi)[0] >= x.lo)
+def _breaks(special: SpecialFunction, *xs: Interval) -> Mask:
+    """A box with one end outside the domain is lost in any case, as the result there is NaN."""
+    x, (low, high) = xs[-1], special.domain
+    found = xs[0].wide & (xs[0].lo < low) & (xs[0].hi > high)
+    if not special.poles:
+        return found
+    if len(xs) > 1:
+        return found | (x.lo <= 0) & (xs[0].wide | x.wide)
+    return found | x.wide & (x.lo <= 0) & (x.arithmetic.bounds("floor", x.hi)[0] >= x.lo)
 
 
-def _crosses_tangent_pole(x: Interval) -> Any:
+def _crosses_tangent_pole(x: Interval) -> Mask:
     cosine = apply("cos", x)
     return x.wide & ~((cosine.lo > 0) | (cosine.hi < 0))
 
 
 #: Where a box holds a jump or a pole of the function, or the whole of its domain.
-_BREAKS: dict[str, Callable[..., Any]] = {
+_BREAKS: dict[str, Callable[..., Mask]] = {
     "div": lambda a, b: _reaches_zero(b),
     "fmod": lambda a, b: (a.wide | b.wide) & (apply("trunc", a / b).wide | _reaches_zero(b)),
     "pow": lambda a, b: (_spans(a) & (b.wide | (b.lo < 0))) | ((a.lo < 0) & b.wide),
     "atan2": lambda a, b: _reaches_zero(a) & (b.lo <= 0),
     "tan": _crosses_tangent_pole,
-    "lgamma": _crosses_pole,
-    "digamma": _crosses_pole,
-    "zeta": lambda s, q: _spans(s, 1) | ((q.lo <= 0) & (s.wide | q.wide)),
-    **dict.fromkeys(("asin", "acos", "atanh", "erfinv", "ndtri"), lambda x: x.width > 0.5),
+    **dict.fromkeys(("asin", "acos", "atanh"), lambda x: x.width > 0.5),
+    **{name: functools.partial(_breaks, k.special) for name, k in KERNELS.items() if k.special},
 }
-#: The functions that turn round, and so may pass their ends by the square of the width.
-_TURNING = ("sin", "cos", "lgamma")
+
+
+def _bend(name: str, x: Interval) -> Array | None:
+    """How far a function that turns round may pass its values at the ends of `x`."""
+    special = KERNELS[name].special
+    if name not in ("sin", "cos") and (not special or special.monotonic):
+        return None
+    square = np.where(x.wide, x.width**2, 0.0)
+    # The gamma functions turn only below 2, and the more sharply the nearer to a pole.
+    return np.where(x.lo > 2, 0.0, square * 2**20) if special else square
 
 
 def _is_one(x: Interval) -> bool:
@@ -222,9 +238,7 @@ def apply(name: str, *xs: Interval) -> Interval:
         zero = np.where(_spans(xs[0]), 0.0, xs[0].lo)
         parts.append(Interval(arithmetic, *arithmetic.bounds(name, zero, xs[1].lo)))
     result, lost = hull(*parts), xs[0].lost | xs[-1].lost
-    if name in _TURNING:
-        bend = np.where(xs[0].wide, xs[0].width ** 2, 0.0)
-        bend = np.where(xs[0].lo > 2, 0.0, bend * 2**20) if name == "lgamma" else bend
+    if len(xs) == 1 and (bend := _bend(name, xs[0])) is not None:
         result = choose(bend > 0, result + Interval(arithmetic, -bend, bend), result)
         lost = lost | (bend > 1)
     return result.unless(lost | _BREAKS[name](*xs) if name in _BREAKS else lost)

@@ -6,7 +6,6 @@ coarse that those add up exactly, and a rest so small that its errors do not mat
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -49,8 +48,10 @@ def _sizes(x: Interval, *arrays: Array) -> list[Array]:
     return [np.abs(x.arithmetic.floats(array)) for array in arrays]
 
 
-def _eps(x: Interval) -> Any:
-    return np.ldexp(x.arithmetic.floats(x.lo[..., :0]).dtype.type(1), 1 - x.arithmetic.bits)
+def _eps(x: Interval) -> Array:
+    return np.asarray(
+        np.ldexp(x.arithmetic.floats(x.lo[..., :0]).dtype.type(1), 1 - x.arithmetic.bits)
+    )
 
 
 def _needs_no_bound(x: Interval, terms: int) -> bool:

@@ -7,12 +7,10 @@ import functools
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
 
-import mpmath
 import numpy as np
-from mpmath import libmp
-from scipy import special
+from mpmath import MPContext, libmp, mpf
+from numpy.typing import ArrayLike
 
 from decomp.oracle.numerics.hardware import (
     EXTENDED,
@@ -31,6 +29,7 @@ _GUARD = 12
 #: No function but a logarithm or a root is taken of a number with a larger exponent.
 _LARGEST_EXPONENT = 4200
 _LOWEST, _HIGHEST = np.finfo(EXTENDED.dtype).minexp, np.finfo(EXTENDED.dtype).maxexp - 1
+_GROWING = ("exp", "expm1", "sinh", "cosh", "sin", "cos", "tan", "pow", "fmod")
 _DIRECTED = {
     "add": libmp.mpf_add,
     "mul": libmp.mpf_mul,
@@ -39,78 +38,11 @@ _DIRECTED = {
 }
 
 
-def _erfcx(mp: Any, x: Any) -> Any:
-    if x < 0 or x * x < mp.prec:
-        return mp.exp(mp.fmul(x, x, exact=True)) * _erfc(mp, x)
-    total, term, n = mp.zero, mp.one, 1
-    while abs(term) > mp.eps:  # The asymptotic series, whose least term is below exp(-x^2).
-        total, term, n = total + term, -term * n / (2 * x * x), n + 2
-    return total / (x * mp.sqrt(mp.pi))
-
-
-def _erfc(mp: Any, x: Any) -> Any:
-    if x * x < mp.prec:
-        return mp.erfc(x)
-    return 2 - _erfc(mp, -x) if x < 0 else _erfcx(mp, x) * mp.exp(-mp.fmul(x, x, exact=True))
-
-
-def _solve_erf(mp: Any, excess: Callable[[Any], Any], guess: float) -> Any:
-    """The root of `excess`, which is erf plus a constant, by Halley's method."""
-    x = mp.mpf(guess)
-    for _ in range(math.ceil(math.log(mp.prec / 44, 3))):
-        step = excess(x) * mp.exp(x * x) * mp.sqrt(mp.pi) / 2
-        x -= step / (1 + x * step)
-    return x
-
-
-def _erfcinv(mp: Any, q: Any) -> Any:
-    guess = -special.ndtri_exp(float(mp.log(q / 2))) / math.sqrt(2)
-    return _solve_erf(mp, lambda x: q - _erfc(mp, x), guess)
-
-
-def _erfinv(mp: Any, y: Any) -> Any:
-    if abs(y) >= 1:
-        raise ValueError
-    if abs(y) > 0.5:
-        return mp.sign(y) * _erfcinv(mp, 1 - abs(y))
-    return _solve_erf(mp, lambda x: mp.erf(x) - y, special.erfinv(float(y)))
-
-
-def _ndtri(mp: Any, p: Any) -> Any:
-    return mp.sqrt(2) * (-_erfcinv(mp, 2 * p) if 0 < p < 0.25 else _erfinv(mp, 2 * p - 1))
-
-
-def _zeta(mp: Any, s: Any, q: Any) -> Any:
-    """By Euler and Maclaurin. mpmath's own has a small absolute error, not a small relative one."""
-    if s <= 1 or (q <= 0 and (mp.isint(q) or not mp.isint(s))) or mp.isinf(s) or mp.isinf(q):
-        raise ValueError
-    if q < -8:  # All but a few of the terms below 0 are a difference of two tails.
-        rest = q - mp.floor(q)
-        return _zeta(mp, s, rest) + (-1) ** s * (_zeta(mp, s, 1 - rest) - _zeta(mp, s, 1 - q))
-    total = mp.zero
-    while q < s + mp.prec / 4:
-        term = q**-s
-        total, q = total + term, q + 1
-        if q > 2 and abs(term) * (1 + q / (s - 1)) <= mp.eps * abs(total):
-            return total
-    tail, factor, k = q / (s - 1) + 0.5, s / (2 * q), 2
-    while abs(term := mp.bernoulli(k) * factor) > mp.eps * tail:
-        tail += term
-        factor, k = factor * (s + k - 1) * (s + k) / ((k + 1) * (k + 2) * q * q), k + 2
-    return total + tail * q**-s
-
-
-def _digamma(mp: Any, x: Any) -> Any:
-    if x < 0:
-        return mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
-    return mp.digamma(x)
-
-
-def _fmod(mp: Any, a: Any, b: Any) -> Any:
+def _fmod(mp: MPContext, a: mpf, b: mpf) -> mpf:
     return a if abs(a) < abs(b) else mp.sign(a) * (abs(a) % abs(b))
 
 
-def _power(mp: Any, base: Any, exponent: Any) -> Any:
+def _power(mp: MPContext, base: mpf, exponent: mpf) -> mpf:
     if base < 0 and not mp.isint(exponent):
         raise ValueError
     with mp.extraprec(max(0, mp.mag(exponent)) + 32):
@@ -118,34 +50,33 @@ def _power(mp: Any, base: Any, exponent: Any) -> Any:
     return -size if base < 0 and exponent % 2 else +size
 
 
-def _tanh(mp: Any, x: Any) -> Any:
+def _tanh(mp: MPContext, x: mpf) -> mpf:
     return mp.sign(x.real) if abs(x.real) > mp.prec else mp.tanh(x)
 
 
-_OWN: dict[str, Callable[..., Any]] = {
+_OWN: dict[str, Callable[..., mpf]] = {
     "trunc": lambda mp, x: mp.floor(x) if x > 0 else mp.ceil(x),
     "round": lambda mp, x: mp.nint(x),
     "log2": lambda mp, x: mp.log(x, 2),
     "logb": lambda mp, x: mp.mpf(mp.mag(x) - 1),
-    "lgamma": lambda mp, x: mp.loggamma(x).real,
     "tan": lambda mp, x: -1j * _tanh(mp, 1j * x) if x.imag else mp.tan(x),
-    "digamma": _digamma,
-    "erfc": _erfc,
-    "erfcx": _erfcx,
-    "erfinv": _erfinv,
     "fmod": _fmod,
-    "ndtri": _ndtri,
     "pow": _power,
     "tanh": _tanh,
-    "zeta": _zeta,
+    **{name: kernel.special.precise for name, kernel in KERNELS.items() if kernel.special},
 }
 
 
-def _each(function: Callable[..., Any], results: int, *arrays: Any) -> Any:
-    return np.frompyfunc(function, len(arrays), results)(*arrays)
+def _each(function: Callable[..., object], *arrays: Array) -> Array:
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
 
-def _fraction_and_exponent(x: Any) -> tuple[float, int]:
+def _each_pair(function: Callable[..., tuple[object, object]], *arrays: Array) -> Bounds:
+    first, second = np.frompyfunc(function, len(arrays), 2)(*arrays)
+    return first, second
+
+
+def _fraction_and_exponent(x: mpf) -> tuple[float, int]:
     if isinstance(x, float | int) or not x._mpf_[1]:
         return float(x), 0
     sign, digits, exponent, bits = x._mpf_
@@ -160,27 +91,27 @@ class Multiprecision:
     neglects = False
 
     def __init__(self, bits: int) -> None:
-        self.mp = mpmath.MPContext()
+        self.mp = MPContext()
         self.bits = self.mp.prec = bits
         self.eps = self.mp.ldexp(1, 1 - bits)
         self._error = self.mp.ldexp(1, _GUARD - bits)
 
-    def _number(self, x: Any) -> Any:
+    def _number(self, x: mpf) -> mpf:
         return self.mp.mpf(x) if x and self.mp.isfinite(x) else float(x)
 
-    def lift(self, x: Any) -> Array:
+    def lift(self, x: ArrayLike) -> Array:
         """Floats as this arithmetic holds them."""
         x = np.atleast_1d(x)
         if x.dtype == np.longdouble:
             fraction, exponent = np.frexp(x)
             x = _each(
-                lambda f, e: self.mp.ldexp(f, e) if e else f, 1, fraction.astype(float), exponent
+                lambda f, e: self.mp.ldexp(f, e) if e else f, fraction.astype(float), exponent
             )
-        return np.asarray(_each(self._number, 1, x if x.dtype == object else x.astype(np.float64)))
+        return _each(self._number, x if x.dtype == object else x.astype(np.float64))
 
     def floats(self, x: Array) -> Array:
         """Floats near `x` that are zero, infinite or NaN just where it is."""
-        fraction, exponent = _each(_fraction_and_exponent, 2, x)
+        fraction, exponent = _each_pair(_fraction_and_exponent, x)
         return np.asarray(np.ldexp(fraction.astype(EXTENDED.dtype), exponent.astype(np.int32)))
 
     def split(self, x: Array) -> Bounds:
@@ -193,7 +124,7 @@ class Multiprecision:
         info, mp = dtypes.finfo(dtype), self.mp
         lowest, highest, digits = int(info.minexp), int(info.maxexp), int(info.nmant)
 
-        def rounded(x: Any) -> float:
+        def rounded(x: mpf) -> float:
             if not mp.isnormal(x):
                 return float(x)
             last = max(mp.mag(x) - 1, lowest) - digits
@@ -201,16 +132,16 @@ class Multiprecision:
             size = math.inf if units.bit_length() + last > highest else math.ldexp(units, last)
             return size if x > 0 else -size
 
-        return np.asarray(_each(rounded, 1, x), np.float64)
+        return np.asarray(_each(rounded, x), np.float64)
 
-    def _function(self, name: str) -> Any:
+    def _function(self, name: str) -> Callable[..., mpf]:
         return functools.partial(_OWN[name], self.mp) if name in _OWN else getattr(self.mp, name)
 
-    def _is_too_large(self, name: str, *xs: Any) -> bool:
-        grows = name in ("exp", "expm1", "sinh", "cosh", "sin", "cos", "tan", "pow", "fmod", "erfc")
+    def _is_too_large(self, name: str, *xs: mpf) -> bool:
+        grows = KERNELS[name].special or name in _GROWING
         return grows and _LARGEST_EXPONENT < self.mp.mag(xs[name == "pow"]) < math.inf
 
-    def _bounds(self, name: str, ieee: float, *xs: Any) -> tuple[Any, Any]:
+    def _bounds(self, name: str, ieee: float, *xs: mpf) -> tuple[mpf, mpf]:
         """`ieee` is what hardware gives for floats near `xs`: right if they are special."""
         mp, kernel = self.mp, KERNELS[name]
         if any(type(x) is float for x in xs):
@@ -245,13 +176,13 @@ class Multiprecision:
         wide = KERNELS[name].function(*map(self.floats, xs))
         # Narrowing it must not make it special.
         ieee = np.where(is_special(wide), wide, np.sign(wide) * np.clip(abs(wide), 1e-300, 1e300))
-        return _each(functools.partial(self._bounds, name), 2, ieee.astype(float), *xs)  # type: ignore[no-any-return]
+        return _each_pair(functools.partial(self._bounds, name), ieee.astype(float), *xs)
 
     def complex_value(self, name: str, re: Array, im: Array) -> tuple[Array, Array, Array]:
         """The parts of a function of a complex number, and a bound on the error in each."""
         mp, function = self.mp, self._function(name)
 
-        def value(re: Any, im: Any, edge: bool, ieee: complex) -> tuple[Any, Any, Any]:
+        def value(re: mpf, im: mpf, edge: bool, ieee: complex) -> tuple[mpf, mpf, mpf]:
             if edge:
                 return self._number(ieee.real), self._number(ieee.imag), 0.0
             if self._is_too_large(name, mp.mpc(re, im)):
@@ -267,15 +198,16 @@ class Multiprecision:
         z = joined(self.floats(re), self.floats(im))
         ieee = complex_kernel(name)(z)
         edge = is_special(z) | (~np.isfinite(ieee) & (np.abs(z) == 1))
-        return _each(value, 3, re, im, edge, ieee.astype(complex))  # type: ignore[no-any-return]
+        re, im, error = np.frompyfunc(value, 4, 3)(re, im, edge, ieee.astype(complex))
+        return re, im, error
 
     def fourier(self, re: Array, im: Array, dim: int) -> Bounds:
         """The parts of the discrete Fourier transform along `dim`."""
         n = re.shape[dim]
         roots = np.array([self.mp.expjpi(self.mp.mpf(-2 * k) / n) for k in range(n)])
-        rows = np.moveaxis(_each(self.mp.mpc, 1, re, im), dim, -1)
+        rows = np.moveaxis(_each(self.mp.mpc, re, im), dim, -1)
         z = np.moveaxis(rows @ roots[np.outer(range(n), range(n)) % n], -1, dim)
-        return _each(lambda w: (w.real, w.imag), 2, z)  # type: ignore[no-any-return]
+        return _each_pair(lambda w: (w.real, w.imag), z)
 
 
 @functools.lru_cache(64)

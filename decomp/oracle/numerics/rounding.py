@@ -1,7 +1,7 @@
 """Rounding a box to a dtype, and the ladder of arithmetics that makes that certain."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,8 +55,8 @@ def _rounded(x: Interval, dtype: DType, norm: Array | None) -> Rounded:
         if arithmetic.bits == MOST_BITS:
             tie = (arithmetic.lift(ends[0]) + arithmetic.lift(ends[1])) / 2
             value[doubtful] = arithmetic.rounded(tie, dtype)
-            certain |= np.abs(hi - lo) <= _unit(high, info)
-    certain &= (width <= _unit(high, info) / 16) | is_special(value)
+            certain |= np.abs(hi - lo) <= _unit(high, dtype)
+    certain &= (width <= _unit(high, dtype) / 16) | is_special(value)
     if norm is not None:
         certain |= (width > np.abs(high) * fine) & (width <= norm * fine)
     negative, may_be_negative = x.signbits()
@@ -65,9 +65,10 @@ def _rounded(x: Interval, dtype: DType, norm: Array | None) -> Rounded:
     )
 
 
-def _unit(x: Array, info: Any) -> Any:
+def _unit(x: Array, dtype: DType) -> Array:
     """At least one ULP of `x` and less than two, in a type that can hold a part of that."""
-    return np.maximum(np.abs(x), float(info.tiny)).astype(EXTENDED.dtype) * float(info.eps)
+    info = dtypes.finfo(dtype)
+    return np.maximum(np.abs(x), float(info.tiny), dtype=EXTENDED.dtype) * float(info.eps)
 
 
 def rounded(x: Box, dtype: DType, each_part: bool = True) -> Rounded:

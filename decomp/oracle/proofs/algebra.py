@@ -6,14 +6,14 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Any
 
 import sympy
-from sympy import Rational, S, pi
+from sympy import Expr, Rational, S, pi
 
 from decomp.oracle.formulas.evaluation import Term, term_of
-from decomp.oracle.formulas.notation import Expr
+from decomp.oracle.numerics.hardware import KERNELS
 from decomp.oracle.proofs.regions import Exp, Floor, Region, factored
+from prims.ops.special import SpecialFunction
 
 
 class UndefinedError(Exception):
@@ -68,10 +68,6 @@ def _exp(x: Expr) -> Expr:
     return product
 
 
-def _erf(x: Expr) -> Expr:
-    return sympy.erf(sympy.expand(x))
-
-
 def _opaque(name: str, *xs: Expr, **assumptions: bool) -> Expr:
     """A function of which it is known only that equal arguments give equal results."""
     return sympy.Function(name, real=True, **assumptions)(*map(sympy.cancel, xs))
@@ -86,9 +82,6 @@ _TOTAL: dict[str, Callable[..., Expr]] = {
     "sinh": lambda x: (_exp(x) - _exp(-x)) / 2,
     "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
     "tanh": lambda x: (_exp(2 * x) - 1) / (_exp(2 * x) + 1),
-    "erf": _erf,
-    "erfc": lambda x: 1 - _erf(x),
-    "erfcx": lambda x: _exp(x**2) * (1 - _erf(x)),
     "sin": lambda x: sympy.sin(sympy.expand(x)),
     "cos": lambda x: sympy.cos(sympy.expand(x)),
     "atan": lambda x: sympy.atan(sympy.cancel(x)),
@@ -136,6 +129,8 @@ class Algebra:
             return _TOTAL[name](*xs)
         if name.removeprefix("bitwise_") in ("and", "or", "xor"):
             return self._bitwise(name.removeprefix("bitwise_"), *xs)
+        if name in KERNELS and (special := KERNELS[name].special):
+            return self._special(name, special, *xs)
         if not hasattr(self, f"_{name}"):
             raise UnsupportedError(f"it uses {name}")
         return S(getattr(self, f"_{name}")(*xs))
@@ -251,23 +246,11 @@ class Algebra:
     def _atanh(self, x: Expr) -> Expr:
         return self._log(self._div(1 + x, 1 - x)) / 2
 
-    def _erfinv(self, x: Expr) -> Expr:
-        _require(self.sign(1 - x**2) > 0)
-        return self.sign(x) * _opaque("inverse_erf", self._abs(x))
-
-    def _ndtri(self, p: Expr) -> Expr:
-        return sympy.sqrt(2) * self._erfinv(2 * p - 1)
-
-    def _with_poles(self, name: str, *xs: Any) -> Expr:
-        _require(self.sign(xs[-1]) > 0 or self.sign(xs[-1] - self._floor(xs[-1])) != 0)
-        return _opaque(name, *xs)
-
-    def _lgamma(self, x: Expr) -> Expr:
-        return self._with_poles("log_gamma", x)
-
-    def _digamma(self, x: Expr) -> Expr:
-        return self._with_poles("psi", x)
-
-    def _zeta(self, s: Expr, q: Expr) -> Expr:
-        _require(self.sign(s - 1) > 0)
-        return self._with_poles("hurwitz", s, q)
+    def _special(self, name: str, special: SpecialFunction, *xs: Expr) -> Expr:
+        for end, side in zip(special.domain, (1, -1), strict=True):
+            _require(math.isinf(end) or self.sign(xs[0] - Rational(end)) == side)
+        if special.poles:
+            _require(self.sign(xs[-1]) > 0 or self.sign(xs[-1] - self._floor(xs[-1])) != 0)
+        if special.symbolic is None:
+            return _opaque(f"{name}_of", *xs)
+        return special.symbolic(sympy, *map(sympy.expand, xs)).replace(sympy.exp, _exp)

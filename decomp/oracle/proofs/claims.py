@@ -9,25 +9,26 @@ from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr
 
 import prims
-from decomp.names import function_of
 from decomp.oracle.calls import Call
-from decomp.oracle.formulas.applying import SYMBOL, as_number, formula_for, static_choices
+from decomp.oracle.entries import entry_of
+from decomp.oracle.formulas.applying import SYMBOL, as_number, formula_for
 from decomp.oracle.formulas.evaluation import term_of
-from decomp.oracle.formulas.notation import Expr
+from decomp.oracle.inputs.pointwise import Elementwise, roles_of
 from decomp.oracle.proofs.algebra import Algebra, UndefinedError, UnsupportedError, meant_by
 from decomp.oracle.proofs.regions import Exp, Region, explore
 from prims import dtypes
-from prims.core import Op, Spec
+from prims.core import Op, Spec, Value
 from prims.dtypes import DType
 from prims.graph import FlatGraph, Variable
 from prims.prim import Prim
 from prims.symbolic import Symbolic
 from prims.transforms.tracing import Trace
-from prims.values import SCALAR
-from refs.core import is_tensor, value_of, wrap
-from refs.core.pointwise import Pointwise, Role
+from prims.values import SCALAR, as_value
+from refs.core import is_tensor, wrap
+from refs.core.pointwise import Role
 
 #: The values of a parameter at which a function is traced, to find each way that it can branch.
 EXAMPLES = (0.5, 1.0, 0.0, -1.0, 3.0, -3.0)
@@ -58,7 +59,7 @@ class Claim:
     """That `candidate` is `op`, for all real values of the arguments that are not `fixed`."""
 
     op: Op
-    candidate: Callable[..., Any]
+    candidate: Callable[..., object]
     dtype: DType
     roles: Mapping[str, Role]
     #: Static arguments, and those that are left at their defaults.
@@ -77,16 +78,17 @@ class Claim:
         """The dtype of the tensor `name`."""
         return dtypes.bool_ if self.roles[name] is Role.MASK else self.dtype
 
-    def call(self, values: Mapping[str, Any]) -> Call:
+    def call(self, values: Mapping[str, object]) -> Call:
         """A call as one would write it: by position as far as it goes, and with no defaults."""
         given = dict(self.fixed) | dict(values)
-        if not isinstance(self.op, Pointwise):
-            return Call(tuple(given[name] for name in self.roles), {})
-        args, kwargs = self.op._as_call(self.op.defaults | given)
-        for name, parameter in list(self.op.signature.parameters.items())[len(args) :]:
-            if name not in kwargs or parameter.kind is parameter.KEYWORD_ONLY:
-                break
-            args.append(kwargs.pop(name))
+        defaults, args, kwargs = self.op.binder.defaults, list[object](), {}
+        for index, name in enumerate(self.roles):
+            if given[name] is defaults[name]:
+                continue
+            if index == len(args) and name in self.op.binder.positional:
+                args.append(given[name])
+            else:
+                kwargs[name] = given[name]
         return Call(tuple(args), kwargs)
 
     @functools.cached_property
@@ -108,7 +110,7 @@ class Claim:
             dict(zip(map(sympy.Symbol, symbols), renamed, strict=True))
         )
 
-    def _trace(self, function: Callable[..., Any], example: Mapping[str, float]) -> Path:
+    def _trace(self, function: Callable[..., object], example: Mapping[str, float]) -> Path:
         trace = Trace("prims", data_dependent=False)
         with trace.recording():
             given = {
@@ -124,9 +126,9 @@ class Claim:
                 return Path(tuple(trace.guards), None, error)
             if not is_tensor(result) or result.shape != _SHAPE:
                 raise UnsupportedError("it does not return a Tensor of its operands' shape")
-            return Path(tuple(trace.guards), trace.graph(value_of(result)))
+            return Path(tuple(trace.guards), trace.graph(as_value(result)))
 
-    def paths(self, function: Callable[..., Any]) -> list[Path]:
+    def paths(self, function: Callable[..., object]) -> list[Path]:
         """The ways that were found for `function` to go, which need not be all."""
         numbers, found = [name for name in self.names if not self.is_tensor(name)], list[Path]()
         for values in itertools.product((*EXAMPLES, math.inf), repeat=len(numbers)):
@@ -165,10 +167,10 @@ class Claim:
             value = algebra.value(term_of(as_number(formula.definition)), lazy)
             return sympy.S(abs(algebra.sign(value))) if x.dtype == dtypes.bool_ else value
 
-        def of(x: Any) -> Expr:
+        def of(x: Value) -> Expr:
             if isinstance(x, Variable):
                 return of_variable(x)
-            if x.dtype in dtypes.COMPLEX or len(distinct := np.unique(x)) != 1:
+            if x.dtype in dtypes.COMPLEX or len(distinct := np.unique(np.asarray(x))) != 1:
                 raise UnsupportedError("it has a constant that is not one real number")
             number = (
                 sympy.Float(float(distinct[0])) if x.dtype in dtypes.FLOATING else int(distinct[0])
@@ -179,7 +181,7 @@ class Claim:
 
     def open_regions(self) -> Iterator[Region]:
         """The regions in which the claim is not shown to hold. With none, it is proved."""
-        ours, theirs = self.paths(function_of(self.op)), self.paths(self.candidate)
+        ours, theirs = self.paths(self.op.function), self.paths(self.candidate)
         if all(path.error for path in theirs):
             raise UnsupportedError(f"tracing it raised {theirs[0].error!r}")
         factors = {x for x in self.formula.atoms(sympy.Rational) if x.q > 10**12}
@@ -225,7 +227,7 @@ def _require_over_the_reals(op: Op, operand: DType, result: DType) -> None:
         raise UnsupportedError(f"it rounds to {result}")
 
 
-def _real(evaluate: Callable[..., Expr], *args: Any) -> Expr | None:
+def _real(evaluate: Callable[..., Expr], *args: object) -> Expr | None:
     try:
         value = evaluate(*args)
     except UndefinedError:
@@ -240,22 +242,15 @@ def _simplifies_to_zero(e: Expr) -> bool:
     return bool(sympy.expand(sympy.together(e).as_numer_denom()[0]) == 0 or sympy.trigsimp(e) == 0)
 
 
-def claims(op: Op, candidate: Callable[..., Any]) -> Iterator[Claim]:
+def claims(op: Op, candidate: Callable[..., object]) -> Iterator[Claim]:
     """What it takes for `candidate` to be `op`, the claims with the most defaults first."""
-    if isinstance(op, Prim):
-        if op._attrs:
-            raise UnsupportedError(f"{op} is about dtypes, not about real numbers")
-        roles = {
-            n: Role.MASK if n == "condition" else Role.OPERAND for n in op.__signature__.parameters
-        }
-        statics: list[dict[str, Any]] = [{}]
-        defaults = {}
-    else:
-        assert isinstance(op, Pointwise)
-        roles = {name: role for name, role in op.roles.items() if name != "inplace"}
-        statics = static_choices(op)
-        optional = (n for n in roles if op.defaults[n] is not op.signature.empty)
-        defaults = {n: op.defaults[n] for n in optional if roles[n] is not Role.STATIC}
+    inputs, roles = entry_of(op).inputs, roles_of(op)
+    if isinstance(op, Prim) and Role.STATIC in roles.values():
+        raise UnsupportedError(f"{op} is about dtypes, not about real numbers")
+    choices = inputs.choices(op) if isinstance(inputs, Elementwise) else {}
+    statics = [dict(zip(choices, x, strict=True)) for x in itertools.product(*choices.values())]
+    optional = (n for n in roles if n not in op.binder.required and n not in choices)
+    defaults = {name: op.binder.defaults[name] for name in optional}
     found = False
     for static, dtype in itertools.product(statics, (dtypes.float64, dtypes.int64)):
         if dtype == dtypes.int64 and found:
@@ -263,7 +258,7 @@ def claims(op: Op, candidate: Callable[..., Any]) -> Iterator[Claim]:
         for count in range(len(defaults), -1, -1):
             for omitted in itertools.combinations(defaults.items(), count):
                 claim = Claim(op, candidate, dtype, roles, static | dict(omitted))
-                if any(path.graph for path in claim.paths(function_of(op))):
+                if any(path.graph for path in claim.paths(op.function)):
                     found = True
                     yield claim
     if not found:

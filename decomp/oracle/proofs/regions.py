@@ -10,11 +10,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sympy
-
-from decomp.oracle.formulas.notation import Expr
+from sympy import Expr
 
 T = TypeVar("T")
 #: A sum of multiples of terms, and whether it is above zero or only not below.
@@ -170,7 +169,7 @@ def solution(e: Expr, unknowns: set[Expr]) -> tuple[Expr, Expr] | None:
 
 def explore(names: Sequence[str], run: Callable[[Region], T]) -> Iterator[tuple[Region, T]]:
     """Regions that cover all real values of `names`, each with what `run` gives in it."""
-    pending: list[Any] = [Region({name: sympy.Symbol(name, real=True) for name in names})]
+    pending: list[Region] = [Region({name: sympy.Symbol(name, real=True) for name in names})]
     while pending:
         region = pending.pop()
         try:

@@ -2,15 +2,16 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr
 
 from decomp.oracle.calls import Call
 from decomp.oracle.composite.running import through_prims
-from decomp.oracle.formulas.notation import Expr
+from decomp.oracle.expected import Accuracy, Expected
 from decomp.oracle.proofs.claims import EXAMPLES, Claim
 from decomp.oracle.proofs.regions import Exp, Floor, Region
 from decomp.oracle.truth import truth
@@ -20,7 +21,7 @@ from refs.core import is_tensor
 
 Point = Mapping[str, float]
 #: A call, what it must give, and what the candidate gives.
-Witness = tuple[Call, Any, Any]
+Witness = tuple[Call, object, object]
 
 _GRID = (1.0, -1.0, 2.0, 0.5, -0.5, -2.0, 0.0, 3.0, -3.25, 7.0, -7.5, 0.125, 25.0, -25.0, 1000.0)
 #: How many roundings of float64 constants a difference must exceed to be the candidate's fault.
@@ -85,10 +86,10 @@ def points_in(region: Region) -> Iterator[Point]:
     return itertools.islice(search(values, facts), _MOST_POINTS)
 
 
-def _difference(claim: Claim, call: Call) -> tuple[int, Any, Any] | None:
+def _difference(claim: Claim, call: Call) -> tuple[int, object, object] | None:
     """The first element at which the candidate, run without rounding, is not the formula."""
 
-    def on_tensors(*args: Any, **kwargs: Any) -> Any:
+    def on_tensors(*args: object, **kwargs: object) -> object:
         result = claim.candidate(*args, **kwargs)
         if not is_tensor(result):  # It computed with NumPy, and its rounding is not a fault.
             raise TracingError
@@ -99,7 +100,8 @@ def _difference(claim: Claim, call: Call) -> tuple[int, Any, Any] | None:
     except (RuntimeError, ValueError, ArithmeticError):
         return None
     try:
-        got = through_prims(on_tensors, call.args, call.kwargs, strict=True)  # type: ignore[arg-type]
+        got = through_prims(on_tensors, call.args, call.kwargs, Accuracy.STRICT)
+        assert isinstance(got, Expected)
     except (TracingError, ArithmeticError):
         return None
     except Exception as error:
@@ -132,5 +134,5 @@ def witness(claim: Claim, points: Iterable[Point]) -> Witness | None:
         }
         call = claim.call(dict(numbers) | tensors)
         if found := _difference(claim, call):
-            return call.map(lambda x, i=found[0]: x[i : i + 1]), found[1], found[2]  # type: ignore[misc]
+            return call.map(operator.itemgetter(slice(found[0], found[0] + 1))), found[1], found[2]
     return None

@@ -6,9 +6,8 @@ import pytest
 
 import decomp
 from decomp.names import all_names, resolve
-from decomp.oracle.inputs import has_inputs
-from decomp.oracle.inputs.draws import FAMILIES
-from decomp.oracle.traits import short_name
+from decomp.oracle.entries import entry_of, has_inputs
+from decomp.oracle.entries.registry import Entry, register
 from prims import PRIMS
 
 BUILT_IN = [
@@ -33,9 +32,15 @@ def test_every_deterministic_op_has_inputs():
     assert sorted(op.name for op in wanted) == CHECKABLE
 
 
-def test_every_name_in_the_oracles_tables_is_an_op():
-    known = {name for op in BUILT_IN for name in (op.name, short_name(op))}
-    assert set(FAMILIES) <= known
+def test_an_op_has_only_one_entry():
+    with pytest.raises(ValueError, match="already has an entry for exp"):
+        register(Entry(), "exp")
+    assert entry_of(resolve("exp")).formula is not None
+
+
+def test_a_ref_does_not_take_the_entry_of_another_op_with_its_name():
+    own = decomp.define_op("entries.sum", replace=True)(lambda input: input)
+    assert entry_of(resolve(own)) == Entry()
 
 
 @pytest.mark.parametrize("op", random.Random(0).sample(CHECKABLE, 30))

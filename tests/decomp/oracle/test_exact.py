@@ -13,7 +13,8 @@ import decomp
 import prims
 import refs
 from decomp.names import resolve
-from decomp.oracle.formulas.applying import application, has_formula
+from decomp.oracle.entries import has_formula
+from decomp.oracle.formulas.applying import application
 from decomp.oracle.numerics.hardware import DOUBLE, EXTENDED, KERNELS
 from decomp.oracle.numerics.multiprecision import multiprecision
 from decomp.oracle.truth import formula_of, truth

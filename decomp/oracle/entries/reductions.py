@@ -1,13 +1,14 @@
-"""Calls of reductions, scans, softmax, sorting and searching."""
+"""Entries of reductions, scans, softmax, sorting and searching."""
 
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+import refs
 from decomp.oracle.calls import Call, call
+from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import (
     NORMALISED,
     ORDERED,
@@ -15,11 +16,12 @@ from decomp.oracle.inputs.draws import (
     Calls,
     Draw,
     Regime,
-    family,
     regimes,
 )
 from prims import dtypes
 from prims.core import Array
+from refs import Tensor
+from refs.nn import functional as F
 
 #: Around the widths of vectors and tiles, and past where half precision stops counting.
 LENGTHS = (1, 8, 31, 32, 33, 129, 257, 1025)
@@ -52,13 +54,13 @@ def _rows(d: Draw, long: int = LONG) -> Iterator[tuple[Array, int]]:
     yield from ((d(), 0), (d(), -1), (d(), 1), (d(0), 0), (d(2, 0), 1), (d(2, 0), 0), (d(0, 3), 1))
 
 
-def along_a_dim(d: Draw, *leading: Any, long: int = LONG) -> Calls:
+def along_a_dim(d: Draw, *leading: int, long: int = LONG) -> Calls:
     """`op(x, *leading, dim)`, with the dim by position and by keyword."""
     for index, (x, dim) in enumerate(_rows(d, long)):
         yield call(x, *leading, dim=dim) if index % 2 else call(x, *leading, dim)
 
 
-def _over_one_dim(d: Draw, *leading: Any, long: int = LONG) -> Calls:
+def _over_one_dim(d: Draw, *leading: int, long: int = LONG) -> Calls:
     yield from along_a_dim(d, *leading, long=long)
     for shape, dim in (((3, 4), 0), ((2, 3, 4), -2), ((5,), 0), ((), 0), ((0, 3), 1), ((0, 3), 0)):
         yield call(d(*shape), *leading, dim, keepdim=True)
@@ -95,7 +97,7 @@ def _mingled(*groups: Calls) -> Calls:
     return (x for row in itertools.zip_longest(*groups) for x in row if x is not None)
 
 
-@family("sum nansum mean nanmean", SUMMED)
+@family(refs.sum, refs.nansum, refs.mean, refs.nanmean, regimes=SUMMED)
 def _total(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
     yield from _over_several_dims(d)
@@ -121,7 +123,7 @@ def _factors(d: Draw, calls: Calls) -> Calls:
     return (each.map(tamed) for each in calls)
 
 
-@family("prod", regimes("ties negative constant zero nan infinite"))
+@family(refs.prod, regimes=regimes("ties negative constant zero nan infinite"))
 def _product(d: Draw) -> Calls:
     yield from _factors(d, _mingled(_over_one_dim(d, long=130), _over_everything(d, 130)))
     yield from _factors(d, _in_another_dtype(d))
@@ -129,44 +131,44 @@ def _product(d: Draw) -> Calls:
         yield call(d.of([100, 100, 100, 100, 0.0001 if d.dtype == dtypes.float16 else 100]))
 
 
-@family("amax amin", ORDERED)
+@family(refs.amax, refs.amin, regimes=ORDERED)
 def _extremum(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
     yield from _over_several_dims(d)
     yield call(d(3, 4), dim=(), keepdim=True)
 
 
-@family("all any", regimes("ties constant zero small nan special"))
+@family(refs.all, refs.any, regimes=regimes("ties constant zero small nan special"))
 def _logical(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
     yield from _over_several_dims(d)
     yield call(d(3, 4), dim=())
 
 
-@family("count_nonzero", regimes("ties constant zero nan special"))
+@family(refs.count_nonzero, regimes=regimes("ties constant zero nan special"))
 def _count(d: Draw) -> Calls:
     yield from _mingled(along_a_dim(d), _over_everything(d))
     yield from (call(d(2, 3, 4), dims) for dims in ((0, 2), (-1, 1), (0, 0), None))
 
 
-@family("argmax argmin", ORDERED)
+@family(refs.argmax, refs.argmin, regimes=ORDERED)
 def _position(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
     yield from _without_a_dim(d)
     if d.regime is Regime.ORDINARY and d.dtype != dtypes.bool_:
         # The answer is a position that neither half precision nor 16 bits can hold.
         last = np.arange(70_002) == 70_001
-        yield call(d.of(last if d.op == "argmax" else ~last))
+        yield call(d.of(last if d.serves(refs.argmax) else ~last))
 
 
-@family("max min median", ORDERED)
+@family(refs.max, refs.min, refs.median, regimes=ORDERED)
 def _value_and_position(d: Draw) -> Calls:
     yield from _mingled(_over_one_dim(d), _over_everything(d))
-    if d.op in ("max", "min"):
+    if d.serves(refs.max, refs.min):
         yield call(d(3, 1), d(4))
 
 
-@family("aminmax", ORDERED)
+@family(refs.aminmax, regimes=ORDERED)
 def _both_extremes(d: Draw) -> Calls:
     for index, (x, dim) in enumerate(_rows(d)):
         yield call(x, dim=dim, keepdim=index % 3 == 2)
@@ -174,7 +176,7 @@ def _both_extremes(d: Draw) -> Calls:
     yield call(d(3, 4), keepdim=True)
 
 
-@family("var std var_mean std_mean", (*NORMALISED, Regime.INFINITE))
+@family(refs.var, refs.std, refs.var_mean, refs.std_mean, regimes=(*NORMALISED, Regime.INFINITE))
 def _spread(d: Draw) -> Calls:
     yield from _mingled(along_a_dim(d), _over_everything(d))
     yield from _over_several_dims(d)
@@ -188,13 +190,13 @@ def _spread(d: Draw) -> Calls:
     yield call(d(3, 4), correction=0, keepdim=True)
 
 
-@family("logsumexp", EXPONENTIAL)
+@family(refs.logsumexp, regimes=EXPONENTIAL)
 def _logsumexp(d: Draw) -> Calls:
     yield from _over_one_dim(d)
     yield from _over_several_dims(d)
 
 
-@family("softmax log_softmax softmin", EXPONENTIAL)
+@family(refs.softmax, F.softmax, refs.log_softmax, F.log_softmax, F.softmin, regimes=EXPONENTIAL)
 def _softmax(d: Draw) -> Calls:
     yield from along_a_dim(d)
     yield from _in_another_dtype(d)
@@ -204,22 +206,22 @@ def _softmax(d: Draw) -> Calls:
         yield call(d.of(np.where(np.arange(LONG) < LONG - 2, -np.inf, 1)), 0)
 
 
-@family("cumsum", SUMMED)
-@family("cummax cummin", ORDERED)
-@family("logcumsumexp", EXPONENTIAL)
+@family(refs.cumsum, regimes=SUMMED)
+@family(refs.cummax, refs.cummin, regimes=ORDERED)
+@family(refs.logcumsumexp, regimes=EXPONENTIAL)
 def _scan(d: Draw) -> Calls:
-    yield from along_a_dim(d, long=66 if d.op == "logcumsumexp" else LONG)
-    if d.op == "cumsum":
+    yield from along_a_dim(d, long=66 if d.serves(refs.logcumsumexp) else LONG)
+    if d.takes("dtype"):
         yield from _in_another_dtype(d)
 
 
-@family("cumprod", regimes("ties negative constant zero nan infinite"))
+@family(refs.cumprod, regimes=regimes("ties negative constant zero nan infinite"))
 def _cumprod(d: Draw) -> Calls:
     yield from _factors(d, along_a_dim(d, long=130))
     yield from _factors(d, _in_another_dtype(d))
 
 
-@family("diff", SUMMED)
+@family(refs.diff, regimes=SUMMED)
 def _diff(d: Draw) -> Calls:
     yield from (call(d(3, 5), n, dim) for n in (1, 2, 0, 6, -1) for dim in (-1, 0))
     yield call(d(7))
@@ -232,7 +234,9 @@ def _diff(d: Draw) -> Calls:
 _ORDERS = (2, 1, 0, math.inf, -math.inf, 3, 0.5, -1)
 
 
-@family("vector_norm norm", (*NORMALISED, *regimes("infinite ties huge minute")))
+@family(
+    refs.linalg.vector_norm, refs.norm, regimes=(*NORMALISED, *regimes("infinite ties huge minute"))
+)
 def _norm(d: Draw) -> Calls:
     yield from _mingled(along_a_dim(d, 2), _over_everything(d))
     for order in _ORDERS:
@@ -246,7 +250,7 @@ def _norm(d: Draw) -> Calls:
     yield call(d(3, 4), dim=(0, 0))
 
 
-@family("dist", NORMALISED)
+@family(refs.dist, regimes=NORMALISED)
 def _dist(d: Draw) -> Calls:
     yield from (call(d(3, 4), d(3, 4), p) for p in _ORDERS)
     yield from (
@@ -254,27 +258,27 @@ def _dist(d: Draw) -> Calls:
     )
 
 
-@family("renorm", NORMALISED)
+@family(refs.renorm, regimes=NORMALISED)
 def _renorm(d: Draw) -> Calls:
     for p, dim, maxnorm in itertools.product((2, 1, 3, 0), (0, -1), (1.0, 100.0, 0.0, -1.0)):
         yield call(d(3, 2, 4), p, dim, maxnorm)
     yield call(d(4), 2, 0, 1.0)
 
 
-@family("trace", SUMMED)
+@family(refs.trace, regimes=SUMMED)
 def _trace(d: Draw) -> Calls:
     yield from (
         call(d(*shape)) for shape in ((4, 4), (40, 40), (2, 5), (5, 2), (0, 3), (3,), (2, 2, 2))
     )
 
 
-@family("sum_to_size", SUMMED)
+@family(Tensor.sum_to_size, regimes=SUMMED)
 def _sum_to_size(d: Draw) -> Calls:
     for size in ((3, 1), (1, 1, 4), (4,), (), (2, 3, 4), (2,), (1, 2, 3, 4)):
         yield call(d(2, 3, 4), size)
 
 
-@family("sort argsort", ORDERED)
+@family(refs.sort, refs.argsort, regimes=ORDERED)
 def _sort(d: Draw) -> Calls:
     for index, (x, dim) in enumerate(_rows(d)):
         yield call(x, dim=dim, descending=index % 2 == 1, stable=True)
@@ -282,12 +286,12 @@ def _sort(d: Draw) -> Calls:
     yield call(d(3, 40))
 
 
-@family("msort", ORDERED)
+@family(refs.msort, regimes=ORDERED)
 def _msort(d: Draw) -> Calls:
     yield from (call(d(*shape)) for shape in ((5, 3), (40,), (), (0, 2)))
 
 
-@family("topk", ORDERED)
+@family(refs.topk, regimes=ORDERED)
 def _topk(d: Draw) -> Calls:
     for k, largest in itertools.product((3, 7, 1, 0, 8, -1), (True, False)):
         yield call(d(4, 7), k, largest=largest)
@@ -296,14 +300,14 @@ def _topk(d: Draw) -> Calls:
     yield call(d(2, 300), 40)
 
 
-@family("kthvalue", ORDERED)
+@family(refs.kthvalue, regimes=ORDERED)
 def _kthvalue(d: Draw) -> Calls:
     yield from (call(d(4, 7), k) for k in (3, 7, 1, 0, 8))
     yield from _over_one_dim(d, 2)
     yield call(d(), 1)
 
 
-@family("unique unique_consecutive", regimes("ties constant large infinite"))
+@family(refs.unique, refs.unique_consecutive, regimes=regimes("ties constant large infinite"))
 def _unique(d: Draw) -> Calls:
     for inverse, counts in itertools.product((True, False), repeat=2):
         for shape in ((20,), (3, 4), (), (0,)):
@@ -320,9 +324,9 @@ def _ascending(x: Array) -> Array:
     return np.take_along_axis(np.where(np.isnan(wide), x.dtype.type(0), x), order, -1)
 
 
-@family("searchsorted", ORDERED)
+@family(refs.searchsorted, regimes=ORDERED)
 def _searchsorted(d: Draw) -> Calls:
-    options: list[dict[str, Any]] = [{}, {"right": True}, {"side": "right"}, {"side": "left"}]
+    options: list[dict[str, object]] = [{}, {"right": True}, {"side": "right"}, {"side": "left"}]
     options += [{"out_int32": True}, {"side": "left", "right": True}, {"side": "middle"}]
     for option in options:
         yield call(_ascending(d(9)), d(3, 4), **option)
@@ -334,7 +338,7 @@ def _searchsorted(d: Draw) -> Calls:
     yield call(_ascending(d(2, 6)), d(3, 5))
 
 
-@family("bucketize", ORDERED)
+@family(refs.bucketize, regimes=ORDERED)
 def _bucketize(d: Draw) -> Calls:
     for right, count in itertools.product((False, True), (7, 40, 1, 0)):
         edges = _ascending(d(count))
@@ -344,7 +348,7 @@ def _bucketize(d: Draw) -> Calls:
     yield call(d(3), _ascending(d(2, 2)))
 
 
-@family("isin", ORDERED)
+@family(refs.isin, regimes=ORDERED)
 def _isin(d: Draw) -> Calls:
     for count, invert in itertools.product((3, 60, 0), (False, True)):
         x = d(4, 5)
@@ -353,7 +357,7 @@ def _isin(d: Draw) -> Calls:
     yield call(d.number(1), d(5))
 
 
-@family("bincount", ())
+@family(refs.bincount, regimes=())
 def _bincount(d: Draw) -> Calls:
     integers = d.dtype in dtypes.INTEGER
     for count, minlength in itertools.product((20, 600, 1, 0), (0, 9, -1)):

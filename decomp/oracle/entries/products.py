@@ -1,11 +1,15 @@
-"""Calls of matrix products, distances and Fourier transforms."""
+"""Entries of matrix products, distances and Fourier transforms."""
 
 import itertools
 import math
-from typing import Any
 
+import refs
 from decomp.oracle.calls import call
-from decomp.oracle.inputs.draws import Calls, Draw, family, regimes
+from decomp.oracle.entries.registry import family
+from decomp.oracle.inputs.draws import Calls, Draw, regimes
+from prims.core import Shape
+from refs import Tensor, fft
+from refs.nn import functional as F
 
 MULTIPLIED = regimes("negative offset large small constant ties nan infinite")
 #: m, k and n: around the widths of tiles, a long sum, and each of them empty.
@@ -15,50 +19,50 @@ _SIZES = (
 )
 
 
-def _shapes_of(op: str, m: int, k: int, n: int, other: int) -> tuple[tuple[int, ...], ...]:
+def _shapes_of(d: Draw, m: int, k: int, n: int, other: int) -> tuple[Shape, Shape, Shape]:
     """The factors' shapes, of which the second has `other` for `k`, and the product's."""
-    if op.endswith("bmm"):
-        return (2, m, k), (2, other, n), (m, n) if op == "addbmm" else (2, m, n)
-    if op.endswith("mv"):
+    if d.serves(refs.bmm, refs.baddbmm, refs.addbmm):
+        return (2, m, k), (2, other, n), (m, n) if d.serves(refs.addbmm) else (2, m, n)
+    if d.serves(refs.mv, refs.addmv):
         return (m, k), (other,), (m,)
-    if op.endswith("dot"):
+    if d.serves(refs.dot, refs.vdot):
         return (k,), (other,), ()
-    return ((m,), (n,), (m, n)) if op in ("addr", "outer") else ((m, k), (other, n), (m, n))
+    return ((m,), (n,), (m, n)) if d.serves(refs.outer, refs.addr) else ((m, k), (other, n), (m, n))
 
 
-@family("mm bmm mv dot vdot outer", MULTIPLIED)
+@family(refs.mm, refs.bmm, refs.mv, refs.dot, refs.vdot, refs.outer, regimes=MULTIPLIED)
 def _product(d: Draw) -> Calls:
     for m, k, n, other in (*((*size, size[1]) for size in _SIZES), (2, 3, 2, 4), (2, 3, 2, 1)):
-        a, b, _ = _shapes_of(d.op, m, k, n, other)
+        a, b, _ = _shapes_of(d, m, k, n, other)
         yield call(d(*a), d(*b))
-    a, b, _ = _shapes_of(d.op, 2, 2, 2, 2)
+    a, b, _ = _shapes_of(d, 2, 2, 2, 2)
     yield call(d(2, *a), d(*b))
 
 
-@family("addmm addmv addr addbmm baddbmm", MULTIPLIED)
+@family(refs.addmm, refs.addmv, refs.addr, refs.addbmm, refs.baddbmm, regimes=MULTIPLIED)
 def _product_plus(d: Draw) -> Calls:
-    a, b, result = _shapes_of(d.op, 3, 4, 5, 4)
+    a, b, result = _shapes_of(d, 3, 4, 5, 4)
     for beta, alpha in ((1, 1), (0, 1), (2, 3), (0.5, -2), (1, 0.25), (-1, 1)):
         yield call(d(*result), d.plain(*a), d.plain(*b), beta=d.number(beta), alpha=d.number(alpha))
     for bias in ((), result[-1:], (1,) * len(result), (7,)):
         yield call(d(*bias), d(*a), d(*b))
     for m, k, n in _SIZES:
-        a, b, result = _shapes_of(d.op, m, k, n, k)
+        a, b, result = _shapes_of(d, m, k, n, k)
         yield call(d(*result), d(*a), d(*b), beta=d.number(2))
 
 
-@family("matmul __rmatmul__", MULTIPLIED)
+@family(refs.matmul, Tensor.__rmatmul__, regimes=MULTIPLIED)
 def _matmul(d: Draw) -> Calls:
-    pairs: list[Any] = [((m, k), (k, n)) for m, k, n in _SIZES]
+    pairs: list[tuple[Shape, Shape]] = [((m, k), (k, n)) for m, k, n in _SIZES]
     pairs += [((4,), (4,)), ((4,), (4, 3)), ((3, 4), (4,)), ((4,), (2, 4, 3)), ((2, 3, 4), (4,))]
     pairs += [((2, 3, 4), (4, 5)), ((3, 4), (2, 4, 5)), ((2, 1, 3, 4), (3, 4, 2))]
     pairs += [((3, 3, 3), (3, 3, 3)), ((1, 3, 4), (2, 4, 1)), ((0, 3, 4), (4, 2)), ((0,), (0,))]
     pairs += [((2, 3), (4, 2)), ((2, 3), (1, 2)), ((2, 3, 4), (3, 4, 2)), ((), (3,))]
     for a, b in pairs:
-        yield call(d(*a), d(*b)) if d.op == "matmul" else call(d(*b), d(*a))
+        yield call(d(*a), d(*b)) if d.serves(refs.matmul) else call(d(*b), d(*a))
 
 
-@family("linear", MULTIPLIED)
+@family(F.linear, regimes=MULTIPLIED)
 def _linear(d: Draw) -> Calls:
     for m, k, n in _SIZES:
         yield call(d(m, k), d.plain(n, k), d.plain(n))
@@ -67,13 +71,13 @@ def _linear(d: Draw) -> Calls:
     yield call(d(3, 4), d(4))
 
 
-@family("inner kron", MULTIPLIED)
+@family(refs.inner, refs.kron, regimes=MULTIPLIED)
 def _any_ranks(d: Draw) -> Calls:
     pairs = [((2, 4), (3, 4)), ((5,), (5,)), ((2, 3, 2), (2,)), ((2,), (3, 2)), ((), (3,))]
     yield from (call(d(*a), d(*b)) for a, b in (*pairs, ((2, 0), (3, 0)), ((2, 3), (2, 2))))
 
 
-@family("tensordot", MULTIPLIED)
+@family(refs.tensordot, regimes=MULTIPLIED)
 def _tensordot(d: Draw) -> Calls:
     yield call(d(2, 3, 4), d(3, 4, 2))
     for dims in (1, 0, 3, ([0], [2]), ([2, 0], [0, 1]), ([0], [0, 1]), -1):
@@ -81,7 +85,7 @@ def _tensordot(d: Draw) -> Calls:
     yield call(d(2, 3), d(4, 2), 1)
 
 
-@family("einsum", regimes("negative large constant nan"))
+@family(refs.einsum, regimes=regimes("negative large constant nan"))
 def _einsum(d: Draw) -> Calls:
     sizes = {"i": 3, "j": 4, "k": 2, "b": 2, "B": 3, ".": 2}
     for equation in (
@@ -93,8 +97,8 @@ def _einsum(d: Draw) -> Calls:
     yield call("ij,jk->ik", d(2, 3), d(4, 2))
 
 
-@family("vecdot", MULTIPLIED)
-@family("cross linalg.cross", MULTIPLIED)
+@family(refs.linalg.vecdot, regimes=MULTIPLIED)
+@family(refs.cross, refs.linalg.cross, regimes=MULTIPLIED)
 def _along_vectors(d: Draw) -> Calls:
     for a, b, dim in (((4, 3), (4, 3), -1), ((3, 3), (3, 3), 0), ((2, 3, 1), (1, 3, 4), 1)):
         yield call(d(*a), d(*b), dim=dim)
@@ -106,7 +110,7 @@ _POWERS = (2.0, 1.0, 3.0, 0.0, 0.5, math.inf)
 _APART = regimes("offset large small ties constant")
 
 
-@family("cdist", _APART)
+@family(refs.cdist, regimes=_APART)
 def _cdist(d: Draw) -> Calls:
     yield from (call(d(3, 4), d(5, 4), p) for p in (*_POWERS, -1.0))
     yield call(d(27, 3), d(26, 3))
@@ -116,7 +120,7 @@ def _cdist(d: Draw) -> Calls:
     )
 
 
-@family("pdist", _APART)
+@family(F.pdist, regimes=_APART)
 def _pdist(d: Draw) -> Calls:
     yield from (call(d(5, 4), p) for p in (*_POWERS, -1.0))
     yield from (call(d(*shape)) for shape in ((3, 40), (1, 3), (3,)))
@@ -125,7 +129,7 @@ def _pdist(d: Draw) -> Calls:
 _FOURIER = regimes("offset constant zero")
 
 
-@family("fft ifft rfft irfft hfft ihfft", _FOURIER)
+@family(fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft, fft.ihfft, regimes=_FOURIER)
 def _fft(d: Draw) -> Calls:
     yield from (call(d(*shape)) for shape in ((2, 8), (7,), (12,), (33,), (2,), (1,), (0,), ()))
     for n, dim in ((4, -1), (9, 0), (5, 1), (0, 0), (None, 2)):
@@ -133,10 +137,8 @@ def _fft(d: Draw) -> Calls:
     yield from (call(d(6), norm=norm) for norm in ("forward", "backward", "ortho", "unit"))
 
 
-@family(
-    " ".join(f"{kind}fft{rank}" for kind in ("", "i", "r", "ir", "h", "ih") for rank in "2n"),
-    _FOURIER,
-)
+@family(fft.fft2, fft.ifft2, fft.rfft2, fft.irfft2, fft.hfft2, fft.ihfft2, regimes=_FOURIER)
+@family(fft.fftn, fft.ifftn, fft.rfftn, fft.irfftn, fft.hfftn, fft.ihfftn, regimes=_FOURIER)
 def _fftn(d: Draw) -> Calls:
     yield from (call(d(*shape)) for shape in ((4, 6), (2, 3, 5), (2, 0)))
     for s, dim in (
@@ -150,7 +152,7 @@ def _fftn(d: Draw) -> Calls:
     yield from (call(d(3, 4), norm=norm) for norm in ("forward", "ortho", "unit"))
 
 
-@family("fftshift ifftshift")
+@family(fft.fftshift, fft.ifftshift)
 def _fftshift(d: Draw) -> Calls:
     for shape, dim in itertools.product(((5, 4), (3, 1)), (None, 0, -1, (0, 1), 2)):
         yield call(d(*shape), dim)

@@ -1,12 +1,22 @@
-"""What formulas are written with, beside SymPy's own functions."""
+"""What formulas and freedoms are written with, beside SymPy's own functions.
 
-from typing import Any, NamedTuple
+A formula is the textbook's definition of a pointwise op, written apart from its implementation. It
+is evaluated by IEEE's rules, so it states the result for NaN, infinity or zero only where PyTorch's
+differs from that.
+"""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
 import sympy
+from sympy import Expr, FunctionClass
 from sympy.core.function import Application
 from sympy.logic.boolalg import Boolean
 
-Expr = Any
+from decomp.oracle.calls import Operand
+from prims.core import Array
+from prims.prim import Prim
 
 #: A zero whose sign PyTorch does not settle.
 ZERO = sympy.Symbol("ZERO")
@@ -21,10 +31,10 @@ class Formula(NamedTuple):
 
     definition: Expr
     #: Tried first, for finite operands other than zero. It saves time and changes no result.
-    stable: Expr = None
+    stable: Expr | None = None
 
 
-def cases(*branches: Any) -> Expr:
+def cases(*branches: Expr) -> Expr:
     """The value of the first `(value, condition)` that holds, or else the last argument.
 
     Unlike Piecewise it leaves conditions as they are, since no comparison with NaN holds.
@@ -36,8 +46,8 @@ def cases(*branches: Any) -> Expr:
     return sympy.Piecewise(*guarded, (otherwise, True), evaluate=False) if guarded else otherwise
 
 
-def _predicate(name: str, doc: str, of_a_real: Any) -> Any:
-    def eval(cls: type, x: Expr) -> Any:
+def _predicate(name: str, doc: str, of_a_real: Callable[[Expr], Boolean]) -> FunctionClass:
+    def eval(cls: type, x: Expr) -> Boolean | None:
         return of_a_real(x) if x.is_real else None
 
     namespace = {"__doc__": doc, "__module__": __name__, "eval": classmethod(eval)}
@@ -51,8 +61,6 @@ isinf = _predicate(
 signbit = _predicate("signbit", "Whether a number is negative or -0.", lambda x: x < 0)
 
 expm1, log1p, log2, log10 = map(sympy.Function, ("expm1", "log1p", "log2", "log10"))
-erfcx, ndtri, lgamma = map(sympy.Function, ("erfcx", "ndtri", "lgamma"))
-digamma, zeta = map(sympy.Function, ("digamma", "zeta"))
 #: As in C, whose results at zero, infinity and NaN they have.
 power, fmod, trunc, logb = map(sympy.Function, ("pow", "fmod", "trunc", "logb"))
 #: The nearest integer; ties go to even.
@@ -68,8 +76,23 @@ bitwise_xor, gcd = map(sympy.Function, ("bitwise_xor", "gcd"))
 wrapped = sympy.Function("wrapped")
 
 
+def special(prim: Prim) -> FunctionClass:
+    """The special function that `prim` computes, which its declaration defines in mpmath."""
+    return sympy.Function(prim.__name__)
+
+
 def over_the_reals(expression: Expr) -> Expr:
     """`expression` for real symbols, without the cases that it states for NaN and infinity."""
     real = {s: sympy.Symbol(s.name, real=True) for s in expression.free_symbols}
     zeros = dict.fromkeys((ZERO, MINUS_ZERO), sympy.S.Zero)
     return expression.xreplace(real | zeros)
+
+
+def widened(x: Operand) -> Array:
+    """The real part of an argument, in float64."""
+    return np.asarray(x).astype(np.complex128).real
+
+
+def near(a: Array, b: Array | float, eps: float) -> Array:
+    """Where one rounding to a relative `eps` could take `a` to `b`."""
+    return np.asarray((np.abs(a - b) <= eps * np.abs(b)) & (eps > 0))

@@ -1,0 +1,79 @@
+"""All that the oracle knows of one op beside its declaration, and the two ways to state it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias, TypedDict, TypeVar, Unpack
+
+from sympy import Expr
+
+from decomp.names import resolve
+from decomp.oracle.entries.notation import Formula
+from decomp.oracle.expected import Expected
+from decomp.oracle.inputs.draws import MOVED, Calls, Draw, Inputs, Regime
+from decomp.oracle.inputs.families import Family
+from decomp.oracle.inputs.pointwise import Elementwise
+from prims.core import Array, Op
+
+#: Takes the op's arguments in order, but for `inplace`: a symbol for each tensor or number, and
+#: None and static arguments as they are. A keyword `dtype` gets the dtype of the operands.
+Definition: TypeAlias = Callable[..., Expr | Formula]
+Generate = TypeVar("Generate", bound=Callable[[Draw], Calls])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An op's inputs, its independent definition, and the freedoms that PyTorch leaves a kernel.
+
+    A freedom takes what is shown, and then every argument of the call by name.
+    """
+
+    inputs: Inputs | None = None
+    formula: Definition | None = None
+    #: `(eps)`: the elements of the result that are not judged. For integers `eps` is 0.
+    unjudged: Callable[..., Array | bool] | None = None
+    #: `(expected)`: what is expected, mended where the slope and the zeros of a formula mislead.
+    adjusted: Callable[..., Expected] | None = None
+    #: Whether hardware often approximates it, though it can be rounded correctly.
+    approximated: bool = False
+
+
+class Facts(TypedDict, total=False):
+    """The fields of an Entry that `family` and `elementwise` pass on."""
+
+    unjudged: Callable[..., Array | bool]
+    adjusted: Callable[..., Expected]
+    approximated: bool
+
+
+ENTRIES: dict[Op, Entry] = {}
+
+
+def register(entry: Entry, *ops: object) -> None:
+    """Make `entry` that of each of `ops`, which are functions or, for want of one, names."""
+    for op in map(resolve, ops):
+        if ENTRIES.setdefault(op, entry) is not entry:
+            raise ValueError(f"the oracle already has an entry for {op}. Extend that one.")
+
+
+def family(
+    *ops: object,
+    regimes: tuple[Regime, ...] = MOVED,
+    strided: bool = True,
+    formula: Definition | None = None,
+    **facts: Unpack[Facts],
+) -> Callable[[Generate], Generate]:
+    """A decorator that enters `ops` with the calls that a function lists. See Family."""
+
+    def enter(listing: Generate) -> Generate:
+        register(Entry(Family(listing, regimes, strided), formula, **facts), *ops)
+        return listing
+
+    return enter
+
+
+def elementwise(
+    ops: object, formula: Definition, inputs: Elementwise | None = None, **facts: Unpack[Facts]
+) -> None:
+    """Enter a pointwise op, or a list of them. Its calls follow from its signature."""
+    entry = Entry(inputs or Elementwise(), formula, **facts)
+    register(entry, *(ops if isinstance(ops, list) else [ops]))

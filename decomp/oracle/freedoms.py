@@ -1,0 +1,56 @@
+"""Where PyTorch leaves a kernel a choice, so that more than one result is right."""
+
+import numpy as np
+
+from decomp.oracle.calls import Call
+from decomp.oracle.entries import entry_of
+from decomp.oracle.entries.notation import widened
+from decomp.oracle.expected import Expected
+from decomp.oracle.inputs.pointwise import roles_of
+from prims import dtypes
+from prims.core import Array, Op
+from refs.core.pointwise import Role
+
+
+def unjudged(op: Op, call: Call) -> Array | bool:
+    """The elements of an elementwise op's result that may have any value."""
+    if not op.traits.elementwise:
+        return False
+    arguments, rule = op.arguments(call.args, call.kwargs), entry_of(op).unjudged
+    parameters = (arguments[name] for name, role in roles_of(op).items() if role is Role.PARAMETER)
+    if not all(x is None or np.isfinite(widened(x)) for x in parameters):
+        return True
+    inexact = [x.dtype for x in call.arrays() if x.dtype in dtypes.INEXACT]
+    inexact = inexact or [dtypes.float32 for x in call.leaves() if type(x) is float]
+    eps = max((float(dtypes.finfo(dtype).eps) for dtype in inexact), default=0.0)
+    with np.errstate(all="ignore"):
+        return rule(eps, **arguments) if rule else False
+
+
+def adjusted(op: Op, call: Call, expected: Expected) -> Expected:
+    """`expected`, mended where the slope and the zeros of a formula mislead."""
+    rule = entry_of(op).adjusted
+    return rule(expected, **op.arguments(call.args, call.kwargs)) if rule else expected
+
+
+def with_ties_broken(
+    op: Op, call: Call, actual: list[object], wanted: list[object]
+) -> list[object]:
+    """`actual`, with the `wanted` indices in place of others that name equal elements."""
+    if not op.traits.ties:
+        return actual
+    arguments, ours, theirs = op.arguments(call.args, call.kwargs), wanted[-1], actual[-1]
+    x, dim = arguments["input"], arguments["dim"]
+    if arguments.get("stable") or dim is None or not x.ndim:
+        return actual
+    if not (isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)):
+        return actual
+    alike = (theirs.shape, theirs.dtype) == (ours.shape, ours.dtype)
+    if not alike or np.any((theirs < 0) | (theirs >= x.shape[dim])):
+        return actual
+    indices = [i if i.ndim == x.ndim else np.expand_dims(i, dim) for i in (ours, theirs)]
+    a, b = (np.take_along_axis(x, index, dim) for index in indices)
+    distinct = np.all(np.diff(np.sort(indices[1], dim), axis=dim))
+    with np.errstate(invalid="ignore"):
+        equal = np.all((a == b) | ((a != a) & (b != b)))
+    return [*actual[:-1], ours] if distinct and equal else actual
