@@ -46,6 +46,11 @@ def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
     return run
 
 
+def _accumulation(dtype: dtypes.DType) -> dtypes.DType:
+    """The oracle runs these kernels on longdoubles and objects too, which stay as they are."""
+    return dtypes.INFO[dtype].accumulation if dtype in dtypes.ALL else dtype
+
+
 def _by_rows(kernel: Callable[..., Array]) -> Callable[..., Array]:
     """A kernel along one `dim`, run on threads in blocks whose temporaries stay in the cache."""
 
@@ -85,7 +90,7 @@ def _sum_along(x: Array, dim: int) -> Array:
 def reduce(x: Array, *, dims: Shape, combiner: str) -> Any:
     """Sums are trees along every axis, and products are carried in double precision."""
     if combiner != "sum" or x.dtype in dtypes.INTEGRAL or not dims:
-        carried = dtypes.INFO[x.dtype].accumulation if combiner == "prod" else x.dtype
+        carried = _accumulation(x.dtype) if combiner == "prod" else x.dtype
         return np.asarray(COMBINERS[combiner].reduce(x, dims, carried), x.dtype)
     if x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim)):
         return np.add.reduce(x, dims)
@@ -125,7 +130,7 @@ def scan(x: Array, *, dim: int, combiner: str) -> Any:
     if combiner == "sum" and x.dtype in (dtypes.float64, dtypes.complex128):
         return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
     combine = COMBINERS[combiner]
-    carried: Any = dtypes.INFO[x.dtype].accumulation if combiner in ("sum", "prod") else x.dtype
+    carried: Any = _accumulation(x.dtype) if combiner in ("sum", "prod") else x.dtype
     if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
         return _running_slabs(x, dim, combine, carried)
     return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
@@ -218,7 +223,7 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
 @widened
 def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -> Array:
     """`ufunc.at` is quick only on flat arrays."""
-    carried = dtypes.INFO[x.dtype].accumulation if combiner in ("sum", "prod") else x.dtype
+    carried = _accumulation(x.dtype) if combiner in ("sum", "prod") else x.dtype
     result = np.array(x, carried, order="C")
     if index.size:
         _checked_index(index, x.shape[dim])
