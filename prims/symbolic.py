@@ -246,6 +246,11 @@ def sym_min(a: Any, b: Any) -> Any:
     return combine(min, functools.partial(_extremum, "Min"), a, b)
 
 
+def example_of(number: Any) -> Any:
+    """The example of a symbolic number, or a plain one itself. For what decides no result."""
+    return getattr(number, "example", number)
+
+
 def definitely(condition: Any) -> bool:
     """Whether `condition` holds at every size. For shortcuts, which should leave no guard."""
     return not isinstance(condition, Symbolic) and bool(condition)

@@ -49,7 +49,10 @@ class Traits:
     mutates: Sequence[str] = ()
     #: Whether its results are random draws.
     random: bool = False
-    #: For each parameter that picks a mode, the values that it takes. Any other is refused.
+    #: Whether `torch.autocast` runs it in half precision.
+    autocast: bool = False
+    #: For each parameter that picks a mode, the values that it takes, in the order in which ATen
+    #: numbers them. Any other is refused.
     modes: Mapping[str, Sequence[object]] = field(default_factory=dict)
 
     def rounding_for(self, arguments: Mapping[str, object]) -> Rounding:
@@ -65,4 +68,5 @@ class Declared(TypedDict, total=False):
     ties: bool
     mutates: Sequence[str]
     random: bool
+    autocast: bool
     modes: Mapping[str, Sequence[object]]

@@ -23,10 +23,12 @@ from refs.elementwise import *
 from refs.func import vmap as vmap
 from refs.indexing import *
 from refs.nn.top_level import *
+from refs.nn.weights import *
 from refs.products import *
 from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
+from refs.spectral import *
 
 # isort: split
 from refs._in_place import *  # Last, since it reads the methods that the others declare.

@@ -1,6 +1,6 @@
 """Tracing a program's calls into a Graph of refs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,29 +8,28 @@ import numpy as np
 
 import refs
 from decomp.aten import expressions
-from decomp.aten.autocast import autocast
-from decomp.aten.overloads import resolve
+from decomp.aten.overloads import require_bounded, resolve
 from decomp.aten.program import (
-    Block,
-    Call,
+    AtenBlock,
+    AtenNode,
+    AtenProgram,
     Name,
-    Program,
     ProgramError,
-    Size,
+    SizeText,
     TensorType,
-    example_of,
     quoted,
 )
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, capture, origin
 from decomp.names import displayed
 from prims.core import Array
-from prims.dtypes import DType
+from prims.dtypes import DType, bfloat16, float16, float32
 from prims.graph import leaves, substitute
 from prims.layout import Layout, dense_strides, memory_order
-from prims.symbolic import Symbolic, expect
+from prims.symbolic import Symbolic, example_of, expect
+from refs import Tensor
+from refs.core import as_tensor, is_tensor
 from refs.core.access import is_alias, set_layout
-from refs.core.arguments import as_tensor, is_tensor
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
 _AUTOCAST = "higher_order.wrap_with_autocast"
@@ -53,7 +52,7 @@ def refusing(context: str) -> Iterator[None]:
         raise ProgramError(f"{context}: it is not valid. {type(error).__name__}: {said}") from error
 
 
-def build(program: Program) -> Graph:
+def build(program: AtenProgram) -> Graph:
     """The graph that computes what `program` does."""
     _require_known(program.block)
     try:
@@ -76,12 +75,12 @@ def build(program: Program) -> Graph:
     return _traced(program, {name: np.array(program.weights[name]) for name in written})
 
 
-def _require_known(block: Block) -> None:
+def _require_known(block: AtenBlock) -> None:
     unknown = set()
-    for call in block.all_calls():
+    for node in block.walk():
         try:
-            if call.target not in (_NO_GRAD, _AUTOCAST):
-                resolve(call)
+            if node.target not in (_NO_GRAD, _AUTOCAST):
+                resolve(node)
         except ProgramError as error:
             unknown.add(str(error))
     if unknown:
@@ -91,18 +90,20 @@ def _require_known(block: Block) -> None:
         )
 
 
-def _traced(program: Program, state: dict[str, Array]) -> Graph:
+def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
     types = program.block.types
     arguments = substitute(program.arguments, lambda x: _spec(x, types))
     # A weight may have the name of an argument, though not of an input.
     keys = {name: name + "_" * (name in arguments) for name in state}
 
-    def function(given: dict[str, Any]) -> Any:
+    def function(given: dict[str, Any]) -> object:
         tensors = {id(array): as_tensor(array) for array in program.weights.values()}
         tensors |= {id(program.weights[name]): given[key] for name, key in keys.items()}
         scope = _Scope(program.block)
         passed = {key: given[key] for key in arguments}
-        _bind_arguments(scope, program.arguments, passed)
+        for name, value in zip(leaves(program.arguments), leaves(passed), strict=True):
+            if isinstance(name, Name):
+                scope.define(name, value, is_new=True)
         for name, array in program.weights.items():
             scope.define(Name(name), tensors[id(array)], is_new=True)
         _assume(program, passed, scope)
@@ -115,7 +116,7 @@ def _traced(program: Program, state: dict[str, Array]) -> Graph:
     return capture(function, arguments, "model", {keys[name]: x for name, x in state.items()})
 
 
-def _spec(leaf: Any, types: dict[str, TensorType | Size]) -> Any:
+def _spec(leaf: object, types: Mapping[str, TensorType | int | SizeText]) -> object:
     """An argument as `capture` takes it."""
     if not isinstance(leaf, Name):
         return leaf
@@ -125,22 +126,14 @@ def _spec(leaf: Any, types: dict[str, TensorType | Size]) -> Any:
     return _input_size(kind)
 
 
-def _input_size(size: int | Size) -> Any:
-    found = expressions.input_size(size.text) if isinstance(size, Size) else size
+def _input_size(size: int | SizeText) -> object:
+    found = expressions.input_size(size.text) if isinstance(size, SizeText) else size
     if isinstance(found, Symbolic) and example_of(size) is not None:
         return Symbolic(found.expr, int, example_of(size))
     return found
 
 
-def _bind_arguments(scope: "_Scope", names: Any, given: Any) -> None:
-    if isinstance(names, Name):
-        scope.define(names, given, is_new=True)
-    elif isinstance(names, dict | tuple | list):
-        for key in names if isinstance(names, dict) else range(len(names)):
-            _bind_arguments(scope, names[key], given[key])
-
-
-def _assume(program: Program, given: dict[str, Any], scope: "_Scope") -> None:
+def _assume(program: AtenProgram, given: dict[str, object], scope: "_Scope") -> None:
     """Make guards of what export assumed of the arguments."""
     flat = [scope.read(x) for x in leaves(program.arguments)]
     sizes = leaves([x.shape if is_tensor(x) else x for x in flat])
@@ -153,7 +146,7 @@ def _assume(program: Program, given: dict[str, Any], scope: "_Scope") -> None:
         if most is not None:
             expect(Symbolic.size(name) <= most)
 
-    def argument(name: str) -> Any:
+    def argument(name: str) -> object:
         """Guards also speak of `*args` and `**kwargs`, by whatever names `forward` gave them."""
         if name in given or name == "flat_args":
             return given.get(name, flat)
@@ -168,11 +161,11 @@ def _assume(program: Program, given: dict[str, Any], scope: "_Scope") -> None:
 class _Scope:
     """The values of the names of a block."""
 
-    def __init__(self, block: Block, autocast_to: DType | None = None) -> None:
+    def __init__(self, block: AtenBlock, autocast_to: DType | None = None) -> None:
         self._block, self._autocast_to = block, autocast_to
-        self._values: dict[Name, Any] = {}
+        self._values: dict[Name, object] = {}
 
-    def read(self, leaf: Any) -> Any:
+    def read(self, leaf: object) -> Any:
         """The value of a Name; anything else as it is."""
         if isinstance(leaf, Name) and leaf not in self._values:
             raise ProgramError(
@@ -181,50 +174,53 @@ class _Scope:
             )
         return self._values[leaf] if isinstance(leaf, Name) else leaf
 
-    def define(self, name: Name, value: Any, is_new: bool) -> None:
+    def define(self, name: Name, value: object, is_new: bool) -> None:
         """Give `name` a value, which must be what PyTorch recorded. A new one takes its strides."""
         self._values[name] = value
         kind = self._block.types.get(name.name)
         if isinstance(kind, TensorType):
-            _require_type(name, value, kind)
-            if is_new and not is_alias(value):
-                _lay_out(value, kind)
+            tensor = _as_recorded(name, value, kind)
+            if is_new and not is_alias(tensor):
+                _lay_out(tensor, kind)
 
-    def run(self) -> list[Any]:
+    def run(self) -> list[object]:
         """Make the calls, and return the outputs."""
-        for call in self._block.calls:
-            place = f" in {displayed(call.module[:200])}" if call.module else ""
-            with refusing(f"{displayed(call.target)}{place}"), origin(call.module):
-                self._make(call)
+        for node in self._block.nodes:
+            place = f" in {displayed(node.module[:200])}" if node.module else ""
+            with refusing(f"{displayed(node.target)}{place}"), origin(node.module):
+                arguments = [substitute(x, self.read) for x in node.arguments]
+                given = {id(x) for x in leaves(arguments)}
+                results = leaves(self._call(node, arguments))
+                for name, value in zip(node.results, results, strict=False):
+                    if name is not None and value is not NotImplemented:
+                        self.define(name, value, id(value) not in given)
         return [self.read(x) for x in self._block.outputs]
 
-    def _make(self, call: Call) -> None:
-        arguments = [substitute(x, self.read) for _, x in call.arguments]
-        function: Callable[..., Any]
-        if call.target in (_NO_GRAD, _AUTOCAST):
-            function = self._no_grad if call.target == _NO_GRAD else self._autocast
-        else:
-            function = resolve(call)
-            if self._autocast_to and call.results and call.results[0]:
-                recorded = getattr(self._block.types.get(call.results[0].name), "dtype", None)
-                arguments = autocast(call, arguments, self._autocast_to, recorded)
-        given = {id(x) for x in leaves(arguments)}
-        for name, value in zip(call.results, leaves(function(*arguments)), strict=False):
-            if name is not None and value is not NotImplemented:
-                self.define(name, value, id(value) not in given)
-
-    def _no_grad(self, enabled: bool, block: Block, *operands: Any) -> list[Any]:
-        with refs.set_grad_enabled(enabled):
-            return _nested(block, operands, self._autocast_to)
-
-    def _autocast(
-        self, device: str, dtype: DType | None, enabled: bool, _: bool, block: Block, *operands: Any
-    ) -> list[Any]:
-        default = refs.bfloat16 if device == "cpu" else refs.float16
-        return _nested(block, operands, (dtype or default) if enabled else None)
+    def _call(self, node: AtenNode, arguments: list[Any]) -> object:
+        if node.target == _NO_GRAD:
+            enabled, block, *operands = arguments
+            with refs.set_grad_enabled(enabled):
+                return _nested(block, operands, self._autocast_to)
+        if node.target == _AUTOCAST:
+            device, dtype, enabled, _, block, *operands = arguments
+            half = dtype or (bfloat16 if device == "cpu" else float16)
+            return _nested(block, operands, half if enabled else None)
+        found = resolve(node)
+        require_bounded(found, node, arguments)
+        if self._autocast_to and node.results and node.results[0]:
+            # The casts of autocast are left unsaid, but show in the dtype of the result.
+            recorded = getattr(self._block.types.get(node.results[0].name), "dtype", None)
+            is_narrowed = found.op and found.op.traits.autocast and recorded == self._autocast_to
+            if is_narrowed or (recorded == float32 and "dtype" not in node.names):
+                arguments = substitute(arguments, lambda x: _autocast(x, recorded))
+        return found.function(*arguments)
 
 
-def _nested(block: Block, operands: Sequence[Any], autocast_to: DType | None) -> list[Any]:
+def _autocast(x: object, dtype: DType | None) -> object:
+    return x.to(dtype) if is_tensor(x) and x.dtype in {float16, bfloat16, float32} - {dtype} else x
+
+
+def _nested(block: AtenBlock, operands: list[object], autocast_to: DType | None) -> list[object]:
     scope = _Scope(block, autocast_to)
     for name, value in zip(block.inputs, operands, strict=True):
         if isinstance(name, Name):
@@ -232,13 +228,13 @@ def _nested(block: Block, operands: Sequence[Any], autocast_to: DType | None) ->
     return scope.run()
 
 
-def _require_type(name: Name, value: Any, kind: TensorType) -> None:
-    """A damaged file, or an op that we read otherwise than PyTorch, shows here."""
+def _as_recorded(name: Name, value: object, kind: TensorType) -> Tensor:
+    """`value`. A damaged file, or an op that we read otherwise than PyTorch, shows here."""
     if not is_tensor(value):
         raise ProgramError(f"{quoted(name.name)} should be a tensor, and is {quoted(value)}.")
     recorded = tuple(map(example_of, kind.shape))
     found = [None if getattr(n, "depends_on_data", False) else n for n in value.shape]
-    pairs = zip(recorded, (getattr(n, "example", n) for n in found), strict=False)
+    pairs = zip(recorded, map(example_of, found), strict=False)
     fits = len(recorded) == value.ndim and all(m == n or None in (m, n) for m, n in pairs)
     # PyTorch's record of a shape that depends on data can have the wrong number of dims.
     if not (fits or None in recorded) or value.dtype != kind.dtype:
@@ -246,13 +242,13 @@ def _require_type(name: Name, value: Any, kind: TensorType) -> None:
             f"{quoted(name.name)} comes to {value.dtype} of shape {value.shape}, but is recorded "
             f"as {kind.dtype} of shape {recorded}."
         )
+    return value
 
 
-def _lay_out(tensor: Any, kind: TensorType) -> None:
+def _lay_out(tensor: Tensor, kind: TensorType) -> None:
     """Export chose between views and copies by PyTorch's strides, which are not always ours."""
-    shape: Any = tuple(map(example_of, kind.shape))
-    strides: Any = tuple(map(example_of, kind.strides))
-    if not any(isinstance(n, Size) for n in (*kind.shape, *kind.strides, kind.offset)):
-        set_layout(tensor, Layout(kind.strides, kind.offset))  # type: ignore[arg-type]
+    shape, strides = tuple(map(example_of, kind.shape)), tuple(map(example_of, kind.strides))
+    if fixed := kind.fixed():
+        set_layout(tensor, fixed[1])
     elif None not in (*shape, *strides):
         set_layout(tensor, Layout(dense_strides(tensor.shape, memory_order(shape, [strides]))))

@@ -1,27 +1,31 @@
 """Reading an ExportedProgram in memory. PyTorch is imported only when one is given."""
 
+from __future__ import annotations
+
 import functools
-import importlib
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
 import refs
-from decomp.aten import trees
+from decomp.aten import program, trees
 from decomp.aten.building import build, refusing
-from decomp.aten.program import Block, Call, Name, Program, ProgramError, Size, TensorType, quoted
+from decomp.aten.program import AtenBlock, AtenNode, Name, ProgramError, TensorType, quoted
 from decomp.graphs.graph import Graph
 from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
 
+if TYPE_CHECKING:
+    import torch
+
 _DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.ALL}
 
 
-def from_exported(exported_program: Any) -> Graph:
+def from_exported(exported_program: object) -> Graph:
     """The graph of a `torch.export.ExportedProgram`, before or after `run_decompositions()`.
 
     It takes the model's arguments, and holds a copy of its weights. A program that needs ops that
@@ -36,16 +40,17 @@ def from_exported(exported_program: Any) -> Graph:
         return build(_program(exported_program))
 
 
-def _torch() -> Any:
-    return importlib.import_module("torch")
+def _dtype(dtype: torch.dtype) -> dtypes.DType:
+    if str(dtype) not in _DTYPES:
+        raise ProgramError(f"it uses {dtype}, and we have only {dtypes.listed(dtypes.ALL)}.")
+    return _DTYPES[str(dtype)]
 
 
-def _constant(x: Any) -> Any:
-    torch = _torch()
+def _constant(x: object) -> object:
+    import torch
+
     if isinstance(x, torch.dtype):
-        if str(x) not in _DTYPES:
-            raise ProgramError(f"it uses {x}, and we have only {dtypes.listed(dtypes.ALL)}.")
-        return _DTYPES[str(x)]
+        return _dtype(x)
     if isinstance(x, torch.layout):
         if x != torch.strided:
             raise ProgramError(f"it uses the layout {x}, and we have only strided.")
@@ -58,37 +63,39 @@ def _constant(x: Any) -> Any:
 _srepr = functools.lru_cache(1024)(sympy.srepr)
 
 
-def _size(size: Any) -> int | Size:
+def _size(size: int | torch.SymInt) -> int | program.SizeText:
     if isinstance(size, int):
         return size
     expr, hint = size.node.expr, size.node.hint
-    return int(expr) if expr.is_number else Size(_srepr(expr), None if hint is None else int(hint))
+    example = None if hint is None else int(hint)
+    return int(expr) if expr.is_number else program.SizeText(_srepr(expr), example)
 
 
-def _tensor_type(x: Any) -> TensorType:
+def _tensor_type(x: torch.Tensor) -> TensorType:
     _constant(x.layout)
     shape, strides = tuple(map(_size, x.shape)), tuple(map(_size, x.stride()))
-    return TensorType(_constant(x.dtype), shape, strides, _size(x.storage_offset()))
+    return TensorType(_dtype(x.dtype), shape, strides, _size(x.storage_offset()))
 
 
-def _target(target: Any) -> str:
+def _target(target: torch.fx.node.Target) -> str:
     if hasattr(target, "_schema"):
         return str(target)
     return f"{getattr(target, 'namespace', target.__module__)}.{target.__name__}"
 
 
-def _block(module: Any) -> Block:
-    torch = _torch()
-    values: dict[Any, Any] = {}
-    types: dict[str, Any] = {}
-    inputs, calls, outputs = [], [], []
+def _block(module: torch.fx.GraphModule) -> AtenBlock:
+    import torch
 
-    def argument(x: Any) -> Any:
+    values: dict[torch.fx.Node, Any] = {}
+    types: dict[str, TensorType | int | program.SizeText] = {}
+    inputs, nodes, outputs = [], [], []
+
+    def argument(x: object) -> object:
         if isinstance(x, list | tuple):
             return tuple(map(argument, x))
         return values[x] if isinstance(x, torch.fx.Node) else _constant(x)
 
-    def named(name: str, recorded: Any) -> Any:
+    def named(name: str, recorded: object) -> object:
         if isinstance(recorded, list | tuple):
             return tuple(named(f"{name}[{i}]", x) for i, x in enumerate(recorded))
         if isinstance(recorded, torch.Tensor):
@@ -112,19 +119,17 @@ def _block(module: Any) -> Block:
             values[node] = values[node.args[0]][node.args[1]]
         elif node.op == "call_function":
             schema = getattr(node.target, "_schema", None)
-            names = [x.name for x in schema.arguments] if schema else [""] * len(node.args)
-            given = [*zip(names, node.args, strict=False), *node.kwargs.items()]
+            formal = [x.name for x in schema.arguments] if schema else [""] * len(node.args)
+            names = (*formal[: len(node.args)], *node.kwargs)
+            arguments = [argument(x) for x in (*node.args, *node.kwargs.values())]
             values[node] = named(node.name, recorded)
-            stack = list(node.meta.get("nn_module_stack", {}).values())
-            arguments = [(name, argument(x)) for name, x in given]
-            path = stack[-1][0] if stack else ""
-            calls.append(
-                Call(_target(node.target), arguments, len(node.args), leaves(values[node]), path)
-            )
-    return Block(inputs, calls, outputs, types)
+            path, _ = [("", None), *node.meta.get("nn_module_stack", {}).values()][-1]
+            target, results = _target(node.target), leaves(values[node])
+            nodes.append(AtenNode(target, arguments, names, len(node.args), results, path))
+    return AtenBlock(inputs, nodes, outputs, types)
 
 
-def _tree(spec: Any, found: Iterator[Any], is_result: bool) -> Any:
+def _tree(spec: Any, found: Iterator[object], is_result: bool) -> object:
     if spec.is_leaf():
         return next(found)
     items = [_tree(child, found, is_result) for child in spec.children()]
@@ -134,9 +139,10 @@ def _tree(spec: Any, found: Iterator[Any], is_result: bool) -> Any:
     return trees.container(spec.type.__name__, context, items, is_result)
 
 
-def _weights(tensors: dict[str, Any]) -> Iterator[tuple[str, Array]]:
+def _weights(tensors: dict[str, torch.Tensor]) -> Iterator[tuple[str, Array]]:
     """A read-only array for each tensor, with one copy of each storage."""
-    torch = _torch()
+    import torch
+
     storages: dict[int, Array] = {}
     arrays: dict[tuple[int, TensorType], Array] = {}
     for name, tensor in tensors.items():
@@ -152,32 +158,25 @@ def _weights(tensors: dict[str, Any]) -> Iterator[tuple[str, Array]]:
         yield name, arrays.setdefault((address, kind), kind.over(storages[address], name))
 
 
-def _program(exported: Any) -> Program:
+def _program(exported: torch.export.ExportedProgram) -> program.AtenProgram:
     block, signature = _block(exported.graph_module), exported.graph_signature
     held = exported.state_dict | exported.constants
-    tensors, names, arguments, results, updates = {}, {}, [], [], []
+    paths, arguments = {}, []
     for spec, given in zip(signature.input_specs, block.inputs, strict=True):
         if spec.kind.name == "USER_INPUT":
             arguments.append(getattr(spec.arg, "value", given))
         elif spec.kind.name != "TOKEN":
-            tensors[given.name], names[spec.target] = held[spec.target], given
-    for spec, value in zip(signature.output_specs, block.outputs, strict=True):
-        if spec.kind.name == "USER_OUTPUT":
-            results.append(value)
-        elif spec.kind.name == "USER_INPUT_MUTATION":
-            updates.append((Name(spec.target), value))
-        elif spec.kind.name.endswith("MUTATION"):
-            updates.append((names[spec.target], value))
-        elif spec.kind.name != "TOKEN":
-            raise ProgramError(f"it has an output of the kind {spec.kind.name}, which we lack.")
+            paths[program.name_of(given)] = spec.target
+    targets = [(spec.kind.name.lower(), spec.target) for spec in signature.output_specs]
+    results, updates = program.split_outputs(block, targets, paths)
     called = exported.module_call_graph[0].signature
     ranges = {
         str(symbol): substitute((x.lower, x.upper), lambda n: int(n) if n.is_Integer else None)
         for symbol, x in exported.range_constraints.items()
     }
-    return Program(
+    return program.AtenProgram(
         block,
-        dict(_weights(tensors)),
+        dict(_weights({name: held[path] for name, path in paths.items()})),
         trees.by_name(_tree(called.in_spec, iter(arguments), False), called.forward_arg_names),
         _tree(called.out_spec, iter(results), True),
         updates,

@@ -62,7 +62,7 @@ def parse_size(text: str) -> ast.expr:
     return tree
 
 
-def input_size(text: str) -> Any:
+def input_size(text: str) -> object:
     """The size of an input, as an int or a Symbolic."""
 
     def value(node: ast.expr) -> Any:
@@ -80,7 +80,7 @@ def input_size(text: str) -> Any:
     return value(parse_size(text))
 
 
-def guard(text: str, argument: Callable[[str], Any]) -> Any:
+def guard(text: str, argument: Callable[[str], object]) -> object:
     """The condition `text`, such as `L['x'].size()[0] % 4 == 0`, where `L` is `argument`."""
 
     def value(node: ast.expr) -> Any:

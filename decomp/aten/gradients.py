@@ -1,13 +1,12 @@
 """The backward ops of core ATen. That of a linear op is derived from its ref."""
 
-from __future__ import annotations
-
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import refs
-from decomp.aten.layers import embedding
+from decomp.aten.declaration import Overloads
 from refs import Tensor
 from refs.core import Shape, widened
 from refs.nn import functional
@@ -29,30 +28,11 @@ def _adaptive_avg_pool2d(grad_output: Tensor, self: Tensor) -> Tensor:
     return _pulled(lambda x: functional.adaptive_avg_pool2d(x, size), self, grad_output)
 
 
-def _avg_pool2d(
-    grad_output: Tensor,
-    self: Tensor,
-    kernel_size: Shape,
-    stride: Shape,
-    padding: Shape,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: int | None,
-) -> Tensor:
-    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    return _pulled(lambda x: functional.avg_pool2d(x, *options), self, grad_output)
+def _avg_pool2d(grad_output: Tensor, self: Tensor, **options: object) -> Tensor:
+    return _pulled(lambda x: functional.avg_pool2d(x, **options), self, grad_output)
 
 
-def _max_pool2d(
-    grad_output: Tensor,
-    self: Tensor,
-    kernel_size: Shape,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    ceil_mode: bool,
-    indices: Tensor,
-) -> Tensor:
+def _max_pool2d(grad_output: Tensor, self: Tensor, indices: Tensor, **_: object) -> Tensor:
     """The indices say all that the windows' geometry would."""
     zeros = self.new_zeros(*self.shape[:-2], math.prod(self.shape[-2:]))
     return zeros.scatter_add(-1, indices.flatten(-2), grad_output.flatten(-2)).view(self.shape)
@@ -63,33 +43,20 @@ def _convolution(
     input: Tensor,
     weight: Tensor,
     bias_sizes: Shape | None,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    transposed: bool,
-    output_padding: Shape,
-    groups: int,
     output_mask: Sequence[bool],
+    **options: object,
 ) -> Gradients:
-    options = None, stride, padding, dilation, transposed, output_padding, groups
     return _masked(
         output_mask,
-        _pulled(lambda x: refs.convolution(x, weight, *options), input, grad_output),
-        _pulled(lambda w: refs.convolution(input, w, *options), weight, grad_output),
+        _pulled(lambda x: refs.convolution(x, weight, None, **options), input, grad_output),
+        _pulled(lambda w: refs.convolution(input, w, None, **options), weight, grad_output),
         grad_output.sum((0, *range(2, grad_output.ndim))),
     )
 
 
-def _embedding(
-    grad_output: Tensor,
-    indices: Tensor,
-    num_weights: int,
-    padding_idx: int,
-    scale_grad_by_freq: bool,
-) -> Tensor:
+def _embedding(grad_output: Tensor, num_weights: int, **options: Any) -> Tensor:
     table = grad_output.new_zeros(num_weights, grad_output.shape[-1])
-    options = indices, padding_idx, scale_grad_by_freq
-    return _pulled(lambda weight: embedding(weight, *options), table, grad_output)
+    return _pulled(functools.partial(refs.embedding, **options), table, grad_output)
 
 
 def _normalisation(
@@ -139,7 +106,7 @@ def _group_norm(
     return _masked(output_mask, of_input.reshape(input.shape), *sums)
 
 
-TABLE: dict[str, Callable[..., Any]] = {
+TABLE: Overloads = {
     "_adaptive_avg_pool2d_backward": _adaptive_avg_pool2d,
     "avg_pool2d_backward": _avg_pool2d,
     "max_pool2d_with_indices_backward": _max_pool2d,

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from prims.core import Array
+from prims.core import Array, Shape
 from prims.dtypes import DType
+from prims.layout import Layout
+from prims.symbolic import example_of
 
 #: The most elements, and the most dims, of any one tensor.
 MOST_ELEMENTS = 2**40
@@ -35,16 +37,11 @@ class Name:
 
 
 @dataclass(frozen=True)
-class Size:
+class SizeText:
     """A symbolic number, in SymPy's `srepr` notation, and its value at export if that is known."""
 
     text: str
     example: int | None
-
-
-def example_of(size: int | Size) -> int | None:
-    """The value that a size had at export."""
-    return size.example if isinstance(size, Size) else size
 
 
 @dataclass(frozen=True)
@@ -52,9 +49,9 @@ class TensorType:
     """What PyTorch recorded of a tensor. Strides and the offset count elements."""
 
     dtype: DType
-    shape: tuple[int | Size, ...]
-    strides: tuple[int | Size, ...]
-    offset: int | Size
+    shape: tuple[int | SizeText, ...]
+    strides: tuple[int | SizeText, ...]
+    offset: int | SizeText
 
     def __post_init__(self) -> None:
         shape = [n for n in map(example_of, self.shape) if n is not None]
@@ -70,13 +67,17 @@ class TensorType:
                 f"{quoted(places)}."
             )
 
+    def fixed(self) -> tuple[Shape, Layout] | None:
+        """The shape and the layout, unless something in them is symbolic."""
+        given, ndim = (*self.shape, *self.strides, self.offset), len(self.shape)
+        known = tuple(n for n in given if isinstance(n, int))
+        return (known[:ndim], Layout(known[ndim:-1], known[-1])) if known == given else None
+
     def over(self, storage: Array, name: str) -> Array:
         """The tensor of this type that lies in the bytes `storage`, without a copy."""
-        shape: Any = self.shape
-        strides: Any = self.strides
-        offset: Any = self.offset
-        if any(isinstance(n, Size) for n in (*shape, *strides, offset)):
+        if (fixed := self.fixed()) is None:
             raise ProgramError(f"the weight {quoted(name)} has a symbolic size.")
+        shape, (strides, offset) = fixed
         if not math.prod(shape):
             return np.ndarray(shape, self.dtype, b"")
         width = self.dtype.itemsize
@@ -90,50 +91,77 @@ class TensorType:
         return np.ndarray(shape, self.dtype, storage, offset * width, steps)
 
 
-class Call(NamedTuple):
-    """One node."""
+class AtenNode(NamedTuple):
+    """One call."""
 
     #: As "aten.add.Tensor", "higher_order.wrap_with_autocast" or "_operator.mul".
     target: str
-    #: Under the names that the op's schema gives them, or "" if it has none. A list is a tuple.
-    arguments: Sequence[tuple[str, Any]]
+    #: Names, constants and blocks. A list is a tuple.
+    arguments: Sequence[object]
+    #: What the op's schema calls each argument, or "" if it has no schema.
+    names: tuple[str, ...]
     #: How many of the arguments were passed by position.
-    positional: int = 0
+    positional: int
     #: The Names that the results take, in order; None for one that has none.
-    results: Sequence[Name | None] = ()
-    module: str = ""
+    results: Sequence[Name | None]
+    module: str
 
 
 @dataclass(frozen=True)
-class Block:
-    """Calls in order: the program's own, or the body of a wrapper such as `no_grad`."""
+class AtenBlock:
+    """Nodes in order: the program's own, or the body of a wrapper such as `no_grad`."""
 
-    inputs: Sequence[Any]
-    calls: Sequence[Call]
-    outputs: Sequence[Any]
-    types: dict[str, TensorType | Size]
+    inputs: Sequence[object]
+    nodes: Sequence[AtenNode]
+    outputs: Sequence[object]
+    types: Mapping[str, TensorType | int | SizeText]
 
-    def all_calls(self) -> Iterator[Call]:
-        """The calls of this block and of those within it."""
-        for call in self.calls:
-            yield call
-            for _, argument in call.arguments:
-                if isinstance(argument, Block):
-                    yield from argument.all_calls()
+    def walk(self) -> Iterator[AtenNode]:
+        """The nodes of this block and of those within it."""
+        for node in self.nodes:
+            yield node
+            for argument in node.arguments:
+                if isinstance(argument, AtenBlock):
+                    yield from argument.walk()
 
 
-class Program(NamedTuple):
+class AtenProgram(NamedTuple):
     """A block, where its inputs come from, and what it assumes of their sizes."""
 
-    block: Block
+    block: AtenBlock
     #: The parameters, buffers and constants by their names in the block. Tied ones are one array.
     weights: dict[str, Array]
     #: The model's arguments by name and its result, nested as it has them, of Names and constants.
-    arguments: dict[str, Any]
-    result: Any
+    arguments: dict[str, object]
+    result: object
     #: Each input or weight that a functional program updates, and its new value.
-    updates: Sequence[tuple[Name, Name]]
+    updates: Sequence[tuple[Name, object]]
     #: The least and the greatest value of each symbol, or None.
     ranges: dict[str, tuple[int | None, int | None]]
     #: Further conditions, in Python's notation.
     guards: Sequence[str]
+
+
+def split_outputs(
+    block: AtenBlock, specs: Iterable[tuple[str, str]], paths: Mapping[str, str]
+) -> tuple[list[object], list[tuple[Name, object]]]:
+    """The model's results and the program's updates, from the kind and target of each output.
+
+    `paths` gives the model's name for each weight of the block.
+    """
+    results, updates, weights = [], [], {path: name for name, path in paths.items()}
+    for (kind, target), value in zip(specs, block.outputs, strict=True):
+        if kind == "user_output":
+            results.append(value)
+        elif kind.endswith("_mutation"):
+            updates.append((Name(target if "input" in kind else weights[target]), value))
+        elif kind != "token":
+            raise ProgramError(f"it has an output of the kind {quoted(kind)}, which we lack.")
+    return results, updates
+
+
+def name_of(leaf: object) -> str:
+    """The name of an input that must have one."""
+    if not isinstance(leaf, Name):
+        raise ProgramError(f"{quoted(leaf)} stands where it needs a tensor.")
+    return leaf.name

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import refs
-from decomp.aten import trees
+from decomp.aten import program, trees
 from decomp.aten.archive import Archive
 from decomp.aten.building import build, refusing
 from decomp.aten.expressions import parse_size
-from decomp.aten.program import Block, Call, Name, Program, ProgramError, Size, TensorType, quoted
+from decomp.aten.program import AtenBlock, AtenNode, Name, ProgramError, TensorType, quoted
 from decomp.graphs.graph import Graph
 from prims import dtypes
 from prims.core import Array
@@ -20,21 +20,13 @@ T = TypeVar("T")
 
 #: The newest schema that we know.
 _SCHEMA = (8, 20)
-_DTYPES = dict(
-    enumerate(
-        (
-            *(dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64),
-            *(dtypes.float16, dtypes.float32, dtypes.float64),
-            *(dtypes.complex32, dtypes.complex64, dtypes.complex128, dtypes.bool_, dtypes.bfloat16),
-        ),
-        start=1,
-    )
+_CODED_DTYPES = (
+    *(dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64),
+    *(dtypes.float16, dtypes.float32, dtypes.float64),
+    *(dtypes.complex32, dtypes.complex64, dtypes.complex128, dtypes.bool_, dtypes.bfloat16),
 )
-_MEMORY_FORMATS = dict(
-    enumerate(
-        (refs.contiguous_format, refs.channels_last, refs.channels_last_3d, refs.preserve_format), 1
-    )
-)
+_FORMATS = refs.contiguous_format, refs.channels_last, refs.channels_last_3d, refs.preserve_format
+_DTYPES, _MEMORY_FORMATS = dict(enumerate(_CODED_DTYPES, 1)), dict(enumerate(_FORMATS, 1))
 _LAYOUTS = {7: "strided"}
 #: Where the index of each kind of weight lies. A buffer that is not persistent is a constant.
 _INDEXES = {"weights": "model_weights_config.json", "constants": "model_constants_config.json"}
@@ -52,14 +44,15 @@ def load_pt2(path: str | os.PathLike[str]) -> Graph:
         return build(_program(Archive(file)))
 
 
-def _typed(kind: type[T], value: Any) -> T:
-    if type(value) is not kind or (isinstance(value, int) and abs(value) >= 2**64):
+def _typed(kind: type[T], value: object) -> T:
+    is_huge = isinstance(value, int) and abs(value) >= 2**64
+    if type(value) is not kind or is_huge:
         raise ProgramError(f"{quoted(value)} stands where it needs a valid {kind.__name__}.")
     return value
 
 
-def _coded(what: str, table: dict[int, T], code: Any) -> T:
-    if _typed(int, code) not in table:
+def _coded(what: str, table: dict[int, T], value: object) -> T:
+    if (code := _typed(int, value)) not in table:
         raise ProgramError(
             f"it uses the {what} of code {code}, and we have only "
             f"{', '.join(map(str, table.values()))}."
@@ -67,18 +60,18 @@ def _coded(what: str, table: dict[int, T], code: Any) -> T:
     return table[code]
 
 
-def _tagged(union: Any) -> tuple[str, Any]:
-    if len(_typed(dict, union)) != 1:
+def _tagged(union: object) -> tuple[str, Any]:
+    if len(items := list(_typed(dict, union).items())) != 1:
         raise ProgramError(f"{quoted(union)} stands where it needs one tagged value.")
-    return next(iter(union.items()))  # type: ignore[no-any-return]
+    return items[0]
 
 
-def _float(value: Any) -> float:
-    is_number = type(value) is int or value in ("Infinity", "-Infinity", "NaN")
-    return float(value) if is_number else _typed(float, value)
+def _float(value: object) -> float:
+    is_spelled = type(value) is int or value in ("Infinity", "-Infinity", "NaN")
+    return float(str(value)) if is_spelled else _typed(float, value)
 
 
-def _argument(union: Any) -> Any:
+def _argument(union: object) -> object:
     tag, value = _tagged(union)
     if tag in _ARGUMENTS:
         return _ARGUMENTS[tag](value)
@@ -87,13 +80,13 @@ def _argument(union: Any) -> Any:
     raise ProgramError(f"it has an argument of the kind {quoted(tag)}, which we cannot read.")
 
 
-def _size(union: Any) -> int | Size:
+def _size(union: object) -> int | program.SizeText:
     tag, value = _tagged(union)
     if tag != "as_expr":
         return _typed(int, value)
     parse_size(text := _typed(str, value["expr_str"]))
     hint = value.get("hint")
-    return Size(text, None if hint is None else _typed(int, _tagged(hint)[1]))
+    return program.SizeText(text, None if hint is None else _typed(int, _tagged(hint)[1]))
 
 
 def _tensor_type(meta: Any) -> TensorType:
@@ -103,28 +96,29 @@ def _tensor_type(meta: Any) -> TensorType:
     return TensorType(dtype, shape, strides, _size(meta["storage_offset"]))
 
 
-def _call(node: Any) -> Call:
+def _node(node: Any) -> AtenNode:
     inputs = _typed(list, node["inputs"])
     results = leaves([_argument(x) for x in _typed(list, node["outputs"])])
     # Each entry of the stack is "key,path,class".
     innermost = _typed(str, node["metadata"].get("nn_module_stack", "")).rpartition(";")[2]
-    return Call(
+    return AtenNode(
         _typed(str, node["target"]).removeprefix("torch.ops."),
-        [(_typed(str, x["name"]), _argument(x["arg"])) for x in inputs],
+        [_argument(x["arg"]) for x in inputs],
+        tuple(_typed(str, x["name"]) for x in inputs),
         sum(x.get("kind") == 1 for x in inputs),
         [x if isinstance(x, Name) else None for x in results],
         innermost.partition(",")[2].rpartition(",")[0],
     )
 
 
-def _block(graph: Any) -> Block:
-    types: dict[str, Any] = {name: _size(x) for name, x in graph["sym_int_values"].items()}
-    types |= {name: _tensor_type(meta) for name, meta in graph["tensor_values"].items()}
+def _block(graph: Any) -> AtenBlock:
+    sizes = {name: _size(x) for name, x in graph["sym_int_values"].items()}
+    types = sizes | {name: _tensor_type(meta) for name, meta in graph["tensor_values"].items()}
     inputs, outputs = (list(map(_argument, graph[key])) for key in ("inputs", "outputs"))
-    return Block(inputs, [_call(node) for node in _typed(list, graph["nodes"])], outputs, types)
+    return AtenBlock(inputs, list(map(_node, _typed(list, graph["nodes"]))), outputs, types)
 
 
-_ARGUMENTS: dict[str, Callable[[Any], Any]] = {
+_ARGUMENTS: dict[str, Callable[[Any], object]] = {
     "as_none": lambda _: None,
     "as_bool": lambda x: _typed(bool, x),
     "as_int": lambda x: _typed(int, x),
@@ -149,11 +143,11 @@ _LISTS = {f"{tag}s": tag for tag in _ARGUMENTS} | {
 }
 
 
-def _tree(text: str, found: list[Any], fields: Any, is_result: bool) -> Any:
+def _tree(text: str, found: list[object], fields: Any, is_result: bool) -> object:
     """`found` in the containers that the serialised pytree `text` describes."""
     pending = found[::-1]
 
-    def subtree(node: Any) -> Any:
+    def subtree(node: Any) -> object:
         if node["type"] is None:
             return pending.pop()
         kind, context = _typed(str, node["type"]), node["context"]
@@ -209,36 +203,26 @@ def _model(archive: Archive) -> Any:
     return model
 
 
-def _program(archive: Archive) -> Program:
+def _program(archive: Archive) -> program.AtenProgram:
     model = _model(archive)
     module = model["graph_module"]
     specs = list(map(_tagged, module["signature"]["input_specs"]))
     if any(kind == "custom_obj" for kind, _ in specs):
         raise ProgramError("it holds a script object, which is pickled, and we never unpickle.")
     block = _block(module["graph"])
-    paths, arguments, results, updates = {}, [], [], []
+    paths, arguments = {}, []
     for (kind, spec), given in zip(specs, block.inputs, strict=True):
         if kind in _WEIGHTS:
-            paths[given.name] = spec[f"{kind}_name"]
+            paths[program.name_of(given)] = spec[f"{kind}_name"]
         elif kind in ("user_input", "constant_input"):
             arguments.append(given)
-    names = {path: Name(name) for name, path in paths.items()}
-    for union, value in zip(module["signature"]["output_specs"], block.outputs, strict=True):
-        kind, spec = _tagged(union)
-        if kind == "user_output":
-            results.append(value)
-        elif kind == "user_input_mutation":
-            updates.append((Name(spec["user_input_name"]), value))
-        elif kind in ("buffer_mutation", "parameter_mutation"):
-            updates.append((names[spec[kind.replace("mutation", "name")]], value))
-        elif kind != "token":
-            raise ProgramError(
-                f"it has an output of the kind {quoted(kind)}, which we cannot read."
-            )
+    outputs = map(_tagged, module["signature"]["output_specs"])
+    targets = [(kind, spec.get(kind.replace("mutation", "name"))) for kind, spec in outputs]
+    results, updates = program.split_outputs(block, targets, paths)
     signature = module["module_call_graph"][0]["signature"]
     fields = module.get("treespec_namedtuple_fields")
     inputs = _tree(signature["in_spec"], arguments, fields, is_result=False)
-    return Program(
+    return program.AtenProgram(
         block,
         dict(_weights(archive, paths)),
         trees.by_name(inputs, signature.get("forward_arg_names")),

@@ -1,13 +1,11 @@
 """ATen's recurrent layers, unrolled over the sequence, whose length therefore becomes fixed."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import refs
+from decomp.aten.declaration import Overloads
 from decomp.aten.program import ProgramError
 from refs import Tensor
 from refs.nn.functional import dropout as drop
@@ -97,7 +95,7 @@ def _layers(
 
 
 _CELLS = {"lstm": _lstm, "gru": _gru, "rnn_tanh": _elman(refs.tanh), "rnn_relu": _elman(refs.relu)}
-TABLE: dict[str, Callable[..., Any]] = {
+TABLE: Overloads = {
     **{name: functools.partial(_layers, cell) for name, cell in _CELLS.items()},
     **{f"{name}_cell": functools.partial(_step, cell) for name, cell in _CELLS.items()},
 }

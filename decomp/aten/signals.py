@@ -1,15 +1,11 @@
-"""ATen's Fourier transforms and windows, with the parameters of ATen's schema."""
+"""ATen's Fourier transforms, with the parameters of ATen's schema."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Callable
-from typing import Any
+import functools
 
 import refs
+from decomp.aten.declaration import Overloads, call_of
 from refs import Tensor
-from refs.core import DType, Shape
-from refs.nn.functional import pad
+from refs.core import Shape
 
 
 def _scaling(normalization: int, forward: bool) -> str:
@@ -33,54 +29,9 @@ def _fft_c2r(self: Tensor, dim: Shape, normalization: int, last_dim_size: int) -
     return refs.fft.irfftn(self, lengths, dim, _scaling(normalization, False))
 
 
-def _stft(
-    self: Tensor,
-    n_fft: int,
-    hop_length: int | None = None,
-    win_length: int | None = None,
-    window: Tensor | None = None,
-    normalized: bool = False,
-    onesided: bool | None = None,
-    return_complex: bool | None = None,
-    align_to_window: bool | None = None,
-) -> Tensor:
-    """The transform of each frame of `self` times `window`, as `(..., frequency, frame)`."""
-    window = self.new_ones(win_length or n_fft) if window is None else window
-    spare = n_fft - window.shape[0]
-    if align_to_window:
-        self = pad(self, (spare // 2, spare // 2))
-    frames = self.unfold(-1, n_fft, hop_length or n_fft // 4)
-    frames = frames * pad(window, (spare // 2, spare - spare // 2))
-    is_real = not frames.is_complex()
-    transform = refs.fft.rfft if (is_real if onesided is None else onesided) else refs.fft.fft
-    spectrum = transform(frames, norm="ortho" if normalized else None).mT
-    as_complex = not is_real if return_complex is None else return_complex
-    return spectrum if as_complex else refs.view_as_real(spectrum)
-
-
-def _hamming_window(
-    window_length: int,
-    periodic: bool = True,
-    alpha: float = 0.54,
-    beta: float = 0.46,
-    dtype: DType | None = None,
-) -> Tensor:
-    if window_length <= 1:
-        return refs.ones(window_length, dtype=dtype)
-    places = refs.arange(
-        window_length, dtype=refs.float64 if dtype == refs.float64 else refs.float32
-    )
-    angles = places * (2 * math.pi / (window_length - (not periodic)))
-    return (alpha - beta * angles.cos()).to(dtype or refs.get_default_dtype())
-
-
-TABLE: dict[str, Callable[..., Any]] = {
+TABLE: Overloads = {
     "_fft_c2c": _fft_c2c,
-    "_fft_r2c": _fft_r2c,
-    "_fft_c2r": _fft_c2r,
-    "stft.default": _stft,
-    "hamming_window": _hamming_window,
-    "hann_window": lambda window_length, periodic=True, dtype=None: _hamming_window(
-        window_length, periodic, 0.5, 0.5, dtype
-    ),
+    "_fft_r2c": call_of(refs.fft.rfftn, _fft_r2c),
+    "_fft_c2r": call_of(refs.fft.irfftn, _fft_c2r),
+    "stft.default": call_of(refs.stft, functools.partial(refs.stft, center=False)),
 }

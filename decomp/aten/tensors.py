@@ -3,21 +3,20 @@
 Each function has the parameters of ATen's schema.
 """
 
-from __future__ import annotations
-
+import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import prims
 import refs
+from decomp.aten.declaration import Function, Overload, Overloads, call_of
 from decomp.aten.program import ProgramError, quoted
+from decomp.names import function_of, resolve
 from prims.layout import dense_strides, inverse_permutation
-from prims.symbolic import definitely, expect
+from prims.symbolic import definitely, example_of, expect
 from refs import Tensor
 from refs.core import DType, Shape
 from refs.core.access import is_alias, rebind
-from refs.core.ref import REFS
 from refs.shapes.queries import MemoryFormat
 
 _ALL = slice(None)
@@ -82,32 +81,32 @@ def _fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     return self
 
 
-def _random_(self: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
-    return self.random_(from_, to)
-
-
 def _unique(
     self: Tensor,
     dim: int | None = None,
     sorted: bool = True,
     return_inverse: bool = False,
     return_counts: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[object, ...]:
     return _asked_for(refs.unique(self, sorted, True, True, dim), return_inverse, return_counts)
 
 
 def _unique_consecutive(
     self: Tensor, dim: int | None = None, return_inverse: bool = False, return_counts: bool = False
-) -> tuple[Any, ...]:
+) -> tuple[object, ...]:
     return _asked_for(refs.unique_consecutive(self, True, True, dim), return_inverse, return_counts)
 
 
-def _asked_for(results: Sequence[Tensor], *flags: bool) -> tuple[Any, ...]:
+def _asked_for(results: Sequence[Tensor], *flags: bool) -> tuple[object, ...]:
     pairs = zip(results, (True, *flags), strict=True)
     return tuple(x if wanted else NotImplemented for x, wanted in pairs)
 
 
-def _assert_scalar(self: Any, assert_msg: str) -> None:
+def _tensordot(self: Tensor, other: Tensor, dims_self: Shape, dims_other: Shape) -> Tensor:
+    return refs.tensordot(self, other, (dims_self, dims_other))
+
+
+def _assert_scalar(self: object, assert_msg: str) -> None:
     if not expect(self):
         raise ProgramError(f"its assertion never holds: {quoted(assert_msg)}.")
 
@@ -125,15 +124,34 @@ def _assert_metadata(
     _assert_scalar(holds, f"a tensor has the sizes {size}, the strides {stride} and {dtype}")
 
 
-def _constrain_range(size: Any, min: int | None = None, max: int | None = None) -> None:
+def _constrain_range(size: int, min: int | None = None, max: int | None = None) -> None:
     _assert_scalar(min is None or size >= min, f"{size} >= {min}")
     _assert_scalar(max is None or size <= max, f"{size} <= {max}")
 
 
-_view = REFS["view"].function
+def _filling(method: Function) -> Overload:
+    """An op that export makes of a method that fills a tensor, and that has no functional ref."""
 
-# NotImplemented stands for a result that we do not compute. A program that uses it is refused.
-TABLE: dict[str, Callable[..., Any]] = {
+    @functools.wraps(method)
+    def on_a_copy(self: Tensor, *args: object, **kwargs: object) -> object:
+        return method(self.clone(), *args, **kwargs)
+
+    return Overload(on_a_copy, in_place=method)
+
+
+def _pieces(self: Tensor, split_size: int | Shape = 1, dim: int = 0, **_: object) -> int:
+    if isinstance(split_size, Sequence) or not self.ndim:
+        return 0
+    return int(example_of(self.shape[dim]) // (example_of(split_size) or 1))
+
+
+def _cutting(ref: Function) -> Overload:
+    return call_of(ref, steps=lambda chunks=0, sections=0, **_: chunks + sections)
+
+
+_view = function_of(resolve("view"))
+
+TABLE: Overloads = {
     # Views
     "alias": lambda self: self[...],
     "slice": _slice,
@@ -151,8 +169,17 @@ TABLE: dict[str, Callable[..., Any]] = {
     "detach": lambda self: self.detach(),
     "detach_": lambda self: self.detach(),
     "lift_fresh": lambda self: self,
-    "unsafe_chunk": refs.chunk,
-    "unsafe_split": refs.split,
+    "chunk": _cutting(refs.chunk),
+    "unsafe_chunk": _cutting(refs.chunk),
+    "tensor_split": _cutting(refs.tensor_split),
+    "hsplit": _cutting(refs.hsplit),
+    "vsplit": _cutting(refs.vsplit),
+    "dsplit": _cutting(refs.dsplit),
+    "split": call_of(refs.split, steps=_pieces),
+    "unsafe_split": call_of(refs.split, steps=_pieces),
+    "split_copy": call_of(refs.split_copy, steps=_pieces),
+    "unbind": call_of(refs.unbind, steps=_pieces),
+    "unbind_copy": call_of(refs.unbind_copy, steps=_pieces),
     "unsafe_split_with_sizes": refs.split_with_sizes,
     # Copies
     "to": _to,
@@ -169,8 +196,15 @@ TABLE: dict[str, Callable[..., Any]] = {
     "resize_": _resize_,
     "empty_permuted": _empty_permuted,
     "fill_diagonal_": _fill_diagonal_,
-    "random_": _random_,
-    "random": lambda self, from_=0, to=None: _random_(self.clone(), from_, to),
+    "copy": _filling(Tensor.copy_),
+    "zero": _filling(Tensor.zero_),
+    "cauchy": _filling(Tensor.cauchy_),
+    "exponential": _filling(Tensor.exponential_),
+    "geometric": _filling(Tensor.geometric_),
+    "log_normal": _filling(Tensor.log_normal_),
+    "normal_functional": _filling(Tensor.normal_),
+    "uniform": _filling(Tensor.uniform_),
+    "random": _filling(lambda self, from_=0, to=None: self.random_(from_, to)),
     "randint": lambda high, size, low=0, dtype=None: refs.randint(low, high, size, dtype=dtype),
     "randint_like": lambda self, high, low=0, dtype=None, memory_format=None: refs.randint_like(
         self, low, high, dtype=dtype, memory_format=memory_format
@@ -200,10 +234,11 @@ TABLE: dict[str, Callable[..., Any]] = {
     "__ixor__": Tensor.bitwise_xor_,
     "__ilshift__": Tensor.bitwise_left_shift_,
     "__irshift__": Tensor.bitwise_right_shift_,
-    "einsum": lambda equation, tensors: refs.einsum(equation, *tensors),
-    "tensordot": lambda self, other, dims_self, dims_other: refs.tensordot(
-        self, other, (dims_self, dims_other)
-    ),
+    "diff": call_of(refs.diff, steps=lambda n=1, **_: n),
+    "mvlgamma": call_of(refs.mvlgamma, steps=lambda p, **_: p),
+    "special_multigammaln": call_of(refs.special.multigammaln, steps=lambda p, **_: p),
+    "einsum": call_of(refs.einsum, lambda equation, tensors: refs.einsum(equation, *tensors)),
+    "tensordot": call_of(refs.tensordot, _tensordot),
     "norm": lambda self, p=2, dim=None, keepdim=False, dtype=None: refs.linalg.vector_norm(
         self, 2 if p is None else p, dim, keepdim, dtype=dtype
     ),

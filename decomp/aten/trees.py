@@ -1,14 +1,12 @@
 """The containers that a model's arguments and results come in, rebuilt without their classes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from decomp.aten.program import ProgramError, quoted
 
 
-class Record(tuple[Any, ...]):
+class Record(tuple[object, ...]):
     """A named tuple, a dataclass or a ModelOutput: `out.logits`, `out["logits"]` or `out[0]`.
 
     `collections.namedtuple` would compile the names of the fields, which come from a file.
@@ -17,27 +15,27 @@ class Record(tuple[Any, ...]):
     __slots__ = ()
     _fields: tuple[str, ...] = ()
 
-    def __new__(cls, *items: Any) -> Self:
+    def __new__(cls, *items: object) -> Self:
         return super().__new__(cls, items)
 
     @classmethod
-    def _make(cls, items: Iterable[Any]) -> Self:
+    def _make(cls, items: Iterable[object]) -> Self:
         return cls(*items)
 
-    def _asdict(self) -> dict[str, Any]:
+    def _asdict(self) -> dict[str, object]:
         return dict(zip(self._fields, self, strict=True))
 
     def __getitem__(self, key: Any) -> Any:
         return self._asdict()[key] if isinstance(key, str) else super().__getitem__(key)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name in self._fields:
             return self[name]
         if name in ("keys", "values", "items"):
             return getattr(self._asdict(), name)
         raise AttributeError(f"this result has the fields {self._fields}, and no {name!r}.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return record, (self._fields, tuple(self))
 
     def __repr__(self) -> str:
@@ -47,13 +45,13 @@ class Record(tuple[Any, ...]):
 _RECORDS: dict[tuple[str, ...], type[Record]] = {}
 
 
-def record(fields: Sequence[str], items: Sequence[Any]) -> Record:
+def record(fields: Sequence[str], items: Sequence[object]) -> Record:
     """A Record of `items`. The same fields give the same class, so that trees match."""
     key = tuple(fields)
     return _RECORDS.setdefault(key, type("Record", (Record,), {"_fields": key}))(*items)
 
 
-def container(kind: str, context: Any, items: Sequence[Any], is_result: bool) -> Any:
+def container(kind: str, context: Any, items: Sequence[object], is_result: bool) -> object:
     """`items` in what stands for the class `kind`, to which PyTorch's pytrees gave `context`.
 
     A caller has none of our Records, so passes a tuple for a named tuple and a dict for the rest.
@@ -75,12 +73,12 @@ def container(kind: str, context: Any, items: Sequence[Any], is_result: bool) ->
     return tuple(items) if name == "namedtuple" else dict(zip(context, items, strict=True))
 
 
-def by_name(inputs: Any, names: Sequence[str] | None) -> dict[str, Any]:
+def by_name(inputs: Any, names: Sequence[str] | None) -> dict[str, object]:
     """A program's `(args, kwargs)` under the names of the parameters of its `forward`."""
     args, kwargs = inputs
     positional = [name for name in names or () if name not in kwargs][: len(args)]
     positional += [f"arg{index}" for index in range(len(positional), len(args))]
-    named: dict[str, Any] = dict(zip(positional, args, strict=True)) | kwargs
+    named: dict[str, object] = dict(zip(positional, args, strict=True)) | kwargs
     if len(named) != len(args) + len(kwargs) or not all(type(name) is str for name in named):
         raise ProgramError(f"the arguments have no distinct names: {quoted(names)}.")
     return named

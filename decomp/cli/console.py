@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -24,7 +23,7 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
-def say_json(result: Any) -> None:
+def say_json(result: object) -> None:
     """Print `result` as strict JSON."""
     print(json.dumps(result, indent=2, allow_nan=False))
 

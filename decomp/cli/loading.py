@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -58,13 +57,14 @@ def split_name(spec: str) -> tuple[str, str]:
     return (source, name) if colon and not spec.endswith(".py") else (spec, "")
 
 
-def load_function(spec: str) -> Callable[..., Any]:
+def load_function(spec: str) -> Callable[..., object]:
     """The function that `module:function` or `path/to/file.py:function` names."""
     source, name = split_name(spec)
     if not name:
         raise UsageError(f"expected module:function or file.py:function, got {spec!r}.")
-    module = load_module(source)
-    found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)  # type: ignore[arg-type, return-value]
+    found: object = load_module(source)
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         raise UsageError(f"{source} has no function {name!r}.")
     return found

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from decomp.names import displayed
 from decomp.oracle.judging import described
 from decomp.table import Table, decomposition_table
 from prims import dtypes
-from prims.symbolic import Symbolic
+from prims.core import Array
+from prims.symbolic import Symbolic, example_of
 
 #: The error that `--verify` allows, as a share of an output's largest magnitude.
 _TOLERANCE = 1e-4
@@ -56,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
         lowered = lower(graph, supported, table)
     except LoweringError as error:
         blocked = {"missing": sorted(error.missing), "unblocking": sorted(error.unblocking)}
-        return _failed(options, str(error), blocked | {"chains": error.chains})
+        return _failed(options, str(error), {**blocked, "chains": error.chains})
     except Exception as error:
         if not options.decompositions:
             raise
@@ -81,9 +83,9 @@ def run(options: argparse.Namespace) -> int:
     return 0 if ok else 1
 
 
-def _failed(options: argparse.Namespace, message: str, details: dict[str, Any]) -> int:
+def _failed(options: argparse.Namespace, message: str, details: Mapping[str, object]) -> int:
     if options.json:
-        say_json({"ok": False, "message": message} | details)
+        say_json({"ok": False, "message": message, **details})
     else:
         say(message)
     return 1
@@ -120,7 +122,7 @@ def _example_inputs(graph: Graph) -> list[Any]:
     def example(x: Any) -> Any:
         if isinstance(x, Symbolic):
             return x.example
-        shape = [getattr(size, "example", size) for size in x.shape]
+        shape = list(map(example_of, x.shape))
         drawn = (
             random.normal(size=shape)
             if x.dtype in dtypes.INEXACT
@@ -161,7 +163,7 @@ def _verify(graph: Graph, lowered: Graph) -> dict[str, Any]:
     }
 
 
-def _difference(wanted: Any, got: Any) -> tuple[float, float]:
+def _difference(wanted: Array, got: Array) -> tuple[float, float]:
     """The largest difference as a share of the largest magnitude, and the share that is allowed."""
     if wanted.shape != got.shape or wanted.dtype not in dtypes.INEXACT:
         return 0.0 if np.array_equal(wanted, got) else math.inf, _TOLERANCE

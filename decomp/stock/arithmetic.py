@@ -1,9 +1,6 @@
 """Stock rules for the exact pointwise prims on real numbers."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from decomp.stock.floats import bias, bits, odd_function, precision, stored_exponent, with_sign
@@ -11,10 +8,8 @@ from decomp.stock.integers import power_by_squaring
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import ALL, FLOATING, INTEGER, NUMERIC, REAL
+from refs import Tensor
 from refs.core import cast
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 @rule(prims.neg, INTEGER | FLOATING)

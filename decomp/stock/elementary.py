@@ -1,18 +1,13 @@
 """Stock rules for the elementary functions, from exp, log, sqrt, sin and cos."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import prims
 from decomp.stock.floats import bits, fitted, near_one, odd_function, with_sign
 from decomp.stock.rules import rule
 from prims import exp, log, sqrt, where
 from prims.dtypes import FLOATING
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs import Tensor
 
 #: Past this, `e^-x` is lost beside `e^x`.
 _LARGE = 20

@@ -1,19 +1,15 @@
 """Floating-point technique that the stock rules share: bits, exact products and polynomials."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from prims import dtypes, where
-from refs.core import cast
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs import Tensor
+from refs.core import cast, constant
 
 
 def precision(x: Tensor) -> int:
@@ -84,10 +80,10 @@ def exact_product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     """The polynomial in `x` with these coefficients, the constant term first."""
-    total: Any = coefficients[-1]
+    total = constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = prims.add(prims.mul(x, total), coefficient)
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 def fitted(

@@ -1,18 +1,14 @@
 """Stock rules for the error function and its complements."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from decomp.stock.floats import exact_product, fitted, with_sign
 from decomp.stock.rules import rule
 from prims import where
 from prims.dtypes import FLOATING
-
-if TYPE_CHECKING:
-    from refs import Tensor
+from refs import Tensor
 
 #: `(x - _CENTRE) / (x + _CENTRE)` maps all positive numbers to the range from -1 to 1.
 _CENTRE = 3

@@ -1,19 +1,14 @@
 """Stock rules for the prims on bools and integers. All arithmetic here wraps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import prims
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import INTEGER, INTEGRAL
 from prims.ops.shapes import expand
+from refs import Tensor
 from refs.core import cast, constant
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 
 def _width(x: Tensor) -> int:

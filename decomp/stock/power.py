@@ -4,10 +4,7 @@
 as a pair of floats whose sum has more digits than either.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,10 +23,8 @@ from decomp.stock.floats import (
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import FLOATING
+from refs import Tensor
 from refs.core import cast, constant, value_of
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 #: `2 / log(2)` is this float plus this remainder.
 _SCALE, _SCALE_REST = 2.8853900817779268, 4.071054748186206e-17

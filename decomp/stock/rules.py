@@ -1,23 +1,15 @@
 """How a stock rule is declared, and the last resorts that lowering tries after them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 import prims
 from prims import dtypes
 from prims.core import Op
 from prims.dtypes import FLOATING, DType
 from prims.prim import Prim
-from refs.core import as_tensor, cast, value_of, widened
-
-if TYPE_CHECKING:
-    from refs import Tensor
-
-#: The rules of each prim, the preferred one first.
-STOCK: dict[Op, list[StockRule]] = {}
+from refs import Tensor
+from refs.core import as_tensor, cast, widened
 
 
 class StockRule:
@@ -29,11 +21,11 @@ class StockRule:
         functools.update_wrapper(self, body)
         self.prim, self.body, self.dtypes, self.ulps = prim, body, covered, ulps
 
-    def __call__(self, *args: Any, **attrs: Any) -> Any:
+    def __call__(self, *args: object, **attrs: object) -> Tensor:
         result = self.rewrite(*args, **attrs)
         return result if self.prim is prims.stop_gradient else prims.clone(result)
 
-    def rewrite(self, *args: Any, **attrs: Any) -> Any:
+    def rewrite(self, *args: object, **attrs: object) -> Tensor:
         """The result for a graph, where it does no harm if that shares an operand's memory."""
         args, attrs = self.prim.normal_form(self.prim.arguments(args, attrs))
         values = self.prim.values(args)
@@ -44,6 +36,10 @@ class StockRule:
         if self.dtypes == FLOATING:
             return cast(self.body(*map(widened, operands), **attrs), result.dtype)
         return self.body(*operands, **attrs)
+
+
+#: The rules of each prim, the preferred one first.
+STOCK: dict[Op, list[StockRule]] = {}
 
 
 def rule(
@@ -67,19 +63,19 @@ def dropped(x: Tensor) -> Tensor:
     return x
 
 
-def last_resort(prim: Prim) -> Callable[..., Any]:
+def last_resort(prim: Prim) -> Callable[..., Tensor]:
     """The rule that is tried when no decomposition of `prim` ends in supported ops."""
     return dropped if prim is prims.stop_gradient else _widening(prim)
 
 
-def _widening(prim: Prim) -> Callable[..., Any]:
+def _widening(prim: Prim) -> Callable[..., Tensor]:
     """The rule for a back end that has `prim` in single precision but not in half."""
 
-    def in_single_precision(*operands: Tensor, **attrs: Any) -> Any:
+    def in_single_precision(*operands: Tensor, **attrs: object) -> Tensor:
         is_narrow = any(x.dtype in dtypes.HALF for x in operands)
         if not is_narrow or prim.effectful or prim in (prims.convert_element_type, prims.bitcast):
-            return NotImplemented
-        dtype = prim.infer([value_of(x) for x in operands], attrs).dtype
+            return NotImplemented  # type: ignore[no-any-return]
+        dtype = prim.infer(prim.values(operands), attrs).dtype
         return cast(prim(*map(widened, operands), **attrs), dtype)
 
     return in_single_precision

@@ -1,23 +1,19 @@
 """Stock rules for the prims that rearrange elements or combine them along a dimension."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import prims
 from decomp.stock.rules import rule
 from prims import dtypes, where
-from prims.core import Shape
+from prims.core import Number, Shape
 from prims.dtypes import ALL, REAL
 from prims.layout import dense_strides
 from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect
+from refs import Tensor
 from refs.core import as_tensor, cast, constant, widened
-
-if TYPE_CHECKING:
-    from refs import Tensor
 
 _COMBINERS = {"sum": prims.add, "prod": prims.mul, "max": prims.maximum, "min": prims.minimum}
 #: A scan over a symbolic length takes the steps that this length needs, and guards on it.
@@ -37,7 +33,7 @@ def _take(x: Tensor, index: Tensor, dim: int) -> Tensor:
     return prims.gather(x, _along(index, x.shape, dim), dim)
 
 
-def _filled(like: Tensor, dim: int, size: int, value: Any) -> Tensor:
+def _filled(like: Tensor, dim: int, size: int, value: Number) -> Tensor:
     return prims.broadcast_in_dim(constant(value, like.dtype), replaced(like.shape, dim, size), [])
 
 
@@ -58,7 +54,7 @@ def flip(x: Tensor, *, dims: Shape) -> Tensor:
 
 
 @rule(prims.pad, ALL)
-def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Any) -> Tensor:
+def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -> Tensor:
     """Concatenate the padding; between elements, along a new dimension that is then merged."""
     for dim, (before, after, gap) in enumerate(zip(low, high, interior, strict=True)):
         if gap and x.shape[dim]:

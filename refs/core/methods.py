@@ -51,11 +51,11 @@ class Methods:
         scatter_, scatter_add, scatter_add_, scatter_reduce, scatter_reduce_, select,
         select_scatter, sgn, sgn_, short, sigmoid, sigmoid_, sign, sign_, signbit, sin, sin_, sinc,
         sinc_, sinh, sinh_, slice_scatter, softmax, sqrt, sqrt_, square, square_, squeeze, squeeze_,
-        sub, sub_, sum, sum_to_size, swapaxes, swapaxes_, t, t_, take, take_along_dim, tan, tan_,
-        tanh, tanh_, tile, to, trace, transpose, transpose_, tril, tril_, triu, triu_, true_divide,
-        true_divide_, trunc, trunc_, type_as, unflatten, unfold, uniform_, unsqueeze, unsqueeze_,
-        vdot, view, view_as, where, xlogy, xlogy_, zero_,
-    ) = Method[Own].several(418)  # fmt: skip
+        stft, sub, sub_, sum, sum_to_size, swapaxes, swapaxes_, t, t_, take, take_along_dim, tan,
+        tan_, tanh, tanh_, tile, to, trace, transpose, transpose_, tril, tril_, triu, triu_,
+        true_divide, true_divide_, trunc, trunc_, type_as, unflatten, unfold, uniform_, unsqueeze,
+        unsqueeze_, vdot, view, view_as, where, xlogy, xlogy_, zero_,
+    ) = Method[Own].several(419)  # fmt: skip
     (
         __dlpack__, __reduce__, aminmax, cummax, cummin, frexp, item, kthvalue, max, median, min,
         nonzero, register_hook, size, sort, std, stride, tolist, topk, type, unique,

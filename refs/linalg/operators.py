@@ -23,7 +23,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
     return A.diagonal(offset, dim1, dim2)
 
 
-@ref(out=True)
+@ref(out=True, autocast=True)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """`sum(conj(x) * y)` along `dim`."""
     require_dtype("linalg.vecdot", x.dtype, INEXACT)

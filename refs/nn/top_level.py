@@ -10,6 +10,7 @@ from refs.nn import functional
 from refs.nn.functional import (
     adaptive_avg_pool1d,
     avg_pool1d,
+    bilinear,
     celu,
     celu_,
     channel_shuffle,
@@ -46,7 +47,7 @@ from refs.nn.functional.convolutions import convolution
 from refs.nn.functional.normalization import native_group_norm, native_layer_norm
 
 __all__ = [
-    "adaptive_avg_pool1d", "alpha_dropout", "avg_pool1d", "batch_norm", "celu", "celu_",
+    "adaptive_avg_pool1d", "alpha_dropout", "avg_pool1d", "batch_norm", "bilinear", "celu", "celu_",
     "channel_shuffle", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
     "conv_transpose3d", "convolution", "cosine_similarity", "dropout", "elu", "embedding",
     "feature_alpha_dropout", "group_norm", "hardshrink", "instance_norm", "layer_norm",

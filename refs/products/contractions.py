@@ -161,7 +161,7 @@ def _product(terms: list[_Term], output: list[Label]) -> _Term:
     return terms[0]
 
 
-@ref(result=Result.VIEW)
+@ref(result=Result.VIEW, autocast=True)
 def einsum(*args: object) -> Tensor:
     """The product of the operands, summed along every label that the output lacks.
 
@@ -191,7 +191,7 @@ def _paired_dims(dims: object, a: Tensor, b: Tensor) -> Sequence[Dims]:
     return range(-dims, 0), range(dims)
 
 
-@ref(out="exact")
+@ref(out="exact", autocast=True)
 def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
     """The sum of products along pairs of dims: two lists of them, or `a`'s last and `b`'s first."""
     require_same_dtype("tensordot", a, b)
@@ -210,7 +210,7 @@ def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
     return cast(_product([_Term(a, first), _Term(b, second)], output).tensor, a.dtype)
 
 
-@ref(out=True, method=True)
+@ref(out=True, method=True, autocast=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products along the last dim of both; the plain product if either is 0-d."""
     if not input.ndim or not other.ndim:

@@ -48,7 +48,7 @@ def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) 
         )
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, autocast=True)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dims, broadcast over the others.
 
@@ -80,21 +80,21 @@ method(matmul, "__matmul__")
 method(rmatmul, "__rmatmul__")
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, autocast=True)
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of an (m, k) and a (k, n) matrix."""
     _require_factors("mm", input, mat2, (2, 2))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, autocast=True)
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of a batch of (m, k) matrices with as many (k, n) ones."""
     _require_factors("bmm", input, mat2, (3, 3))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, autocast=True)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of an (m, k) matrix and a vector of length k."""
     _require_factors("mv", input, vec, (2, 1))
@@ -142,7 +142,7 @@ def _added(op: str, input: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Nu
     return accumulated(op, input, product, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True)
+@ref(out="exact", method=True, inplace=True, autocast=True)
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -151,7 +151,7 @@ def addmm(
     return _added("addmm", input, mat1, mat2, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace="function")
+@ref(out="exact", method=True, inplace="function", autocast=True)
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -160,7 +160,7 @@ def addmv(
     return _added("addmv", input, mat, vec, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True)
+@ref(out="exact", method=True, inplace=True, autocast=True)
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -169,7 +169,7 @@ def baddbmm(
     return _added("baddbmm", input, batch1, batch2, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True)
+@ref(out="exact", method=True, inplace=True, autocast=True)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

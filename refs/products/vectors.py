@@ -43,7 +43,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 ger = outer
 
 
-@ref(out=True, method=True, inplace=True)
+@ref(out=True, method=True, inplace=True, autocast=True)
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

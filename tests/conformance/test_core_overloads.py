@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import decomp
+from decomp.aten.overloads import OVERLOADS
 from tests.conformance.conversion import copied, tensors, with_tensors
 from tests.conformance.exporting import arrays, assert_matches, export, loaded
 
@@ -189,6 +190,10 @@ def test_a_core_overload_matches_eager(name):
 
     program = export(function, operands)
     assert overload in [node.target for node in program.graph.nodes]
+    stated = OVERLOADS.get(name) or OVERLOADS.get(name.partition(".")[0])
+    # A scaled elu is no call of ours, and a trace opens a ref that writes to an argument.
+    if stated and stated.op and name not in ("elu.default", "_native_batch_norm_legit.default"):
+        assert stated.op.name in decomp.from_exported(program).op_counts()
     for graph in (decomp.from_exported(program), decomp.lower(loaded(program))):
         got, wanted = graph(*arrays(operands)), function(*operands)
         if name in PROPERTIES:

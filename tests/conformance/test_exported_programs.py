@@ -279,3 +279,22 @@ def test_the_strides_of_an_example_do_not_bind_a_call(example):
 
     graph = decomp.lower(loaded(export(function, [example])))
     assert_runs_like(graph, function, [f(3, 4)])
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "parts"),
+    [
+        (torch.bilinear, [(2, 3), (2, 4), (5, 3, 4), (5,)], "einsum add"),
+        (torch._weight_norm, [(2, 3), (2, 1)], "linalg.vector_norm div mul"),
+        (
+            lambda x, w: torch.stft(x, 8, 3, 5, w, return_complex=True),
+            [(2, 40), (5,)],
+            "view pad unfold mul fft.rfft mT",
+        ),
+    ],
+)
+def test_a_composed_op_is_one_node_and_lowers_to_its_parts(function, shapes, parts):
+    args = [f(*shape) for shape in shapes]
+    graph = decomp.from_exported(export(function, args))
+    assert {"nn.functional.bilinear", "_weight_norm", "stft"} & graph.op_counts().keys()
+    assert_runs_like(decomp.lower(graph, parts.split()), function, args)

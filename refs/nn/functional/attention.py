@@ -58,7 +58,7 @@ def _masked(scores: Tensor, mask: Tensor) -> Tensor:
     return scores + mask.expand(scores.shape)
 
 
-@ref()
+@ref(autocast=True)
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -104,7 +104,7 @@ def _check_operands(
         raise RuntimeError(f"convolution: bias must have shape ({filters},), got {bias.shape}.")
 
 
-@ref(name="convolution")
+@ref(name="convolution", autocast=True)
 def convolution(
     input: Tensor,
     weight: Tensor,
@@ -182,7 +182,7 @@ def _conv(rank: int) -> Function[..., Tensor]:
         result = convolution(x, weight, bias, stride, padding, dilation, False, 0, groups)
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref()(named(op, conv))
+    return ref(autocast=True)(named(op, conv))
 
 
 def _conv_transpose(rank: int) -> Function[..., Tensor]:
@@ -205,7 +205,7 @@ def _conv_transpose(rank: int) -> Function[..., Tensor]:
         )
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref()(named(op, conv_transpose))
+    return ref(autocast=True)(named(op, conv_transpose))
 
 
 conv1d, conv2d, conv3d = _conv(1), _conv(2), _conv(3)

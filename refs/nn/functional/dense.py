@@ -1,10 +1,14 @@
-"""The fully connected layer, and the gate that may follow it."""
+"""The fully connected layers, and the gate that may follow one."""
 
 from __future__ import annotations
 
+import operator
+
+from prims.errors import OutOfRangeError
 from prims.symbolic import expect
 from refs.core import (
     FLOATING,
+    NUMERIC,
     Tensor,
     canonical_dim,
     cast,
@@ -13,11 +17,12 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.products import einsum
 
-__all__ = ["glu", "linear"]
+__all__ = ["bilinear", "glu", "linear"]
 
 
-@ref(out="exact")
+@ref(out="exact", autocast=True)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for a weight of `(out, in)` or `(in,)`."""
     if not (input.ndim and weight.ndim in (1, 2) and expect(input.shape[-1] == weight.shape[-1])):
@@ -28,6 +33,33 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require_same_dtype("linear", input, weight, bias)
     product = widened(input) @ widened(weight).t()
     return cast(product if bias is None else product + bias.expand(product.shape), input.dtype)
+
+
+@ref()
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[o] @ input2 + bias[o]` for each `o`, along the last dim of the result.
+
+    The shapes are `(..., i)`, `(..., j)`, `(o, i, j)` and `(o,)`. Leading dims do not broadcast.
+
+    >>> bilinear(tensor([1.0, 2.0]), tensor([3.0]), tensor([[[1.0], [10.0]]]))
+    tensor([63.])
+    """
+    require_same_dtype("bilinear", input1, input2, weight, bias)
+    require_dtype("bilinear", weight.dtype, NUMERIC)
+    shapes = [x.shape for x in (input1, input2, weight, bias) if x is not None]
+    has_dims = all(shapes) and weight.ndim >= 3
+    batch = input1.shape[:-1]
+    wanted = (*batch, *weight.shape[1:2]), (*batch, *weight.shape[2:3]), weight.shape[:3]
+    if not (has_dims and all(map(_fits, shapes, (*wanted, weight.shape[:1])))):
+        raise (RuntimeError if has_dims else OutOfRangeError)(
+            f"bilinear: expected shapes (..., i), (..., j), (o, i, j) and (o,), got {shapes}."
+        )
+    product = einsum("...i,oij,...j->...o", widened(input1), widened(weight), widened(input2))
+    return cast(product if bias is None else product + bias, weight.dtype)
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    return len(shape) == len(wanted) and all(map(expect, map(operator.eq, shape, wanted)))
 
 
 @ref()

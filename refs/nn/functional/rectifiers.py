@@ -51,7 +51,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return where(input > 0, input, input * negative_slope)
 
 
-@ref(result=Result.STRIDED, method=True)
+@ref(result=Result.STRIDED, method=True, autocast=True)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel (dim 1)."""
     require_dtype("prelu", input.dtype, FLOATING)

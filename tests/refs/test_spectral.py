@@ -1,0 +1,80 @@
+"""The short-time Fourier transform and the windows, against sums written out and against SciPy."""
+
+import doctest
+
+import numpy as np
+import pytest
+import scipy.signal
+import sympy
+
+import decomp
+import refs
+from tests.refs.reductions.agreement import assert_gives, gradient, normal
+
+
+def summed(x, n_fft, hop, window):
+    """The definition, for a signal that is already padded and a window of `n_fft`."""
+    phases = np.exp(-2j * np.pi * np.outer(range(n_fft), range(n_fft)) / n_fft)
+    starts = range(0, x.shape[-1] - n_fft + 1, hop)
+    return np.stack([(x[..., t : t + n_fft] * window) @ phases for t in starts], -1)
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+@pytest.mark.parametrize("length", [0, 1, 2, 9, 400])
+@pytest.mark.parametrize("name", ["hann", "hamming"])
+def test_windows_agree_with_scipy(name, length, periodic):
+    window = getattr(refs, f"{name}_window")
+    wanted = getattr(scipy.signal.windows, name)(length, sym=not periodic)
+    assert_gives(lambda: window(length, periodic, dtype=refs.float64), wanted, atol=1e-15)
+    assert_gives(lambda: window(length, periodic, dtype=refs.half), np.half(wanted), 1e-3, 1e-7)
+
+
+def test_a_centred_transform_reflects_the_signal_and_centres_the_window():
+    x, window = normal(2, 21), normal(5)
+    wanted = summed(np.pad(x, [(0, 0), (4, 4)], "reflect"), 8, 2, np.pad(window, (1, 2)))[:, :5]
+    assert_gives(lambda: refs.stft(x, 8, None, 5, window, return_complex=True), wanted, atol=1e-13)
+    parts = np.stack([wanted.real, wanted.imag], -1) / np.sqrt(8)
+    options = {"normalized": True, "return_complex": False}
+    assert_gives(lambda: refs.tensor(x).stft(8, 2, 5, window, **options), parts, atol=1e-13)
+
+
+def test_aligned_to_the_window_every_whole_window_has_a_frame():
+    x = normal(9, dtype=complex)
+    wanted = summed(np.pad(x, (1, 2)), 8, 1, np.pad(np.ones(5), (1, 2)))
+    assert wanted.shape == (8, 5)
+    options = {"center": False, "align_to_window": True}
+    assert_gives(lambda: refs.stft(x, 8, 1, 5, **options), wanted, atol=1e-13)
+
+
+def test_the_gradient_of_the_power_follows_from_parsevals_theorem():
+    def power(x):
+        return refs.stft(x, 4, 2, center=False, onesided=False, return_complex=False) ** 2
+
+    x = normal(8)
+    np.testing.assert_allclose(gradient(power, x), 8 * x * [1, 1, 2, 2, 2, 2, 1, 1])
+
+
+def test_a_spectrogram_is_mapped_and_lowered_for_any_length():
+    def spectrogram(x):
+        return refs.stft(x, 4, 3, window=refs.hann_window(4, dtype=x.dtype), return_complex=True)
+
+    spec = decomp.TensorSpec((2, sympy.Symbol("n")), refs.float64)
+    lowered = decomp.lower(decomp.trace(refs.vmap(spectrogram), spec))
+    for x in (normal(2, 3), normal(2, 17)):
+        wanted = summed(np.pad(x, [(0, 0), (2, 2)], "reflect"), 4, 3, [0, 0.5, 1, 0.5])[:, :3]
+        np.testing.assert_allclose(lowered(x), wanted, atol=1e-13)
+
+
+def test_a_window_may_have_a_symbolic_length():
+    graph = decomp.trace(
+        lambda x: refs.hamming_window(x.shape[0], False), decomp.TensorSpec((sympy.Symbol("n"),))
+    )
+    np.testing.assert_allclose(decomp.lower(graph)(np.ones(6, np.float32)), np.hamming(6), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "op", [refs.stft, refs.hann_window, refs.hamming_window, refs.bilinear, refs._weight_norm]
+)
+def test_the_example_in_the_docstring_holds(op):
+    test = doctest.DocTestParser().get_doctest(op.__doc__, dict(vars(refs)), op.__name__, None, 0)
+    assert tuple(doctest.DocTestRunner().run(test)) == (0, 1)
