@@ -156,3 +156,39 @@ def _fftn(d: Draw) -> Calls:
 def _fftshift(d: Draw) -> Calls:
     for shape, dim in itertools.product(((5, 4), (3, 1)), (None, 0, -1, (0, 1), 2)):
         yield call(d(*shape), dim)
+
+
+@family(refs.stft, regimes=_FOURIER)
+def _stft(d: Draw) -> Calls:
+    yield call(d(2, 21), 8, 3, window=d.plain(8), return_complex=True)
+    yield call(d(13), 7, 2, 4, d.plain(4), normalized=True, onesided=False, return_complex=False)
+    yield call(d(12), 6, 2, 4, d.plain(4), False, align_to_window=True, return_complex=True)
+    for pad_mode in ("constant", "circular", "replicate", "mirror"):
+        yield call(d(9), 4, win_length=3, pad_mode=pad_mode, return_complex=True)
+    for shape, n_fft in (((8,), 8), ((8,), 9), ((8,), 3), ((2, 2, 8), 4)):
+        yield call(d(*shape), n_fft, center=False, return_complex=True)
+    yield call(d(9), 4)
+
+
+@family(refs.hann_window, refs.hamming_window, regimes=(), strided=False)
+def _windows(d: Draw) -> Calls:
+    for length, periodic in itertools.product((9, 400, 2, 1, 0, -1), (True, False)):
+        yield call(length, periodic, dtype=d.dtype)
+    if d.takes("alpha"):
+        yield call(7, False, 0.3, 0.9, dtype=d.dtype)
+
+
+@family(refs.bilinear, regimes=MULTIPLIED)
+def _bilinear(d: Draw) -> Calls:
+    for batch, i, j in (((2,), 3, 4), ((), 33, 2), ((2, 3), 1, 5), ((0,), 2, 2)):
+        yield call(d(*batch, i), d.plain(*batch, j), d.plain(3, i, j), d.plain(3))
+    yield call(d.plain(2, 3), d(2, 4), d(1, 3, 4))
+    yield call(d(1, 3), d(2, 4), d(5, 3, 4))
+    yield call(d(2, 1), d(2, 4), d(5, 3, 4))
+
+
+@family(refs._weight_norm, regimes=regimes("negative offset large small constant zero nan"))
+def _weight_norm(d: Draw) -> Calls:
+    for dim, lengths in ((0, (3, 1, 1)), (1, (1, 4, 1)), (2, (1, 1, 5)), (-1, ()), (3, ())):
+        yield call(d(3, 4, 5), d.plain(*lengths), dim)
+    yield from (call(d(2, 300), d.plain(2, 1)), call(d(4), d.plain(4)))
