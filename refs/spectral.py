@@ -54,7 +54,7 @@ def hamming_window(
     """`alpha - beta * cos(2 pi k / n)` for each `k` from 0 up to `window_length`.
 
     `n` is `window_length` if the window is `periodic`, and one less if it is symmetric. A window of
-    one element is `[1]`.
+    one element is `[1]`. Each element, however small, is within a few roundings of `alpha + beta`.
 
     >>> hamming_window(3, periodic=False)
     tensor([0.0800, 1.0000, 0.0800])

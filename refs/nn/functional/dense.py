@@ -54,7 +54,9 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         raise (RuntimeError if has_dims else OutOfRangeError)(
             f"bilinear: expected shapes (..., i), (..., j), (o, i, j) and (o,), got {shapes}."
         )
-    product = einsum("...i,oij,...j->...o", widened(input1), widened(weight), widened(input2))
+    # The order decides whether an infinity gives NaN.
+    rows = einsum("...i,oij->...oj", widened(input1), widened(weight))
+    product = einsum("...oj,...j->...o", rows, widened(input2))
     return cast(product if bias is None else product + bias, weight.dtype)
 
 
