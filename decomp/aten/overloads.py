@@ -43,6 +43,8 @@ _SPELLINGS = {
     "test_element": "test_elements",
     "train": "training",
 }
+#: What ATen calls a tensor to write the result to. No `**options` may pass over one.
+_OUTPUTS = ("out", "out0", "grad_input")
 #: In the order in which ATen numbers them.
 _REDUCTIONS = ("none", "mean", "sum")
 _MOST_STEPS = 1000
@@ -90,13 +92,14 @@ def _by_name(target: str, names: tuple[str, ...]) -> Overload:
         raise ProgramError(displayed(target[:200]))
     signature = inspect.signature(found.function)
     modes = {"reduction": _REDUCTIONS, **(found.op.traits.modes if found.op else {})}
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    own = [p.name for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    takes_any = len(own) < len(signature.parameters)
     places: dict[str, int] = {}
     for index, given in enumerate(names):
         spellings = [given, _SPELLINGS.get(given)]
-        spellings += list(signature.parameters)[:1] if given == "self" else []
-        parameter = next((x for x in spellings if x in signature.parameters), None)
-        parameter = parameter or (given if takes_any else None)
+        spellings += own[:1] if given == "self" else []
+        is_option = takes_any and given not in _OUTPUTS
+        parameter = next((x for x in spellings if x in own), given if is_option else None)
         if given not in _HINTS:
             if parameter is None or parameter in places:
                 raise ProgramError(f"{displayed(target[:200])} with {displayed(given[:200])}")
@@ -109,8 +112,8 @@ def _by_name(target: str, names: tuple[str, ...]) -> Overload:
                 named[key] = dict(enumerate(modes[key]))[code]
         if is_tensor(named.get("tensors")):
             named["tensors"] = [named["tensors"]]
+        others = {key: named.pop(key) for key in places if key not in own}
         bound = inspect.BoundArguments(signature, named)
-        others = {key: x for key, x in named.items() if key not in signature.parameters}
         return found.function(*bound.args, **bound.kwargs, **others)
 
     return found._replace(function=call)

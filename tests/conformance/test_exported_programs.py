@@ -98,6 +98,10 @@ PROGRAMS = {
     "autocast": (lambda: Wrapped(nn.Linear(4, 3), under_autocast), (2, 4)),
     "writes through views": (lambda: through_views, (3, 4)),
     "spectrogram": (lambda: spectrograms, (2, 40)),
+    "upsampling": (
+        lambda: lambda x: torch.ops.aten.upsample_linear1d(x, [7], False, 1.5),
+        (1, 2, 5),
+    ),
     "sizes from data": (lambda: by_data, (3, 4)),
 }
 

@@ -162,6 +162,10 @@ DAMAGE = {
     "lack: aten.set_num_threads": with_targets(elu="aten.set_num_threads.default"),
     r"'aten.a\\nb.c'": with_targets(elu="aten.a\nb.c"),
     "aten.elu.default with slope": with_argument("elu", "slope", {"as_float": 2.0}),
+    "upsample_nearest1d.out with out": lambda c: [
+        with_argument("elu", "out", {"as_none": True})(c),
+        with_targets(elu="aten.upsample_nearest1d.out")(c),
+    ],
     "needs a valid int": with_argument("amax", "keepdim", {"as_int": "1"}),
     "takes 1000000000 steps": lambda c: node_of(c, "chunk")["inputs"][1].update(
         arg={"as_int": 10**9}
