@@ -19,10 +19,8 @@ from decomp.oracle.oracles import Answer, NoAnswerError, answer_from, exact_answ
 from prims import dtypes
 from prims.core import Attrs, Op
 from prims.graph import Node, leaves
-from prims.traits import Rounding
 
 _ABOUT_VALUES = (Kind.VALUE, Kind.SPECIAL_VALUE, Kind.ZERO_SIGN)
-_LOOSE = (Rounding.LIBRARY, Rounding.SEVERAL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +115,8 @@ def _identical(ours: object, theirs: object) -> bool:
 def _answer_for(op: Op, call: Call) -> Answer:
     """The exact answer, or ours where there is none, as for a random op."""
     double = any(x.dtype in (dtypes.float64, dtypes.complex128) for x in call.arrays())
-    loose = op.traits.rounding_for(op.arguments(call.args, call.kwargs)) in _LOOSE
     try:
-        return exact_answer(op, call, Accuracy.DOUBLE if double and loose else Accuracy.JUDGING)
+        return exact_answer(op, call, Accuracy.DOUBLE if double else Accuracy.JUDGING)
     except NoAnswerError:
         return answer_from(Candidate(op.function).run(call), Answer([]))
 

@@ -34,7 +34,8 @@ def _expected(run: Unrounded, x: Value, accuracy: Accuracy) -> Expected:
         raise LostError
     found = rounded(exact.box, x.dtype, each_part=strict)
     span = width(exact.box)
-    negligible = (span <= exact.drift / 16) & (span < np.inf)
+    share = 4 if accuracy is Accuracy.DOUBLE else 1 / 16
+    negligible = (span <= exact.drift * share) & (span < np.inf)
     if not np.all(found.certain if strict else found.certain | negligible):
         raise LostError
     scale = (exact.drift / eps_of(x.dtype)).astype(np.float64)

@@ -16,6 +16,8 @@ from refs.nn import functional as F
 
 _CUBE = (3, 4, 5)
 _DIMS = (1, 0, 2, -1, -3)
+#: The shapes of a tensor and of its mask.
+_MASKED = (((3, 4), (3, 4)), ((3, 4), (4,)), ((4,), (3, 1)), ((), ()), ((0,), (0,)))
 
 
 def _at(*positions: int) -> Array:
@@ -143,16 +145,8 @@ def _index_put(d: Draw) -> Calls:
 def _subscript(d: Draw) -> Calls:
     every, rows = slice(None), d.index(3, 2, low=-3)
     for index in (
-        *(
-            1,
-            -1,
-            slice(1, None),
-            (every, slice(-9, 9, 2)),
-            (..., -2),
-            (None, 0, None),
-            (),
-            slice(2, 1),
-        ),
+        *(1, -1, slice(1, None), (every, slice(-9, 9, 2))),
+        *((..., -2), (None, 0, None), (), slice(2, 1)),
         *(rows, (rows, rows), (every, rows, rows), (rows, every, rows), (rows[:, None], rows)),
         *(d.mask(3), d.mask(3, 4), (..., d.mask(5)), (every, d.index(4, 0)), True),
         *(3, (0, 0, 0, 0), _at(3), d.mask(2), slice(None, None, -1)),
@@ -162,21 +156,13 @@ def _subscript(d: Draw) -> Calls:
 
 @family(refs.masked_select)
 def _masked_select(d: Draw) -> Calls:
-    for a, b in (
-        ((3, 4),) * 2,
-        ((3, 4), (4,)),
-        ((4,), (3, 1)),
-        ((), ()),
-        ((0,), (0,)),
-        ((70,),) * 2,
-        ((2,), (3,)),
-    ):
+    for a, b in (*_MASKED, ((70,), (70,)), ((2,), (3,))):
         yield call(d(*a), d.mask(*b))
 
 
 @family(refs.masked_scatter)
 def _masked_scatter(d: Draw) -> Calls:
-    for a, b in (((3, 4),) * 2, ((3, 4), (4,)), ((4,), (3, 1)), ((), ()), ((0,), (0,))):
+    for a, b in _MASKED:
         yield call(d(*a), d.mask(*b), d(5, 3))
     yield call(d(3), np.ones(3, bool), d(2))
 

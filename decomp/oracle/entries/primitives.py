@@ -52,14 +52,10 @@ def _zeta(d: Draw) -> Calls:
 
 @family(prims.broadcast_in_dim)
 def _broadcast(d: Draw) -> Calls:
-    for shape, dims in (
-        ((3, 4), (0, 1)),
-        ((2, 3, 2, 5), (1, 3)),
-        ((3, 0), (0, 1)),
-        ((4, 4), (0, 1)),
-        ((3, 3), (1, 0)),
-    ):
-        yield call(d(3, 1), shape=shape, dims=dims)
+    yield call(d(3, 1), shape=(3, 4), dims=(0, 1))
+    yield call(d(3, 1), shape=(2, 3, 2, 5), dims=(1, 3))
+    yield from (call(d(3, 1), shape=shape, dims=(0, 1)) for shape in ((3, 0), (4, 4)))
+    yield call(d(3, 1), shape=(3, 3), dims=(1, 0))
     yield call(d(), shape=(2, 2), dims=())
 
 
@@ -166,12 +162,8 @@ def _combined(d: Draw) -> Calls:
     regimes=regimes("ties negative large constant nan masked special"),
 )
 def _positions(d: Draw) -> Calls:
-    for shape, dim in (
-        ((4, 5), 1),
-        ((9, 2), 0),
-        ((LONG,), 0),
-        *(((2, n), 1) for n in (*LENGTHS, 0)),
-    ):
+    rows = [((2, n), 1) for n in (*LENGTHS, 0)]
+    for shape, dim in (((4, 5), 1), ((9, 2), 0), ((LONG,), 0), *rows):
         if d.takes("descending"):
             yield from (call(d(*shape), dim=dim, descending=flag) for flag in (False, True))
         else:

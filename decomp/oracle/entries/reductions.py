@@ -9,15 +9,7 @@ import numpy as np
 import refs
 from decomp.oracle.calls import Call, call
 from decomp.oracle.entries.registry import family
-from decomp.oracle.inputs.draws import (
-    NORMALISED,
-    ORDERED,
-    SUMMED,
-    Calls,
-    Draw,
-    Regime,
-    regimes,
-)
+from decomp.oracle.inputs.draws import NORMALISED, ORDERED, SUMMED, Calls, Draw, Regime, regimes
 from prims import dtypes
 from prims.core import Array
 from refs import Tensor

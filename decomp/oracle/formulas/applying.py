@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import sympy
@@ -30,7 +31,7 @@ from decomp.oracle.numerics.complexes import (
     parts,
     width,
 )
-from decomp.oracle.numerics.hardware import DOUBLE, is_special
+from decomp.oracle.numerics.hardware import DOUBLE, EXTENDED, KERNELS, is_special
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.multiprecision import multiprecision
 from decomp.oracle.numerics.rounding import MOST_BITS, ladder, narrowed, rounded
@@ -206,9 +207,17 @@ def _scale(applied: Application, y: Array, root: Array, dtype: DType) -> Array:
     return np.asarray(scale, np.float64)
 
 
+def _has_special_function(term: Term) -> bool:
+    parts = (x for x in term.args if isinstance(x, Term))
+    special = term.name in KERNELS and KERNELS[term.name].special
+    return bool(special) or any(map(_has_special_function, parts))
+
+
 def expected(applied: Application, dtype: DType, accuracy: Accuracy) -> Expected:
     """The result in `dtype`."""
     strict = accuracy is Accuracy.STRICT
+    # Only mpmath knows a special function to the last bit of a double.
+    rough = accuracy is Accuracy.DOUBLE and _has_special_function(applied.terms[-1])
     if applied.dtype in dtypes.INTEGRAL:
         return _of_integers(applied, dtype)
     target = dtype if dtype in dtypes.INEXACT else dtypes.float64
@@ -227,11 +236,9 @@ def expected(applied: Application, dtype: DType, accuracy: Accuracy) -> Expected
         last = parts(box)[0].arithmetic.bits == MOST_BITS
         lenient = last or not strict or dtype in dtypes.COMPLEX
         known = found.certain & (lenient | found.signed | found.zero | (found.value != 0))
-        return np.asarray(
-            known | _is_narrow(box, 2.0**-36) if accuracy is Accuracy.DOUBLE else known
-        )
+        return np.asarray(known | _is_narrow(box, 2.0**-36) if rough else known)
 
-    undecided = applied.narrow(ladder(target), use)
+    undecided = applied.narrow(chain([EXTENDED, DOUBLE] * rough, ladder(target)), use)
     if undecided.size:
         point = {name: taken(x, undecided[:1]).item() for name, x in applied.values.items()}
         raise ArithmeticError(f"{MOST_BITS} bits do not decide the exact value at {point}.")
