@@ -2,12 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
 
 import refs
-from prims.core import Op
+from prims.core import Op, Rule
 from prims.prim import PRIMS
-from refs.core.ref import REFS, Ref
+from refs.core.ref import REFS
 
 #: Where a bare name is looked up, in order.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
@@ -20,7 +19,7 @@ class UnknownOpError(KeyError, ValueError):
         return str(self.args[0])
 
 
-def _op_of(function: Any) -> Op | None:
+def _op_of(function: object) -> Op | None:
     if isinstance(function, Op):
         return function
     op = getattr(function, "op", None)
@@ -33,7 +32,7 @@ def named_exactly(name: str) -> Op | None:
         return PRIMS.get(name.removeprefix("prims."))
     if name in REFS:
         return REFS[name]
-    found: Any = refs
+    found: object = refs
     for part in name.split("."):
         found = getattr(found, part, None)
     return _op_of(found)
@@ -44,7 +43,7 @@ def find(name: str) -> Op | None:
     return next(filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES)), None)
 
 
-def resolve(op: Any) -> Op:
+def resolve(op: object) -> Op:
     """The op that a function (`refs.elu`, `prims.add`) or a name (`"silu"`) stands for."""
     found = find(op) if isinstance(op, str) else _op_of(op)
     if found is not None:
@@ -72,9 +71,9 @@ def suggestion(name: str, names: Iterable[str] | None = None) -> str:
     return f"Did you mean {' or '.join(near)}?" if near else "`primref ops` lists them all."
 
 
-def function_of(op: Op) -> Any:
+def function_of(op: Op) -> Rule:
     """What users call: the function of a ref, or the prim itself."""
-    return op.function if isinstance(op, Ref) else op
+    return op.function
 
 
 def displayed(name: str) -> str:

@@ -4,43 +4,41 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from decomp.names import function_of, named_exactly, resolve
+from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
 from prims.core import Op, using
-from refs.core.ref import REFS, Function, Ref, Result, ref
+from refs.core.declaration import Function, ref
+from refs.core.ref import REFS, Ref
+from refs.core.results import Result
 
 Decomposition: TypeAlias = Callable[..., Any]
 D = TypeVar("D", bound=Decomposition)
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: By id, every function that was ever registered. Not every callable can be hashed.
-_DECOMPOSITIONS: dict[int, Decomposition] = {}
+#: By id, each function that is or was in a table, while it lives. Not all can be hashed.
+_DECOMPOSITIONS: weakref.WeakValueDictionary[int, Decomposition] = weakref.WeakValueDictionary()
 
 
-@functools.cache
-def body_of(op: Ref) -> Decomposition:
-    """The default decomposition of a ref: its body, with the promotion and checks around it."""
-
-    @functools.wraps(op.body)
-    def body(*args: Any, **kwargs: Any) -> Any:
-        return op.open(args, kwargs) if op.pointwise else op.open(*op.normalised(args, kwargs))
-
-    _DECOMPOSITIONS[id(body)] = body
-    return body
+def _noted(function: D) -> D:
+    with suppress(TypeError):  # It takes no weak reference.
+        _DECOMPOSITIONS[id(function)] = function
+    return function
 
 
 def built_in(op: Op) -> list[Decomposition]:
     """The body of a ref, or the stock rules of a prim."""
-    return [body_of(op)] if isinstance(op, Ref) else list(STOCK.get(op, ()))
+    return [_noted(op.decomposition)] if isinstance(op, Ref) else list(STOCK.get(op, ()))
 
 
-def is_decomposition(function: Any) -> bool:
+def is_decomposition(function: object) -> bool:
     """Whether `function` is or was in a table, and so takes Tensors."""
     return id(function) in _DECOMPOSITIONS or isinstance(function, StockRule)
 
@@ -58,28 +56,21 @@ class Table(Mapping[Any, Decomposition]):
         self._layers: list[dict[Op, Decomposition]] = [self._own]
         self._layers += _ROOT_LAYERS if parent is None else parent._layers
 
-    def _registered(self, op: Op) -> list[Decomposition]:
-        return [layer[op] for layer in self._layers if op in layer]
-
-    def _rules(self, op: Op) -> list[Decomposition]:
-        """Every decomposition of `op`, the preferred one first."""
-        return self._registered(op) + built_in(op)
-
     def _ops(self) -> dict[Op, None]:
         return dict.fromkeys([*REFS.values(), *STOCK, *(op for own in self._layers for op in own)])
 
-    def __getitem__(self, op: Any) -> Decomposition:
-        if rules := self._rules(resolve(op)):
+    def __getitem__(self, op: object) -> Decomposition:
+        if rules := rules_of(self, resolve(op)):
             return rules[0]
         raise KeyError(f"{resolve(op)} has no decomposition")
 
     def __contains__(self, op: object) -> bool:
         try:
-            return bool(self._rules(resolve(op)))
+            return bool(rules_of(self, resolve(op)))
         except (KeyError, TypeError):
             return False
 
-    def __delitem__(self, op: Any) -> None:
+    def __delitem__(self, op: object) -> None:
         """Take back what was registered for `op` in this table."""
         if self._own.pop(resolve(op), None) is None:
             raise KeyError(f"nothing is registered for {resolve(op)} in this table")
@@ -92,6 +83,11 @@ class Table(Mapping[Any, Decomposition]):
 
     def __repr__(self) -> str:
         return f"<Table of {len(self)} ops, {len(self._own)} registered in it>"
+
+
+def rules_of(table: Table, op: Op) -> list[Decomposition]:
+    """Every decomposition of `op`, the preferred one first."""
+    return [layer[op] for layer in table._layers if op in layer] + built_in(op)
 
 
 _ROOT_LAYERS: list[dict[Op, Decomposition]] = []
@@ -112,13 +108,13 @@ def as_table(table: Mapping[Any, Decomposition] | None) -> Table:
     return layer
 
 
-def _several(ops: Any) -> list[Op]:
+def _several(ops: object) -> list[Op]:
     listed = ops if isinstance(ops, Iterable) and not isinstance(ops, str) else [ops]
     return list(dict.fromkeys(map(resolve, listed)))
 
 
 def register_decomposition(
-    op: Any, table: Table | None = None, *, replace: bool = False
+    op: object, table: Table | None = None, *, replace: bool = False
 ) -> Callable[[D], D]:
     """A decorator that makes a function the decomposition of `op`, or of each op of a list.
 
@@ -140,8 +136,7 @@ def register_decomposition(
                     "Pass replace=True, or register in a new decomp.Table()."
                 )
         target._own.update(dict.fromkeys(ops, function))
-        _DECOMPOSITIONS[id(function)] = function
-        return function
+        return _noted(function)
 
     return register
 
@@ -153,7 +148,7 @@ class DuplicateError(ValueError, RuntimeError):
 class _Entries(dict[Any, Decomposition]):
     """A dict by the ops' functions, in which their names find them too."""
 
-    def __missing__(self, op: Any) -> Decomposition:
+    def __missing__(self, op: object) -> Decomposition:
         if op not in self:
             raise KeyError(op)
         return self[function_of(resolve(op))]
@@ -162,7 +157,9 @@ class _Entries(dict[Any, Decomposition]):
         return op in decomposition_table and super().__contains__(function_of(resolve(op)))
 
 
-def get_decompositions(ops: Iterable[Any], table: Table | None = None) -> dict[Any, Decomposition]:
+def get_decompositions(
+    ops: Iterable[object], table: Table | None = None
+) -> dict[Any, Decomposition]:
     """A dict of the preferred decompositions of just `ops`."""
     source = as_table(table)
     return _Entries({function_of(op): source[op] for op in _several(ops)})
@@ -179,7 +176,7 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
 
     def define(body: Callable[P, R]) -> Function[P, R]:
         taken = named_exactly(name)
-        if name.startswith("prims.") or (taken and taken not in _DEFINED):
+        if name.startswith("prims.") or (isinstance(taken, Ref) and taken.is_built_in):
             raise DuplicateError(
                 f"define_op: the name {name!r} is reserved. Use a namespace of your own, or give "
                 "the built-in op another body with register_decomposition."
@@ -189,18 +186,16 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
         takes_out = "out" not in inspect.signature(body).parameters
         # A user's body may read anything, so no cached plan can stand for it.
         function = ref(name=name, result=Result.VIEW, out=takes_out, cached=False)(body)
-        _DEFINED.add(function.op)
+        function.op.is_built_in = False
         return function
 
     return define
-
-
-_DEFINED: set[Op] = set()
 
 
 @contextmanager
 def use(table: Mapping[Any, Decomposition]) -> Iterator[None]:
     """Within the block, and in this thread alone, calls follow what is registered in `table`."""
     layered = as_table(table)
-    with using(overrides={op: layered[op] for layer in layered._layers for op in layer}):
+    ops = (op for layer in layered._layers for op in layer)
+    with using(overrides={op: functools.partial(override, op, layered[op]) for op in ops}):
         yield

@@ -37,6 +37,8 @@ def frozen(x: object, other: Callable[[Any], Hashable] = id) -> Hashable:
     kind: Hashable = type(x)  # type: ignore[assignment]  # mypy misreads a class's __hash__.
     if kind is int or x is None:
         return x
+    if kind is bool or kind is str:
+        return kind, x
     if isinstance(x, tuple | list):
         return kind, *[frozen(item, other) for item in x]
     if type(x) is dict:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from prims.dtypes import DType
-from prims.signatures import Arguments, Binder
+from prims.signatures import Arguments, Binder, NormalForm
 from prims.traits import Traits
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -74,6 +74,16 @@ def live(value: Value) -> Value:
     return value
 
 
+def each(change: Rule, result: object) -> Any:
+    """`change` of an op's result, or of each if it has several."""
+    return tuple(map(change, result)) if type(result) is tuple else change(result)
+
+
+def several(result: Any) -> tuple[Any, ...]:
+    """The results of an op, which may have only one."""
+    return result if type(result) is tuple else (result,)
+
+
 class Op:
     """What a node of a graph applies: a prim, a ref, or a graph of its own."""
 
@@ -86,8 +96,13 @@ class Op:
     pointwise = False
     #: Whether a call must be neither dropped, merged nor folded.
     effectful = False
-    #: The rule for the result's tangent, described at Prim.
+    #: Whether a result or its size is a new symbol, whose value depends on data.
+    data_dependent = False
+    #: Whether its pullbacks may read its result. If not, that may be overwritten.
+    saves_output = True
+    #: The rules that are described at Prim.
     jvp: Rule | None = None
+    layout: Rule | None = None
 
     @functools.cached_property
     def binder(self) -> Binder:
@@ -98,19 +113,34 @@ class Op:
         """Every argument of a call by name, in the signature's order, with the defaults."""
         return self.binder.bind(args, kwargs)
 
-    def apply(self, args: Sequence[Any], kwargs: Attrs) -> Any:
+    def normal_form(self, arguments: Attrs) -> NormalForm:
+        """The operands of a call in order, and its other arguments by name, as a node has them."""
+        raise NotImplementedError
+
+    def arguments_of(self, operands: Sequence[object], attrs: Attrs) -> Arguments:
+        """The inverse of `normal_form`."""
+        return self.arguments(operands, attrs)
+
+    def apply(self, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Call the op on values, under whichever transforms are running."""
-        return bind(self, args, kwargs)
+        return bind(self, operands, attrs)
 
     def infer(self, operands: Sequence[Value], attrs: Attrs) -> Any:
-        """The Spec of the result, or an error if the op does not take these operands."""
+        """The Spec of the result, or a tuple of them; an error if it does not take the operands."""
         raise NotImplementedError
+
+    def stage(
+        self, variable: Callable[[Spec], Value], operands: Sequence[Value], attrs: Attrs
+    ) -> tuple[object, bool]:
+        """For a trace: the result with a `variable` for each tensor, and if it is an effect."""
+        found = self.infer(operands, attrs)
+        return each(lambda x: variable(x) if type(x) is Spec else x, found), self.effectful
 
     def kernel_for(self, operands: Sequence[Value]) -> Rule:
         """The function that computes it on arrays like these. It checks nothing."""
         raise NotImplementedError
 
-    def execute(self, operands: Sequence[Any], attrs: Attrs) -> Any:
+    def execute(self, operands: Sequence[Array], attrs: Attrs) -> Any:
         """Run the op on arrays."""
         return self.kernel_for(operands)(*operands, **attrs)
 
@@ -145,7 +175,7 @@ class Interpreter:
         """What a tracer stands for once its transform has ended."""
         return tracer.primal
 
-    def owns(self, value: Any) -> bool:
+    def owns(self, value: object) -> bool:
         """Whether `value` is a tracer of this interpreter."""
         return getattr(value, "owner", None) is self
 
@@ -154,7 +184,7 @@ class Interpreter:
         return value.primal if self.owns(value) else value
 
     @contextmanager
-    def running(self, **changes: Any) -> Iterator[None]:
+    def running(self, **changes: object) -> Iterator[None]:
         """Change the state for the life of this transform, and end it afterwards."""
         try:
             with using(**changes):
@@ -177,8 +207,8 @@ class State:
     #: Tapes below this level record nothing: `func.grad` under `no_grad` wakes only its own.
     grad_level: int = 0
     inference: bool = False
-    #: The decompositions that replace their ops.
-    overrides: Mapping[Op, Callable[..., Any]] = field(default_factory=dict)
+    #: For each op that a decomposition replaces, what runs that on the arguments by name.
+    overrides: Mapping[Op, Callable[[Arguments], object]] = field(default_factory=dict)
     #: Whether calls on plain arrays may go straight to their cached plans.
     direct: bool = field(init=False)
 
@@ -193,7 +223,7 @@ STATE: ContextVar[State] = ContextVar("state", default=State())  # noqa: B039 (i
 CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
-def switch(**changes: Any) -> None:
+def switch(**changes: object) -> None:
     """Change fields of the state, until they are changed again."""
     state = object.__new__(State)  # dataclasses.replace would take a tenth of a small backward.
     vars(state).update(vars(STATE.get()), **changes)
@@ -202,7 +232,7 @@ def switch(**changes: Any) -> None:
 
 
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
+def using(**changes: object) -> Iterator[None]:
     """Change fields of the state inside a `with` block."""
     before = STATE.get()
     try:
@@ -212,11 +242,11 @@ def using(**changes: Any) -> Iterator[None]:
         STATE.set(before)
 
 
-def innermost(operands: Sequence[Any]) -> Interpreter | None:
+def innermost(operands: Sequence[object]) -> Interpreter | None:
     """The interpreter that is first to see an op on `operands`; None if NumPy just runs it."""
     top: Interpreter | None = STATE.get().trace
     for operand in operands:
-        if type(operand) is not np.ndarray and (top is None or operand.owner.level > top.level):
+        if isinstance(operand, Tracer) and (top is None or operand.owner.level > top.level):
             top = operand.owner
     return top
 
@@ -227,7 +257,7 @@ def bind(op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
     if op.effectful and op.traits.random and (vmaps := STATE.get().vmaps):
         top = vmaps[-1] if top is None or vmaps[-1].level > top.level else top
     if top is None:
-        return op.execute(operands, attrs)
+        return op.execute(operands, attrs)  # type: ignore[arg-type]  # None is a tracer.
     if top.finished:
         return bind(op, [live(operand) for operand in operands], attrs)
     return top.process(op, operands, attrs)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from prims.core import Attrs, Interpreter, Number, Op, Shape, Tracer, Value
 from prims.dtypes import DType
@@ -22,6 +24,9 @@ class Variable(Tracer):
 
     def __init__(self, owner: Interpreter, shape: Shape, dtype: DType) -> None:
         self.owner, self.shape, self.dtype = owner, shape, dtype
+
+
+_VALUES = frozenset({Variable, np.ndarray})
 
 
 def substitute(argument: Any, change: Callable[[Any], Any]) -> Any:
@@ -56,24 +61,30 @@ def leaves(argument: Any) -> list[Any]:
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """One call. A constant is a read-only array; `result` has the structure that the op returns."""
+    """One call, in the normal form that `Op.normal_form` gives. A constant is a read-only array."""
 
     op: Op
+    #: The operands: values, and for a ref also None or a sequence where its signature has those.
     args: tuple[Any, ...]
+    #: The attributes: every other argument by name, with the defaults.
     kwargs: Attrs
+    #: Variables and symbolic numbers, in the structure that the op returns.
     result: Any
     #: Whether the call must be neither dropped, merged nor folded.
     effectful: bool = False
     #: What the node came from, outermost first: a module, then the ops that were opened.
     origin: tuple[str, ...] = ()
 
-    def reads(self) -> Iterator[Variable]:
-        """The variables among the arguments."""
-        return (x for x in leaves((self.args, self.kwargs)) if isinstance(x, Variable))
+    def reads(self) -> list[Variable]:
+        """The variables among the operands."""
+        flat = _VALUES.issuperset(map(type, self.args))
+        return [x for x in (self.args if flat else leaves(self.args)) if isinstance(x, Variable)]
 
-    def writes(self) -> Iterator[Variable]:
+    def writes(self) -> list[Variable]:
         """The variables among the results."""
-        return (x for x in leaves(self.result) if isinstance(x, Variable))
+        if isinstance(self.result, Variable):
+            return [self.result]
+        return [x for x in leaves(self.result) if isinstance(x, Variable)]
 
 
 #: Gives the result of a node, from the node and the values of its operands and attributes.
@@ -94,7 +105,8 @@ class FlatGraph:
     def evaluate(self, *inputs: Value, step: Step | None = None) -> list[Any]:
         """Apply each node in turn under whichever transforms are running, or give it to `step`."""
         env = Environment(self.guards)
-        env.assign(self.inputs, inputs)
+        for traced, value in zip(self.inputs, inputs, strict=True):
+            env.assign(traced, value)
         return env.run(self, step)
 
     @functools.cached_property
@@ -131,18 +143,34 @@ class Environment:
         self.symbols: dict[Hashable, Number | Symbolic] = {}
         self._numbers: dict[Hashable, Number | Symbolic] = {}
         self._unchecked = list(guards)
+        #: Whether results give symbols values. They need not if they have the same symbols.
+        self.binds_symbols = True
 
     def run(self, graph: FlatGraph, step: Step | None = None) -> list[Any]:
         """The outputs of `graph`. Each value is freed after its last use."""
         read, values = self.read, self.values
         for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
-            args, kwargs = tuple(map(read, node.args)), read(node.kwargs)
+            args = tuple(map(read, node.args))
+            kwargs = read(node.kwargs) if self.symbols else node.kwargs
             self.assign(
                 node.result, step(node, args, kwargs) if step else node.op.apply(args, kwargs)
             )
             for x in dying:
                 values.pop(x, None)
         return list(map(read, graph.outputs))
+
+    def copy(
+        self, node: Node, args: tuple[Value, ...], kwargs: Attrs, origin: tuple[str, ...] = ()
+    ) -> Node:
+        """`node` on other arguments, with new variables for its results, under `origin`."""
+        one = type(node.result) is Variable
+        result = self._fresh(node.result) if one else substitute(node.result, self._fresh)
+        return Node(node.op, args, kwargs, result, node.effectful, origin + node.origin)
+
+    def _fresh(self, x: object) -> object:
+        if type(x) is not Variable:
+            return self.read(x)
+        return Variable(x.owner, self.read(x.shape) if self.symbols else x.shape, x.dtype)
 
     def read(self, x: Any) -> Any:
         """`x` with the value of each variable and symbol in it that has one."""
@@ -166,12 +194,13 @@ class Environment:
 
     def assign(self, traced: object, actual: Any) -> None:
         """Give the variables and new symbols among `traced` their values, and check the guards."""
-        if type(traced) is Variable and Symbolic not in map(type, traced.shape):
+        if type(traced) is Variable:
             self.values[traced] = actual
-            return
-        self.define(traced, actual)
-        pairs = zip(leaves(traced), leaves(actual), strict=True)
-        self.values.update((x, value) for x, value in pairs if isinstance(x, Variable))
+        else:
+            pairs = zip(leaves(traced), leaves(actual), strict=True)
+            self.values.update((x, value) for x, value in pairs if isinstance(x, Variable))
+        if self.binds_symbols and (type(traced) is not Variable or is_symbolic(traced)):
+            self.define(traced, actual)
 
     def define(self, traced: object, actual: object) -> None:
         """As `assign`, for the symbols alone."""

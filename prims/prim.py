@@ -10,7 +10,7 @@ from typing import Any, TypeVar, Unpack, overload
 import numpy as np
 
 from prims import dtypes
-from prims.core import CALLER, Attrs, Op, Rule, Value, bind
+from prims.core import CALLER, Array, Attrs, Op, Rule, Value, bind, each
 from prims.dtypes import DType, as_dtype
 from prims.errors import OutOfRangeError, TooLargeError
 from prims.signatures import Binder, NormalForm
@@ -37,7 +37,9 @@ class Prim(Op):
     - `layout(spec, layout, ...)` marks a view, and gives its Layout from that of its operand, or
       None where it has to copy.
 
-    Its first `masks` operands are bools, whatever the dtype of the others.
+    Its first `masks` operands are bools, whatever the dtype of the others. If it `raises`, some
+    values of its operands are an error. A prim with several results has a tuple of them wherever
+    one stands above, and `transpose` is then not used.
     """
 
     def __init__(
@@ -53,6 +55,8 @@ class Prim(Op):
         layout: Rule | None = None,
         pointwise: bool = False,
         effectful: bool = False,
+        data_dependent: bool = False,
+        raises: bool = False,
         masks: int = 0,
         specialise: Callable[[DType], Rule] | None = None,
         signature: inspect.Signature | None = None,
@@ -62,6 +66,7 @@ class Prim(Op):
         self.spec, self.kernel, self.jvp, self.transpose = spec, kernel, jvp, transpose
         self.layout, self.specialise, self.masks = layout, specialise, masks
         self.pointwise, self.effectful, self.function = pointwise, effectful, self
+        self.data_dependent, self.raises = data_dependent, raises
         self.traits = Traits(**({"elementwise": pointwise} | traits))
         self.signature = self.__signature__ = signature or inspect.signature(spec)
         parameters = self.signature.parameters.values()
@@ -138,7 +143,7 @@ class Prim(Op):
             error.args = (f"{self}: {error}",)
             raise
 
-    def execute(self, operands: Sequence[Any], attrs: Attrs) -> Any:
+    def execute(self, operands: Sequence[Array], attrs: Attrs) -> Any:
         """Check the operands and run the kernel, letting no warning or NumPy scalar out."""
         spec = self.infer(operands, attrs)
         try:
@@ -150,7 +155,7 @@ class Prim(Op):
             if self.effectful:
                 raise  # The message of a check names its op.
             raise OutOfRangeError(f"{CALLER.get() or self}: {error}") from None
-        return result if spec is None or isinstance(spec, type) else np.asarray(result)
+        return result if spec is None else each(np.asarray, result)
 
 
 def require(condition: Any, message: str) -> None:

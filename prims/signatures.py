@@ -43,7 +43,7 @@ class Binder:
         if self.rest:
             arguments[self.rest] = tuple(args[len(self.positional) :])
         elif len(args) > len(self.positional):
-            raise self._refusal(f"{len(args)} positional arguments")
+            raise self._refusal(f"too many positional arguments ({len(args)})")
         if self.options:
             arguments[self.options] = {k: x for k, x in kwargs.items() if k not in self.named}
         for key, x in kwargs.items():
@@ -52,10 +52,10 @@ class Binder:
             if key in self.named:
                 arguments[key] = x
             elif not self.options:
-                raise self._refusal(f"an unexpected keyword argument {key!r}")
+                raise self._refusal(f"unexpected keyword argument {key!r}")
         for key in self.required:
             if arguments[key] is Parameter.empty:
-                raise self._refusal(f"a call that is missing the required argument {key!r}")
+                raise self._refusal(f"missing the required argument {key!r}")
         return arguments
 
     def spell(self, arguments: Mapping[str, Any], by_position: int | None = None) -> Spelling:
@@ -66,5 +66,11 @@ class Binder:
         args = [named.pop(key) for key in self.positional[: None if rest else by_position]]
         return [*args, *rest], named | options
 
+    def is_default(self, name: str, x: object) -> bool:
+        """Whether a call may leave `x` out."""
+        default = self.defaults.get(name, Parameter.empty)
+        plain = type(x) is type(default) and isinstance(x, int | float | str | tuple)
+        return x is default or (plain and repr(x) == repr(default))
+
     def _refusal(self, problem: str) -> TypeError:
-        return TypeError(f"{self.name} takes ({', '.join(self.parameters)}), but got {problem}.")
+        return TypeError(f"{self.name}: {problem}. It takes ({', '.join(self.parameters)}).")

@@ -10,7 +10,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import Array
 from prims.transforms.batching import Batched
-from prims.transforms.tape import tracked_layers
+from prims.transforms.history import tracked_layers
 from prims.values import array_under, layers, quiet
 from refs.core import Tensor, method
 from refs.core.access import is_readable

@@ -16,7 +16,7 @@ from prims.values import array_under, layers
 from refs.core import Tensor, is_tensor, method, value_of
 from refs.core.access import array_of, as_read
 from refs.core.arguments import index_of
-from refs.core.ref import require_cpu
+from refs.core.declaration import require_cpu
 from refs.creation import as_tensor, empty
 from refs.shapes import Size
 

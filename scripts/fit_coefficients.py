@@ -1,6 +1,6 @@
-"""Derive the polynomials of decomp/jit/approximations.py.
+"""Derive the polynomials of decomp/compiler/approximations.py.
 
-python -m scripts.fit_coefficients > decomp/jit/coefficients.py
+python -m scripts.fit_coefficients > decomp/compiler/coefficients.py
 """
 
 import math

@@ -8,11 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from decomp.graphs import printing
-from decomp.graphs.calling import Convention, Runner, are_concrete
+from decomp.graphs.calling import Convention, are_concrete
 from decomp.graphs.kernels import Kernels
-from decomp.graphs.running import compile_graph
+from prims.compile.emitter import program
+from prims.compile.fusion import fuse
+from prims.core import Value
+from prims.errors import TooLargeError
 from prims.graph import FlatGraph
-from prims.values import SCALAR
+from prims.values import SCALAR, quiet
 
 
 class Graph:
@@ -28,11 +31,15 @@ class Graph:
         #: How those inputs and outputs stand for the function's arguments and results.
         self.convention = convention
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.convention.call(self._run, args, kwargs)
 
     def run(
-        self, /, *args: Any, kernels: Mapping[Any, Callable[..., Any]] | None = None, **kwargs: Any
+        self,
+        /,
+        *args: object,
+        kernels: Mapping[Any, Callable[..., Any]] | None = None,
+        **kwargs: object,
     ) -> Any:
         """Call the graph with `kernels`, by op or name, in place of ours.
 
@@ -59,8 +66,13 @@ class Graph:
         return f"<Graph {self.convention.name!r} of {len(self.flat.nodes)} nodes>"
 
     @functools.cached_property
-    def _compiled(self) -> Runner:
-        return compile_graph(self.flat)
+    def _program(self) -> Callable[..., Sequence[object]]:
+        return program(fuse(self.flat))
 
-    def _run(self, values: Sequence[Any]) -> Sequence[Any]:
-        return self._compiled(values) if are_concrete(values) else self.flat.evaluate(*values)
+    def _run(self, values: Sequence[Value]) -> Sequence[object]:
+        if not are_concrete(values):
+            return self.flat.evaluate(*values)
+        try:
+            return quiet().run(self._program, *values)
+        except MemoryError as error:
+            raise TooLargeError(f"a value of the graph is too large. {error}.") from None

@@ -1,16 +1,18 @@
 """Running a flat graph node by node with a back end's kernels in place of ours."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from decomp.graphs.calling import are_concrete
 from decomp.names import displayed, resolve
-from prims.core import Attrs
+from decomp.overriding import fitted
+from prims.core import Attrs, Op, Rule, Value
 from prims.errors import TracingError
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
+from prims.signatures import Spelling
 from prims.symbolic import Symbolic
 from prims.values import as_value, quiet
 
@@ -31,7 +33,7 @@ def require_arrays(inputs: Sequence[object]) -> None:
 class Kernels:
     """A user's kernels for one graph, by op."""
 
-    def __init__(self, kernels: Mapping[Any, Callable[..., Any]], graph: FlatGraph) -> None:
+    def __init__(self, kernels: Mapping[Any, Rule], graph: FlatGraph) -> None:
         if not isinstance(kernels, Mapping):
             raise TypeError(f"kernels must be a dict from op to function, got {kernels!r}.")
         self.graph = graph
@@ -54,11 +56,18 @@ class Kernels:
         sizes.assign(self.graph.inputs, inputs)
         return sizes.run(self.graph, lambda n, a, k: self._step(next(indices), n, a, k, sizes))
 
+    def call_of(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Spelling:
+        """The arguments of a node as its kernel gets them. Arrays are copies, safe to write to."""
+        copies = substitute(
+            operands, lambda x: np.array(x, order="C") if isinstance(x, np.ndarray) else x
+        )
+        return fitted(self.by_op[op], op, op.arguments_of(copies, attrs), keywords=True)
+
     def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Environment) -> Any:
         if node.op not in self.by_op:
             return node.op.apply(args, kwargs)
         label = f"the kernel for {displayed(node.op.name)} at node {index}"
-        args, kwargs = substitute((args, kwargs), row_major)
+        args, kwargs = self.call_of(node.op, args, kwargs)
         try:
             result = quiet().run(self.by_op[node.op], *args, **kwargs)
         except Exception as error:
@@ -75,12 +84,7 @@ class Kernels:
         return substitute(node.result, lambda _: next(checked))
 
 
-def row_major(x: Any) -> Any:
-    """An argument as a kernel gets it: an array is a copy, so a write to it spoils no value."""
-    return np.array(x, order="C") if isinstance(x, np.ndarray) else x
-
-
-def _checked(label: str, traced: Any, result: Any, sizes: Environment) -> Any:
+def _checked(label: str, traced: object, result: object, sizes: Environment) -> object:
     if not isinstance(traced, Variable):
         return traced.kind(result) if isinstance(traced, Symbolic) else traced
     try:

@@ -9,6 +9,7 @@ import numpy as np
 from decomp.graphs.calling import Convention, Input, Output
 from decomp.names import displayed
 from prims import dtypes
+from prims.core import Array
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic
 from prims.values import SCALAR
@@ -34,30 +35,30 @@ class _Printer:
     def __init__(self, graph: FlatGraph, convention: Convention) -> None:
         self.graph, self.convention = graph, convention
         self.names: dict[int, str] = {}
-        self.constants: list[Any] = []
+        self.constants: list[Array] = []
         self._taken = {"prims", "refs"}
-        self._numbers: dict[Any, str] = {}
+        self._numbers: dict[object, str] = {}
         for x, (label, _) in zip(graph.inputs, convention.inputs, strict=True):
             if isinstance(x, Variable):
-                self._christen(x, label)
+                self._name(x, label)
         made = (x for node in graph.nodes for x in node.writes())
         for index, x in enumerate(made):
-            self._christen(x, f"t{index}")
+            self._name(x, f"t{index}")
 
-    def _christen(self, x: Any, wanted: str) -> None:
+    def _name(self, x: object, wanted: str) -> None:
         name = _identifier(wanted)
         while name in self._taken:
             name += "_"
         self._taken.add(name)
         self.names[id(x)] = name
 
-    def type(self, x: Any) -> str:
+    def type(self, x: object) -> str:
         """The annotation of a value."""
         if isinstance(x, Variable | np.ndarray):
             return f"{dtypes.INFO[x.dtype].short_name}[{', '.join(map(self.leaf, x.shape))}]"
         return "None" if x is None else x.kind.__name__ if type(x) is Symbolic else type(x).__name__
 
-    def leaf(self, x: Any) -> str:
+    def leaf(self, x: object) -> str:
         """One value as an expression."""
         if isinstance(x, Symbolic):
             if x.expr not in self._numbers:
@@ -66,7 +67,7 @@ class _Printer:
         if isinstance(x, np.ndarray) and not x.ndim:
             return str(x[()]) if x.dtype in dtypes.FLOATING else repr(x.item())
         if isinstance(x, np.ndarray) and id(x) not in self.names:
-            self._christen(x, f"c{len(self.constants)}")
+            self._name(x, f"c{len(self.constants)}")
             self.constants.append(x)
         if isinstance(x, np.dtype):
             return dtypes.INFO[x].short_name
@@ -74,23 +75,26 @@ class _Printer:
             return _identifier(x.__name__)
         return self.names.get(id(x)) or " ".join(repr(x).splitlines())
 
-    def value(self, x: Any) -> str:
+    def value(self, x: object) -> str:
         """A nested argument as an expression."""
         return repr(substitute(x, lambda leaf: _Text(self.leaf(leaf))))
 
     def callee(self, node: Node) -> str:
         """The op, as code would name it."""
-        is_ours = isinstance(node.op, Ref) and node.op.body.__module__.startswith("refs.")
+        is_ours = isinstance(node.op, Ref) and node.op.is_built_in
         return f"{'refs.' * is_ours}{displayed(node.op.name)}"
 
-    def keywords(self, node: Node) -> list[str]:
-        """The keyword arguments of a node."""
-        return [f"{displayed(key)}={self.value(x)}" for key, x in node.kwargs.items()]
+    def arguments(self, node: Node) -> str:
+        """The arguments of a node, as one would write them."""
+        op, args, kwargs = node.op, list(node.args), node.kwargs
+        if isinstance(op, Ref):
+            args, kwargs = op.spelled(op.arguments_of(args, kwargs))
+        keywords = (f"{displayed(key)}={self.value(x)}" for key, x in kwargs.items())
+        return ", ".join([*map(self.value, args), *keywords])
 
     def statement(self, node: Node) -> str:
         """A node as an assignment."""
-        arguments = [*map(self.value, node.args), *self.keywords(node)]
-        call = f"{self.callee(node)}({', '.join(arguments)})"
+        call = f"{self.callee(node)}({self.arguments(node)})"
         if node.op is SCALAR:
             call = "{dtype}({number})".format_map({k: self.leaf(x) for k, x in node.kwargs.items()})
         results = leaves(node.result)
@@ -143,7 +147,7 @@ def as_program(graph: FlatGraph, convention: Convention) -> str:
     return "\n    ".join([f"def {_identifier(convention.name)}({parameters}) -> {types}:", *lines])
 
 
-def _data(constant: Any) -> str:
+def _data(constant: Array) -> str:
     if constant.size > 8:
         return "..."
     return repr(np.vectorize(_Text, [object])(constant).tolist()) if constant.size else "[]"
@@ -165,7 +169,7 @@ def as_dot(graph: FlatGraph, convention: Convention) -> str:
         lines.append(f"{name} [shape=ellipse, label={_quoted(*label)}]")
         return name
 
-    def connect(x: Any, target: str) -> None:
+    def connect(x: object, target: str) -> None:
         if isinstance(x, np.ndarray) and x.ndim and id(x) not in sources:
             sources[id(x)] = terminal(f"c{len(sources)}", printer.leaf(x), printer.type(x))
         if id(x) in sources:
@@ -174,12 +178,11 @@ def as_dot(graph: FlatGraph, convention: Convention) -> str:
     for index, x in enumerate(graph.inputs):
         sources[id(x)] = terminal(f"in{index}", printer.leaf(x), printer.type(x))
     for index, node in enumerate(graph.nodes):
-        arguments = ", ".join([*map(printer.value, node.args), *printer.keywords(node)])
         results = ", ".join(f"{printer.leaf(x)}: {printer.type(x)}" for x in node.writes())
-        label = _quoted(f"{displayed(node.op.name)}({arguments})", results)
+        label = _quoted(f"{displayed(node.op.name)}({printer.arguments(node)})", results)
         tooltip = _quoted(" > ".join(map(displayed, node.origin)))
         lines.append(f"n{index} [label={label}, tooltip={tooltip}]")
-        for x in leaves((node.args, node.kwargs)):
+        for x in leaves(node.args):
             connect(x, f"n{index}")
         sources |= dict.fromkeys(map(id, node.writes()), f"n{index}")
     for index, x in enumerate(printer.results()):

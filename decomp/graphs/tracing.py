@@ -17,7 +17,7 @@ import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.graph import Graph
 from prims import dtypes
-from prims.core import STATE, Attrs, Op, Spec, Tracer, Value
+from prims.core import STATE, Attrs, Spec, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.graph import Node, Variable
@@ -98,12 +98,9 @@ class Recording(Trace):
             self.nodes.append(Node(prims.stop_gradient, (leaf,), {}, stopped, origin=self.origin))
         return self.constant[leaf]
 
-    def record(
-        self, op: Op, args: Sequence[Any], kwargs: Attrs, result: Any, effectful: bool
-    ) -> None:
+    def record(self, node: Node) -> None:
         """Add a node."""
-        super().record(op, args, kwargs, result, effectful)
-        node = self.nodes[-1]
+        super().record(node)
         node.origin = self.origin
         if not _is_grad_on():
             self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.INEXACT}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ _AUXILIARY = ({dtypes.bool_}, {dtypes.bool_, dtypes.int64})
 
 def dtypes_of(node: Node) -> frozenset[DType]:
     """The dtypes that a node computes in: those of its tensors, apart from masks and indices."""
-    tensors = leaves((node.args, node.kwargs, node.result))
+    tensors = leaves((node.args, node.result))
     found = {x.dtype for x in tensors if isinstance(x, Variable | np.ndarray)}
     if node.op in (prims.convert_element_type, prims.bitcast):
         return frozenset(found)
@@ -47,7 +46,7 @@ def dtypes_of(node: Node) -> frozenset[DType]:
 class Target:
     """The `supported` argument of `lower`, resolved."""
 
-    def __init__(self, supported: Any) -> None:
+    def __init__(self, supported: object) -> None:
         if isinstance(supported, str):
             if supported not in TARGETS:
                 raise ValueError(
@@ -71,8 +70,9 @@ class Target:
         )
 
 
-def _dtype_set(allowed: Any) -> frozenset[DType]:
+def _dtype_set(allowed: object) -> frozenset[DType]:
     if allowed is None:
         return dtypes.ALL
-    several = isinstance(allowed, Iterable) and not isinstance(allowed, str)
-    return frozenset(map(dtypes.as_dtype, allowed if several else [allowed]))
+    if isinstance(allowed, str) or not isinstance(allowed, Iterable):
+        return frozenset({dtypes.as_dtype(allowed)})
+    return frozenset(map(dtypes.as_dtype, allowed))

@@ -5,15 +5,15 @@ Both ways call the same NumPy loops on each element, so they agree bit for bit.
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from prims.compile.emitter import Source, block_program, kernel_of
-from prims.compile.passes import flatten, without_guards
-from prims.core import Array
-from prims.graph import FlatGraph
+from prims.compile.emitter import Emitter
+from prims.compile.passes import without_shields
+from prims.core import Array, Rule
+from prims.dtypes import DType
+from prims.graph import FlatGraph, Variable
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
 from prims.ops.arithmetic import where
 from prims.threads import in_parallel
@@ -26,47 +26,77 @@ BLOCK = 2**16
 GRAIN = 2**17
 
 
-def _materialise(result: Any, *operands: Array) -> Array:
+def _materialise(result: Array, *operands: Array) -> Array:
     """A result that is a view, or that ignores an operand, as a new array of the full shape."""
     return np.array(np.broadcast_arrays(result, *operands)[0])
 
 
-def _at_once(graph: FlatGraph, otherwise: Callable[..., Array]) -> Callable[..., Array]:
+def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
     """Straight-line code. It hands large or oddly ordered operands to `otherwise`."""
-    source = Source(graph.inputs)
-    names = source.parameters
-    if names:
+    code = Emitter(graph.inputs)
+    if names := code.parameters:
         condition = f"{' + '.join(f'{x}.size' for x in names)} >= {SMALL}"
         if len(names) > 1:
             row_major = " and ".join(f"{x}.flags.c_contiguous" for x in names)
             condition += f" or {' + '.join(f'{x}.ndim' for x in names)} > 2 and not ({row_major})"
-        source.lines.append(f"if {condition}: return {source.call(otherwise, graph.inputs)}")
+        code.lines.append(f"if {condition}: return {code.call(otherwise, graph.inputs)}")
+    sources = {x: {x} for x in graph.inputs}
     for node in graph.nodes:
-        kernel = np.where if node.op is where else kernel_of(node)
-        call = source.call(kernel, node.args, node.kwargs)
-        source.lines.append(f"{source.name(node.result)} = {call}")
-    is_new = graph.nodes and not getattr(graph.nodes[-1].op, "layout", None)
-    if is_new and graph.used().issuperset(graph.inputs):
-        result = source.name(graph.outputs[0])
-        scalar = source.call(np.asarray, graph.outputs)
-        source.lines.append(f"return {result} if {result}.ndim else {scalar}")
-    else:
-        source.lines.append(f"return {source.call(_materialise, [*graph.outputs, *graph.inputs])}")
-    return source.define()  # type: ignore[no-any-return]
+        call = code.call(np.where, node.args) if node.op is where else code.kernel_call(node)
+        code.lines.append(f"{code.name(node.result)} = {call}")
+        sources[node.result] = set().union(*map(sources.__getitem__, node.reads()))
+    whole = {
+        n.result for n in graph.nodes if not n.op.layout and len(sources[n.result]) == len(names)
+    }
+    results = [
+        f"({code.name(x)} if {code.name(x)}.ndim else {code.call(np.asarray, [x])})"
+        if isinstance(x, Variable) and x in whole
+        else code.call(_materialise, [x, *graph.inputs])
+        for x in graph.outputs
+    ]
+    code.lines.append(f"return {', '.join(results)}")
+    return code.define()
+
+
+def _block_program(graph: FlatGraph) -> tuple[Rule, list[DType]]:
+    """The code for one block, as `plan(*operands, *outs, *scratch)`, and the scratch's dtypes.
+
+    It allocates nothing: a scratch buffer is used again once its value is dead.
+    """
+    code = Emitter(graph.inputs)
+    outs = [f"out{i}" for i in range(len(graph.outputs))]
+    code.parameters += outs
+    targets = dict(zip(map(id, graph.outputs), outs, strict=True))
+    scratch: list[DType] = []
+    free: dict[DType, list[str]] = {}
+    for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
+        dtype = node.result.dtype
+        target = targets.get(id(node.result)) or (free[dtype].pop() if free.get(dtype) else None)
+        if target is None:
+            code.parameters.append(target := f"s{len(scratch)}")
+            scratch.append(dtype)
+        code.lines.append(code.kernel_call(node, out=target))
+        code.names[node.result] = target
+        for x in dying:
+            free.setdefault(x.dtype, []).append(code.names[x])
+    names = zip(outs, map(code.name, graph.outputs), strict=True)
+    code.lines += [f"{out}[...] = {name}" for out, name in names if name != out]
+    return code.define(), scratch
 
 
 class _Blocked:
-    """The general way to run a flat pointwise graph."""
+    """The general way to run a pointwise graph of prims."""
 
     def __init__(self, graph: FlatGraph) -> None:
         self.graph = graph
 
     @functools.cached_property
-    def _program(self) -> tuple[Callable[..., None], list[Any]]:
-        return block_program(self.graph)
+    def _program(self) -> tuple[Rule, list[DType]]:
+        return _block_program(self.graph)
 
-    def __call__(self, *operands: Array) -> Array:
-        shape = np.broadcast(*operands).shape
+    def __call__(self, *operands: Array) -> Array | tuple[Array, ...]:
+        shapes = {x.shape for x in operands if x.ndim}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         order = None
         if len(shape) > 1 and not all(x.flags.c_contiguous for x in operands):
             strides = [broadcast_strides(x.shape, x.strides, shape) for x in operands]
@@ -76,20 +106,23 @@ class _Blocked:
                 x[(None,) * (len(shape) - x.ndim)].transpose(order) if x.ndim else x
                 for x in operands
             )
-        out = np.empty(shape, self.graph.outputs[0].dtype)
+        outs = [np.empty(shape, x.dtype) for x in self.graph.outputs]
         if math.prod(shape):
-            self._fill(out, operands)
-        return out if order is None else out.transpose(inverse_permutation(order))
+            self._fill(outs, operands)
+        if order is not None:
+            outs = [out.transpose(inverse_permutation(order)) for out in outs]
+        return tuple(outs) if len(outs) > 1 else outs[0]
 
-    def _fill(self, out: Array, operands: tuple[Array, ...]) -> None:
+    def _fill(self, outs: list[Array], operands: tuple[Array, ...]) -> None:
         plan, scratch_dtypes = self._program
         # A block is a run of slices along the outermost dim whose slices fit in one.
-        if all(not x.ndim or (x.size == out.size and x.flags.c_contiguous) for x in operands):
-            out, *arrays = (x.reshape(-1) if x.ndim else x for x in (out, *operands))
+        if all(not x.ndim or (x.size == outs[0].size and x.flags.c_contiguous) for x in operands):
+            arrays = [x.reshape(-1) if x.ndim else x for x in (*operands, *outs)]
         else:
-            arrays = [np.broadcast_to(x, out.shape) if x.ndim else x for x in operands]
-        dim = next(d for d in range(out.ndim) if math.prod(out.shape[d + 1 :]) <= BLOCK)
-        lead, length, inner = out.shape[:dim], out.shape[dim], out.shape[dim + 1 :]
+            arrays = [np.broadcast_to(x, outs[0].shape) if x.ndim else x for x in operands] + outs
+        shape = arrays[-1].shape
+        dim = next(d for d in range(len(shape)) if math.prod(shape[d + 1 :]) <= BLOCK)
+        lead, length, inner = shape[:dim], shape[dim], shape[dim + 1 :]
         pieces = -(-length // (BLOCK // math.prod(inner)))
         rows = -(-length // pieces)
 
@@ -97,17 +130,16 @@ class _Blocked:
             scratch = [np.empty((rows, *inner), dtype) for dtype in scratch_dtypes]
             for block in range(first, last):
                 outer, piece = divmod(block, pieces)
-                place: Any = slice(piece * rows, (piece + 1) * rows)
-                place = (*np.unravel_index(outer, lead), place) if lead else place
-                target = out[place]
-                buffers = scratch if len(target) == rows else [s[: len(target)] for s in scratch]
-                plan(*[x[place] if x.ndim else x for x in arrays], target, *buffers)
+                run = slice(piece * rows, (piece + 1) * rows)
+                place: Any = (*np.unravel_index(outer, lead), run) if lead else run
+                blocks = [x[place] if x.ndim else x for x in arrays]
+                count = len(blocks[-1])
+                plan(*blocks, *(scratch if count == rows else [s[:count] for s in scratch]))
 
         in_parallel(task, math.prod(lead) * pieces, -(-GRAIN // (rows * math.prod(inner))))
 
 
-def compile_pointwise(graph: FlatGraph) -> Callable[..., Array]:
-    """A pointwise graph of 0-d variables as a function of arrays that broadcast."""
-    flat = flatten(graph)
-    # Large runs keep the guards, which spare NumPy's loops their slow paths for overflow and NaN.
-    return _at_once(without_guards(flat), _Blocked(flat))
+def compile_pointwise(graph: FlatGraph) -> Rule:
+    """A graph of pointwise prims on 0-d variables, as a function of arrays that broadcast."""
+    # Large runs keep the shields, which spare NumPy's loops their slow paths for overflow and NaN.
+    return _at_once(without_shields(graph), _Blocked(graph))

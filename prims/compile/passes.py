@@ -1,98 +1,200 @@
-"""Rewrites of a pointwise graph of 0-d variables that leave its every value as it is."""
+"""Rewrites of a graph that change no value: folding, merging and dropping nodes.
 
-from collections.abc import Sequence
+No law of arithmetic that rounding or NaN could break is used: `x + 0` and `x * 0` stay as they are.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from prims import dtypes
-from prims.graph import FlatGraph, Node, Variable
+from prims.cache import frozen
+from prims.core import Attrs, Value, spec_of
+from prims.graph import Environment, FlatGraph, Node, Variable, leaves
+from prims.layout import Layout, strides_of
 from prims.ops.arithmetic import (
+    bitcast,
     clone,
     convert_element_type,
     div,
-    fmod,
-    idiv,
     mul,
     stop_gradient,
     where,
 )
+from prims.ops.shapes import broadcast_in_dim, cat, pad, reshape, slice, transpose
 from prims.prim import Prim
+from prims.symbolic import Symbolic, same_shape
+
+#: The most elements that folding puts in a new constant.
+FOLD_LIMIT = 2**12
 
 
-def _is_one(x: Any) -> bool:
-    return type(x) is np.ndarray and x.dtype not in dtypes.COMPLEX and bool(x == 1)
+class Builder:
+    """A graph under construction, with constants folded and each expression computed once.
+
+    If it keeps `values_only`, it also drops what matters only to memory or to a derivative.
+    """
+
+    def __init__(self, values_only: bool = False) -> None:
+        self.nodes: list[Node] = []
+        self._values_only = values_only
+        self._makers: dict[Variable, Node] = {}
+        #: By call, its result and the node, which keeps alive each array whose id is in the key.
+        self._results: dict[Hashable, tuple[object, Node]] = {}
+        self._attribute_keys: dict[int, tuple[Hashable, Attrs]] = {}
+
+    def inline(
+        self, graph: FlatGraph, operands: Sequence[Value], origin: tuple[str, ...] = ()
+    ) -> list[Any]:
+        """Add the nodes of `graph`, which has this one's symbols, and return its outputs."""
+        env = Environment()
+        env.values.update(
+            p for p in zip(graph.inputs, operands, strict=True) if type(p[0]) is Variable
+        )
+        env.binds_symbols = False
+        return env.run(graph, lambda n, args, attrs: self.add(env.copy(n, args, attrs, origin)))
+
+    def add(self, node: Node) -> Any:
+        """Add a call unless its result is known already, and return that result."""
+        if node.effectful:
+            self.nodes.append(node)
+            return node.result
+        if isinstance(node.op, Prim):
+            node = self._composed(node)
+            same = _same_value(node) if self._values_only else None
+            if same is not None or (same := _unchanged_operand(node)) is not None:
+                return same
+        key = self._key(node)
+        if key not in self._results:
+            if (result := folded(node)) is None:
+                result = node.result
+                self.nodes.append(node)
+                if type(result) is Variable:
+                    self._makers[result] = node
+            self._results[key] = result, node
+        return self._results[key][0]
+
+    def _key(self, node: Node) -> Hashable:
+        args = [x if type(x) is Variable else frozen(x, identity) for x in node.args]
+        if not node.kwargs:
+            return node.op, None, *args
+        # The copies of a node share one dict of attributes.
+        if id(node.kwargs) not in self._attribute_keys:
+            self._attribute_keys[id(node.kwargs)] = frozen(dict(node.kwargs)), node.kwargs
+        return node.op, self._attribute_keys[id(node.kwargs)][0], *args
+
+    def _composed(self, node: Node) -> Node:
+        """A reshape of a reshape as one, and likewise for transposes and broadcasts."""
+        op, attrs = node.op, node.kwargs
+        if op not in (reshape, transpose, broadcast_in_dim) or type(node.args[0]) is not Variable:
+            return node
+        inner = self._makers.get(node.args[0])
+        if inner is None or inner.op is not op:
+            return node
+        if op is transpose:
+            attrs = {"order": tuple(inner.kwargs["order"][dim] for dim in attrs["order"])}
+        elif op is broadcast_in_dim:
+            attrs = {**attrs, "dims": tuple(attrs["dims"][dim] for dim in inner.kwargs["dims"])}
+        return replace(node, args=inner.args, kwargs=attrs)
 
 
-def _shortcut(node: Node, args: Sequence[Any]) -> Any:
-    """The operand or constant that a node must equal, if there is one."""
+def identity(x: object) -> Hashable:
+    """The key of an operand: 0-d constants are the same if they are equal."""
+    return (x.dtype.name, x.tobytes()) if type(x) is np.ndarray and not x.ndim else id(x)
+
+
+def _unchanged_operand(node: Node) -> Value | None:
+    """The operand that the result of a prim must equal, derivative and all, if there is one."""
+    op, result = node.op, node.result
+    args: Sequence[Value] = node.args
+    if op is where and type(condition := args[0]) is np.ndarray and not condition.ndim:
+        chosen = args[1 if condition else 2]
+        return chosen if chosen.ndim == result.ndim else None
+    if op is transpose:
+        unchanged = node.kwargs["order"] == tuple(range(result.ndim))
+    elif op in (convert_element_type, bitcast):
+        unchanged = args[0].dtype == result.dtype
+    elif op in (reshape, broadcast_in_dim, slice, pad):
+        unchanged = same_shape(args[0].shape, result.shape)
+    else:
+        unchanged = op is cat and len(args) == 1
+    return args[0] if unchanged else None
+
+
+def _is_one(x: Value) -> bool:
+    return type(x) is np.ndarray and not x.ndim and x.dtype not in dtypes.COMPLEX and bool(x == 1)
+
+
+def _same_value(node: Node) -> Value | None:
+    """The operand whose value the result of a prim has, if there is one."""
     op = node.op
+    args: Sequence[Value] = node.args
     if op in (clone, stop_gradient) or (op in (mul, div) and _is_one(args[1])):
         return args[0]
-    if op is convert_element_type and args[0].dtype == node.result.dtype:
-        return args[0]
-    if op is mul and _is_one(args[0]):
-        return args[1]
-    if op is where and args[1] is args[2]:
-        return args[1]
-    if op is where and type(args[0]) is np.ndarray:
-        return args[1] if args[0] else args[2]
-    if op not in (idiv, fmod) and all(type(x) is np.ndarray for x in args):
-        return op.execute(args, node.kwargs)
-    return None
+    is_moot = op is where and args[1] is args[2] and args[1].ndim == node.result.ndim
+    return args[1] if is_moot or (op is mul and _is_one(args[0])) else None
 
 
-def flatten(graph: FlatGraph) -> FlatGraph:
-    """The graph in prims alone, with constants folded and each expression computed once."""
-    nodes: dict[Any, Node] = {}
-
-    def inline(inner: FlatGraph, inputs: Sequence[Any]) -> Any:
-        names = dict(zip(inner.inputs, inputs, strict=True))
-
-        def read(x: Any) -> Any:
-            return names[x] if isinstance(x, Variable) else x
-
-        for node in inner.nodes:
-            args = tuple(map(read, node.args))
-            if not isinstance(node.op, Prim):
-                result = inline(node.op.graph, args)  # type: ignore[attr-defined]
-            elif (result := _shortcut(node, args)) is None:
-                operands = (x if isinstance(x, Variable) else (x.dtype, x.tobytes()) for x in args)
-                key = (node.op, *operands, *node.kwargs.values())
-                fresh = Variable(node.result.owner, (), node.result.dtype)
-                result = nodes.setdefault(key, Node(node.op, args, node.kwargs, fresh)).result
-            names[node.result] = result
-        return read(inner.outputs[0])
-
-    output = inline(graph, graph.inputs)
-    return FlatGraph(graph.inputs, list(nodes.values()), [output]).pruned()
+def folded(node: Node) -> Any:
+    """The result of a pure node of constants, if it is small or a view of them. Otherwise None."""
+    if node.effectful or Variable in map(type, node.args):
+        return None
+    if any(isinstance(x, Variable | Symbolic) for x in leaves((node.args, node.kwargs))):
+        return None
+    if sum(math.prod(x.shape) for x in node.writes()) > FOLD_LIMIT and not _rearranges(node):
+        return None
+    try:
+        result = node.op.execute(node.args, node.kwargs)
+    except (RuntimeError, IndexError):  # Such as a division by zero, which is the call's to raise.
+        return None
+    for x in leaves(result):
+        if type(x) is np.ndarray:
+            x.flags.writeable = False
+    return result
 
 
-def without_guards(graph: FlatGraph) -> FlatGraph:
-    """A flat graph without each `where` that only shields a branch which a later one discards.
+def _rearranges(node: Node) -> bool:
+    """Whether it is a view that shows no element twice, and so is no larger than its constant."""
+    op = node.op
+    if op not in (reshape, transpose, slice) or not (isinstance(op, Prim) and op.layout):
+        return False
+    (x,) = node.args
+    return op.layout(spec_of(x), Layout(strides_of(x)), **node.kwargs) is not None
+
+
+def simplified(graph: FlatGraph) -> FlatGraph:
+    """The least that a Builder needs to compute the values of `graph`, and nothing else of it."""
+    builder = Builder(values_only=True)
+    outputs = builder.inline(graph, graph.inputs)
+    return replace(graph, nodes=builder.nodes, outputs=outputs).pruned()
+
+
+def without_shields(graph: FlatGraph) -> FlatGraph:
+    """A pointwise graph without each `where` that only shields a branch which a later one discards.
 
     Such a `where` keeps NaN out of a gradient, and changes no value that is used.
     """
     # For each variable, the outcomes of conditions that hold wherever its value matters.
-    facts: dict[Any, frozenset[tuple[Variable, bool]]] = {
+    facts: dict[Variable, frozenset[tuple[Hashable, bool]]] = {
         x: frozenset() for x in graph.outputs if isinstance(x, Variable)
     }
     nodes = []
     for node in reversed(graph.nodes):
         if node.result not in facts:
             continue
-        known = frozenset() if node.op in (idiv, fmod) else facts[node.result]
+        known = frozenset() if isinstance(node.op, Prim) and node.op.raises else facts[node.result]
         each = [known] * len(node.args)
         if node.op is where:
-            chosen = [(node.args[0], outcome) in known for outcome in (True, False)]
-            if any(chosen):
-                node = replace(node, op=clone, args=(node.args[1 + chosen.index(True)],))
-                each = [known]
+            outcomes = [(id(node.args[0]), outcome) for outcome in (True, False)]
+            if chosen := [x for x, o in zip(node.args[1:], outcomes, strict=True) if o in known]:
+                node, each = replace(node, op=clone, args=(chosen[0],)), [known]
             else:
-                each[1:] = [known | {(node.args[0], outcome)} for outcome in (True, False)]
+                each[1:] = [known | {outcome} for outcome in outcomes]
         for x, holding in zip(node.args, each, strict=True):
             if isinstance(x, Variable):
                 facts[x] = facts.get(x, holding) & holding
         nodes.append(node)
-    return flatten(replace(graph, nodes=nodes[::-1]))
+    return simplified(replace(graph, nodes=nodes[::-1]))

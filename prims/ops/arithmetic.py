@@ -21,7 +21,9 @@ from prims.ops.rules import (
     linear,
     partials,
     pointwise,
+    same,
 )
+from prims.ops.rules import add as add
 from prims.prim import Prim, require
 from prims.traits import Rounding
 
@@ -29,10 +31,6 @@ from prims.traits import Rounding
 def conj(z: Value) -> Any:
     """The complex conjugate; a real value is its own."""
     return complex(real(z), neg(imag(z))) if z.dtype in COMPLEX else z
-
-
-def _same(t: Value, *_: Any) -> Value:
-    return t
 
 
 def _negated(t: Value, *_: Any) -> Any:
@@ -88,22 +86,12 @@ round: Prim = pointwise(
     rounding=Rounding.NEVER,
 )
 
-add: Prim = pointwise(
-    "add",
-    "`a + b`; for bools, or.",
-    np.add,
-    ALL,
-    _same,
-    _same,
-    transpose=_same,
-    rounding=Rounding.ONCE_PER_PART,
-)
 sub: Prim = pointwise(
     "sub",
     "`a - b`.",
     np.subtract,
     NUMERIC,
-    _same,
+    same,
     _negated,
     transpose=lambda ct, index, a, b: neg(ct) if index else ct,
     rounding=Rounding.ONCE_PER_PART,
@@ -130,15 +118,22 @@ div: Prim = pointwise(
     rounding=Rounding.ONCE,
 )
 idiv: Prim = pointwise(
-    "idiv", "`a / b` rounded toward zero. Raises if `b` is 0.", kernels.idiv, INTEGER, None, None
+    "idiv",
+    "`a / b` rounded toward zero. Raises if `b` is 0.",
+    kernels.idiv,
+    INTEGER,
+    None,
+    None,
+    raises=True,
 )
 fmod: Prim = pointwise(
     "fmod",
     "The exact remainder of `a / b`, with the sign of `a`. Raises for an integer `b` of 0.",
     kernels.fmod,
     INTEGER | FLOATING,
-    _same,
+    same,
     _fmod_divisor_jvp,
+    raises=True,
     rounding=Rounding.ONCE,
 )
 maximum: Prim = pointwise(
@@ -293,7 +288,7 @@ clone = linear(
     "A row-major copy of `x`.",
     lambda x: spec_of(x),
     kernels.clone,
-    _same,
+    same,
     pointwise=True,
     rounding=Rounding.NEVER,
 )

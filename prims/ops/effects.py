@@ -80,12 +80,13 @@ nonzero = Prim(
         "Keep the shape fixed with where(mask, x, 0), or call it outside vmap.",
     ),
     effectful=True,
+    data_dependent=True,
 )
 
 
-def _item_spec(x: Value) -> type:
+def _item_spec(x: Value) -> Symbolic | None:
     require(x.ndim == 0, "it takes a 0-d operand.")
-    return dtypes.INFO[x.dtype].category
+    return Symbolic.unknown(dtypes.INFO[x.dtype].category) if STATE.get().trace else None
 
 
 item = Prim(
@@ -99,6 +100,7 @@ item = Prim(
         "Compute with the tensor itself, or read the values outside vmap.",
     ),
     effectful=True,
+    data_dependent=True,
 )
 
 

@@ -5,13 +5,15 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from prims import dtypes
 from prims.core import Rule, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.errors import DTypeError
 from prims.kernels.pointwise import Kernel, widening
 from prims.layout import equal_shapes
-from prims.prim import PRIMS, Prim, require
+from prims.prim import Prim, require
 from prims.traits import Rounding
 
 Tangents = Sequence[Value | None]
@@ -79,7 +81,7 @@ def partials(*rules: Rule | None) -> Rule:
             for rule, tangent in zip(rules, tangents, strict=True)
             if rule is not None and tangent is not None
         ]
-        return functools.reduce(PRIMS["add"], terms) if terms else None
+        return functools.reduce(add, terms) if terms else None
 
     return jvp
 
@@ -107,6 +109,7 @@ def pointwise(
     result: Rule = lambda dtype: dtype,
     transpose: Rule | None = None,
     widen: bool = True,
+    raises: bool = False,
     if_complex: Kernel | None = None,
     rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL,
 ) -> Prim:
@@ -132,5 +135,24 @@ def pointwise(
         pointwise=True,
         specialise=specialise if widen else None,
         signature=inspect.Signature(parameters),
+        raises=raises,
         rounding=rounding,
     )
+
+
+def same(t: Value, *_: object, **__: object) -> Value:
+    """The rule that hands a tangent or a cotangent on as it is."""
+    return t
+
+
+# It is declared here, since the terms of every derivative are summed with it.
+add: Prim = pointwise(
+    "add",
+    "`a + b`; for bools, or.",
+    np.add,
+    dtypes.ALL,
+    same,
+    same,
+    transpose=same,
+    rounding=Rounding.ONCE_PER_PART,
+)

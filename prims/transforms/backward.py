@@ -4,10 +4,10 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from prims.core import Value
+from prims.core import Interpreter, Value
 from prims.memory import owner_of
 from prims.ops.arithmetic import add, clone
-from prims.transforms.tape import GradNode, Tape, Tracked
+from prims.transforms.history import GradNode, Tracked
 from prims.values import array_under
 
 
@@ -27,7 +27,7 @@ def _leading_to(targets: Collection[GradNode], roots: Iterable[GradNode]) -> set
     return useful
 
 
-def _saved_values(tape: Tape, node: GradNode, differentiable: bool) -> list[Value]:
+def _saved_values(tape: Interpreter, node: GradNode, differentiable: bool) -> list[Value]:
     if node.saved is None:
         raise RuntimeError(
             f"backward: cannot go through {node.op_name} a second time, because the first pass "
@@ -40,13 +40,13 @@ def _saved_values(tape: Tape, node: GradNode, differentiable: bool) -> list[Valu
 
 
 def backward(
-    tape: Tape,
+    tape: Interpreter,
     seeds: Sequence[tuple[GradNode, Value]],
     targets: Collection[GradNode] | None,
     retain: bool,
     differentiable: bool = False,
 ) -> dict[GradNode, Value]:
-    """The cotangent of each target that the seeds reach; by default, of each node with a keeper.
+    """The cotangent of each target that the seeds reach; by default, of each that is retained.
 
     Unless told to `retain` them, it frees the saved values as it goes. If `differentiable`, the
     pass is itself recorded on `tape`.
@@ -72,7 +72,7 @@ def backward(
         cotangent, arrivals = cotangents.pop(node), ()
         for hook in node.hooks:
             cotangent = hook(cotangent)
-        if node.keeper if targets is None else node in targets:
+        if node.retainer if targets is None else node in targets:
             found[node] = cotangent
         wanted = [useful is None or parent in useful for parent in node.parents]
         if node.pull and any(wanted):

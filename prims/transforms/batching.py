@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from prims.compile.composite import Composite
-from prims.compile.fused import Fused
+from prims.compile.call import CallOp
 from prims.core import (
     CALLER,
     STATE,
@@ -16,12 +15,13 @@ from prims.core import (
     Tracer,
     Value,
     bind,
+    each,
     using,
 )
 from prims.memory import owner_of
 from prims.ops.arithmetic import clone
-from prims.ops.effects import random
 from prims.ops.shapes import broadcast_in_dim, expand
+from prims.prim import Prim
 from prims.transforms.tracing import trace_values
 from prims.values import array_under
 from prims.writing import overwrite
@@ -77,14 +77,13 @@ class Vmap(Interpreter):
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Apply `op` to the whole batch."""
-        if op is random:
-            return self._draw(operands, attrs)
-        if isinstance(op, Composite):
-            whole, flags = op.variant(_batched, self.size, tuple(map(self.owns, operands)))
-            results = bind(whole, [self.strip(x) for x in operands], attrs)
-            return self.wrapped(results, flags)
+        if op.traits.random:
+            return self._draw(op, operands, attrs)
+        if isinstance(op, CallOp) and not op.pointwise:
+            whole, flags = op.derived(_batched, self.size, tuple(map(self.owns, operands)))
+            return tuple(self.wrapped(bind(whole, [self.strip(x) for x in operands], attrs), flags))
         spec = op.infer(operands, attrs)  # An error then speaks of one example's shapes.
-        if isinstance(op, Fused):
+        if not isinstance(op, Prim):
             arrays = [self._aligned(x, spec.shape) if self.owns(x) else x for x in operands]
             result = bind(op, arrays, attrs)
         elif op.pointwise:
@@ -95,10 +94,10 @@ class Vmap(Interpreter):
             ]
             result = bind(op, arrays, attrs)
         else:
-            result = op.batch(*map(self.stacked, operands), **attrs)  # type: ignore[attr-defined]
-        return None if result is None else Batched(self, result)
+            result = op.batch(*map(self.stacked, operands), **attrs)
+        return None if result is None else each(lambda x: Batched(self, x), result)
 
-    def _draw(self, operands: Sequence[Value], attrs: Attrs) -> Any:
+    def _draw(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         name = CALLER.get() or "this op"
         if self.randomness == "error":
             raise RuntimeError(
@@ -110,16 +109,16 @@ class Vmap(Interpreter):
             if self.randomness == "different":
                 shape = (self.size, *attrs["shape"])
                 rates = [self.stacked(x) for x in operands]
-                return Batched(self, bind(random, rates, {**attrs, "shape": shape}))
+                return Batched(self, bind(op, rates, {**attrs, "shape": shape}))
             if any(map(self.owns, operands)):
                 raise RuntimeError(
                     f"vmap: {name} cannot share one random draw between examples whose rates "
                     "differ. Pass randomness='different'."
                 )
             if self._draws is None:
-                return bind(random, operands, attrs)
+                return bind(op, operands, attrs)
             if self._drawn == len(self._draws):
-                self._draws.append(bind(random, operands, attrs))
+                self._draws.append(bind(op, operands, attrs))
             self._drawn += 1
             return clone(self._draws[self._drawn - 1])
 
@@ -140,7 +139,7 @@ class Vmap(Interpreter):
         raise RuntimeError("a batched tensor escaped from its vmap. Return it from the function.")
 
 
-def _batched(op: Composite, size: int, flags: Sequence[bool]) -> tuple[Composite, list[bool]]:
+def _batched(op: CallOp, size: int, flags: Sequence[bool]) -> tuple[CallOp, list[bool]]:
     """`op` for a batch of the operands that `flags` marks, and which of its results are batched."""
     batched: list[bool] = []
 
@@ -152,4 +151,4 @@ def _batched(op: Composite, size: int, flags: Sequence[bool]) -> tuple[Composite
 
     pairs = zip(op.graph.inputs, flags, strict=True)
     specs = [Spec((size, *x.shape), x.dtype) if flag else x for x, flag in pairs]
-    return Composite(op.name, trace_values(run, specs, "fused")), batched
+    return CallOp(op.name, trace_values(run, specs, "fused")), batched

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from prims.core import STATE, Value, innermost, live, spec_of, using
 from prims.transforms.batching import Batched, Vmap
+from prims.transforms.history import GradNode, Saved, Tracked
 from prims.transforms.jvp import Jvp, is_differentiable
-from prims.transforms.tape import GradNode, Saved, Tape, Tracked
+from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from prims.transforms.transposition import unbroadcast
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from prims import dtypes
-from prims.compile.composite import Composite
-from prims.compile.fused import Fused
-from prims.core import Attrs, Interpreter, Op, Tracer, Value, bind
+from prims.compile.call import CallOp
+from prims.core import Attrs, Interpreter, Op, Tracer, Value, bind, several
 from prims.ops.shapes import expand
 from prims.writing import overwrite
 
@@ -21,7 +20,7 @@ class Dual(Tracer):
         self.shape, self.dtype = primal.shape, primal.dtype
 
 
-def is_differentiable(result: Any) -> bool:
+def is_differentiable(result: object) -> bool:
     """Whether an op's result is a floating or complex value."""
     return getattr(result, "dtype", None) in dtypes.INEXACT
 
@@ -38,18 +37,19 @@ class Jvp(Interpreter):
         return primal if tangent is None else Dual(self, primal, expand(tangent, primal.shape))
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
-        """Apply `op` and its rule. A fused op that has none is opened."""
-        if isinstance(op, Composite):
-            return op.open(operands)
-        if isinstance(op, Fused) and op.jvp is None and op.dtype in dtypes.INEXACT:
+        """Apply `op` and its rule. An op that carries a graph and has no rule is opened."""
+        if isinstance(op, CallOp) and not op.jvp and any(map(is_differentiable, op.graph.outputs)):
             return op.open(operands)
         primals = [self.strip(x) for x in operands]
         out = bind(op, primals, attrs)
-        if not is_differentiable(out):
+        if not any(map(is_differentiable, several(out))):
             return out
         if op.jvp is None:
-            raise NotImplementedError(f"{op} has a {out.dtype} output but no derivative for it.")
-        return self.pair(out, op.jvp([self.tangent(x) for x in operands], out, *primals, **attrs))
+            raise NotImplementedError(f"{op} has a floating result but no derivative for it.")
+        tangents = op.jvp([self.tangent(x) for x in operands], out, *primals, **attrs)
+        return (
+            tuple(map(self.pair, out, tangents)) if type(out) is tuple else self.pair(out, tangents)
+        )
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """The tangent is replaced along with the value."""

@@ -7,13 +7,11 @@ from typing import Literal as OneOf
 
 import numpy as np
 
-from prims.compile.composite import Composite
-from prims.compile.fused import Fused
+from prims.compile.call import CallOp
 from prims.core import STATE, Array, Attrs, Interpreter, Op, Spec, Tracer, Value
 from prims.errors import TracingError
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.ops.arithmetic import clone
-from prims.ops.effects import item, nonzero
 from prims.symbolic import Symbolic
 
 #: The largest ops that become nodes; larger ones are opened.
@@ -72,29 +70,23 @@ class Trace(Interpreter):
             self.captured[id(leaf)] = leaf, copy
         return self.captured[id(leaf)][1]
 
-    def record(
-        self, op: Op, args: Sequence[Any], kwargs: Attrs, result: Any, effectful: bool
-    ) -> None:
-        """Add a node."""
-        args, kwargs = substitute((tuple(args), kwargs), self.operand)
-        self.nodes.append(Node(op, tuple(args), kwargs, result, effectful))
+    def record(self, node: Node) -> None:
+        """Add a node, whose operands are still as the op was given them."""
+        node.args = substitute(node.args, self.operand)
+        self.nodes.append(node)
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Record `op`, and return variables for its result."""
-        if isinstance(op, Composite) or (isinstance(op, Fused) and self.keep != "fused"):
+        if isinstance(op, CallOp) and not (op.pointwise and self.keep == "fused"):
             return op.open(operands)
-        if not self.data_dependent and op in (item, nonzero):
+        if op.data_dependent and not self.data_dependent:
             raise TracingError(f"{op} depends on data, which this trace cannot follow.")
         self.called.add(op)
-        result = op.infer(operands, attrs)
-        if isinstance(result, type):
-            result = Symbolic.unknown(result)
-            self.unknowns.add(result.expr)
-        elif result is not None:
-            if op is nonzero:
-                self.unknowns.add(result.shape[0].expr)
-            result = self.variable(result)
-        self.record(op, operands, attrs, result, op.effectful)
+        result, effectful = op.stage(self.variable, operands, attrs)
+        if op.data_dependent:
+            numbers = (n for x in leaves(result) for n in getattr(x, "shape", [x]))
+            self.unknowns.update(n.expr for n in numbers if isinstance(n, Symbolic))
+        self.record(Node(op, tuple(operands), attrs, result, effectful))
         return result
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:

@@ -1,13 +1,13 @@
 """Reverse mode, derived: trace an op's jvp, which is linear in the tangent, and run it backward."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from prims import dtypes
-from prims.compile.fused import Fused
-from prims.core import Attrs, Op, Spec, Value, bind, spec_of
+from prims.cache import Cache, frozen
+from prims.compile.call import CallOp
+from prims.core import Attrs, Op, Rule, Spec, Value, bind, several, spec_of
 from prims.graph import Environment, FlatGraph, Variable
 from prims.ops.arithmetic import add
 from prims.ops.reductions import matmul
@@ -21,22 +21,23 @@ from prims.transforms.tracing import trace_values
 class Pullback(NamedTuple):
     """How the cotangent of one operand follows from the result's."""
 
-    #: Takes the cotangent, and a list of the operands followed by the result.
+    #: Takes the cotangent, and a list of the operands followed by the results.
     apply: Callable[[Value, Sequence[Any]], Value]
     #: The places in that list that it reads. The others may be mere Specs.
     needs: tuple[int, ...]
 
 
-def unbroadcast(cotangent: Value, operand: Spec | Value) -> Any:
+def unbroadcast(cotangent: Value, operand: Spec | Value) -> Value:
     """`cotangent`, summed over the dimensions along which `operand` was broadcast."""
     if same_shape(cotangent.shape, operand.shape):
         return cotangent
     dims = tuple(range(cotangent.ndim - operand.ndim, cotangent.ndim))
     assert broadcast_in_dim.transpose
-    return broadcast_in_dim.transpose(cotangent, 0, operand, cotangent.shape, dims)
+    total: Value = broadcast_in_dim.transpose(cotangent, 0, operand, cotangent.shape, dims)
+    return total
 
 
-def _transposed(graph: FlatGraph, env: Environment, cotangent: Value) -> Any:
+def _transposed(graph: FlatGraph, env: Environment, cotangent: Value) -> Value:
     """The cotangent of the first input of `graph`, in which its last output is linear."""
     seed = graph.inputs[0]
     linear, backward = {seed}, []
@@ -44,8 +45,8 @@ def _transposed(graph: FlatGraph, env: Environment, cotangent: Value) -> Any:
         if not linear.isdisjoint(node.reads()):
             linear.add(node.result)
             backward.append(node)
-        elif node.result not in env.values:
-            env.values[node.result] = bind(node.op, [env.read(x) for x in node.args], node.kwargs)
+        elif type(node.result) is tuple or node.result not in env.values:
+            env.assign(node.result, bind(node.op, env.read(node.args), node.kwargs))
     cotangents = {x: cotangent for x in graph.outputs[-1:] if isinstance(x, Variable)}
     for node in reversed(backward):
         assert isinstance(node.op, Prim) and node.op.transpose, f"{node.op} is not linear"
@@ -58,64 +59,67 @@ def _transposed(graph: FlatGraph, env: Environment, cotangent: Value) -> Any:
     return cotangents[seed] if seed in cotangents else full(seed.shape, 0, seed.dtype)
 
 
-def _derive(op: Op, specs: tuple[Spec, ...], attrs: Attrs, index: int) -> Pullback:
+def _derive(op: Op, specs: tuple[Spec, ...], attrs: Attrs, index: int, which: int) -> Pullback:
     def forward(tangent: Value, *operands: Value) -> list[Value]:
         jvp = Jvp()
         duals = [jvp.pair(x, tangent if i == index else None) for i, x in enumerate(operands)]
-        out = bind(op, duals, attrs)
+        out = several(bind(op, duals, attrs))[which]
         return [jvp.strip(out), out.tangent if jvp.owns(out) else full(out.shape, 0, out.dtype)]
 
     graph = trace_values(forward, (specs[index], *specs), "fused")
     out = graph.outputs[0]
     # Most of PyTorch's ops let their result be overwritten, so by default it is computed again.
-    reads_result = isinstance(out, Variable) and getattr(op, "saves_output", True)
+    reads_result = isinstance(out, Variable) and op.saves_output
 
-    def backward(cotangent: Value, *values: Value) -> Any:
+    def backward(cotangent: Value, *values: Value) -> Value:
         env = Environment()
+        env.binds_symbols = False
         env.values.update({out: values[-1]} if reads_result else {})
         env.values.update(zip(graph.inputs[1:], values, strict=False))
         return _transposed(graph, env, cotangent)
 
     back = trace_values(backward, (out, *specs, out), "fused")
-    used = back.used()
-    needs = tuple(i for i, x in enumerate(back.inputs[1:]) if x in used)
-    back = replace(back, inputs=[back.inputs[0], *(back.inputs[i + 1] for i in needs)])
+    used, places = back.used(), (*range(len(specs)), len(specs) + which)
+    read = {place: x for place, x in zip(places, back.inputs[1:], strict=True) if x in used}
+    needs = tuple(read)
+    back = replace(back, inputs=[back.inputs[0], *read.values()], guards=back.guards + graph.guards)
     if not op.pointwise:
-        back = replace(back, guards=back.guards + graph.guards)
         return Pullback(lambda ct, values: back.evaluate(ct, *(values[i] for i in needs))[0], needs)
     if back.outputs[0] is back.inputs[0]:
         return Pullback(lambda ct, values: unbroadcast(ct, values[index]), ())
-    fused = Fused(f"{op}.backward", back)
+    fused = CallOp(f"{op}.backward", back, pointwise=True)
 
-    def apply(ct: Value, values: Sequence[Any]) -> Any:
+    def apply(ct: Value, values: Sequence[Any]) -> Value:
         return unbroadcast(bind(fused, [ct, *[values[i] for i in needs]], {}), values[index])
 
     return Pullback(apply, needs)
 
 
-@functools.lru_cache(1024)
-def _derive_cached(op: Op, specs: tuple[Spec, ...], attrs: tuple[Any, ...], index: int) -> Pullback:
-    return _derive(op, specs, dict(attrs), index)
+def _of_call(op: CallOp, index: int) -> Pullback:
+    return _derive(op, tuple(map(spec_of, op.graph.inputs)), {}, index, 0)
 
 
-def _of_linear(op: Prim, operands: Sequence[Value], attrs: Attrs, index: int) -> Pullback:
-    rule = op.transpose
-    assert rule
+def _of_linear(
+    op: Prim, rule: Rule, operands: Sequence[Value], attrs: Attrs, index: int
+) -> Pullback:
     indices = tuple(i for i, x in enumerate(operands) if x.dtype not in dtypes.INEXACT)
     needs = (1 - index,) if op is matmul else indices
     return Pullback(lambda ct, values: rule(ct, index, *values[:-1], **attrs), needs)
 
 
-def pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int) -> Pullback:
-    """The pullback of a prim or a fused op to its operand `index`."""
-    if isinstance(op, Fused):
-        if index not in op.pullbacks:
-            op.pullbacks[index] = _derive(op, tuple(map(spec_of, op.graph.inputs)), {}, index)
-        return op.pullbacks[index]  # type: ignore[no-any-return]
+_PULLBACKS: Cache[Pullback] = Cache(1024)
+
+
+def pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int, which: int) -> Pullback:
+    """The pullback of a prim or a pointwise graph, from result `which` to operand `index`."""
+    if isinstance(op, CallOp):
+        return op.derived(_of_call, index)
     assert isinstance(op, Prim)
     if op.pointwise and op.layout is None:
         specs = tuple(Spec((), x.dtype) for x in operands)
-        return _derive_cached(op, specs, tuple(attrs.items()), index)
-    if op.transpose and attrs.get("combiner", "sum") in ("sum", "set"):
-        return _of_linear(op, operands, attrs, index)
-    return _derive_cached(op, tuple(map(spec_of, operands)), tuple(attrs.items()), index)
+    elif op.transpose and attrs.get("combiner", "sum") in ("sum", "set"):
+        return _of_linear(op, op.transpose, operands, attrs, index)
+    else:
+        specs = tuple(map(spec_of, operands))
+    key = op, frozen((specs, attrs)), index, which
+    return _PULLBACKS.get(key) or _PULLBACKS.put(key, _derive(op, specs, attrs, index, which))

@@ -15,14 +15,15 @@ from prims.graph import leaves, substitute
 from prims.ops.shapes import full
 from prims.transforms import custom
 from prims.transforms.custom import Optionals, Outcome
+from prims.transforms.history import GradNode, Tracked
 from prims.transforms.jvp import is_differentiable
-from prims.transforms.tape import AMBIENT, GradNode, Tracked, recorded_layers
+from prims.transforms.tape import AMBIENT, recorded_layers
 from prims.transforms.transposition import unbroadcast
 from prims.values import as_value
 from refs.core import Tensor, value_of
 from refs.core.access import write
 from refs.core.arguments import cast, is_tensor
-from refs.core.ref import shares_memory
+from refs.core.results import shares_memory
 from refs.core.tensor import wrap, wrap_new
 
 SavedTensors: TypeAlias = tuple[Tensor | None, ...]

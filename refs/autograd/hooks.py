@@ -8,7 +8,7 @@ from typing import Self
 import prims
 from prims.core import Value
 from prims.layout import equal_shapes
-from prims.transforms.tape import GradNode
+from prims.transforms.history import GradNode
 from prims.values import as_value
 from refs.core import Tensor
 from refs.core.tensor import wrap

@@ -13,8 +13,9 @@ from prims.layout import equal_shapes
 from prims.ops.shapes import full
 from prims.transforms import backward as engine
 from prims.transforms.batching import Batched, Vmap
+from prims.transforms.history import GradNode, Tracked, tracked_layers
 from prims.transforms.jvp import Dual
-from prims.transforms.tape import GradNode, Tape, Tracked, tracked_layers
+from prims.transforms.tape import Tape
 from prims.values import as_value, layers
 from refs.core import Tensor, cast, value_of
 from refs.core.arguments import is_tensor
@@ -113,7 +114,7 @@ def backward(
     for tape, seeds in _seeds("backward", tensors, grad_tensors).items():
         found |= _run(tape, seeds, targets, retain_graph, create_graph)
     for node, value in found.items():
-        if (owner := node.keeper and node.keeper()) is not None:
+        if (owner := node.retainer and node.retainer()) is not None:
             accumulate_grad(owner, value, in_place=not (create_graph or node.pull))
 
 

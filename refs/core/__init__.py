@@ -36,10 +36,11 @@ from refs.core.arguments import (
     sizes,
     widened,
 )
+from refs.core.declaration import ref
 from refs.core.dispatch import method
 from refs.core.namespaces import standing_for, variadic
 from refs.core.pointwise import known, pointwise
-from refs.core.ref import Result, ref
+from refs.core.results import Result
 from refs.core.tensor import Tensor, wrap
 from refs.core.variants import inplace, inplace_fill, inplace_view
 

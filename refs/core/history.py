@@ -11,7 +11,8 @@ from prims.errors import TracingError
 from prims.graph import Variable
 from prims.layout import equal_shapes
 from prims.memory import is_inference as is_inference_memory
-from prims.transforms.tape import AMBIENT, GradNode, Tracked, tracked_layers
+from prims.transforms.history import GradNode, Tracked, tracked_layers
+from prims.transforms.tape import AMBIENT
 from prims.values import array_under, as_value
 from refs.core.access import version_of
 from refs.core.aliasing import Link, View
@@ -51,7 +52,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     if tracked:
         if not self.is_leaf:
             raise RuntimeError("requires_grad_: only a leaf can stop requiring grad. Use detach().")
-        self._former_leaf, tracked[0].node.keeper = tracked[0], None
+        self._former_leaf, tracked[0].node.retainer = tracked[0], None
         _change_history(self, tracked[0].owner, tracked[0].owner.strip)
         return self
     if self.dtype not in dtypes.INEXACT:
@@ -65,7 +66,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     tape, node, former = STATE.get().tape or AMBIENT, GradNode("leaf"), self._former_leaf
     if former and former.owner is tape and former.primal is self._current():
         node = former.node
-    node.keeper = weakref.ref(self)
+    node.retainer = weakref.ref(self)
     _change_history(self, tape, lambda value: Tracked(tape, value, node))
     return self
 
@@ -148,7 +149,7 @@ def accumulate_grad(x: Tensor, value: Value, in_place: bool) -> None:
 def retain_grad(self: Tensor) -> None:
     """Make backward fill in `.grad`, although this is no leaf."""
     node = required_node("retain_grad", self)
-    node.keeper, self._retains = weakref.ref(self), node.pull is not None
+    node.retainer, self._retains = weakref.ref(self), node.pull is not None
 
 
 def retains_grad(self: Tensor) -> bool:

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, ParamSpec, Unpack
+from types import NoneType
+from typing import Any, Literal, NamedTuple, ParamSpec, Unpack, get_args
 
 import numpy as np
 
 import prims
 from prims import dtypes as all_dtypes
-from prims.compile.fused import Fused
-from prims.core import STATE, Attrs, Op, Spec, Value, bind, using
+from prims.cache import Cache, frozen
+from prims.compile.call import CallOp
+from prims.core import STATE, Attrs, Op, Rule, Spec, Value, bind, using
 from prims.dtypes import DType
 from prims.layout import broadcast_shapes
 from prims.ops.shapes import expand
 from prims.promotion import Kind, apply_kind, promoted_dtype
+from prims.signatures import Arguments
 from prims.traits import Declared, call_with, parameters_of
 from prims.transforms.tracing import Trace, active_trace, trace_values
 from prims.values import number_caster, number_type, require_category, scalar
 from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
+from refs.core.declaration import Function, qualified_name
 from refs.core.entry import entry_point, plan_adapter
-from refs.core.expansion import unboxed
-from refs.core.overriding import override
-from refs.core.ref import Function, Ref, Result, is_kept_whole, qualified_name
+from refs.core.ref import Ref, is_kept_whole, tensors_in, values_in
+from refs.core.results import Result, laid_out
 from refs.core.tensor import Tensor, wrap, wrap_new
 from refs.core.variants import (
     AsInPlace,
@@ -37,8 +40,6 @@ from refs.core.variants import (
 )
 
 P = ParamSpec("P")
-
-_MOST_PLANS = 1024
 
 
 class Role(enum.Enum):
@@ -56,7 +57,9 @@ class Role(enum.Enum):
     STATIC = enum.auto()
 
 
-_ROLES = {"Tensor": Role.OPERAND, "float": Role.PARAMETER, "Number": Role.PARAMETER}
+def _role_of(annotation: object) -> Role:
+    kinds = get_args(annotation) or [annotation]
+    return Role.OPERAND if Tensor in kinds else Role.PARAMETER if float in kinds else Role.STATIC
 
 
 def known(x: Any) -> Any:
@@ -64,7 +67,7 @@ def known(x: Any) -> Any:
     return getattr(x, "_known", None)
 
 
-def _dtype_of(x: Any) -> Any:
+def _dtype_of(x: object) -> DType | None:
     """The dtype of a tensor, or the one that a number would take on its own; None for None."""
     kind = number_type(x)
     return x.dtype if is_tensor(x) else all_dtypes.default_of(kind) if kind else None
@@ -73,8 +76,8 @@ def _dtype_of(x: Any) -> Any:
 class Plan(NamedTuple):
     """A pointwise ref for one choice of dtypes, types of numbers and static arguments."""
 
-    fused: Fused
-    #: The arguments that the fused op takes, each with the dtype that a number becomes.
+    op: CallOp
+    #: The arguments that the op takes, each with the dtype that a number becomes.
     inputs: dict[str, DType]
     computation: DType
     #: The refs and prims that the body calls.
@@ -91,10 +94,10 @@ class Declaration:
     checked: frozenset[DType]
     masks: Collection[str]
     fills: Collection[str]
-    constants: Mapping[str, Collection[Any]]
+    constants: Mapping[str, Collection[object]]
     check: Callable[..., None] | None
     check_dtypes: Callable[..., None] | None
-    derivative: Callable[..., Any] | None
+    derivative: Rule | None
     saves_output: bool
 
 
@@ -103,42 +106,34 @@ class Pointwise(Ref):
 
     pointwise = True
 
-    def __init__(
-        self, body: Callable[..., Any], name: str, declared: Declaration, traits: Declared
-    ) -> None:
+    def __init__(self, body: Rule, name: str, declared: Declaration, traits: Declared) -> None:
         super().__init__(body, name, Result.STRIDED, **(traits | {"elementwise": True}))
         self.declared = declared
-        self.roles: dict[str, Role] = {}
-        self.defaults: dict[str, Any] = {}
-        for key, parameter in self.signature.parameters.items():
-            role = _ROLES.get(str(parameter.annotation).split(" | ")[0], Role.STATIC)
-            role = Role.MASK if key in declared.masks else role
-            self.roles[key] = Role.FILL if key in declared.fills else role
-            self.defaults[key] = parameter.default
-        self._plans: dict[Any, Plan] = {}
+        self.roles = {key: _role_of(p.annotation) for key, p in self.signature.parameters.items()}
+        self.roles |= dict.fromkeys(declared.masks, Role.MASK)
+        self.roles |= dict.fromkeys(declared.fills, Role.FILL)
+        self.defaults = {key: p.default for key, p in self.signature.parameters.items()}
+        self._plans: Cache[Plan] = Cache(1024)
         #: The NumPy function for each key that the entry point has seen.
-        self.direct: dict[Any, Callable[..., Any]] = {}
+        self.direct: Cache[Rule] = Cache(1024)
 
-    def enter(self, key: Any, out: Any, *args: Any) -> Any:
+    def enter(self, key: Hashable, out: object, *args: object) -> object:
         """The general path from the entry point, which passes every argument in order."""
         given = dict(zip(self.roles, args, strict=True))
         if given.get("inplace"):
-            rest = dict(list(given.items())[1:]) | {"inplace": False}
-            return run_in_place(self.name, self.function, args[:1], rest)
+            call = self.binder.spell(given | {"inplace": False})
+            return run_in_place(self.name, self.function, *call)
         arguments = self.prepared(given)
         if out is not None:
             refuse_out_with_grad(self.name, (arguments, out))
-            return write_out(
-                self.name, self.run(arguments), out, args, self.declared.out == "exact"
-            )
-        result = self.run(arguments)
+            exact = self.declared.out == "exact"
+            return write_out(self.name, self.call(arguments), out, args, exact)
+        result = self.call(arguments)
         if key is not None and type(result._value) is np.ndarray and self._are_plain(given):
-            if len(self.direct) >= _MOST_PLANS:
-                self.direct.clear()
-            self.direct[key] = self._adapter(arguments)
+            self.direct.put(key, self._adapter(arguments))
         return result
 
-    def _are_plain(self, given: Mapping[str, Any]) -> bool:
+    def _are_plain(self, given: Attrs) -> bool:
         """Whether the entry point's key describes these arguments, and they need no conversion."""
         return all(
             self.roles[name] is Role.STATIC
@@ -149,7 +144,7 @@ class Pointwise(Ref):
             for name, x in given.items()
         )
 
-    def prepared(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def prepared(self, given: Attrs) -> Arguments:
         """Every argument by name, as a Tensor, a number, None or something static."""
         arguments = {}
         for name, x in given.items():
@@ -159,11 +154,11 @@ class Pointwise(Ref):
             arguments[name] = x
         return arguments
 
-    def _converted(self, name: str, x: Any, given: Mapping[str, Any]) -> Any:
+    def _converted(self, name: str, x: object, given: Attrs) -> object:
         role = self.roles[name]
         if x is None and self.defaults[name] is not self.signature.empty:
             return self.defaults[name]
-        if x is None and str(self.signature.parameters[name].annotation).endswith("None"):
+        if x is None and NoneType in get_args(self.signature.parameters[name].annotation):
             return None
         if isinstance(x, np.generic) and x.dtype.kind in "biufcV" and x.dtype.char not in "gG":
             # Beside a tensor, PyTorch takes a NumPy scalar for a Python number.
@@ -176,7 +171,7 @@ class Pointwise(Ref):
         except TypeError as error:
             raise TypeError(f"{self}: {name}: {error}") from None
 
-    def _is_fixed(self, name: str, x: Any) -> bool:
+    def _is_fixed(self, name: str, x: object) -> bool:
         """Whether `x` is built into its plan."""
         if x is None or x is self.defaults[name] or self.roles[name] is Role.STATIC:
             return True
@@ -186,24 +181,21 @@ class Pointwise(Ref):
         """Whether it is an error that `dtype` cannot hold the number given as `name`."""
         return self.roles[name] is Role.PARAMETER or dtype in self.declared.checked
 
-    def plan_for(self, arguments: Mapping[str, Any]) -> Plan:
+    def plan_for(self, arguments: Attrs) -> Plan:
         """The plan for prepared arguments. Making it checks all that does not depend on values."""
-        key: list[Any] = [all_dtypes.DEFAULT[0]]
+        each: list[object] = [all_dtypes.DEFAULT[0]]
         for name, x in arguments.items():
             if is_tensor(x) and self.roles[name] is not Role.STATIC:
-                key.append((x.dtype, not x.ndim))
+                each.append((x.dtype, not x.ndim))
             elif self._is_fixed(name, x):
-                key.append((type(x), x, x is self.defaults[name]))
+                each.append((frozen(x, lambda other: other), x is self.defaults[name]))
             else:
-                key.append(number_type(x))
-        plan = self._plans.get(tuple(key))
-        if plan is None:
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[tuple(key)] = self._make_plan(arguments)
-        return plan
+                each.append(number_type(x))
+        return self._plans.get(key := tuple(each)) or self._plans.put(
+            key, self._make_plan(arguments)
+        )
 
-    def dtypes_for(self, arguments: Mapping[str, Any]) -> tuple[DType, DType]:
+    def dtypes_for(self, arguments: Attrs) -> tuple[DType, DType]:
         """The computation dtype and the result dtype, or an error if the op refuses the types."""
         self.require_modes(arguments)
         declared = self.declared
@@ -223,7 +215,7 @@ class Pointwise(Ref):
             elif role in (Role.PARAMETER, Role.FILL) and is_tensor(x) and x.ndim:
                 raise RuntimeError(f"{self}: {name} must be a number or 0-d, got shape {x.shape}.")
             if role is Role.PARAMETER and x is not None and x is not self.defaults[name]:
-                kind = all_dtypes.INFO[types[name]].category
+                kind = number_type(x) or all_dtypes.INFO[x.dtype].category
                 if not (kind is int and computation == all_dtypes.bool_):
                     require_category(self.name, name, x, kind, computation)
         if declared.check_dtypes:
@@ -243,7 +235,7 @@ class Pointwise(Ref):
             tensor._known = x
         return tensor
 
-    def _make_plan(self, arguments: Mapping[str, Any]) -> Plan:
+    def _make_plan(self, arguments: Attrs) -> Plan:
         computation, result = self.dtypes_for(arguments)
         inputs = {
             name: x.dtype if is_tensor(x) else computation
@@ -260,17 +252,17 @@ class Pointwise(Ref):
             value = self._with_derivative(given) if self.declared.derivative else self.body(**given)
             graph = trace.graph(cast(value, result)._current())
         assert all(node.op.pointwise for node in graph.nodes), f"{self} is not pointwise"
-        fused = Fused(self.name, graph, saves_output=self.declared.saves_output)
-        return Plan(fused, inputs, computation, trace.called)
+        op = CallOp(self.name, graph, pointwise=True, saves_output=self.declared.saves_output)
+        return Plan(op, inputs, computation, trace.called)
 
-    def _with_derivative(self, given: dict[str, Any]) -> Tensor:
+    def _with_derivative(self, given: Arguments) -> Tensor:
         """The body as one op, which is differentiated by the declared slopes."""
         derivative, outer = self.declared.derivative, active_trace()
         assert derivative and outer
         names = [name for name, x in given.items() if is_tensor(x) and known(x) is None]
         operands = [name for name in given if self.roles[name] is Role.OPERAND]
 
-        def rebound(values: Sequence[Value]) -> dict[str, Any]:
+        def rebound(values: Sequence[Value]) -> Arguments:
             return given | dict(zip(names, map(wrap, values), strict=True))
 
         def body(*values: Value) -> Value:
@@ -289,13 +281,14 @@ class Pointwise(Ref):
                 if tangent is not None and name not in slopes:
                     raise RuntimeError(f"{self} is not differentiable in '{name}'. Detach it.")
                 if tangent is not None:
-                    terms.append(prims.mul(tangent, unboxed(slopes[name])))
+                    terms.append(prims.mul(tangent, values_in(slopes[name])))
             return functools.reduce(prims.add, terms)
 
         values = [given[name]._current() for name in names]
-        return wrap(bind(Fused(self.name, trace_values(body, values, "fused"), jvp), values, {}))
+        op = CallOp(self.name, trace_values(body, values, "fused"), pointwise=True, jvp=jvp)
+        return wrap(bind(op, values, {}))
 
-    def _adapter(self, arguments: Mapping[str, Any]) -> Callable[..., Any]:
+    def _adapter(self, arguments: Attrs) -> Rule:
         plan, check = self.plan_for(arguments), self.declared.check
         casts = {
             name: None
@@ -306,17 +299,17 @@ class Pointwise(Ref):
         checked = {name: arguments[name] for name in parameters_of(check)} if check else {}
         check = None if casts.keys().isdisjoint(checked) else check
         names = [name for name, role in self.roles.items() if role is not Role.STATIC]
-        return plan_adapter(plan.fused.run, names, casts, check, checked)  # type: ignore[no-any-return]
+        return plan_adapter(plan.op.run, names, casts, check, checked)
 
-    def checked_plan(self, arguments: Mapping[str, Any]) -> Plan:
+    def checked_plan(self, arguments: Attrs) -> Plan:
         """The plan for prepared arguments, once their values too have been checked."""
         plan = self.plan_for(arguments)
         if self.declared.check:
             call_with(self.declared.check, arguments)
         return plan
 
-    def values(self, plan: Plan, arguments: Mapping[str, Any]) -> list[Value]:
-        """The operands of the plan's fused op."""
+    def values(self, plan: Plan, arguments: Attrs) -> list[Value]:
+        """The operands of the plan's op."""
         return [
             x._current()
             if is_tensor(x := arguments[name])
@@ -324,45 +317,40 @@ class Pointwise(Ref):
             for name, dtype in plan.inputs.items()
         ]
 
-    def run(self, arguments: dict[str, Any]) -> Any:
+    def stage(
+        self, variable: Callable[[Spec], Value], operands: Sequence[Value], attrs: Attrs
+    ) -> tuple[object, bool]:
+        """The result of a node follows from its plan."""
+        tensors = [None if x is None else wrap(x) for x in operands]
+        plan = self.checked_plan(arguments := self.arguments_of(tensors, attrs))
+        return variable(plan.op.infer(self.values(plan, arguments), {})), False
+
+    def call(self, arguments: Arguments) -> Any:
         """Run the op on prepared arguments, in the way that the state asks for."""
-        state, trace, plan = STATE.get(), active_trace(), self.checked_plan(arguments)
-        if state.overrides:
-            if self in state.overrides:
-                return self.settle(override(self, *self._as_call(arguments)), arguments)
-            if not plan.called.isdisjoint(state.overrides) and not (trace and trace.keep == "refs"):
-                return self.open((), arguments)
-        values = self.values(plan, arguments)
-        if not trace:
-            return wrap_new(bind(plan.fused, values, {}))
-        trace.called |= {self, *plan.called}
-        if is_kept_whole(state, values):
-            result = wrap(trace.variable(plan.fused.infer(values, {})))
-            args, kwargs = unboxed(self._as_call(arguments))
-            trace.record(self, args, kwargs, result._value, False)
+        overrides, trace = STATE.get().overrides, active_trace()
+        if self in overrides:
+            self.checked_plan(arguments)
+            return laid_out(overrides[self](arguments), self.result, tensors_in(arguments))
+        tensors = [x for x in arguments.values() if is_tensor(x)] if trace else []
+        if trace and is_kept_whole([x._current() for x in tensors]):
+            result = wrap(bind(self, *self.normal_form(arguments)))
         else:
-            result = wrap(bind(plan.fused, values, {}))
-        result._follow_order([x for x in arguments.values() if is_tensor(x)])
+            plan = self.checked_plan(arguments)
+            if (
+                overrides
+                and not plan.called.isdisjoint(overrides)
+                and not (trace and trace.keep == "refs")
+            ):
+                return self.open(arguments)
+            result = wrap_new(bind(plan.op, self.values(plan, arguments), {}))
+            if not trace:
+                return result
+            trace.called |= {self, *plan.called}
+        result._follow_order(tensors)
         return result
 
-    def _as_call(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments as one would write them: the leading ones by position, and no defaults."""
-        args: list[Any] = []
-        kwargs = {}
-        for index, (name, parameter) in enumerate(self.signature.parameters.items()):
-            x = arguments[name]
-            if x is not parameter.default and name != "inplace":
-                leading = index == len(args) and parameter.kind is not parameter.KEYWORD_ONLY
-                if leading and (parameter.default is parameter.empty or is_tensor(x)):
-                    args.append(x)
-                else:
-                    kwargs[name] = x
-        return args, kwargs
-
-    def open(self, args: Sequence[Any], kwargs: Attrs) -> Any:
+    def open(self, arguments: Arguments) -> Any:
         """Run the body on operands of their real shapes, so that the ops in it can be seen."""
-        given = self.defaults | dict(zip(self.roles, args, strict=False)) | dict(kwargs)
-        arguments = self.prepared(given)
         computation, dtype = self.dtypes_for(arguments)
         shape = broadcast_shapes(self.name, [x.shape for x in arguments.values() if is_tensor(x)])
         cast_ = {name: self.cast_argument(name, x, computation) for name, x in arguments.items()}
@@ -370,7 +358,7 @@ class Pointwise(Ref):
         result = cast(self.body(**full), dtype)
         if result.ndim < len(shape) or result._source is not None:
             result = prims.clone(expand(result, shape))  # type: ignore[arg-type]
-        return self.settle(result, arguments)
+        return laid_out(result, self.result, tensors_in(arguments))
 
 
 def pointwise(
@@ -382,10 +370,10 @@ def pointwise(
     checked: frozenset[DType] = frozenset(),
     masks: Collection[str] = (),
     fills: Collection[str] = (),
-    constants: Mapping[str, Collection[Any]] | None = None,
+    constants: Mapping[str, Collection[object]] | None = None,
     check: Callable[..., None] | None = None,
     check_dtypes: Callable[..., None] | None = None,
-    derivative: Callable[..., Any] | None = None,
+    derivative: Rule | None = None,
     saves_output: bool = False,
     method: AsMethod = False,
     inplace: AsInPlace = False,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -22,18 +22,13 @@ from prims.layout import (
 )
 from prims.memory import Storage, is_inference, storage_of
 from prims.prim import Prim
+from prims.transforms.history import Tracked, tracked_layers
 from prims.transforms.jvp import Dual
-from prims.transforms.tape import Tracked, recorded_layers, tracked_layers
+from prims.transforms.tape import recorded_layers
 from prims.values import Handle, array_under, layers
 from prims.writing import overwrite, require_distinct, require_writable
 from refs.core.aliasing import Alias, Link, View, ViewStep
 from refs.core.methods import Methods
-
-
-class Hooks:
-    """What this module needs from those built on it, each of which fills in its own."""
-
-    override: ClassVar[Callable[..., Any]]
 
 
 def wrap(value: Value) -> Tensor:
@@ -141,9 +136,9 @@ class Tensor(Methods, Handle):
     def _hold(self, value: Value) -> None:
         """Take on `value`. A gradient that is retained is from here on that of `value`."""
         if self._retains:
-            for held, keeper in ((self._value, None), (value, weakref.ref(self))):
+            for held, retainer in ((self._value, None), (value, weakref.ref(self))):
                 for layer in tracked_layers(held)[:1]:
-                    layer.node.keeper = keeper
+                    layer.node.retainer = retainer
         self._value = value
 
     def _storage(self) -> Storage:
@@ -180,7 +175,7 @@ class Tensor(Methods, Handle):
     def _apply(self, prim: Prim, operands: Sequence[object], attrs: Attrs) -> Any:
         state = STATE.get()
         if prim in state.overrides:
-            return Hooks.override(prim, operands, attrs)
+            return state.overrides[prim](prim.arguments(operands, attrs))
         values = prim.values(operands)
         result = bind(prim, values, attrs)
         if not isinstance(result, np.ndarray | Tracer):

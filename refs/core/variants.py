@@ -17,7 +17,8 @@ from prims.layout import equal_shapes
 from prims.memory import Storage, owner_of, storage_of
 from prims.ops.shapes import slice_along
 from prims.promotion import is_weakly_lesser_type
-from prims.transforms.tape import Tracked, recorded_layers
+from prims.transforms.history import Tracked
+from prims.transforms.tape import recorded_layers
 from prims.values import array_under, as_value
 from prims.writing import overwrite, require_writable
 from refs.core.aliasing import View

@@ -30,8 +30,8 @@ from refs.core import (
     ref,
     standing_for,
 )
+from refs.core.declaration import Function, require_cpu
 from refs.core.namespaces import named
-from refs.core.ref import Function, require_cpu
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
 from refs.shapes.broadcasting import stretched

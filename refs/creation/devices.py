@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from refs.core.ref import require_cpu
+from refs.core.declaration import require_cpu
 
 __all__ = ["device", "layout", "strided"]
 

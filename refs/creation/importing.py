@@ -31,7 +31,7 @@ from refs.core import (
     value_of,
     wrap,
 )
-from refs.core.ref import require_cpu
+from refs.core.declaration import require_cpu
 from refs.core.tensor import wrap_new
 from refs.creation import dlpack
 from refs.creation.copying import converted

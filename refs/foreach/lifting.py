@@ -7,7 +7,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from prims.core import STATE
+from prims.core import STATE, Attrs
+from prims.signatures import Arguments
 from refs.core import Result, Tensor, is_tensor
 from refs.core.pointwise import Pointwise
 from refs.core.ref import REFS, Ref
@@ -34,8 +35,8 @@ class Foreach(Ref):
         self.each, self.in_place, self.forms = each, in_place, {"self": Form.TENSORS, **forms}
         self.single, self.fills = REFS.get(name), name == "zero"
 
-        def body(*args: Any, **kwargs: Any) -> Any:
-            return self._run(*self._bound(args, kwargs))
+        def body(*args: object, **kwargs: object) -> object:
+            return self._run(*self._columns(self.arguments(args, kwargs)))
 
         parameters = inspect.signature(each).parameters.values()
         body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
@@ -45,19 +46,30 @@ class Foreach(Ref):
         accepted = "; ".join(f"`{key}` is {described(form)}" for key, form in self.forms.items())
         body.__name__ = body.__qualname__ = f"_foreach_{name}"
         body.__doc__ = f"`{name}` of each tensor in turn. {accepted}."
-        result, mutates = (Result.VIEW, ["self"]) if in_place else (Result.STRIDED, [])
-        super().__init__(body, body.__name__, result, False, mutates=mutates)
-        self.publish(lambda *args, **kwargs: self._enter(args, kwargs), {})
+        super().__init__(
+            body,
+            body.__name__,
+            Result.VIEW if in_place else Result.STRIDED,
+            False,
+            mutates=["self"] * in_place,
+        )
+        self.publish(lambda *args, **kwargs: self._enter(self.arguments(args, kwargs)), {})
 
-    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def arguments(self, args: Sequence[object], kwargs: Attrs) -> Arguments:
+        """Every argument by name, whichever of PyTorch's names the last operand is given by."""
+        last = list(self.forms)[-1]
+        return self.binder.bind(
+            args, {last if k in _LAST_OPERAND else k: x for k, x in kwargs.items()}
+        )
+
+    def _columns(self, arguments: Arguments) -> tuple[list[Sequence[Any]], Arguments]:
         """The columns of a call, and the options that go to every item."""
-        try:
-            bound = self.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self}: {error}") from None
-        options = {key: x for key, x in bound.arguments.items() if key not in self.forms}
-        bound.apply_defaults()
-        items = columns(self.name, bound.arguments, self.forms)
+        options = {
+            key: x
+            for key, x in arguments.items()
+            if key not in self.forms and not self.binder.is_default(key, x)
+        }
+        items = columns(self.name, arguments, self.forms)
         if "alpha" in options and not is_tensor(items[1][0]):
             raise TypeError(f"{self}: alpha goes only with tensors. Scale the numbers instead.")
         return items, options
@@ -71,12 +83,10 @@ class Foreach(Ref):
         # The results are computed anew, since an item may read what an earlier one wrote.
         return [run_in_place(self.name, each, row, {}, self.fills) for row in rows]
 
-    def _enter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        last = list(self.forms)[-1]
-        kwargs = {last if key in _LAST_OPERAND else key: x for key, x in kwargs.items()}
+    def _enter(self, arguments: Arguments) -> object:
         if not STATE.get().direct:
-            return self.call(*self.normalised(args, kwargs))
-        items, options = self._bound(args, kwargs)
+            return self.call(self.prepared(arguments))
+        items, options = self._columns(arguments)
         if isinstance(self.single, Pointwise):
             return run_uniform(self.single, items, options, self.in_place) or self._run(
                 items, options

@@ -6,9 +6,7 @@ Whatever holds for the first item then holds for each, so nothing can fail halfw
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +14,11 @@ import numpy as np
 import prims
 from prims import dtypes
 from prims.compile.blocks import BLOCK
-from prims.compile.emitter import Source, kernel_of
-from prims.compile.fused import Fused
-from prims.compile.passes import flatten, without_guards
-from prims.core import STATE, Array
-from prims.graph import FlatGraph, Node, Variable
+from prims.compile.call import CallOp
+from prims.compile.emitter import Emitter
+from prims.compile.passes import without_shields
+from prims.core import STATE, Array, Rule
+from prims.graph import Variable
 from prims.memory import storage_of
 from prims.values import quiet
 from refs.core import DType, Tensor, is_tensor, wrap
@@ -28,63 +26,36 @@ from refs.core.pointwise import Pointwise
 from refs.core.variants import plain
 
 
-def _usual_case(graph: FlatGraph) -> tuple[Sequence[Node], Any, Variable | None]:
-    """Nodes, their result, and the condition under which that result is not the graph's.
-
-    A choice between another constant and 1 rescales extreme operands. Assuming that there are none
-    saves every step of the rescaling.
-    """
-    for node in graph.nodes:
-        if node.op is prims.where and all(type(x) is np.ndarray for x in node.args[1:]):
-            rare, scale, one = node.args
-            if one == 1 and one.dtype.kind == "f" and scale > 0:
-                nodes = [
-                    replace(x, op=prims.clone, args=x.args[2:])
-                    if x.op is prims.where and x.args[0] is rare
-                    else x
-                    for x in graph.nodes
-                ]
-                # One more node keeps both the condition and the result through the rewriting.
-                both = Variable(node.result.owner, (), graph.outputs[0].dtype)
-                nodes.append(
-                    Node(prims.where, (rare, np.zeros((), both.dtype), *graph.outputs), {}, both)
-                )
-                *nodes, last = flatten(FlatGraph(graph.inputs, nodes, [both])).nodes
-                return nodes, last.args[2], last.args[0]
-    return graph.nodes, graph.outputs[0], None
-
-
-@functools.lru_cache(256)
-def _loop(fused: Fused, listed: tuple[bool, ...]) -> Callable[..., None]:
+def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
     """`loop(*inputs, outs)`, for inputs that are each `listed` or one 0-d array for all items."""
-    graph = without_guards(flatten(fused.graph))
-    nodes, output, rare = _usual_case(graph)
-    source = Source(graph.inputs)
-    source.parameters.append("outs")
+    graph = without_shields(op.inlined)
+    nodes, (output,) = graph.nodes, graph.outputs
+    code = Emitter(graph.inputs)
+    code.parameters.append("outs")
     varying = {x for x, is_list in zip(graph.inputs, listed, strict=True) if is_list}
-    items = ", ".join(source.name(x) for x in graph.inputs if x in varying)
-    in_general = f"out[...] = {source.call(fused.run, graph.inputs)}; continue"
+    items = ", ".join(code.name(x) for x in graph.inputs if x in varying)
     # Large temporaries are better made block by block.
-    body = [f"if out.size > {BLOCK}: {in_general}"] if len(nodes) > 1 else []
-    write = f"out[...] = {source.name(output)}"
+    in_blocks = f"if out.size > {BLOCK}: out[...] = {code.call(op.run, graph.inputs)}; continue"
+    body = [in_blocks] if len(nodes) > 1 else []
+    write = f"out[...] = {code.name(output)}"
     for node in nodes:
         varies = [isinstance(x, Variable) and x in varying for x in node.args]
-        kernel = np.where if node.op is prims.where else kernel_of(node)
-        call = source.call(kernel, node.args, node.kwargs)
-        if node.op is prims.where and not varies[0]:
-            call = "{1} if {0} else {2}".format(*map(source.name, node.args))
+        if node.op is not prims.where:
+            call = code.kernel_call(node)
+        elif varies[0]:
+            call = code.call(np.where, node.args)
+        else:
+            call = "{1} if {0} else {2}".format(*map(code.name, node.args))
         if not any(varies):
-            source.lines.append(f"{source.name(node.result)} = {call}")
-        elif node is nodes[-1] and node.result is output and isinstance(kernel, np.ufunc):
-            write = source.call(kernel, node.args, extra="out=out")
+            code.lines.append(f"{code.name(node.result)} = {call}")
+        elif node.result is output and isinstance(node.op.kernel_for(node.args), np.ufunc):
+            write = code.kernel_call(node, out="out")
         else:
             varying.add(node.result)
-            body.append(f"{source.name(node.result)} = {call}")
-    if rare is not None:
-        body.append(f"if {source.call(np.count_nonzero, [rare])}: {in_general}")
-    source.lines.append(f"for {items}, out in zip({items}, outs):")
-    source.lines += [f"    {line}" for line in (*body, write)]
-    return source.define()  # type: ignore[no-any-return]
+            body.append(f"{code.name(node.result)} = {call}")
+    code.lines.append(f"for {items}, out in zip({items}, outs):")
+    code.lines += [f"    {line}" for line in (*body, write)]
+    return code.define()
 
 
 def _arrays(tensors: Sequence[Tensor], dtype: DType) -> list[Array] | None:
@@ -133,16 +104,17 @@ def run_uniform(
     first = {name: column[0] for name, column in zip(op.roles, items, strict=False)}
     arguments = op.prepared(op.defaults | first | dict(options))
     plan, targets = op.checked_plan(arguments), next(iter(lists.values()))
+    dtype = plan.op.graph.outputs[0].dtype
     # A `carray` is row-major and writable. An inference tensor is not to be written either.
     usable = [x for x in targets if x.flags.carray]
     storages = [found for x in usable if in_place and not (found := storage_of(x)).inference]
     if len(storages if in_place else usable) < len(targets):
         return None
-    if in_place and plan.fused.dtype != targets[0].dtype:
+    if in_place and dtype != targets[0].dtype:
         return None
-    outs = targets if in_place else [np.empty(x.shape, plan.fused.dtype) for x in targets]
+    outs = targets if in_place else [np.empty(x.shape, dtype) for x in targets]
     values = zip(plan.inputs, op.values(plan, arguments), strict=True)
-    loop = _loop(plan.fused, tuple(name in lists for name in plan.inputs))
+    loop = plan.op.derived(_loop, tuple(name in lists for name in plan.inputs))
     quiet().run(loop, *(lists.get(name, value) for name, value in values), outs)
     for storage, out in zip(storages, outs, strict=False):
         storage.write(out, out)

@@ -11,8 +11,9 @@ from prims import dtypes
 from prims.core import STATE, Value, using
 from prims.ops.shapes import full
 from prims.transforms.backward import backward
+from prims.transforms.history import GradNode, Tracked
 from prims.transforms.jvp import Jvp
-from prims.transforms.tape import GradNode, Tape, Tracked
+from prims.transforms.tape import Tape
 from refs.autograd.forward_ad import paired
 from refs.autograd.reverse import cotangent_for
 from refs.core import Tensor, value_of

@@ -20,8 +20,8 @@ from refs.core import (
     wrap,
 )
 from refs.core.aliasing import with_slice, with_view
+from refs.core.declaration import Function
 from refs.core.namespaces import named
-from refs.core.ref import Function
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
 from refs.shapes.storage import memory_of, place_in_memory, window

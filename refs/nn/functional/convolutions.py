@@ -17,8 +17,8 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.declaration import Function
 from refs.core.namespaces import named
-from refs.core.ref import Function
 from refs.nn.functional.windows import (
     PerDim,
     Window,

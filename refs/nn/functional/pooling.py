@@ -22,8 +22,8 @@ from refs.core import (
     sizes,
     widened,
 )
+from refs.core.declaration import Function
 from refs.core.namespaces import named
-from refs.core.ref import Function
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.windows import (

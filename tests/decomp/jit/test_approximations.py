@@ -4,7 +4,7 @@ from scipy import special
 
 import decomp
 import prims
-from decomp.jit import coefficients
+from decomp.compiler import coefficients
 from scripts.fit_coefficients import polynomials
 
 #: Each function in float64, and the bound in ULPs on its approximation.

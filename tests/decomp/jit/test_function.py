@@ -8,7 +8,7 @@ import pytest
 
 import decomp
 import refs
-from decomp.jit.kernel import compiled
+from decomp.compiler.kernel import compiled
 from refs.nn import functional as F
 
 

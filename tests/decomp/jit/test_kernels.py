@@ -13,7 +13,7 @@ import pytest
 import decomp
 import prims
 import refs
-from decomp.jit.instructions import SUPPORTED
+from decomp.compiler.instructions import SUPPORTED
 from prims import dtypes
 from refs.nn import functional as F
 

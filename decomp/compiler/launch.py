@@ -2,16 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import prims
-from decomp.jit.fusion import Group
-from decomp.jit.kernel import LONGEST_KEPT, Description, Step, compiled
-from decomp.jit.runtime import run_shared
-from prims.core import Array, Op, Shape
+from decomp.compiler.kernel import LONGEST_KEPT, Description, Step, compiled
+from decomp.compiler.runtime import run_shared
+from prims.cache import Cache
+from prims.compile.fusion import Group
+from prims.core import Array, Op, Rule, Shape, Value
 from prims.dtypes import HALF
 from prims.graph import Node, Variable
 from prims.layout import inverse_permutation, memory_order
@@ -20,7 +21,6 @@ from prims.layout import inverse_permutation, memory_order
 _PIECE = 2**12
 #: The fewest elements that are worth a second thread.
 _SHARED_FROM = 2**16
-_MOST_PLANS = 16
 
 
 class _Plan(NamedTuple):
@@ -29,7 +29,7 @@ class _Plan(NamedTuple):
     address: int
     units: int
     #: For each result, the function from the operands to the array for it.
-    makers: list[Callable[[Sequence[Array]], Array]]
+    makers: Sequence[Callable[[Sequence[Array]], Array]]
 
 
 class Launch(Op):
@@ -37,16 +37,13 @@ class Launch(Op):
 
     name = "kernel"
 
-    def __init__(self, group: Group, needed: Collection[Variable], has_numbers: bool) -> None:
-        """`needed` has the variables that anything outside the group reads.
-
-        If the call `has_numbers` among its arguments, any constant may be another in the next.
-        """
-        self.shape = group.roles[0].shape
-        self.reduced = next((role.reduced for role in group.roles if role.reduced), 0)
-        self.operands: list[Any] = []
+    def __init__(self, group: Group, has_numbers: bool) -> None:
+        """If a call `has_numbers` among its arguments, any constant may differ in the next."""
+        self.shape = group.placements[0].shape
+        self.reduced = next((x.reduced for x in group.placements if x.reduced), 0)
+        self.operands: list[Value] = []
         steps: list[Step] = []
-        places: dict[Any, int] = {}
+        places: dict[Hashable, int] = {}
 
         def place(x: Any, per_row: bool) -> int:
             # Constants are operands, each use its own, so the code does not depend on their values.
@@ -60,16 +57,14 @@ class Launch(Op):
                 self.operands.append(x)
             return places[key]
 
-        for node, role in zip(*group, strict=True):
-            args = tuple(place(x, role.reads_rows or not x.ndim) for x in node.args)
-            places[node.result, role.per_row] = len(steps)
+        per_row = {}
+        for node, placement in zip(group.members, group.placements, strict=True):
+            per_row[node.result] = placement.per_row
+            args = tuple(place(x, placement.reads_rows or not x.ndim) for x in node.args)
+            places[node.result, placement.per_row] = len(steps)
             combiner = node.kwargs["combiner"] if node.op is prims.reduce else ""
-            steps.append(Step(node.op, args, node.result.dtype, role.per_row, combiner))
-        outputs = {
-            node.result: places[node.result, role.per_row]
-            for node, role in zip(*group, strict=True)
-            if node.result in needed
-        }
+            steps.append(Step(node.op, args, node.result.dtype, placement.per_row, combiner))
+        outputs = {x: places[x, per_row[x]] for x in group.results}
         self.results = tuple(outputs)
         #: For each result, the place among the arguments of an array to write it into, or None.
         self._targets: list[int | None] = [None] * len(outputs)
@@ -83,9 +78,9 @@ class Launch(Op):
         ]
         self._per_row = [step.per_row for step in arrays]
         self._is_large = math.prod(self.shape) >= _SHARED_FROM
-        self._plans: dict[Any, _Plan] = {}
+        self._plans: Cache[_Plan] = Cache(16)
 
-    def write_into(self, result: int, target: Any) -> None:
+    def write_into(self, result: int, target: Variable) -> None:
         """Have a result overwrite `target`, which the kernel reads at most element for element."""
         self._targets[result] = len(self.operands) + len(self._overwritten)
         self._overwritten.append(target)
@@ -93,6 +88,10 @@ class Launch(Op):
     def node(self) -> Node:
         """The node that runs it."""
         return Node(self, (*self.operands, *self._overwritten), {}, self.results)
+
+    def kernel_for(self, operands: Sequence[Value]) -> Rule:
+        """The function that launches it."""
+        return self.run
 
     def run(self, *operands: Array) -> list[Array]:
         """Compute the results."""
@@ -109,7 +108,7 @@ class Launch(Op):
             self._kernel.call(arrays, address, 0, units)
         return results
 
-    def _run_new(self, key: Any, operands: Sequence[Array]) -> list[Array]:
+    def _run_new(self, key: Hashable, operands: Sequence[Array]) -> list[Array]:
         """Plan for operands of new strides, and run."""
         order = tuple(range(len(self.shape)))
         if not self.reduced:
@@ -136,9 +135,7 @@ class Launch(Op):
         entries += [entry for size, each in reversed(outer) for entry in (size, *each)]
         table = np.array(entries, np.int64)
         units = pieces * math.prod(size for size, _ in outer)
-        if len(self._plans) >= _MOST_PLANS:
-            self._plans = {}
-        self._plans[key] = _Plan(table, table.ctypes.data, units, makers)
+        self._plans.put(key, _Plan(table, table.ctypes.data, units, makers))
         return self.run(*operands)
 
     def _strides(self, x: Array, per_row: bool) -> list[int]:
@@ -155,7 +152,7 @@ def _is_plain(x: Any) -> bool:
     return is_single and repr(x.item()) in ("0.0", "0.5", "1.0", "2.0")
 
 
-def _allocator(x: Variable, order: Shape) -> Callable[[Any], Array]:
+def _allocator(x: Variable, order: Shape) -> Callable[[Sequence[Array]], Array]:
     """The maker of an array for `x`, whose dims lie in memory in `order`."""
     shape, dtype = x.shape, x.dtype
     if order == tuple(sorted(order)):

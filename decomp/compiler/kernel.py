@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import prims
-from decomp.jit.approximations import APPROXIMATED
-from decomp.jit.assembly import Assembly
-from decomp.jit.instructions import Lanes, Vector
-from decomp.jit.native import Library
-from decomp.jit.runtime import WIDTH, copier
-from decomp.jit.totals import Total
+from decomp.compiler.approximations import APPROXIMATED
+from decomp.compiler.assembly import Assembly
+from decomp.compiler.instructions import Lanes, Vector
+from decomp.compiler.native import Library
+from decomp.compiler.runtime import WIDTH, copier
+from decomp.compiler.totals import Total
 from prims.core import Op
 from prims.dtypes import DType
 

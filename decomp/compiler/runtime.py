@@ -9,8 +9,8 @@ import functools
 import os
 from typing import Any
 
-from decomp.jit.assembly import Assembly
-from decomp.jit.native import LOCK, Library
+from decomp.compiler.assembly import Assembly
+from decomp.compiler.native import LOCK, Library
 from prims.threads import get_num_threads, in_background
 
 #: The lanes of a vector. LLVM splits it over several registers, whose work then overlaps.

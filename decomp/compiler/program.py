@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from decomp.compiler.launch import Launch
+from decomp.compiler.placement import placements
 from decomp.graphs.calling import Input, Output, own
 from decomp.graphs.graph import Graph
-from decomp.graphs.running import compile_graph
 from decomp.graphs.tracing import trace
-from decomp.jit.fusion import Group, Left, schedule, without_copies
-from decomp.jit.launch import Launch
 from decomp.lowering.rewriting import lower
 from prims.compile.emitter import program
+from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule
+from prims.compile.passes import simplified
 from prims.core import STATE, Array, using
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
 from prims.memory import owner_of, storage_of
@@ -48,17 +49,14 @@ def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Grap
 
     flat = FlatGraph(
         [*graph.flat.inputs, *inputs.values()],
-        [
-            replace(node, args=read(node.args), kwargs=read(node.kwargs))
-            for node in graph.flat.nodes
-        ],
+        [replace(node, args=read(node.args)) for node in graph.flat.nodes],
         read(graph.flat.outputs),
         graph.flat.guards,
     )
     return Graph(flat, graph.convention), recording
 
 
-class Program:
+class Executable:
     """`function`, which takes a Tensor for each of `arrays`, compiled for arrays like those."""
 
     def __init__(
@@ -73,17 +71,16 @@ class Program:
         self._convention = graph.convention
         #: The places of the arrays that it writes to.
         self.written = graph.convention.written
-        flat = without_copies(lower(graph, "prims").flat)
+        flat = simplified(lower(graph, "prims").flat)
         self._fresh: set[int] = set()
         self._in_place: set[int] = set()
         if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):
-            self.order: list[Group | Left] = [
-                Left(n, "a size or a number depends on data") for n in flat.nodes
+            self.order: list[Group | Unfused] = [
+                Unfused(n, "a size or a number depends on data") for n in flat.nodes
             ]
-            run = compile_graph(flat)
-            self._run: Callable[..., Any] = lambda *values: run(values)
+            self._run = program(fuse(flat))
         else:
-            self.order = schedule(flat)
+            self.order = schedule(flat, placements(flat))
             self._run = program(replace(flat, nodes=self._launches(flat, has_numbers)))
         tensors = {i for i, x in enumerate(flat.outputs) if isinstance(x, Variable | np.ndarray)}
         #: The outputs that may show the memory of an argument, a constant or another output.
@@ -107,10 +104,10 @@ class Program:
         last_read = dict.fromkeys(returned, len(self.order))
         viewed = set()
         for time, step in reversed(list(enumerate(self.order))):
-            for node in step.members if isinstance(step, Group) else [step.node]:
+            for node in nodes_of(step):
                 for x in node.reads():
                     last_read.setdefault(x, time)
-                    if isinstance(step, Left):
+                    if isinstance(step, Unfused):
                         viewed.add(x)
         count = len(flat.outputs) - len(self.written)
         updates = {
@@ -122,16 +119,15 @@ class Program:
         risky = [
             t
             for t, step in enumerate(self.order)
-            if isinstance(step, Left) and not getattr(step.node.op, "layout", None)
+            if isinstance(step, Unfused) and not step.node.op.layout
         ]
         nodes, made = [], set()
         for time, step in enumerate(self.order):
-            if isinstance(step, Left):
+            if isinstance(step, Unfused):
                 nodes.append(step.node)
                 continue
             launch = Launch(
                 step,
-                {n.result for n in step.members if last_read.get(n.result, 0) > time},
                 has_numbers,
             )
             for index, x in enumerate(launch.results):
@@ -157,7 +153,7 @@ class Program:
 
     def call(self, given: Sequence[Any], arrays: list[Array]) -> Any:
         """Run on `arrays`, the data of the Tensors and arrays that were `given`."""
-        outputs = quiet().run(self._run, *arrays, *self.captured)
+        outputs = [*quiet().run(self._run, *arrays, *self.captured)]
         if self._is_single:
             return wrap_new(outputs[0])
         for position in self._fresh:
@@ -183,10 +179,10 @@ class Program:
         """A line for each kernel, and for each prim that is left to NumPy."""
         lines, kernels = [], itertools.count(1)
         for step in self.order:
-            if isinstance(step, Left):
+            if isinstance(step, Unfused):
                 lines.append(f"NumPy: {step.node.op}, because {step.reason}")
                 continue
-            shape, reduced = step.roles[0].shape, max(role.reduced or 0 for role in step.roles)
+            shape, reduced = step.placements[0].shape, max(x.reduced or 0 for x in step.placements)
             rows = f", in rows of {list(shape[-reduced:])}" if reduced else ""
             counts = collections.Counter(node.op.name for node in step.members)
             listed = ", ".join(name + f" x{n}" * (n > 1) for name, n in counts.items())

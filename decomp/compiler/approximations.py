@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import prims
-from decomp.jit import coefficients
+from decomp.compiler import coefficients
 from decomp.stock.floats import bits, polynomial
 from decomp.table import Table, register_decomposition
 from prims import where

@@ -1,15 +1,16 @@
 """`jit`: the function that users call, and its cache of programs."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 import optree
 
-from decomp.jit.native import llvm
-from decomp.jit.program import Program
+from decomp.compiler.native import llvm
+from decomp.compiler.program import Executable
 from prims import dtypes
+from prims.cache import Cache, frozen
 from prims.core import STATE, Array
 from prims.memory import owner_of
 from prims.transforms.tape import AMBIENT
@@ -24,15 +25,9 @@ from refs.func.boundary import map_tensors
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MOST_PROGRAMS = 64
 _TENSORS = (Handle, np.ndarray)
-_INEXACT = (float, complex, np.inexact)
 _LEAVES = frozenset({Tensor, np.ndarray, *dtypes.TYPES})
 _GRADIENTS = "a tensor requires grad; jit(grad(f)) or no_grad() would be fused"
-
-# A function may iterate over a dict, so the order of its keys is part of a program's key.
-_DICTS_IN_ORDER = optree.dict_insertion_ordered(True, namespace=__name__)
-_DICTS_IN_ORDER.__enter__()
 
 
 class Jitted(Generic[P, R]):
@@ -41,7 +36,7 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._programs: dict[Any, Program] = {}
+        self._programs: Cache[Executable] = Cache(64)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         program, given, arrays = self._prepared(args, kwargs)
@@ -73,14 +68,14 @@ class Jitted(Generic[P, R]):
         args, kwargs = map_tensors(lambda tensor: tensor, (args, kwargs))  # Arrays become Tensors.
         return self._function(*args, **kwargs)
 
-    def _prepared(self, args: Any, kwargs: Any) -> tuple[Program | str, list[Any], list[Array]]:
+    def _prepared(self, args: Any, kwargs: Any) -> tuple[Executable | str, list[Any], list[Array]]:
         """The program for a call, or why it has none; and the call's tensors and their data."""
         state = STATE.get()
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
         is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
-        leaves, structure = (args, None) if is_flat else _flattened(args, kwargs)
-        key: list[Any] = [structure, state.grad, dtypes.DEFAULT[0]]
+        leaves, *structure = (args,) if is_flat else _flattened(args, kwargs)
+        key: list[Any] = [*structure, state.grad, dtypes.DEFAULT[0]]
         given, arrays = [], []
         for x in leaves:
             if isinstance(x, Tensor):
@@ -88,8 +83,7 @@ class Jitted(Generic[P, R]):
             elif isinstance(x, np.ndarray):
                 value = as_value(x)
             else:
-                # The text tells -0.0 from 0.0, and makes NaN equal itself.
-                key.append((type(x), repr(x) if isinstance(x, _INEXACT) else x))
+                key.append(frozen(x, lambda other: other))
                 continue
             if type(value) is not np.ndarray:
                 if value.owner is not AMBIENT or AMBIENT.is_recording():
@@ -106,10 +100,9 @@ class Jitted(Generic[P, R]):
                 f"jit: an argument is neither a tensor nor hashable: {error}."
             ) from None
         if program is None or (program.closure and program.is_stale()):
-            program = self._compile(*_flattened(args, kwargs), arrays)
-            if len(self._programs) >= _MOST_PROGRAMS:
-                self._programs = {}
-            self._programs[tuple(key)] = program
+            program = self._programs.put(
+                tuple(key), self._compile(*_flattened(args, kwargs)[:2], arrays)
+            )
         if program.drops_gradients and AMBIENT.is_recording():
             return _GRADIENTS, [], []
         if program.written and _overlap([*arrays, *program.captured], set(program.written)):
@@ -118,7 +111,7 @@ class Jitted(Generic[P, R]):
 
     def _compile(
         self, leaves: list[Any], structure: optree.PyTreeSpec, arrays: list[Array]
-    ) -> Program:
+    ) -> Executable:
         given = [x for x in leaves if isinstance(x, _TENSORS)]
 
         def call(*tensors: Any) -> Any:
@@ -130,11 +123,21 @@ class Jitted(Generic[P, R]):
             )
             return self._function(*args, **kwargs)
 
-        return Program(call, arrays, any(isinstance(x, int | float | np.generic) for x in leaves))
+        return Executable(
+            call, arrays, any(isinstance(x, int | float | np.generic) for x in leaves)
+        )
 
 
-def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec]:
-    return optree.tree_flatten(arguments, none_is_leaf=True, namespace=__name__)  # type: ignore[arg-type]
+def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]:
+    """The leaves, the structure, and the order of each dict, over which a function may iterate."""
+    orders: list[tuple[object, ...]] = []
+
+    def note(x: object) -> bool:
+        if isinstance(x, dict):
+            orders.append(tuple(x))
+        return False
+
+    return *optree.tree_flatten(arguments, note, none_is_leaf=True), tuple(orders)  # type: ignore[arg-type]
 
 
 def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import prims
+from decomp.compiler import halves
+from decomp.compiler.approximations import APPROXIMATED, approximation_table
+from decomp.compiler.assembly import Assembly
 from decomp.graphs.tracing import TensorSpec, trace
-from decomp.jit import halves
-from decomp.jit.approximations import APPROXIMATED, approximation_table
-from decomp.jit.assembly import Assembly
 from decomp.lowering.rewriting import lower
 from prims import dtypes
-from prims.core import Op
+from prims.core import Attrs, Op
 from prims.dtypes import FLOATING, DType, bool_, float16, float32, float64, int16, int64
-from prims.graph import FlatGraph
+from prims.graph import FlatGraph, Node
 
 #: For floats, integers and bools, the instruction of each prim that has just one.
 _BINARY = {
@@ -147,14 +147,14 @@ class Lanes:
         return self._let(f"{instruction} {predicate} {self.typed(a)}, {b.name}", bool_)
 
     def _inline(self, recipe: FlatGraph, x: Vector) -> Vector:
-        values = {recipe.inputs[0]: x}
-        for node in recipe.nodes:
+        def step(node: Node, operands: tuple[Any, ...], attrs: Attrs) -> Vector:
             args = [
-                self.constant(arg.item(), arg.dtype) if type(arg) is np.ndarray else values[arg]
-                for arg in node.args
+                self.constant(a.item(), a.dtype) if type(a) is np.ndarray else a for a in operands
             ]
-            values[node.result] = self.apply(node.op, args, node.result.dtype)
-        return values[recipe.outputs[0]]
+            return self.apply(node.op, args, node.result.dtype)
+
+        result: Vector = recipe.evaluate(x, step=step)[0]  # type: ignore[arg-type]
+        return result
 
     def _unary(self, op: Any, x: Vector) -> Vector:
         if x.dtype in FLOATING:

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import prims
-from decomp.jit.assembly import Assembly
-from decomp.jit.instructions import Lanes, Vector
-from decomp.jit.runtime import WIDTH
+from decomp.compiler.assembly import Assembly
+from decomp.compiler.instructions import Lanes, Vector
+from decomp.compiler.runtime import WIDTH
 from prims import dtypes
 from prims.dtypes import FLOATING, DType, bool_, float64, int32
 
