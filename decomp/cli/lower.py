@@ -14,7 +14,6 @@ from decomp.cli.console import UsageError, say, say_json, say_table
 from decomp.cli.loading import load_module, split_name
 from decomp.cli.op_list import read_ops
 from decomp.graphs.graph import Graph
-from decomp.graphs.running import compile_graph
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
@@ -140,7 +139,7 @@ def _verify(graph: Graph, lowered: Graph) -> dict[str, Any]:
     for each in (graph, lowered):
         refs.manual_seed(0)
         try:
-            outputs.append(compile_graph(each.flat)(inputs))
+            outputs.append(each.flat.evaluate(*inputs))
         except (RuntimeError, IndexError, ValueError) as refusal:
             which = (
                 "the model refuses random inputs" if each is graph else "the lowered graph fails"

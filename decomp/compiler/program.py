@@ -16,7 +16,7 @@ from decomp.graphs.tracing import trace
 from decomp.lowering.rewriting import lower
 from prims.compile.emitter import program
 from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule
-from prims.compile.passes import simplified
+from prims.compile.passes import copied_operand, simplified
 from prims.core import STATE, Array, using
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
 from prims.memory import owner_of, storage_of
@@ -71,7 +71,7 @@ class Executable:
         self._convention = graph.convention
         #: The places of the arrays that it writes to.
         self.written = graph.convention.written
-        flat = simplified(lower(graph, "prims").flat)
+        flat = simplified(lower(graph, "prims").flat, copied_operand)
         self._fresh: set[int] = set()
         self._in_place: set[int] = set()
         if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from decomp.graphs.graph import Graph
-from decomp.graphs.kernels import Kernels, require_arrays, row_major
+from decomp.graphs.kernels import Kernels, require_arrays
 from decomp.names import displayed
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, Run
@@ -17,7 +17,7 @@ from decomp.oracle.expected import Accuracy
 from decomp.oracle.judging import Finding, Judge
 from decomp.oracle.oracles import Answer, NoAnswerError, answer_from, exact_answer
 from prims import dtypes
-from prims.core import Attrs, Op
+from prims.core import Attrs, Op, Value
 from prims.graph import Node, leaves
 
 _ABOUT_VALUES = (Kind.VALUE, Kind.SPECIAL_VALUE, Kind.ZERO_SIGN)
@@ -68,13 +68,14 @@ def first_divergence(
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"first_divergence: expected a Graph, got {type(graph).__name__}.")
-    by_op = Kernels(kernels, graph.flat).by_op
+    theirs = Kernels(kernels, graph.flat)
 
-    def step(node: Node, inputs: tuple[object, ...], attributes: Attrs) -> object:
+    def step(node: Node, inputs: tuple[Value, ...], attributes: Attrs) -> object:
         ours = node.op.apply(inputs, attributes)
-        if node.op not in by_op:
+        if node.op not in theirs.by_op:
             return ours
-        call, kernel = Call(inputs, dict(attributes)).map(row_major), Candidate(by_op[node.op])
+        args, kwargs = theirs.call_of(node.op, inputs, attributes)
+        call, kernel = Call(tuple(args), kwargs), Candidate(theirs.by_op[node.op])
         run = kernel.run(call)
         if finding := _first_finding(node, call, ours, kernel, run, max_ulp):
             actual = run.error or (tuple(run.results) if run.several else run.results[0])
@@ -98,7 +99,9 @@ def _first_finding(
         return None
     oracle = functools.partial(_answer_for, node.op)
     judge = Judge(node.op, kernel, oracle, max_ulp, fast_math=True)
-    is_random = node.effectful and not _identical(ours, node.op.apply(call.args, call.kwargs))
+    is_random = node.effectful and not _identical(
+        ours, Candidate(node.op.function).run(call).results
+    )
     # No value of a graph is ever written to, so a kernel may return its operand.
     excused = (Kind.ALIASING, *(_ABOUT_VALUES if is_random else ()))
     findings = judge.verdict(call, oracle(call), run).findings

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from prims.cache import Cache
 from prims.compile.blocks import compile_pointwise
 from prims.compile.emitter import program
-from prims.compile.passes import Builder
+from prims.compile.passes import Builder, same_value
 from prims.core import Array, Attrs, Op, Rule, Spec, Value, spec_of
 from prims.errors import TooLargeError
 from prims.graph import Environment, FlatGraph, Node
@@ -50,7 +50,7 @@ class CallOp(Op):
     @functools.cached_property
     def inlined(self) -> FlatGraph:
         """A pointwise graph in prims alone, simplified."""
-        builder, env = Builder(values_only=True), Environment()
+        builder, env = Builder(same_value), Environment()
 
         def step(node: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
             if isinstance(node.op, CallOp):

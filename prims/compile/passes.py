@@ -4,9 +4,9 @@ No law of arithmetic that rounding or NaN could break is used: `x + 0` and `x * 
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -31,16 +31,18 @@ from prims.symbolic import Symbolic, same_shape
 #: The most elements that folding puts in a new constant.
 FOLD_LIMIT = 2**12
 
+Shortcut: TypeAlias = Callable[[Node], Value | None]
+
 
 class Builder:
     """A graph under construction, with constants folded and each expression computed once.
 
-    If it keeps `values_only`, it also drops what matters only to memory or to a derivative.
+    A node for which one of the `shortcuts` names an operand is replaced by that operand.
     """
 
-    def __init__(self, values_only: bool = False) -> None:
+    def __init__(self, *shortcuts: Shortcut) -> None:
         self.nodes: list[Node] = []
-        self._values_only = values_only
+        self._shortcuts = (*shortcuts, _unchanged_operand)
         self._makers: dict[Variable, Node] = {}
         #: By call, its result and the node, which keeps alive each array whose id is in the key.
         self._results: dict[Hashable, tuple[object, Node]] = {}
@@ -64,9 +66,9 @@ class Builder:
             return node.result
         if isinstance(node.op, Prim):
             node = self._composed(node)
-            same = _same_value(node) if self._values_only else None
-            if same is not None or (same := _unchanged_operand(node)) is not None:
-                return same
+            for shortcut in self._shortcuts:
+                if (same := shortcut(node)) is not None:
+                    return same
         key = self._key(node)
         if key not in self._results:
             if (result := folded(node)) is None:
@@ -128,11 +130,16 @@ def _is_one(x: Value) -> bool:
     return type(x) is np.ndarray and not x.ndim and x.dtype not in dtypes.COMPLEX and bool(x == 1)
 
 
-def _same_value(node: Node) -> Value | None:
+def copied_operand(node: Node) -> Value | None:
+    """The operand of a prim that matters only to memory or to a derivative."""
+    return node.args[0] if node.op in (clone, stop_gradient) else None
+
+
+def same_value(node: Node) -> Value | None:
     """The operand whose value the result of a prim has, if there is one."""
     op = node.op
     args: Sequence[Value] = node.args
-    if op in (clone, stop_gradient) or (op in (mul, div) and _is_one(args[1])):
+    if copied_operand(node) is not None or (op in (mul, div) and _is_one(args[1])):
         return args[0]
     is_moot = op is where and args[1] is args[2] and args[1].ndim == node.result.ndim
     return args[1] if is_moot or (op is mul and _is_one(args[0])) else None
@@ -165,9 +172,9 @@ def _rearranges(node: Node) -> bool:
     return op.layout(spec_of(x), Layout(strides_of(x)), **node.kwargs) is not None
 
 
-def simplified(graph: FlatGraph) -> FlatGraph:
-    """The least that a Builder needs to compute the values of `graph`, and nothing else of it."""
-    builder = Builder(values_only=True)
+def simplified(graph: FlatGraph, shortcut: Shortcut) -> FlatGraph:
+    """`graph`, built again with a `shortcut`."""
+    builder = Builder(shortcut)
     outputs = builder.inline(graph, graph.inputs)
     return replace(graph, nodes=builder.nodes, outputs=outputs).pruned()
 
@@ -197,4 +204,4 @@ def without_shields(graph: FlatGraph) -> FlatGraph:
             if isinstance(x, Variable):
                 facts[x] = facts.get(x, holding) & holding
         nodes.append(node)
-    return simplified(replace(graph, nodes=nodes[::-1]))
+    return simplified(replace(graph, nodes=nodes[::-1]), same_value)

@@ -179,7 +179,7 @@ class Tensor(Methods, Handle):
         values = prim.values(operands)
         result = bind(prim, values, attrs)
         if not isinstance(result, np.ndarray | Tracer):
-            return result
+            return tuple(map(wrap_new, result)) if type(result) is tuple else result
         if prim.layout is None:
             if prim is prims.stop_gradient:
                 return self._detached(result)

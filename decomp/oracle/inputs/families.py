@@ -8,7 +8,7 @@ import numpy as np
 from decomp.oracle.calls import Call, stepped, transposed
 from decomp.oracle.inputs.draws import Calls, Draw, Regime, regimes
 from prims import dtypes
-from prims.compile.fused import Fused
+from prims.compile.call import CallOp
 from prims.core import Op
 from refs.core.ref import Ref
 
@@ -54,7 +54,7 @@ def _prims_in(op: Op, call: Call) -> int:
     if not isinstance(op, Ref):
         return 1
     try:
-        nodes = op.expansion(*op.normalised(call.args, call.kwargs)).graph.nodes
+        nodes = op.expansion(op.prepared(op.arguments(call.args, call.kwargs))).op.graph.nodes
     except (RuntimeError, ValueError, TypeError, IndexError):
         return 1
-    return sum(len(node.op.graph.nodes) if isinstance(node.op, Fused) else 1 for node in nodes)
+    return sum(len(node.op.graph.nodes) if isinstance(node.op, CallOp) else 1 for node in nodes)
