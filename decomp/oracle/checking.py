@@ -17,13 +17,14 @@ from decomp.oracle.entries import calls_for, has_inputs
 from decomp.oracle.gradients import gradient_findings
 from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.judging import Finding, Judge, Verdict, described
-from decomp.oracle.oracles import NoAnswerError, oracle_for
+from decomp.oracle.oracles import NoAnswerError, Unsupported, oracle_for
 from decomp.oracle.report import Failure, Report, Tally
 from decomp.oracle.shrinking import shrunk
 from decomp.oracle.sweeps import Sweep, patterns, swept_dtypes
+from decomp.oracle.tables import under_table
 from decomp.table import is_decomposition
 from prims import dtypes as all_dtypes
-from prims.core import Op
+from prims.core import Op, using
 from prims.dtypes import DType, as_dtype
 from prims.errors import DTypeError
 
@@ -78,22 +79,24 @@ def check(
         subject = Candidate(op.function)
     else:
         subject = Candidate(candidate, "refs" if is_decomposition(candidate) else arrays)
+    subject = under_table(subject, is_own=candidate is None)
     judge = Judge(op, subject, oracle_for(op, oracle, arrays), max_ulp, flush_subnormals)
     survey = Survey(judge, Report(op.name))
-    if exhaustive:
-        own = None if candidate is None else subject
-        sweep = Sweep(op.name, own, oracle, arrays, max_ulp, flush_subnormals)
-        for dtype in swept_dtypes(op, None if dtypes is None else chosen):
-            survey.take_sweep(sweep, dtype, executor)
-    for dtype in [] if exhaustive else chosen:
-        effort = 1 if dtypes is not None or dtype == all_dtypes.float32 else _BRIEF
-        for index, call in enumerate(calls_for(op, dtype, seed, effort, mixed=dtypes is None)):
-            refusal = survey.take(call, dtype.name)
-            if index == 0 and isinstance(refusal, DTypeError):
-                break
-    for call in given:
-        survey.take_given(call)
-    return survey.finished()
+    with using(overrides={}):
+        if exhaustive:
+            own = None if subject.function is op.function else subject
+            sweep = Sweep(op.name, own, oracle, arrays, max_ulp, flush_subnormals)
+            for dtype in swept_dtypes(op, None if dtypes is None else chosen):
+                survey.take_sweep(sweep, dtype, executor)
+        for dtype in [] if exhaustive else chosen:
+            effort = 1 if dtypes is not None or dtype == all_dtypes.float32 else _BRIEF
+            for index, call in enumerate(calls_for(op, dtype, seed, effort, mixed=dtypes is None)):
+                refusal = survey.take(call, dtype.name)
+                if index == 0 and isinstance(refusal, DTypeError):
+                    break
+        for call in given:
+            survey.take_given(call)
+        return survey.finished()
 
 
 def _require_options(candidate: object, arrays: str, max_ulp: object, seed: object) -> None:
@@ -135,7 +138,7 @@ class Survey:
         try:
             verdict = self._verdict(call)
         except NoAnswerError as error:
-            self._unanswered[str(error).partition("\n")[0]] += 1
+            self._take_unanswered(error)
             return None
         tally = self.report.tallies.setdefault(dtype, Tally())
         tally.calls += 1
@@ -148,6 +151,11 @@ class Survey:
         for finding in {x.kind: x for x in reversed(verdict.findings)}.values():
             self.record(call, finding, dtype)
         return verdict.refusal
+
+    def _take_unanswered(self, error: NoAnswerError) -> None:
+        self._unanswered[str(error).partition("\n")[0]] += 1
+        if not isinstance(error, Unsupported):
+            self.report.doubt = "some results could not be compared."
 
     def take_given(self, call: Call) -> None:
         """Judge a user's call, who should hear if there were no values to compare."""
@@ -165,6 +173,8 @@ class Survey:
             tally.values += outcome.values
             tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
             self.report.points.setdefault(dtype.name, []).append((x, error))
+            for reason in outcome.unanswered:
+                self._take_unanswered(reason)
             for finding in outcome.findings:
                 self.record(Call((patterns(dtype, outcome.wrong_block),), {}), finding, dtype.name)
 

@@ -33,6 +33,15 @@ def adjusted(op: Op, call: Call, expected: Expected) -> Expected:
     return rule(expected, **op.arguments(call.args, call.kwargs)) if rule else expected
 
 
+def equivalents(op: Op, call: Call) -> list[Call]:
+    """Other calls whose results a kernel may give, since PyTorch's own kernels disagree."""
+    if (rule := entry_of(op).equivalents) is None:
+        return []
+    arguments = op.arguments(call.args, call.kwargs)
+    spelt = (op.binder.spell(arguments | changes) for changes in rule(**arguments))
+    return [Call(tuple(args), kwargs) for args, kwargs in spelt]
+
+
 def with_ties_broken(
     op: Op, call: Call, actual: list[object], wanted: list[object]
 ) -> list[object]:

@@ -10,8 +10,8 @@ from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of
 from decomp.oracle.expected import Expected
-from decomp.oracle.freedoms import adjusted, unjudged, with_ties_broken
-from decomp.oracle.oracles import Answer, Oracle
+from decomp.oracle.freedoms import adjusted, equivalents, unjudged, with_ties_broken
+from decomp.oracle.oracles import Answer, NoAnswerError, Oracle, Unsupported
 from prims import dtypes
 from prims.core import Array, Op
 from refs.core import Result
@@ -55,7 +55,13 @@ class Judge:
     fast_math: bool = False
 
     def __call__(self, call: Call) -> Verdict:
-        return self.verdict(call, self.oracle(call), self.candidate.run(call))
+        run = self.candidate.run(call)
+        if isinstance(run.error, Unsupported):
+            raise run.error
+        try:
+            return self.verdict(call, self.oracle(call), run)
+        except NoAnswerError as error:
+            raise Unsupported(error) if run.error else error from None
 
     def verdict(self, call: Call, answer: Answer, run: Run) -> Verdict:
         """What is wrong with a `run` of the candidate."""
@@ -105,7 +111,8 @@ class Judge:
 
     def _other_readings(self, call: Call) -> list[Call]:
         """The call as hardware that flushes sees it, and with its numbers in half precision."""
-        readings = [call.map(_flushed)] if self.flush_subnormals else []
+        readings = equivalents(self.op, call)
+        readings += [call.map(_flushed)] if self.flush_subnormals else []
         halves = {x.dtype for x in call.arrays()} & {dtypes.float16, dtypes.bfloat16}
         if any(type(x) is float for x in call.leaves()):
             with np.errstate(over="ignore"):

@@ -29,7 +29,11 @@ class Answer:
 
 
 class NoAnswerError(Exception):
-    """The oracle cannot say what a call must give."""
+    """The oracle cannot say what a call must give, so what the candidate gave is not compared."""
+
+
+class Unsupported(NoAnswerError):
+    """The call is outside the candidate's domain, so there is nothing to compare."""
 
 
 Oracle: TypeAlias = Callable[[Call], Answer]
@@ -70,7 +74,7 @@ def _by_torch(op: Op, eager: Candidate, call: Call) -> Answer:
     if run.error is None:
         return answer_from(run, exact, keep_dtype=True)
     if exact.error is None and "not implemented for" in str(run.error):
-        raise NoAnswerError(f"PyTorch lacks a CPU kernel: {run.error}")
+        return exact  # PyTorch only lacks a CPU kernel for the dtype.
     return Answer([], error=run.error)
 
 

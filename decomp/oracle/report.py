@@ -68,6 +68,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     #: By dtype, pairs of an input and the error in ULPs there, for plotting.
     points: dict[str, list[tuple[Array, Array]]] = field(default_factory=dict)
+    #: Why a check that found nothing wrong is inconclusive, if it is.
+    doubt: str | None = field(default=None, init=False)
 
     @property
     def values(self) -> int:
@@ -76,8 +78,8 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether something was compared, and nothing was wrong."""
-        return self.values > 0 and not self.failures
+        """Whether there were results, all were compared, and nothing was wrong."""
+        return self.status == "ok"
 
     @property
     def max_ulp(self) -> float:
@@ -86,8 +88,10 @@ class Report:
 
     @property
     def status(self) -> str:
-        """'ok', 'FAILED' or 'NOTHING CHECKED'."""
-        return "ok" if self.ok else "FAILED" if self.failures else "NOTHING CHECKED"
+        """'ok', 'FAILED', 'INCONCLUSIVE' or 'NOTHING CHECKED'."""
+        if self.failures or not self.values:
+            return "FAILED" if self.failures else "NOTHING CHECKED"
+        return "INCONCLUSIVE" if self.doubt else "ok"
 
     def raise_if_failed(self) -> None:
         """Raise an AssertionError that holds the report, unless it is `ok`."""

@@ -13,7 +13,7 @@ from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.judging import Finding, Judge
-from decomp.oracle.oracles import oracle_for
+from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.truth import screen
 from prims import dtypes
 from prims.core import Array, Op
@@ -41,6 +41,8 @@ class Chunk:
     #: The first block that was wrong, where the chunk ended, and what was wrong with it.
     wrong_block: int = 0
     findings: list[Finding] = field(default_factory=list)
+    #: For each block that was not compared, why.
+    unanswered: list[NoAnswerError] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,11 @@ class Sweep:
         ulps = judge.bound(sample, expected).ulps
         for first in range(start, stop, BLOCK):
             x = patterns(dtype, first)
-            error, outcome.findings = self._block(judge, x, expected.value.dtype, ulps)
+            try:
+                error, outcome.findings = self._block(judge, x, expected.value.dtype, ulps)
+            except NoAnswerError as reason:
+                outcome.unanswered.append(reason)
+                continue
             outcome.calls += 1
             if error is not None:
                 runs = error.reshape(-1, 16 if dtype.itemsize == 2 else BLOCK)

@@ -11,7 +11,7 @@ from decomp.oracle.composite.estimates import Estimate
 from decomp.oracle.formulas.applying import operation_of
 from decomp.oracle.numerics import complexes
 from decomp.oracle.numerics.complexes import as_rectangle, parts
-from decomp.oracle.numerics.hardware import EXTENDED, KERNELS
+from decomp.oracle.numerics.hardware import is_special
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.rounding import narrowed, rounded
 from prims import dtypes
@@ -70,8 +70,11 @@ def _scales_exactly(op: Prim, operands: Sequence[Array]) -> bool:
         binary = a.all() and ((operands[1] % 1 == 0) & (abs(operands[1]) < 1100)).all()
     else:
         binary = b.all() or (op is prims.mul and a.all())
-    wide = binary and KERNELS[operation_of(op)].function(*map(EXTENDED.lift, operands))
-    return bool(binary) and np.array_equal(wide, EXTENDED.lift(op.execute(operands, {})), True)
+    if not binary:
+        return False
+    size, info = np.abs(op.execute(operands, {})), dtypes.finfo(operands[0].dtype)
+    in_range = (size > info.tiny) & (size <= info.max)
+    return bool(np.all(in_range | is_special(operands[0]) | is_special(operands[1])))
 
 
 class Unrounded(Trace):

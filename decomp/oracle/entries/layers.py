@@ -1,6 +1,7 @@
 """Entries of the layers of networks: convolution, pooling, normalisation, resampling, attention."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from decomp.oracle.calls import Call, call
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import NORMALISED, Calls, Draw, regimes
 from prims.core import Array, Shape
+from prims.signatures import Arguments
 from refs.nn import functional as F
 
 _WINDOWED = regimes("negative ties large constant nan")
@@ -209,7 +211,20 @@ def _prelu(d: Draw) -> Calls:
         yield call(d(*shape), d.plain(count))
 
 
-@family(F.interpolate, regimes=regimes("negative constant"))
+def _by_the_sizes(
+    input: Array, scale_factor: float | Sequence[float] | None, mode: str, **_: object
+) -> list[Arguments]:
+    """Where a size stays or doubles, some of eager's nearest kernels ignore the factor."""
+    if mode != "nearest" or scale_factor is None:
+        return []
+    factors = np.broadcast_to(scale_factor, input.ndim - 2).tolist()
+    ratios = [math.floor(n * f) / n for n, f in zip(input.shape[2:], factors, strict=True)]
+    return [
+        {"scale_factor": [r if r in (1, 2) else f for r, f in zip(ratios, factors, strict=True)]}
+    ]
+
+
+@family(F.interpolate, regimes=regimes("negative constant"), equivalents=_by_the_sizes)
 def _interpolate(d: Draw) -> Calls:
     modes = [("nearest", 2), ("nearest", 1), ("nearest-exact", 2), ("area", 2), ("linear", 1)]
     for mode, rank in (*modes, ("bilinear", 2), ("bicubic", 2), ("trilinear", 3)):
@@ -224,6 +239,7 @@ def _interpolate(d: Draw) -> Calls:
     yield from (
         call(d(1, 1, 9, 7), (4, 3), mode=mode, antialias=True) for mode in ("bilinear", "bicubic")
     )
+    yield call(d(1, 2, 4, 4), scale_factor=(1.2, 2.2))
     yield call(d(1, 1, 4))
     yield call(d(1, 1, 4), 2, 2.0)
     yield call(d(1, 1, 4), 2, mode="bilinear")

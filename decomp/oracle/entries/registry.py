@@ -13,6 +13,7 @@ from decomp.oracle.inputs.draws import MOVED, Calls, Draw, Inputs, Regime
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
 from prims.core import Array, Op
+from prims.signatures import Arguments
 
 #: Takes the op's arguments in order, but for `inplace`: a symbol for each tensor or number, and
 #: None and static arguments as they are. A keyword `dtype` gets the dtype of the operands.
@@ -33,6 +34,8 @@ class Entry:
     unjudged: Callable[..., Array | bool] | None = None
     #: `(expected)`: what is expected, mended where the slope and the zeros of a formula mislead.
     adjusted: Callable[..., Expected] | None = None
+    #: `()`: changes to the arguments, each of which gives another result that is right.
+    equivalents: Callable[..., list[Arguments]] | None = None
     #: Whether hardware often approximates it, though it can be rounded correctly.
     approximated: bool = False
 
@@ -42,6 +45,7 @@ class Facts(TypedDict, total=False):
 
     unjudged: Callable[..., Array | bool]
     adjusted: Callable[..., Expected]
+    equivalents: Callable[..., list[Arguments]]
     approximated: bool
 
 

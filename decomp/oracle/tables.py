@@ -1,0 +1,36 @@
+"""Candidates that depend on a table: registered decompositions, and any function under `use`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from decomp.oracle.candidates import Candidate
+from decomp.oracle.oracles import Unsupported
+from decomp.table import is_decomposition
+from prims.core import STATE, Op, using
+
+
+@dataclass(frozen=True)
+class _UnderTable:
+    """A function that takes its table along, to another thread too."""
+
+    function: Callable[..., object]
+    overrides: Mapping[Op, Callable[..., object]]
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        with using(overrides=self.overrides):
+            result = self.function(*args, **kwargs)
+        if result is NotImplemented and is_decomposition(self.function):
+            raise Unsupported("the decomposition declines the call")
+        return result
+
+
+def under_table(candidate: Candidate, is_own: bool) -> Candidate:
+    """`candidate`, bound to the table in force. Whatever judges it must then run without that.
+
+    If it `is_own`, the op's ref, what is checked is the table: it gets Tensors, as those rules do.
+    """
+    overrides = STATE.get().overrides
+    if not (overrides or is_decomposition(candidate.function)):
+        return candidate
+    bound = _UnderTable(candidate.function, overrides)
+    return replace(candidate, function=bound, arrays="refs" if is_own else candidate.arrays)
