@@ -22,7 +22,6 @@ class Generator:
         self._seed = _unpredictable()
         self._started: np.random.Generator | None = None
 
-    @property
     def _stream(self) -> np.random.Generator:
         # Started on first use, which keeps numpy.random out of `import refs`.
         if self._started is None:
@@ -44,3 +43,4 @@ class Generator:
 
 
 default_generator = Generator()
+stream_of = Generator._stream  # noqa: SLF001 (for the kernel that draws, and not for users)

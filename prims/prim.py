@@ -95,7 +95,7 @@ class Prim(Op):
             operands, attrs = self._sort_arguments(operands, attrs)
         for operand in operands:
             if isinstance(operand, Handle):
-                return operand._apply(self, operands, attrs)
+                return operand._apply(self, operands, attrs)  # noqa: SLF001 (Handle's protocol)
         return bind(self, self.values(operands), attrs)
 
     def _sort_arguments(self, args: Sequence[object], kwargs: Attrs) -> NormalForm:

@@ -63,7 +63,7 @@ def number_type(x: Any) -> type | None:
 def as_value(x: Any) -> Value:
     """The value of a Tensor, an array or a NumPy scalar. It shares memory if it can."""
     if isinstance(x, Handle):
-        return x._current()
+        return x._current()  # noqa: SLF001 (Handle's protocol)
     if isinstance(x, Tracer) or (type(x) is np.ndarray and x.dtype in dtypes.ALL):
         return x
     if not isinstance(x, np.ndarray | np.generic):

@@ -46,7 +46,7 @@ def copy_to(destination: Any, source: Any) -> Any:
         )
     value = reshape(convert_element_type(value, target.dtype), target.shape)
     if isinstance(destination, Handle):
-        destination._write(value, "copy_to")
+        destination._write(value, "copy_to")  # noqa: SLF001 (Handle's protocol)
     else:
         require_writable(destination, "copy_to")
         overwrite(destination, value, "copy_to")

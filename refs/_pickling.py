@@ -1,7 +1,5 @@
 """Pickling and deep-copying a Tensor. Both give a leaf, with its `grad` and its attributes."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a Tensor prints: as PyTorch's do, with four decimals and a summary of large ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The short-time Fourier transform, and the windows that it is used with."""
 
-from __future__ import annotations
-
 import math
 
 from prims import dtypes

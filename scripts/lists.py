@@ -39,8 +39,6 @@ def _spelled(hint):
 def _kind_of(member):
     kind, function = ("Property", member.fget) if type(member) is property else ("Method", member)
     hint = inspect.signature(function).return_annotation
-    if isinstance(hint, str):
-        hint = eval(hint, inspect.unwrap(function).__globals__)
     return f"{kind}[{_spelled(hint)}]"
 
 

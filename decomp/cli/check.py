@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from rich.console import Console
 from rich.progress import track
@@ -26,6 +26,7 @@ from decomp.oracle.entries import has_inputs
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
 from prims.core import Op
+from refs import Tensor
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
 #: For fewer ops than this, starting processes costs more than it saves.
@@ -173,13 +174,18 @@ def _report(options: argparse.Namespace, name: str) -> Report:
     return report
 
 
+def _takes_tensor(parameter: inspect.Parameter) -> bool:
+    kinds = get_args(parameter.annotation) or [parameter.annotation]
+    return kinds[0] in (Tensor, parameter.empty)
+
+
 def _inputs(op: Op, path: Path) -> Any:
     """Arrays named after the op's parameters are one call; a 0-d one may stand for a number."""
     arrays = load_arrays(path)
     parameters = inspect.signature(function_of(op)).parameters
     if not arrays.keys() <= parameters.keys():
         return list(arrays.values())
-    tensors = {n for n, p in parameters.items() if str(p.annotation).startswith(("Tensor", "<"))}
+    tensors = {n for n, p in parameters.items() if _takes_tensor(p)}
     return {name: x if name in tensors or x.ndim else x.item() for name, x in arrays.items()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
-from prims.generator import Generator, default_generator
+from prims.generator import Generator, default_generator, stream_of
 from prims.ops.rules import common_dtype, common_shape, constant
 from prims.ops.shapes import require_sizes
 from prims.prim import Prim, require
@@ -37,7 +37,7 @@ def _random_spec(
 def _draw(
     *rate: Array, distribution: str, shape: Shape, dtype: DType, generator: Generator | None
 ) -> Any:
-    stream = (generator or default_generator)._stream
+    stream = stream_of(generator or default_generator)
     if distribution == "bits":
         return stream.integers(-(2**63), 2**63, shape, np.int64)
     if distribution == "poisson":

@@ -19,25 +19,25 @@ Pull = Callable[[Any, list[Any], Sequence[bool]], Sequence[Any]]
 class Saved:
     """A value that a pullback will read, and the version that its memory had."""
 
-    __slots__ = ("is_result", "record", "value", "version")
+    __slots__ = ("is_result", "storage", "value", "version")
 
     def __init__(self, value: Value, name: str | None, is_result: bool = False) -> None:
         array = array_under(value)
         self.value, self.is_result = value, is_result
-        self.record = None if array is None else storage_of(array)
-        self.version = 0 if self.record is None else self.record.version
-        if name and self.record is not None and self.record.inference:
+        self.storage = None if array is None else storage_of(array)
+        self.version = 0 if self.storage is None else self.storage.version
+        if name and self.storage is not None and self.storage.inference:
             raise RuntimeError(
                 f"{name}: an inference tensor cannot be saved for backward. Use a clone() of it."
             )
 
     def unpack(self, name: str) -> Value:
         """The value, or an error if it has been overwritten."""
-        if self.record is not None and self.record.version != self.version:
+        if self.storage is not None and self.storage.version != self.version:
             raise RuntimeError(
                 f"backward: {'the result' if self.is_result else 'an operand'} of {name}, of shape "
                 f"{self.value.shape}, has been modified by an in-place operation: it is at version "
-                f"{self.record.version}, and was saved at version {self.version}. Write to a "
+                f"{self.storage.version}, and was saved at version {self.version}. Write to a "
                 "clone() of it, or use the out-of-place op."
             )
         return live(self.value)

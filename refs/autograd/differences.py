@@ -1,7 +1,5 @@
 """`gradcheck`: derivatives held against finite differences."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Forward-mode differentiation with dual tensors, as in `torch.autograd.forward_ad`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """`Function`: an op whose derivatives its author writes."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Hooks, which see a tensor's gradient during backward and may replace it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Self
 

@@ -1,7 +1,5 @@
 """`backward` and `grad`: the backward pass, for tensors that require grad."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Checking and normalising the arguments that many refs share: tensors, dtypes, dims and sizes."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`ref`: the decorator that makes a body an op, and gives it `out=` and the other options."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 

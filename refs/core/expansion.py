@@ -4,8 +4,6 @@ An expansion serves three ends: it is the plan that repeated calls run, it tells
 and aliasing of a ref that it keeps whole, and decompositions are held against it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

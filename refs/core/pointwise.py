@@ -1,7 +1,5 @@
 """Pointwise refs: promotion, broadcasting and cached plans, derived from one declaration."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The forms of a ref that write their result somewhere: `out=` and in-place."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -126,6 +124,19 @@ def plain(x: object, grad: bool) -> Any:
     if type(value) is Tracked and not grad:
         value = value.primal
     return value if type(value) is np.ndarray else None
+
+
+def plain_arrays(tensors: Sequence[Tensor], dtype: dtypes.DType) -> list[Array] | None:
+    """The arrays of `tensors`, if they are all plain and of `dtype`."""
+    grad, array = STATE.get().grad, np.ndarray
+    found = [
+        value
+        for x in tensors
+        if (type(value := x._value) is array and x._source is None)
+        or (value := plain(x, grad)) is not None
+        if value.dtype is dtype
+    ]
+    return found if len(found) == len(tensors) else None
 
 
 def _storage_for_copy(array: Array, result: Array) -> Storage | None:

@@ -1,7 +1,5 @@
 """Copies of a tensor: in another order in memory, in another dtype, or into another tensor."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Tensors that hold one value everywhere. Those called empty hold zeros."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import prims

@@ -1,7 +1,5 @@
 """Tensors from Python data, from NumPy arrays, and from other libraries."""
 
-from __future__ import annotations
-
 import functools
 from array import array as PackedArray
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Tensors whose values follow from their positions."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

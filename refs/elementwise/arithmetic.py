@@ -1,7 +1,5 @@
 """Sums, products and signs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import prims

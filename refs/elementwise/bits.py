@@ -1,7 +1,5 @@
 """Operators on the bits of integers and bools."""
 
-from __future__ import annotations
-
 import prims
 from refs.core import BOOL, DEFAULT, INTEGER, INTEGRAL, Tensor, pointwise
 

@@ -1,7 +1,5 @@
 """Whether tensors are equal, exactly or within a tolerance."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import get_default_dtype, int64
 from refs.core import (

@@ -1,7 +1,5 @@
 """Comparisons, logic, and the tests of what kind of number an element is."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Making complex numbers, and taking them apart."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Quotients, remainders and common divisors."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Exponentials, logarithms, and the functions of probabilities that are made of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Operators on the representation of floating-point numbers."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

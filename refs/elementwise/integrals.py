@@ -1,7 +1,5 @@
 """The error function and the gamma function."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -3,8 +3,6 @@
 `2 - x` itself runs `sub(2, x)`, which is what a graph shows and a decomposition replaces.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Choosing between values: by a mask, by size, or by what kind of number they are."""
 
-from __future__ import annotations
-
 from typing import overload
 
 import prims

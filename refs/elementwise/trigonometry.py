@@ -1,7 +1,5 @@
 """Circular and hyperbolic functions, and their inverses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The frequency of each term of a spectrum, and moving zero frequency to the middle and back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import prims

@@ -4,8 +4,6 @@ The spectrum of a real signal is Hermitian, `y[n - k] = conj(y[k])`, so along th
 only its first `n // 2 + 1` terms are stored.
 """
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """From a function of single tensors to the ops that apply it along lists."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """How the arguments of a foreach op become columns, with one item for each tensor."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ It serves plain row-major tensors of one dtype, beside numbers that are the same
 Whatever holds for the first item then holds for each, so nothing can fail halfway.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,13 +15,13 @@ from prims.compile.blocks import BLOCK
 from prims.compile.call import CallOp
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
-from prims.core import STATE, Array, Rule
+from prims.core import Rule
 from prims.graph import Variable
 from prims.memory import storage_of
 from prims.values import quiet
-from refs.core import DType, Tensor, is_tensor, wrap
+from refs.core import Tensor, is_tensor, wrap
 from refs.core.pointwise import Pointwise
-from refs.core.variants import plain
+from refs.core.variants import plain_arrays
 
 
 def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
@@ -58,19 +56,6 @@ def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
     return code.define()
 
 
-def _arrays(tensors: Sequence[Tensor], dtype: DType) -> list[Array] | None:
-    """The arrays of `tensors`, if they are all plain and of `dtype`."""
-    grad, array = STATE.get().grad, np.ndarray
-    found = [
-        value
-        for x in tensors
-        if (type(value := x._value) is array and x._source is None)
-        or (value := plain(x, grad)) is not None
-        if value.dtype is dtype
-    ]
-    return found if len(found) == len(tensors) else None
-
-
 def _are_one_number(numbers: Sequence[Any]) -> bool:
     first = numbers[0]
     if numbers.count(first) < len(numbers) or len(set(map(type, numbers))) > 1:
@@ -84,7 +69,7 @@ def _uniform_lists(names: Iterable[str], items: Sequence[Sequence[Any]]) -> dict
     lists, shapes = {}, None
     for name, column in zip(names, items, strict=False):
         if is_tensor(column[0]):
-            if (arrays := _arrays(column, items[0][0].dtype)) is None:
+            if (arrays := plain_arrays(column, items[0][0].dtype)) is None:
                 return None
             lists[name], own = arrays, [x.shape for x in arrays]
             if own != (shapes := shapes or own) and any(own):

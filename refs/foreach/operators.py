@@ -1,7 +1,5 @@
 """The table of foreach ops: what each does to one item, and the forms that its operands take."""
 
-from __future__ import annotations
-
 from refs import creation, elementwise, products, reductions
 from refs.core import REAL, DType, Number, Tensor, require_dtype
 from refs.creation.copying import converted

@@ -1,7 +1,5 @@
 """Derivatives of functions: grad, vjp and jvp."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

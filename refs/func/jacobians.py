@@ -1,7 +1,5 @@
 """Whole Jacobians and Hessians: a derivative mapped over the unit vectors."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Reading and writing the elements that tensors of indices, or masks, pick out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Ops whose result, or its shape, is known only once the data has been read."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

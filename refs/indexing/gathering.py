@@ -1,7 +1,5 @@
 """Reading the elements that an index names along one dim."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import int32, int64
 from prims.errors import OutOfRangeError

@@ -1,7 +1,5 @@
 """Writing through an index in place, at a cost that follows the index and not the target."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Ops whose result consists of runs of differing lengths."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import int64
 from prims.ops.rules import replaced

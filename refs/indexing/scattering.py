@@ -1,7 +1,5 @@
 """Copies in which the elements that an index or a mask names are replaced or combined."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -4,8 +4,6 @@ Ints, slices, None and `...` are applied first, and give a view. Tensors, lists 
 elements out of that view, and give a copy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

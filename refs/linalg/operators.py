@@ -1,7 +1,5 @@
 """The operators whose signatures are those of `torch.linalg` alone."""
 
-from __future__ import annotations
-
 from refs.core import (
     INEXACT,
     NEVER,

@@ -3,8 +3,6 @@
 Those defined here have a signature of their own there, and are otherwise `functional`'s.
 """
 
-from __future__ import annotations
-
 from refs.core import Tensor
 from refs.nn import functional
 from refs.nn.functional import (

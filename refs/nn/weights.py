@@ -1,7 +1,5 @@
 """Weight normalisation, which gives a weight as a direction and a length."""
 
-from __future__ import annotations
-
 from prims.errors import OutOfRangeError
 from prims.symbolic import same_shape
 from refs.core import (

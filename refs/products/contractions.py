@@ -1,7 +1,5 @@
 """Sums of products over named dims, each done as a matrix product."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Products of matrices and vectors, alone or added to a tensor."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Products that are made of pointwise ones: outer, Kronecker and cross products, and distances."""
 
-from __future__ import annotations
-
 import math
 import operator
 

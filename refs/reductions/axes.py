@@ -1,7 +1,5 @@
 """What reductions share: which dims they run along, and the shape and dtype that they leave."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The distinct elements or slices of a tensor. As NaN equals nothing, each NaN is distinct."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any

@@ -1,7 +1,5 @@
 """Softmax, and logarithms of sums of exponentials."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import get_default_dtype
 from refs.core import (

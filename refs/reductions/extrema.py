@@ -1,7 +1,5 @@
 """The greatest and the least elements, and their positions. NaN beats every number."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import prims

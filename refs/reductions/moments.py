@@ -1,7 +1,5 @@
 """Means, variances and standard deviations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Norms of vectors, and the ops that measure with them."""
 
-from __future__ import annotations
-
 import math
 
 import prims

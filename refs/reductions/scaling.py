@@ -3,8 +3,6 @@
 Each cancels out of the result that it serves, so it is a constant to every derivative.
 """
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Running sums, products and extrema, and the differences that undo a running sum."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Finding values among others by binary search, and counting integers."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

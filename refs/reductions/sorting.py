@@ -1,7 +1,5 @@
 """Sorting, and picking elements by their rank. Every sort is stable, and NaN is the greatest."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

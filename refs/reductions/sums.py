@@ -1,7 +1,5 @@
 """Sums and products of elements, and their logical counterparts."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import bool_, int64, uint8
 from prims.symbolic import definitely

@@ -1,7 +1,5 @@
 """The distributions whose parameters are tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import prims

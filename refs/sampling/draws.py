@@ -1,7 +1,5 @@
 """The standard draws that every distribution is shaped from."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """New random tensors, of a given size or like another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The samplers that fill a tensor. Each reads only its shape and dtype; methods write in place."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Repeating a tensor: as a view by broadcasting, or as a copy by tiling."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The diagonals and triangles of matrices."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import get_default_dtype
 from prims.symbolic import sym_max, sym_min

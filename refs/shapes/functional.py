@@ -1,7 +1,5 @@
 """Views without aliasing: `*_copy` reads one as a copy, and `*_scatter` writes one into a copy."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar

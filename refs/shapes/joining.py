@@ -1,7 +1,5 @@
 """Joining tensors along a dim."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

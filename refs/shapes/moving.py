@@ -1,7 +1,5 @@
 """Copies in which the elements have moved: reversed, rotated, rolled or padded."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import prims

@@ -1,7 +1,5 @@
 """Views that put the dims in another order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import prims

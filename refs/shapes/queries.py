@@ -1,7 +1,5 @@
 """What can be asked of a tensor without reading its data, and the memory formats."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Callable

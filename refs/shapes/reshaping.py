@@ -1,7 +1,5 @@
 """Views that keep the order of the elements and regroup their dims."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

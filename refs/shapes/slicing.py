@@ -1,7 +1,5 @@
 """Views of a part of one dim, and the ways to cut a dim into several such parts."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any

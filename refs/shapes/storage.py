@@ -1,7 +1,5 @@
 """Views that read a tensor's memory anew: with other strides, or as another dtype."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

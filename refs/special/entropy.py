@@ -1,7 +1,5 @@
 """The terms of entropies."""
 
-from __future__ import annotations
-
 import math
 
 from refs.core import INT_TO_FLOAT, REAL, Tensor, pointwise

@@ -1,7 +1,5 @@
 """The standard normal distribution, and the scaled error function behind its tails."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Smooth pointwise activations."""
 
-from __future__ import annotations
-
 import math
 
 from prims.dtypes import finfo

@@ -1,7 +1,5 @@
 """Losses of classifiers: negative log-likelihoods and cross-entropies."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """Convolutions, each as one matrix product of the weights with the windows of the input."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

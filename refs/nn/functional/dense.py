@@ -1,7 +1,5 @@
 """The fully connected layers, and the gate that may follow one."""
 
-from __future__ import annotations
-
 import operator
 
 from prims.errors import OutOfRangeError

@@ -1,7 +1,5 @@
 """Distances and angles between vectors, and scaling vectors to unit length."""
 
-from __future__ import annotations
-
 from prims.dtypes import INFO
 from refs.core import (
     FLOATING,

@@ -1,7 +1,5 @@
 """Dropping elements, or whole channels, at random."""
 
-from __future__ import annotations
-
 from refs.core import FLOATING, Result, Shape, Tensor, cast, ref, require_dtype, widened
 from refs.sampling import draws
 

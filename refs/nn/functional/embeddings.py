@@ -1,7 +1,5 @@
 """Looking rows up by index: embeddings, bags of them, and one-hot vectors."""
 
-from __future__ import annotations
-
 import math
 
 import prims

@@ -1,7 +1,5 @@
 """The filters that resampling weighs its samples by, as functions of the distance to them."""
 
-from __future__ import annotations
-
 from refs.core import Tensor
 from refs.elementwise import where
 

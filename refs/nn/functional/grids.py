@@ -1,7 +1,5 @@
 """Sampling an image at the points of a grid."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

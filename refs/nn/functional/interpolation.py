@@ -1,7 +1,5 @@
 """Resizing images, one spatial dimension at a time."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """How every loss turns its terms into a result: the `reduction` argument and its older spelling."""
 
-from __future__ import annotations
-
 from refs.core import FLOATING, DType, Tensor, cast
 
 

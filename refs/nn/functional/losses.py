@@ -1,7 +1,5 @@
 """Losses on real-valued predictions: regression, margins and divergences."""
 
-from __future__ import annotations
-
 import math
 
 from prims.layout import equal_shapes

@@ -1,7 +1,5 @@
 """Normalisation layers: each standardises over some dimensions, then scales and shifts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

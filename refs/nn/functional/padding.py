@@ -1,7 +1,5 @@
 """Padding the last dimensions with a constant, or with the tensor's own elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from prims.symbolic import definitely, expect, sym_max, sym_min

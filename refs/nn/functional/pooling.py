@@ -1,7 +1,5 @@
 """Pooling: the mean or the maximum of windows that slide, or that adapt to an output size."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Softmax and its relatives under the signatures of `torch.nn.functional`."""
 
-from __future__ import annotations
-
 from refs import reductions
 from refs.core import DType, Tensor, ref
 

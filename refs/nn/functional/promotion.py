@@ -1,7 +1,5 @@
 """Bringing the operands of a layer that is not pointwise to the dtype that it computes in."""
 
-from __future__ import annotations
-
 from prims.promotion import Kind, apply_kind, promoted_dtype
 from refs.core import DType, Tensor, cast, require_dtype
 

@@ -1,7 +1,5 @@
 """Pointwise activations that are made of straight pieces, and hardswish."""
 
-from __future__ import annotations
-
 import prims
 from prims.dtypes import limits, uint8
 from prims.values import cast_number_checked

@@ -1,7 +1,5 @@
 """Moving elements among channels, and between channels and pixels."""
 
-from __future__ import annotations
-
 from prims.symbolic import expect
 from refs.core import NEVER, Tensor, ref
 

@@ -1,7 +1,5 @@
 """Sliding windows: the geometry that convolution and pooling share, and `unfold` and `fold`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
