@@ -14,7 +14,7 @@ from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
 from prims.core import Op, using
-from refs.core.declaration import Function, ref
+from refs.core.declaration import RefFunction, ref
 from refs.core.ref import REFS, Ref
 from refs.core.results import Result
 
@@ -165,7 +165,7 @@ def get_decompositions(
     return _Entries({function_of(op): source[op] for op in _several(ops)})
 
 
-def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]], Function[P, R]]:
+def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]], RefFunction[P, R]]:
     """A decorator that makes a function the op `name`, with its body as its decomposition.
 
     A trace keeps the op whole. Its shapes, aliasing, gradients and batching follow from its body.
@@ -174,7 +174,7 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
     if not isinstance(name, str) or not name:
         raise TypeError(f'define_op takes a name, as in @define_op("mylib.swiglu"); got {name!r}.')
 
-    def define(body: Callable[P, R]) -> Function[P, R]:
+    def define(body: Callable[P, R]) -> RefFunction[P, R]:
         taken = named_exactly(name)
         if name.startswith("prims.") or (isinstance(taken, Ref) and taken.is_built_in):
             raise DuplicateError(

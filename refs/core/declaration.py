@@ -26,7 +26,7 @@ _NAMESPACES = ("nn.functional", "special", "linalg", "fft")
 _FACTORY_OPTIONS = {"layout": None, "device": None, "requires_grad": False, "pin_memory": False}
 
 
-class Function(Protocol[P, R_co]):
+class RefFunction(Protocol[P, R_co]):
     """The type of a ref: its own signature, or any call, since numbers and arrays are taken too."""
 
     __name__: str
@@ -61,7 +61,7 @@ def ref(
     method: AsMethod = False,
     inplace: AsInPlace = False,
     **traits: Unpack[Declared],
-) -> Callable[[Callable[P, R]], Function[P, R]]:
+) -> Callable[[Callable[P, R]], RefFunction[P, R]]:
     """Declare a ref that is not pointwise.
 
     The body gets a Tensor for each parameter annotated `Tensor`, `Tensor | None` or

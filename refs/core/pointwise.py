@@ -23,7 +23,7 @@ from prims.traits import Declared, call_with, parameters_of
 from prims.transforms.tracing import Trace, active_trace, trace_values
 from prims.values import number_caster, number_type, require_category, scalar
 from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
-from refs.core.declaration import Function, qualified_name
+from refs.core.declaration import RefFunction, qualified_name
 from refs.core.entry import entry_point, plan_adapter
 from refs.core.ref import Ref, is_kept_whole, tensors_in, values_in
 from refs.core.results import Result, laid_out
@@ -376,7 +376,7 @@ def pointwise(
     method: AsMethod = False,
     inplace: AsInPlace = False,
     **traits: Unpack[Declared],
-) -> Callable[[Callable[P, Tensor]], Function[P, Tensor]]:
+) -> Callable[[Callable[P, Tensor]], RefFunction[P, Tensor]]:
     """Declare a pointwise ref. Its body may use only pointwise ops, and cannot see shapes.
 
     Annotations give each parameter its Role: `Tensor` an operand, `float` or `Number` a parameter,

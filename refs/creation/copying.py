@@ -28,7 +28,7 @@ from refs.core import (
     ref,
     standing_for,
 )
-from refs.core.declaration import Function, require_cpu
+from refs.core.declaration import RefFunction, require_cpu
 from refs.core.namespaces import named
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
@@ -123,7 +123,7 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
     return converted(input, as_tensor(other).dtype)
 
 
-def conversion(name: str, dtype: DType) -> Function[..., Tensor]:
+def conversion(name: str, dtype: DType) -> RefFunction[..., Tensor]:
     """The method `name`, which converts to `dtype`."""
 
     def body(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:

@@ -18,7 +18,7 @@ from refs.core import (
     wrap,
 )
 from refs.core.aliasing import with_slice, with_view
-from refs.core.declaration import Function
+from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
@@ -36,7 +36,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _copying(view: Function[P, R]) -> Function[P, R]:
+def _copying(view: RefFunction[P, R]) -> RefFunction[P, R]:
     """The op that returns what `view` does, in memory of its own."""
 
     @functools.wraps(view.op.body)

@@ -15,7 +15,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
-from refs.core.declaration import Function
+from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.nn.functional.windows import (
     PerDim,
@@ -153,7 +153,7 @@ def _same_padding(op: str, x: Tensor, windows: Sequence[Window]) -> tuple[Tensor
     return padded(x, odd), tuple((w.span - 1) // 2 for w in windows)
 
 
-def _conv(rank: int) -> Function[..., Tensor]:
+def _conv(rank: int) -> RefFunction[..., Tensor]:
     op = f"conv{rank}d"
 
     def conv(
@@ -183,7 +183,7 @@ def _conv(rank: int) -> Function[..., Tensor]:
     return ref(autocast=True)(named(op, conv))
 
 
-def _conv_transpose(rank: int) -> Function[..., Tensor]:
+def _conv_transpose(rank: int) -> RefFunction[..., Tensor]:
     op = f"conv_transpose{rank}d"
 
     def conv_transpose(

@@ -20,7 +20,7 @@ from refs.core import (
     sizes,
     widened,
 )
-from refs.core.declaration import Function
+from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.creation import arange
 from refs.elementwise import where
@@ -123,7 +123,7 @@ def avg_pool1d(
     return _average(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-def _avg_pool(rank: int) -> Function[..., Tensor]:
+def _avg_pool(rank: int) -> RefFunction[..., Tensor]:
     def avg_pool(
         input: Tensor,
         kernel_size: PerDim,
@@ -164,7 +164,7 @@ def _positions(lengths: Shape) -> Tensor:
     return arange(math.prod(lengths)).reshape(lengths)
 
 
-def _max_pool(rank: int) -> Function[..., Any]:
+def _max_pool(rank: int) -> RefFunction[..., Any]:
     op = f"max_pool{rank}d"
 
     def max_pool(
@@ -237,7 +237,7 @@ def _adaptive_windows(x: Tensor, dim: int, count: int) -> tuple[Tensor, Tensor |
     return chosen.movedim(dim + 1, -1), inside
 
 
-def _adaptive_avg_pool(rank: int) -> Function[..., Tensor]:
+def _adaptive_avg_pool(rank: int) -> RefFunction[..., Tensor]:
     op = f"adaptive_avg_pool{rank}d"
 
     def adaptive_avg_pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
@@ -253,7 +253,7 @@ def _adaptive_avg_pool(rank: int) -> Function[..., Tensor]:
     return ref()(named(op, adaptive_avg_pool))
 
 
-def _adaptive_max_pool(rank: int) -> Function[..., Any]:
+def _adaptive_max_pool(rank: int) -> RefFunction[..., Any]:
     op = f"adaptive_max_pool{rank}d"
 
     def adaptive_max_pool(
