@@ -27,8 +27,7 @@ from prims.dtypes import DType, bfloat16, float16, float32
 from prims.graph import leaves, substitute
 from prims.layout import Layout, dense_strides, memory_order
 from prims.symbolic import Symbolic, example_of, expect
-from refs import Tensor
-from refs.core import as_tensor, is_tensor
+from refs.core import Tensor, as_tensor, is_tensor
 from refs.core.access import is_alias, set_layout
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"

@@ -7,8 +7,7 @@ from typing import Any
 
 import refs
 from decomp.aten.declaration import Overloads
-from refs import Tensor
-from refs.core import Shape, widened
+from refs.core import Shape, Tensor, widened
 from refs.nn import functional
 
 Gradients = tuple[Tensor | None, ...]

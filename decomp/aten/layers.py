@@ -8,8 +8,7 @@ from typing import Any
 import refs
 from decomp.aten.declaration import Function, Overload, Overloads, call_of
 from decomp.aten.program import ProgramError
-from refs import Tensor
-from refs.core import DType, Shape, widened
+from refs.core import DType, Shape, Tensor, widened
 from refs.nn import functional
 from refs.nn.weights import norm_except_dim
 

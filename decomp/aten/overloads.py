@@ -12,7 +12,7 @@ import refs
 from decomp.aten import gradients, layers, recurrent, scalars, signals, tensors
 from decomp.aten.declaration import Function, Overload
 from decomp.aten.program import AtenNode, ProgramError
-from decomp.names import displayed, function_of, named_exactly
+from decomp.names import displayed, named_exactly
 from prims.symbolic import example_of
 from refs.core import as_tensor, is_tensor
 from refs.core.ref import REFS
@@ -64,7 +64,7 @@ def _same_name(name: str) -> Overload | None:
             except AttributeError:
                 found = None
             # It may be only a method, whose name at the top level is free or that of a dtype.
-            function = found if callable(found) else function_of(op)
+            function = found if callable(found) else op.function
             return Overload(function, op, getattr(refs.Tensor, f"{name}_", None))
     return None
 

@@ -4,8 +4,7 @@ import functools
 
 import refs
 from decomp.aten.declaration import Overloads, call_of
-from refs import Tensor
-from refs.core import Shape
+from refs.core import Shape, Tensor
 
 
 def _scaling(normalization: int, forward: bool) -> str:

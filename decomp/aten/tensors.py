@@ -5,17 +5,16 @@ Each function has the parameters of ATen's schema.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import prims
 import refs
 from decomp.aten.declaration import Function, Overload, Overloads, call_of
 from decomp.aten.program import ProgramError, quoted
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from prims.layout import dense_strides, inverse_permutation
 from prims.symbolic import definitely, example_of, expect
-from refs import Tensor
-from refs.core import DType, Shape
+from refs.core import DType, Shape, Tensor
 from refs.core.access import is_alias, rebind
 from refs.shapes.queries import MemoryFormat
 
@@ -81,25 +80,15 @@ def _fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     return self
 
 
-def _unique(
-    self: Tensor,
-    dim: int | None = None,
-    sorted: bool = True,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-) -> tuple[object, ...]:
-    return _asked_for(refs.unique(self, sorted, True, True, dim), return_inverse, return_counts)
+def _unique(ref: Callable[..., Sequence[Tensor]]) -> Overload:
+    def unique(
+        self: Tensor, return_inverse: bool = False, return_counts: bool = False, **options: object
+    ) -> list[object]:
+        results = ref(self, return_inverse=True, return_counts=True, **options)
+        pairs = zip(results, (True, return_inverse, return_counts), strict=True)
+        return [x if wanted else NotImplemented for x, wanted in pairs]
 
-
-def _unique_consecutive(
-    self: Tensor, dim: int | None = None, return_inverse: bool = False, return_counts: bool = False
-) -> tuple[object, ...]:
-    return _asked_for(refs.unique_consecutive(self, True, True, dim), return_inverse, return_counts)
-
-
-def _asked_for(results: Sequence[Tensor], *flags: bool) -> tuple[object, ...]:
-    pairs = zip(results, (True, *flags), strict=True)
-    return tuple(x if wanted else NotImplemented for x, wanted in pairs)
+    return call_of(ref, unique)
 
 
 def _tensordot(self: Tensor, other: Tensor, dims_self: Shape, dims_other: Shape) -> Tensor:
@@ -149,7 +138,7 @@ def _cutting(ref: Function) -> Overload:
     return call_of(ref, steps=lambda chunks=0, sections=0, **_: chunks + sections)
 
 
-_view = function_of(resolve("view"))
+_view = resolve("view").function
 
 TABLE: Overloads = {
     # Views
@@ -184,9 +173,7 @@ TABLE: Overloads = {
     # Copies
     "to": _to,
     "type_as": Tensor.type_as,
-    "_to_copy": lambda self, dtype=None, memory_format=None: _to(
-        self, dtype, None, True, memory_format
-    ),
+    "_to_copy": functools.partial(_to, copy=True),
     "lift_fresh_copy": refs.clone,
     "detach_copy": lambda self: self.detach().clone(),
     "_conj": refs.conj,
@@ -219,10 +206,10 @@ TABLE: Overloads = {
     "repeat_interleave.Tensor": lambda repeats, output_size=None: refs.repeat_interleave(
         repeats, output_size=output_size
     ),
-    "_unique2": _unique,
-    "unique_dim": _unique,
-    "unique_consecutive": _unique_consecutive,
-    "unique_dim_consecutive": _unique_consecutive,
+    "_unique2": _unique(refs.unique),
+    "unique_dim": _unique(refs.unique),
+    "unique_consecutive": _unique(refs.unique_consecutive),
+    "unique_dim_consecutive": _unique(refs.unique_consecutive),
     # Arithmetic
     "__and__": refs.bitwise_and,
     "__or__": refs.bitwise_or,

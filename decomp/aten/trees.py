@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from decomp.aten.program import ProgramError, quoted
 
@@ -42,7 +43,7 @@ class Record(tuple[object, ...]):
         return f"Record({', '.join(f'{name}={x!r}' for name, x in self._asdict().items())})"
 
 
-_RECORDS: dict[tuple[str, ...], type[Record]] = {}
+_RECORDS: WeakValueDictionary[tuple[str, ...], type[Record]] = WeakValueDictionary()
 
 
 def record(fields: Sequence[str], items: Sequence[object]) -> Record:

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import inspect
 import multiprocessing
 import os
 import sys
@@ -11,7 +10,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_args
+from typing import Any
 
 from rich.console import Console
 from rich.progress import track
@@ -19,14 +18,14 @@ from rich.text import Text
 
 from decomp.cli.console import UsageError, say, say_json, say_table
 from decomp.cli.loading import dtype_named, load_arrays, load_function, load_module, split_name
-from decomp.names import all_names, find, function_of, resolve
+from decomp.names import all_names, find, resolve
 from decomp.oracle.candidates import ARRAYS, function_in, torch_function
 from decomp.oracle.checking import check
 from decomp.oracle.entries import has_inputs
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
 from prims.core import Op
-from refs import Tensor
+from refs.core.ref import Ref
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
 #: For fewer ops than this, starting processes costs more than it saves.
@@ -174,18 +173,14 @@ def _report(options: argparse.Namespace, name: str) -> Report:
     return report
 
 
-def _takes_tensor(parameter: inspect.Parameter) -> bool:
-    kinds = get_args(parameter.annotation) or [parameter.annotation]
-    return kinds[0] in (Tensor, parameter.empty)
-
-
 def _inputs(op: Op, path: Path) -> Any:
     """Arrays named after the op's parameters are one call; a 0-d one may stand for a number."""
     arrays = load_arrays(path)
-    parameters = inspect.signature(function_of(op)).parameters
+    parameters = op.signature.parameters
     if not arrays.keys() <= parameters.keys():
         return list(arrays.values())
-    tensors = {n for n, p in parameters.items() if _takes_tensor(p)}
+    operands = {name for name, p in parameters.items() if p.kind is not p.KEYWORD_ONLY}
+    tensors = op.tensor_parameters if isinstance(op, Ref) else operands
     return {name: x if name in tensors or x.ndim else x.item() for name, x in arrays.items()}
 
 

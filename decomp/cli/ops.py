@@ -4,7 +4,7 @@ import argparse
 import inspect
 
 from decomp.cli.console import UsageError, say, say_json
-from decomp.names import all_names, function_of, resolve, suggestion
+from decomp.names import all_names, resolve, suggestion
 from decomp.oracle.entries import has_inputs
 
 
@@ -18,7 +18,7 @@ def run(options: argparse.Namespace) -> int:
     ops = [resolve(name) for name in sorted(all_names()) if options.text in name]
     if not ops:
         raise UsageError(f"no op's name holds {options.text!r}. {suggestion(options.text)}")
-    summaries = [(inspect.getdoc(function_of(op)) or "").partition("\n")[0] for op in ops]
+    summaries = [(inspect.getdoc(op.function) or "").partition("\n")[0] for op in ops]
     if options.json:
         say_json(
             [

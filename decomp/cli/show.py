@@ -3,13 +3,12 @@
 import argparse
 import inspect
 import itertools
-from typing import Any
 
 from decomp.cli.console import UsageError, say, say_json
 from decomp.cli.loading import dtype_named
-from decomp.graphs.tracing import capture
+from decomp.graphs.tracing import trace
 from decomp.lowering.rewriting import lower
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries import calls_for
@@ -31,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     """Print what there is to know about one op."""
     op = resolve(options.op)
-    function, formula = function_of(op), formula_of(op)
+    function, formula = op.function, formula_of(op)
     example = _example(op, [dtype_named(options.dtype)] if options.dtype else list(_USUAL))
     if example is None and options.dtype:
         raise UsageError(f"there is no example of {op} in {options.dtype}.")
@@ -59,24 +58,12 @@ def _without_annotations(signature: inspect.Signature) -> str:
 def _example(op: Op, choices: list[DType]) -> Call | None:
     """The first of the oracle's calls that the op takes."""
     calls = (x for dtype in choices for x in itertools.islice(calls_for(op, dtype, 0), 3))
-    return next((x for x in calls if Candidate(function_of(op)).run(x).error is None), None)
+    return next((x for x in calls if Candidate(op.function).run(x).error is None), None)
 
 
 def _lowered(op: Op, call: Call) -> str | None:
     """None for an op whose body needs the data, and so has no graph."""
-    function = function_of(op)
-    names = [
-        p.name for p in inspect.signature(function).parameters.values() if p.kind < p.VAR_POSITIONAL
-    ]
-    names = [*names, *(f"x{i}" for i in range(len(call.args)))][: len(call.args)]
-
-    def traced(given: dict[str, Any]) -> Any:
-        return function(
-            *(given[name] for name in names), **{key: given[key] for key in call.kwargs}
-        )
-
-    arguments = dict(zip(names, call.args, strict=True)) | call.kwargs
     try:
-        return str(lower(capture(traced, arguments, op.name.rpartition(".")[2])))
+        return str(lower(trace(op.function, *call.args, **call.kwargs)))
     except TracingError:
         return None

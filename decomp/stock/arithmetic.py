@@ -8,8 +8,7 @@ from decomp.stock.integers import power_by_squaring
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import ALL, FLOATING, INTEGER, NUMERIC, REAL
-from refs import Tensor
-from refs.core import cast
+from refs.core import Tensor, cast
 
 
 @rule(prims.neg, INTEGER | FLOATING)

@@ -8,8 +8,7 @@ from typing import Any
 
 import prims
 from prims import dtypes, where
-from refs import Tensor
-from refs.core import cast, constant
+from refs.core import Tensor, cast, constant
 
 
 def precision(x: Tensor) -> int:

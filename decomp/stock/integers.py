@@ -7,8 +7,7 @@ from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import INTEGER, INTEGRAL
 from prims.ops.shapes import expand
-from refs import Tensor
-from refs.core import cast, constant
+from refs.core import Tensor, cast, constant
 
 
 def _width(x: Tensor) -> int:

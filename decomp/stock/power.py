@@ -23,8 +23,7 @@ from decomp.stock.floats import (
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.dtypes import FLOATING
-from refs import Tensor
-from refs.core import cast, constant, value_of
+from refs.core import Tensor, cast, constant, value_of
 
 #: `2 / log(2)` is this float plus this remainder.
 _SCALE, _SCALE_REST = 2.8853900817779268, 4.071054748186206e-17

@@ -8,8 +8,7 @@ from prims import dtypes
 from prims.core import Op
 from prims.dtypes import FLOATING, DType
 from prims.prim import Prim
-from refs import Tensor
-from refs.core import as_tensor, cast, widened
+from refs.core import Tensor, as_tensor, cast, widened
 
 
 class StockRule:

@@ -12,8 +12,7 @@ from prims.layout import dense_strides
 from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
 from prims.symbolic import definitely, expect
-from refs import Tensor
-from refs.core import as_tensor, cast, constant, widened
+from refs.core import Tensor, as_tensor, cast, constant, widened
 
 _COMBINERS = {"sum": prims.add, "prod": prims.mul, "max": prims.maximum, "min": prims.minimum}
 #: A scan over a symbolic length takes the steps that this length needs, and guards on it.
