@@ -12,10 +12,11 @@ R = TypeVar("R")
 
 def export(package: str, *names: str) -> None:
     """Set the `__all__` of `package`: `names`, and that of each module that it imports with `*`."""
-    members, public = vars(sys.modules[package]), set(names)
-    for path, module in list(sys.modules.items()):
-        listed = getattr(module, "__all__", ()) if path.startswith(f"{package}.") else ()
-        if all(members.get(name) is getattr(module, name) for name in listed):
+    members, public, prefix = vars(sys.modules[package]), set(names), f"{package}."
+    for path in [path for path in list(sys.modules) if path.startswith(prefix)]:
+        module = vars(sys.modules[path])
+        listed = module.get("__all__", ())
+        if all(members.get(name) is module[name] for name in listed):
             public.update(listed)
     members["__all__"] = sorted(public)
 
