@@ -31,6 +31,8 @@ _VALUES = frozenset({Variable, np.ndarray})
 
 def substitute(argument: Any, change: Callable[[Any], Any]) -> Any:
     """`argument` with `change` applied to each leaf of its tuples, lists, dicts and slices."""
+    if not isinstance(argument, _NESTING):
+        return change(argument)
     kind = type(argument)
     if isinstance(argument, tuple | list):
         items = [substitute(item, change) for item in argument]
@@ -48,7 +50,9 @@ def leaves(argument: Any) -> list[Any]:
     pending = [argument]
     while pending:
         item = pending.pop()
-        if isinstance(item, tuple | list):
+        if not isinstance(item, _NESTING):
+            found.append(item)
+        elif isinstance(item, tuple | list):
             pending.extend(reversed(item))
         elif type(item) is dict:
             pending.extend(reversed(item.values()))
@@ -179,7 +183,7 @@ class Environment:
             return self.values.get(x, x)
         if kind is Symbolic:
             return self._number(x)
-        return substitute(x, self.read) if isinstance(x, _NESTING) else x
+        return substitute(x, self.read) if kind in _NESTING or isinstance(x, (tuple, list)) else x
 
     def _number(self, x: Symbolic) -> Number | Symbolic:
         if (key := (x.expr, x.kind)) in self._numbers:

@@ -29,14 +29,16 @@ class Emitter:
 
     def __init__(self, inputs: Sequence[object] = ()) -> None:
         self.globals: dict[str, Any] = {}
+        self._constants: dict[int, str] = {}
         self.lines: list[str] = []
         self.parameters = [f"a{i}" for i in range(len(inputs))]
         pairs = zip(inputs, self.parameters, strict=True)
         self.names = {x: name for x, name in pairs if isinstance(x, Variable)}
 
     def constant(self, x: object) -> str:
-        """A new global name for `x`."""
-        self.globals[name := f"g{len(self.globals)}"] = x
+        """The global name of `x`."""
+        name = self._constants.setdefault(id(x), f"g{len(self._constants)}")
+        self.globals[name] = x
         return name
 
     def name(self, x: object) -> str:
@@ -110,6 +112,8 @@ def program(graph: FlatGraph) -> Callable[..., tuple[Any, ...]]:
     """
     code = Emitter(graph.inputs)
     for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
+        if dying and isinstance(node.result, Variable):  # Taking over a name frees its value too.
+            code.names[node.result], dying = code.name(dying[0]), dying[1:]
         code.lines += [_statement(code, node), *(f"del {code.name(x)}" for x in dying)]
     returned = f"({''.join(f'{code.expression(x)}, ' for x in graph.outputs)})"
     if graph.guards or any("sizes" in line for line in (*code.lines, returned)):

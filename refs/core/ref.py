@@ -12,6 +12,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from prims.core import CALLER, STATE, Attrs, Op, Rule, Spec, Tracer, Value, bind, innermost
+from prims.dtypes import TYPES
 from prims.errors import ArgumentError, OutOfRangeError
 from prims.graph import leaves, substitute
 from prims.layout import dense_strides
@@ -111,7 +112,11 @@ class Ref(Op):
         """The values of the arguments that hold tensors or None in their place, and the others."""
         operands, attrs = [], {}
         for name, x in arguments.items():
-            if (x is None and name in self.tensor_parameters) or holds_tensor(x):
+            if type(x) is Tensor:
+                operands.append(x._current())
+            elif type(x) in TYPES:
+                attrs[name] = x
+            elif (x is None and name in self.tensor_parameters) or holds_tensor(x):
                 operands.append(values_in(x))
             else:
                 attrs[name] = values_in(x)  # A copy, if it is a list.
