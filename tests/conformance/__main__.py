@@ -1,23 +1,25 @@
 """Run PyTorch's OpInfo database against refs: `python -m tests.conformance [OP ...]`.
 
-With no arguments it runs every check on every call of every op. For a quick look:
+With no arguments it runs every check on every op, and prints the table of docs/operators.md, which
+also gives the method. For a quick look:
 
     python -m tests.conformance 'fft.*' sum --limit 5
     python -m tests.conformance softmax --check samples gradients --dtype float64
 
-A call passes if each element is within `assert_close` of eager's or closer to the exact value, the
-results alias the same arguments, and the arguments end up alike; or if both raise the same class.
-Calls that are random or leave memory uninitialised are judged on shape and dtype.
+It exits with 1 if a call differs in a way that known.py does not account for.
 """
 
 import argparse
+import collections
 import fnmatch
 import re
 import sys
+import time
 
 import torch
 
 from tests.conformance import catalogue, harness
+from tests.conformance.harness import Status
 
 
 def _parse():
@@ -29,7 +31,7 @@ def _parse():
     parser.add_argument("ops", nargs="*", default=["*"], help="names in the database, or globs")
     parser.add_argument("--check", nargs="+", choices=harness.CHECKS, default=list(harness.CHECKS))
     parser.add_argument("--dtype", nargs="+", type=lambda name: getattr(torch, name))
-    parser.add_argument("--limit", type=int, help="the most calls for each check and dtype")
+    parser.add_argument("--limit", type=int, help="the most samples for each check and dtype")
     parser.add_argument("--show", type=int, default=2, help="failures to print for each check")
     options = parser.parse_args()
     names = []
@@ -42,48 +44,34 @@ def _parse():
     return options
 
 
-def _distinct(failures):
-    """The failures, with one of each kind first."""
-    kinds = {}
-    for failure in failures:
-        kinds.setdefault(re.sub(r"[-+\d.e, ]+", "", failure.problem)[:60], failure)
-    first = list(kinds.values())
-    return first + [failure for failure in failures if not any(failure is f for f in first)]
-
-
-def _summarise(title, passed):
-    print(f"\n{title}")
-    for check, outcomes in passed.items():
-        if outcomes:
-            good, failing = sum(outcomes.values()), [n for n, ok in outcomes.items() if not ok]
-            share = f"{good:3} of {len(outcomes):3} {good / len(outcomes):6.1%}"
-            print(f"  {check:13} {share}  {' '.join(failing)}")
+def _show_failures(name, check, outcomes, most):
+    """Print one failure of each kind."""
+    failures = [x.text for x in outcomes if x.status is Status.FAILED]
+    kinds = {re.sub(r"[-+\d.e, ]+", "", x.partition("\n")[2])[:60]: x for x in reversed(failures)}
+    if failures:
+        print(f"{name}: {check}: {len(failures)} of {len(outcomes)} calls fail", flush=True)
+    for text in list(kinds.values())[:most]:
+        print(f"    {text}", flush=True)
 
 
 def main():
     """Run what the command line asks for, and return the exit status."""
     options = _parse()
-    passed = {"operators": {}, "foreach": {}}
-    shown_everywhere = set()
-    for name in options.ops:
+    tallies = collections.defaultdict(harness.Tally)
+    for done, name in enumerate(options.ops):
+        if done % 25 == 24:
+            print(f"{done} ops in {time.process_time():.0f} s", file=sys.stderr, flush=True)
         for check in options.check:
             outcomes = harness.outcomes(name, check, options.dtype, options.limit)
-            count, failures = len(outcomes), list(filter(None, outcomes))
-            family = passed["foreach" if name in catalogue.FOREACH else "operators"]
-            if count:
-                family.setdefault(check, {})[name] = not failures
-            fresh = [f for f in _distinct(failures) if (name, f.problem) not in shown_everywhere]
-            if fresh:
-                print(f"{name}: {check}: {len(failures)} of {count} calls fail", flush=True)
-            for failure in fresh[: options.show]:
-                if (name, failure.problem) not in shown_everywhere:
-                    print(f"    {failure}")
-                shown_everywhere.add((name, failure.problem))
-    for family, checks in passed.items():
-        if checks:
-            ordered = {check: checks.get(check) for check in options.check}
-            _summarise(f"Of the {family} with such calls, those that pass, and the rest:", ordered)
-    return int(not all(all(o.values()) for checks in passed.values() for o in checks.values()))
+            tallies[check].add(name, check, outcomes)
+            _show_failures(name, check, outcomes, options.show)
+    print(f"\n{harness.table(tallies)}\n")
+    for check, tally in tallies.items():
+        for status, names in tally.ops.items():
+            if status is not Status.COMPARED:
+                print(f"{check}, {status.value}: {' '.join(names)}")
+    print(f"\n{len(options.ops)} ops took {time.process_time():.0f} s of CPU time.")
+    return int(any(tally.calls[Status.FAILED] for tally in tallies.values()))
 
 
 if __name__ == "__main__":

@@ -2,13 +2,26 @@
 
 import functools
 import operator
-from pathlib import Path
 
 import torch
 from torch.testing._internal import common_methods_invocations as database
 
-#: The names that must pass, whether or not refs has them.
-OPERATORS = Path(__file__).with_name("operators.txt").read_text().split()
+import refs
+
+
+def member(lib, name):
+    """What a dotted name stands for in a library, or None."""
+    return functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), lib)
+
+
+def _is_ours(name):
+    """Whether refs has a function, a method or an in-place method of this name."""
+    methods = (name, f"{name}_")
+    return callable(member(refs, name)) or any(hasattr(refs.Tensor, x) for x in methods)
+
+
+#: Every name in the database that refs has.
+OPERATORS = sorted({info.name for info in database.op_db if _is_ours(info.name)})
 
 _FOREACH = [
     *database.foreach_unary_op_db,
@@ -30,13 +43,11 @@ _SPELLINGS = {
     "normal@number_mean": lambda lib, std, mean, *a, **kw: lib.normal(mean, std, *a, **kw),
     "normal@in_place": lambda lib, x, *a, **kw: x.normal_(*a, **kw),
     "zero_": lambda lib, x: x.clone().zero_(),
-    **{
-        name: lambda lib, x, *a, name=name, **kw: getattr(x, f"{name}_")(*a, **kw)
-        for name in ("cauchy", "exponential", "geometric", "log_normal", "uniform")
-    },
+    "resize_": lambda lib, x, *a, **kw: x.clone().resize_(*a, **kw),
 }
 
 
+@functools.cache
 def entries(name):
     """The variants of `name` in the database."""
     return [info for info in (*database.op_db, *_FOREACH) if info.name == name]
@@ -65,7 +76,7 @@ def method_named(name):
 @functools.cache
 def is_function(name):
     """Whether PyTorch has a function of this name."""
-    return callable(functools.reduce(lambda x, n: getattr(x, n, None), name.split("."), torch))
+    return callable(member(torch, name))
 
 
 def is_respelled(info):
@@ -77,4 +88,11 @@ def program_of(info):
     """The entry as `program(lib, *args, **kwargs)`, where `lib` is torch or refs."""
     if is_respelled(info):
         return _SPELLINGS[label(info)]
-    return function_named(info.name) if is_function(info.name) else method_named(info.name)
+    if is_function(info.name):
+        return function_named(info.name)
+    return method_named(info.name if hasattr(torch.Tensor, info.name) else f"{info.name}_")
+
+
+def is_uninitialised(info):
+    """Whether the results hold memory that nothing has written."""
+    return "empty" in info.name or info.name == "resize_"

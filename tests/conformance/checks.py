@@ -1,33 +1,23 @@
-"""The checks. Each takes an entry of the database, a call of it, and a source of random choices."""
+"""The checks. Each yields the trials for an entry of the database and one call of it."""
 
-import contextlib
 import functools
 import operator
 
 import numpy as np
 import torch
-from torch.testing._internal.opinfo.core import BinaryUfuncInfo
 
 import decomp
 import refs
-from refs.core import as_tensor
+from prims.traits import Rounding
+from refs.core.ref import REFS
 from tests.conformance import catalogue
 from tests.conformance.catalogue import function_named, method_named, program_of
-from tests.conformance.comparison import (
-    Call,
-    MismatchError,
-    by_formula,
-    compare,
-    described,
-    in_double,
-    lacks_kernel,
-    require_same,
-    run_eager,
-)
+from tests.conformance.comparison import Aspect, Call, Trial, lacks_kernel, run_eager
 from tests.conformance.conversion import (
     OutOfScopeError,
     is_tensor,
     leaves,
+    mapped,
     tensors,
     to_numpy,
     to_refs,
@@ -36,82 +26,82 @@ from tests.conformance.conversion import (
 )
 
 
-def _is_initialised(info):
-    return "empty" not in info.name
-
-
-def _with_ties_undone(program, position):
+def _with_ties_undone(program, dim):
     """`program`, with each index replaced by the rank of the value that it points at."""
 
     def untied(lib, x, *args, **kwargs):
+        values = to_numpy(x).astype(np.float64)
         result = program(lib, x, *args, **kwargs)
-        indices = tensors(result)[-1]
-        if not x.ndim or (is_tensor(result) and not indices.ndim) or kwargs.get("stable"):
-            return result
-        dim = args[position] if position < len(args) else kwargs.get("dim", -1)
-        places = to_numpy(indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
+        indices = to_numpy(tensors(result)[-1])
+        places = indices if indices.ndim == x.ndim else np.expand_dims(indices, dim)
         assert (np.diff(np.sort(places, dim), axis=dim) > 0).all(), "an index repeats"
-        elements = np.take_along_axis(to_numpy(x), places, dim)
-        to_numpy(indices)[...] = np.searchsorted(np.unique(_real(x)), _real(elements)).reshape(
-            indices.shape
-        )
+        assert (places >= 0).all(), "an index is negative"
+        ranks = np.searchsorted(np.unique(values), np.take_along_axis(values, places, dim))
+        indices[...] = ranks.reshape(indices.shape)
         return result
 
     return untied
 
 
-def _real(x):
-    return (to_numpy(x) if is_tensor(x) else x).astype(np.float64)
+def _dim_with_ties(op, call):
+    """The dim along which a call may point at any of equal elements, or None."""
+    try:
+        named = op.arguments(call.args, {k: v for k, v in call.kwargs.items() if k != "out"})
+    except TypeError:
+        return None
+    return named["dim"] if named["input"].ndim and not named.get("stable") else None
 
 
-#: The ops that may point at any of equal elements, with the position of their dim after the input.
-_FREE_AMONG_TIES = {"topk": 1, "kthvalue": 1, "median": 0, "sort": 0, "argsort": 0}
-
-
-def _compare(info, program, call, **options):
-    if info.name in _FREE_AMONG_TIES:
-        program = _with_ties_undone(program, _FREE_AMONG_TIES[info.name])
-    witnesses = [] if catalogue.is_respelled(info) else [by_formula(info.name, call)]
-    compare(program, call, values=_is_initialised(info), witnesses=witnesses, **options)
-
-
-def check_call(info, call, rng):
-    """The function gives eager's result or raises eager's class of error."""
-    _compare(info, program_of(info), call)
-
-
-def check_error(info, call, rng):
-    """So it does for a call that is meant to fail, unless only for a number in place of a tensor.
-
-    Every op of ours takes numbers, so those calls are not judged.
-    """
-    numbers_for_tensors = isinstance(info, BinaryUfuncInfo) and len(tensors(call.args)) < 2
-    _compare(
-        info,
-        program_of(info),
-        call,
-        excused=lambda error: numbers_for_tensors and isinstance(error, TypeError),
-    )
+def _trial(info, call, program=None, route=None, aspects=Aspect.USUAL, **options):
+    """A trial of the op's own results, with the freedoms that its declaration gives it."""
+    program = program or program_of(info)
+    route, op = route or program, REFS.get(info.name)
+    if op and op.traits.rounding is Rounding.NEVER:
+        aspects |= Aspect.EXACTNESS
+    if op and op.traits.ties and (dim := _dim_with_ties(op, call)) is not None:
+        program, route = (_with_ties_undone(x, dim) for x in (program, route))
+    if catalogue.is_uninitialised(info):
+        aspects &= ~Aspect.VALUES
+    formula = None if catalogue.is_respelled(info) else info.name
+    return Trial(program, call, aspects, route=route, formula=formula, **options)
 
 
 def _eager(info, call):
-    """Eager's result for a call that it accepts, and whether that is random."""
+    """Eager's result for a call that it accepts."""
     try:
-        result, _, random = run_eager(program_of(info), call)
+        return run_eager(program_of(info), call)[0]
     except Exception as error:
         raise OutOfScopeError from error
-    return result, random
+
+
+def _whatever(error):
+    return True
+
+
+def _of_tensors(program, lib, arguments):
+    """The program as a function of the tensors among its arguments."""
+
+    def function(*given):
+        args, kwargs = with_tensors(arguments, given)
+        return program(lib, *args, **kwargs)
+
+    return function
+
+
+def direct(info, call, rng):
+    """The function gives eager's result or raises eager's class of error."""
+    yield _trial(info, call)
 
 
 def _is_no_such_form(error):
     return isinstance(error, TypeError) or lacks_kernel(error)
 
 
-def _forms(info, call):
+def _spellings(info, call):
     """The other ways to spell a call: each with its name, its program and its arguments."""
     name, (first, *rest) = info.name, call.args
     if info.supports_out and "out" not in call.kwargs:
-        result, _ = _eager(info, call)
+        result = _eager(info, call)
         for form, blank in (("out=", torch.zeros_like), ("empty out=", lambda x: x.new_empty(0))):
             if tensors(result):
                 out = with_tensors(result, map(blank, tensors(result)))
@@ -136,32 +126,14 @@ def _forms(info, call):
             yield symbol.__name__, lambda lib, *args, symbol=symbol: symbol(*args), call
 
 
-@contextlib.contextmanager
-def _part(name):
-    """One of several comparisons for a call. A failure is named after it."""
-    try:
-        yield
-    except OutOfScopeError:
-        pass
-    except Exception as error:
-        raise MismatchError(f"{name}: {described(error)}") from error
-
-
-def check_forms(info, call, rng):
+def forms(info, call, rng):
     """So do its aliases, methods, operators, and in-place and `out=` forms."""
-    for form, program, arguments in _forms(info, call):
-        with _part(form):
-            _compare(info, program, arguments, excused=_is_no_such_form)
+    for form, program, arguments in _spellings(info, call):
+        yield _trial(info, arguments, program, part=form, skips=_is_no_such_form)
 
 
-def _of_tensors(program, lib, arguments):
-    """The program as a function of the tensors among its arguments."""
-
-    def function(*given):
-        args, kwargs = with_tensors(arguments, given)
-        return program(lib, *args, **kwargs)
-
-    return function
+def _inexact(result):
+    return tuple(x for x in tensors(result) if x.is_floating_point() or x.is_complex())
 
 
 def _direction(x, rng):
@@ -169,29 +141,23 @@ def _direction(x, rng):
     return torch.randn(x.shape, dtype=x.dtype, generator=generator)
 
 
-def _differentiated(info, call):
-    """The op as a function of the tensors that require grad, to its floating results."""
+def _differentiated(info, chosen, lib, arguments):
+    """The op as a function from the `chosen` tensors to its inexact results, and those tensors."""
+    given = tensors(arguments)
+
+    def function(*primals):
+        replaced = dict(enumerate(given)) | dict(zip(chosen, primals, strict=True))
+        return _inexact(_of_tensors(program_of(info), lib, arguments)(*replaced.values()))
+
+    return function, [given[i] for i in chosen]
+
+
+def gradients(info, call, rng):
+    """Reverse and forward mode give eager's derivatives, along random directions."""
     chosen = [i for i, x in enumerate(tensors(call)) if x.requires_grad]
 
-    def prepare(lib, arguments):
-        given = tensors(arguments)
-
-        def function(*primals):
-            replaced = dict(enumerate(given)) | dict(zip(chosen, primals, strict=True))
-            result = _of_tensors(program_of(info), lib, arguments)(*replaced.values())
-            return tuple(x for x in tensors(result) if x.is_floating_point() or x.is_complex())
-
-        return function, [given[i] for i in chosen]
-
-    return prepare
-
-
-def check_gradients(info, call, rng):
-    """Reverse and forward mode give eager's derivatives, along random directions."""
-    prepare = _differentiated(info, call)
-
     def reverse(lib, arguments, cotangents):
-        function, primals = prepare(lib, arguments)
+        function, primals = _differentiated(info, chosen, lib, arguments)
         primals = [x.detach().requires_grad_() for x in primals]
         pairs = [p for p in zip(function(*primals), cotangents, strict=True) if p[0].requires_grad]
         found = [None] * len(primals)
@@ -201,48 +167,44 @@ def check_gradients(info, call, rng):
         return [lib.zeros_like(x) if g is None else g for x, g in zip(primals, found, strict=True)]
 
     def forward(lib, arguments, tangents):
-        function, primals = prepare(lib, arguments)
+        function, primals = _differentiated(info, chosen, lib, arguments)
         return lib.func.jvp(function, tuple(x.clone() for x in primals), tuple(tangents))[1]
 
-    result, random = _eager(info, call)
-    results = [x for x in tensors(result) if x.is_floating_point() or x.is_complex()]
-    primals = prepare(torch, call)[1]
+    results, primals = _inexact(_eager(info, call)), [tensors(call)[i] for i in chosen]
     modes = [(reverse, results), *([(forward, primals)] if info.supports_forward_ad else [])]
     for mode, like in modes if primals and results else ():
         arguments = Call((call, [_direction(x, rng) for x in like]), {})
-        with _part(mode.__name__):  # Where eager has no derivative, there is none to compare with.
-            compare(mode, arguments, aliasing=False, values=not random, excused=lambda error: True)
+        # Where eager has no derivative, there is none to compare with.
+        yield Trial(mode, arguments, Aspect.VALUES, mode.__name__, skips=_whatever)
 
 
-def _against_direct(info, call, runs):
-    """Hold each result of `runs(function, fresh)` to that of a direct call on `fresh()` tensors."""
+def planned(info, call, rng):
+    """So does a third call, which replays a cached plan."""
     program = program_of(info)
-    values = _is_initialised(info) and not _eager(info, call)[1]
-    function = _of_tensors(program, refs, to_refs(call))
-    want = function(*tensors(to_refs(call)))
-    for got in runs(function, lambda: tensors(to_refs(call))):
-        require_same(got, want, values=values, witnesses=[in_double(program, call)])
+
+    def third(lib, *args, **kwargs):
+        for earlier, named in (to_refs(call), to_refs(call)):
+            program(lib, *earlier, **named)
+        return program(lib, *args, **kwargs)
+
+    yield _trial(info, call, route=third)
 
 
-def check_plan(info, call, rng):
-    """Later calls, which replay a cached plan, give what the first gave and alias alike."""
-    _against_direct(info, call, lambda function, fresh: [function(*fresh()) for _ in range(2)])
-    check_call(info, call, rng)
+def lowered(info, call, rng):
+    """So does its graph, lowered to prims."""
 
+    def through_prims(lib, *args, **kwargs):
+        function = _of_tensors(program_of(info), lib, (args, kwargs))
+        graph = decomp.lower(decomp.trace(function, *tensors(to_refs(call))), "prims")
+        left = [name for name in graph.op_counts() if not name.startswith("prims.")]
+        assert not left, f"the lowered graph still has {left}"
+        return graph(*tensors((args, kwargs)))
 
-def check_lowered(info, call, rng):
-    """The graph, lowered to prims, gives what the direct call gives."""
-
-    def runs(function, fresh):
-        graph = decomp.lower(decomp.trace(function, *fresh()), "prims")
-        if left := [name for name in graph.op_counts() if not name.startswith("prims.")]:
-            raise MismatchError(f"the lowered graph still has {left}")
-        yield graph(*fresh())
-
-    if all(x.is_contiguous() and not x.storage_offset() for x in tensors(call)) or (
-        "strided" not in info.name  # A graph's inputs have no memory beyond their own elements.
-    ):
-        _against_direct(info, call, runs)
+    is_plain = all(x.is_contiguous() and not x.storage_offset() for x in tensors(call))
+    if "strided" in info.name and not is_plain:
+        raise OutOfScopeError("A graph's inputs have no memory beyond their own elements.")
+    aspects = Aspect.USUAL & ~Aspect.ALIASING
+    yield _trial(info, call, route=through_prims, aspects=aspects, skips=_whatever)
 
 
 def _rolled(x):
@@ -250,61 +212,96 @@ def _rolled(x):
     return to_torch(np.roll(array, 1) if array.ndim else array)
 
 
-def _stacked(arrays, axis=0):
-    return as_tensor(np.stack([to_numpy(x) for x in arrays], axis))
+def _shapes(result):
+    return [x.shape for x in tensors(result)]
 
 
-def check_vmap(info, call, rng):
-    """vmap gives what a loop gives: over all operands, and over the last dim of one."""
-    program, given = program_of(info), tensors(call)
-    result, random = _eager(info, call)
-    if not given or not all(map(is_tensor, leaves(result))) or not tensors(result):
-        raise OutOfScopeError
-    last = rng.randrange(len(given))
-    for dims in ([0] * len(given), [-1 if i == last else None for i in range(len(given))]):
-        first = [x.clone(memory_format=torch.contiguous_format) for x in given]
-        second = [x if dim is None else _rolled(x) for x, dim in zip(first, dims, strict=True)]
-        try:
-            other, _, _ = run_eager(program, with_tensors(call, second))
-            require_same(other, result, values=False)
-        except Exception:  # Moving the elements made the call invalid, or changed a shape.
+def _mapped_trials(info, call, dims, result):
+    """A trial of each of two examples, against its place in the result of one vmap over both."""
+    first = [x.clone(memory_format=torch.contiguous_format) for x in tensors(call)]
+    second = [x if dim is None else _rolled(x) for x, dim in zip(first, dims, strict=True)]
+    try:
+        if _shapes(_eager(info, with_tensors(call, second))) != _shapes(result):
             second = first
-        batch = [
-            x if dim is None else to_torch(_stacked((x, y), dim))
-            for x, y, dim in zip(first, second, dims, strict=True)
-        ]
+    except OutOfScopeError:  # Moving the elements made the call invalid.
+        second = first
+    batch = [
+        x if dim is None else torch.stack((x, y), dim)
+        for x, y, dim in zip(first, second, dims, strict=True)
+    ]
 
-        def mapped_over(lib, arguments, operands, dims=dims):
-            function = _of_tensors(program, lib, arguments)
-            return lib.vmap(function, tuple(dims), randomness="different")(*operands)
+    def over_batch(lib, arguments, operands):
+        function = _of_tensors(program_of(info), lib, arguments)
+        return lib.vmap(function, tuple(dims), randomness="different")(*operands)
 
+    @functools.cache
+    def ours():
         try:
-            got = mapped_over(refs, *to_refs((call, batch)))
+            return over_batch(refs, *to_refs((call, batch)))
         except RuntimeError:
-            if _eager_refuses(mapped_over, Call((call, batch), {})):
-                continue
+            try:
+                run_eager(over_batch, Call((call, batch), {}))
+            except RuntimeError as error:
+                raise OutOfScopeError("PyTorch's vmap refuses it too.") from error
             raise
-        function = _of_tensors(program, refs, to_refs(call))
-        loop = [function(*to_refs(example)) for example in (first, second)]
-        want = [_stacked(pair) for pair in zip(*map(tensors, loop), strict=True)]
-        exact = [in_double(program, with_tensors(call, example)) for example in (first, second)]
-        require_same(
-            tensors(got),
-            want,
-            values=_is_initialised(info) and not random,
-            witnesses=[functools.partial(_stacked_witness, exact)],
-            what=f"with in_dims={dims}, result",
+
+    def plain(lib, *args, **kwargs):
+        return mapped(lambda x: x, program_of(info)(lib, *args, **kwargs))
+
+    for index, example in enumerate((first, second)):
+
+        def route(lib, *args, index=index, **kwargs):
+            return mapped(lambda x: refs.from_numpy(to_numpy(x)[index, ...].copy()), ours())
+
+        aspects, part = Aspect.VALUES | Aspect.ZERO_SIGNS, f"example {index} of in_dims={dims}"
+        yield _trial(
+            info,
+            Call(*with_tensors(call, example)),
+            plain,
+            route,
+            aspects,
+            part=part,
+            skips=_whatever,
         )
 
 
-def _stacked_witness(witnesses, index, *_):
-    found = [witness(index) for witness in witnesses]
-    return None if any(x is None for x in found) else np.stack(found)
+def vmapped(info, call, rng):
+    """vmap gives eager's result for each example: over all operands, and over one's last dim."""
+    count, result = len(tensors(call)), _eager(info, call)
+    if count and tensors(result) and all(map(is_tensor, leaves(result))):
+        last = rng.randrange(count)
+        for dims in ([0] * count, [-1 if i == last else None for i in range(count)]):
+            yield from _mapped_trials(info, call, dims, result)
 
 
-def _eager_refuses(program, call):
-    try:
-        run_eager(program, call)
-    except RuntimeError:
-        return True
-    return False
+def _reordered(x, order):
+    """A copy of `x` whose dims lie in memory in `order`, outermost first."""
+    return torch.empty_permuted(x.shape, order, dtype=x.dtype).copy_(x)
+
+
+def layouts(info, call, rng):
+    """The results have eager's strides, however the operands lie in memory, and under jvp too."""
+    given = tensors(call)
+    if not any(sum(n > 1 for n in x.shape) > 1 for x in (*given, *tensors(_eager(info, call)))):
+        return
+    orders = {
+        "row-major": lambda n: range(n),
+        "column-major": lambda n: range(n)[::-1],
+        "channels-last": lambda n: [0, *range(2, n), 1] if n > 2 else range(n),
+    }
+    seen = []
+    for part, order in orders.items():
+        operands = [_reordered(x, list(order(x.ndim))) for x in given]
+        if (strides := [x.stride() for x in operands]) not in seen:
+            seen.append(strides)
+            arguments = Call(*with_tensors(call, operands))
+            yield Trial(program_of(info), arguments, Aspect.STRIDES, part, skips=_whatever)
+            if part == "column-major" and info.supports_forward_ad and _inexact(given):
+                under_jvp = functools.partial(_under_jvp, info)
+                yield Trial(under_jvp, arguments, Aspect.STRIDES, f"{part} jvp", skips=_whatever)
+
+
+def _under_jvp(info, lib, *args, **kwargs):
+    first = next(i for i, x in enumerate(tensors((args, kwargs))) if _inexact(x))
+    function, (primal,) = _differentiated(info, [first], lib, (args, kwargs))
+    return lib.func.jvp(function, (primal,), (lib.ones_like(primal),))[0]

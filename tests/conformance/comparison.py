@@ -1,20 +1,18 @@
-"""Running one program on PyTorch and on refs, and deciding whether the two agree."""
+"""Running one program on PyTorch and on refs, and finding every way in which the two differ."""
 
 import builtins
-import functools
+import enum
+import itertools
 import textwrap
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-import decomp
 import refs
-from decomp.oracle.truth import formula_of
-from prims import dtypes
-from refs.core.ref import REFS
 from tests.conformance.conversion import (
     OutOfScopeError,
     copied,
@@ -22,24 +20,12 @@ from tests.conformance.conversion import (
     leaves,
     mapped,
     tensors,
+    to_array,
     to_numpy,
     to_refs,
-    with_tensors,
 )
-
-#: The relative and absolute tolerances of `torch.testing.assert_close`.
-_TOLERANCES = {
-    refs.float16: (1e-3, 1e-5),
-    refs.bfloat16: (1.6e-2, 1e-5),
-    refs.float32: (1.3e-6, 1e-5),
-    refs.float64: (1e-7, 1e-7),
-}
-#: A failure is called narrow within this multiple of the tolerances. It fails all the same.
-_NARROW = 16
-
-
-class MismatchError(Exception):
-    """refs and its witness disagree."""
+from tests.conformance.elements import is_identical, wrong_values, wrong_zeros
+from tests.conformance.witnesses import double_runs, witnesses
 
 
 class Call(NamedTuple):
@@ -65,135 +51,65 @@ class _Shown(NamedTuple):
         return f"{text}={to_numpy(x.reshape(())).item():.6g}" if x.numel() == 1 else text
 
 
+class Aspect(enum.Flag):
+    """What is compared, beside the structure, dtypes and shapes of the results."""
+
+    VALUES = enum.auto()
+    #: No tolerance applies to the values.
+    EXACTNESS = enum.auto()
+    ZERO_SIGNS = enum.auto()
+    #: What the arguments hold afterwards.
+    WRITES = enum.auto()
+    #: Which results share memory with the arguments and with each other.
+    ALIASING = enum.auto()
+    STRIDES = enum.auto()
+    USUAL = VALUES | ZERO_SIGNS | WRITES | ALIASING
+
+
+def lacks_kernel(error):
+    """Whether eager refuses only for want of a CPU kernel, which binds no one."""
+    return "not implemented for '" in str(error)
+
+
+class Trial(NamedTuple):
+    """One comparison: of `program(torch, ...)` with `program(refs, ...)` on copies of a call."""
+
+    program: Callable
+    call: Call
+    aspects: Aspect = Aspect.USUAL
+    #: Which of a check's trials of one sample this is.
+    part: str = ""
+    #: What refs runs in place of `program`.
+    route: Callable | None = None
+    #: The op whose formula gives the exact result, if it has one.
+    formula: str | None = None
+    #: Whether an error of eager's means that there is nothing to compare with.
+    skips: Callable = lacks_kernel
+
+
+class Difference(NamedTuple):
+    """One way in which refs differs. If in values, it has every element that does."""
+
+    text: str
+    got: np.ndarray | None = None
+    want: np.ndarray | None = None
+    #: The same elements of the operands, if they all broadcast to the result.
+    operands: tuple = ()
+
+
+class Comparison(NamedTuple):
+    """What a trial found, how many elements it compared, and whether eager refused the call."""
+
+    differences: list
+    values: int = 0
+    refused: bool = False
+
+
 def described(error):
     """An exception on one line, with the place in our source that raised it."""
-    if isinstance(error, MismatchError):
-        return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = "/".join(Path(frame.filename).parts[-2:])
     return f"{type(error).__name__}: {' '.join(str(error).split())[:200]} [{place}:{frame.lineno}]"
-
-
-def _wide(array):
-    return array.astype(np.complex128 if array.dtype in dtypes.COMPLEX else np.float64)
-
-
-def _close(got, want, dtype, slack=1):
-    if dtype not in dtypes.INEXACT:
-        return got == want
-    relative, absolute = _TOLERANCES[dtypes.INFO[dtype].real]
-    return np.isclose(_wide(got), _wide(want), relative * slack, absolute * slack, equal_nan=True)
-
-
-@np.errstate(all="ignore")
-def _require_same_values(got, want, witnesses, operands):
-    if got.tobytes() == want.tobytes():
-        return
-    good, better = _close(got, want, got.dtype), None
-    for witness in witnesses:
-        if good.all():
-            return
-        if (other := witness(want, ~good)) is not None and other.shape == got.shape:
-            better = other
-            good = good | _close(got, other.astype(got.dtype), got.dtype)
-            good |= abs(_wide(got) - _wide(other)) < abs(_wide(want) - _wide(other))
-    if good.all():
-        return
-    at = tuple(np.argwhere(~good)[0].tolist())
-    verb = "narrowly differ" if (good | _close(got, want, got.dtype, _NARROW)).all() else "differ"
-    text = f"{np.sum(~good)} of {got.size} {verb}; at {at} got {got[at]}, expected {want[at]}"
-    if better is not None:
-        text += f" (more exactly {better[at]})"
-    if operands and all(x.ndim <= got.ndim and _broadcasts(x, got) for x in operands):
-        text += f" for {', '.join(str(np.broadcast_to(x, got.shape)[at]) for x in operands[:3])}"
-    raise MismatchError(text)
-
-
-def _broadcasts(x, to):
-    return all(n in (1, m) for n, m in zip(x.shape[::-1], to.shape[::-1], strict=False))
-
-
-def _structure(x):
-    """The nesting of a result, with the fields of a named tuple."""
-    if not isinstance(x, list | tuple):
-        return "tensor" if is_tensor(x) else type(x).__name__
-    return getattr(x, "__match_args__", ()), [_structure(item) for item in x]
-
-
-def _array(x):
-    return to_numpy(x) if is_tensor(x) else np.asarray(x)
-
-
-def require_same(got, want, *, values=True, witnesses=(), operands=(), what="result"):
-    """Raise unless two nested results agree.
-
-    An element may also be close to that of a witness, or closer to it than `want` is. From the
-    index of a leaf, its wanted array and a mask of the doubtful, a witness gives an array or None.
-    """
-    if _structure(got) != _structure(want):
-        raise MismatchError(f"{what} is {_structure(got)}, expected {_structure(want)}"[:300])
-    pairs = list(zip(leaves(got), leaves(want), strict=True))
-    for index, (x, y) in enumerate(pairs):
-        if x is None:
-            continue
-        x, y, name = _array(x), _array(y), f"{what} {index}" if len(pairs) > 1 else what
-        if (x.dtype, x.shape) != (y.dtype, y.shape):
-            raise MismatchError(
-                f"{name} is {x.dtype}{list(x.shape)}, expected {y.dtype}{list(y.shape)}"
-            )
-        try:
-            if values:
-                asked = [functools.partial(witness, index) for witness in witnesses]
-                _require_same_values(x, y, asked, operands)
-        except MismatchError as error:
-            raise MismatchError(f"{name}: {error}") from None
-
-
-def _in_double(x):
-    dtype = x.dtype if is_tensor(x) else x
-    if not isinstance(dtype, torch.dtype) or not (dtype.is_floating_point or dtype.is_complex):
-        return x
-    wide = torch.complex128 if dtype.is_complex else torch.float64
-    return x.detach().to(wide, copy=True) if is_tensor(x) else wide
-
-
-def in_double(program, call):
-    """The witness that is eager in double precision."""
-
-    @functools.cache
-    def results():
-        args, kwargs = mapped(_in_double, copied(call))
-        try:
-            torch.set_default_dtype(torch.float64)
-            return leaves(program(torch, *args, **kwargs))
-        except Exception:
-            return []
-        finally:
-            torch.set_default_dtype(torch.float32)
-
-    return lambda index, *_: _array(results()[index]) if index < len(results()) else None
-
-
-def by_formula(name, call):
-    """The witness that is `decomp.exact`, for finite operands of an op that has a formula."""
-
-    def witness(index, want, doubtful):
-        if name not in REFS or formula_of(REFS[name]) is None:
-            return None
-        args, kwargs = to_refs(
-            Call(call.args, {k: v for k, v in call.kwargs.items() if k != "out"})
-        )
-        operands = [np.broadcast_to(to_numpy(x), want.shape) for x in tensors((args, kwargs))]
-        asked = np.logical_and.reduce([doubtful, *(np.isfinite(_wide(x)) for x in operands)])
-        if not np.any(asked):
-            return None
-        given = zip(tensors((args, kwargs)), operands, strict=True)
-        args, kwargs = with_tensors((args, kwargs), (y[asked] if x.ndim else x for x, y in given))
-        exact = want.copy()
-        exact[asked] = decomp.exact(name, *args, **kwargs)
-        return exact
-
-    return witness
 
 
 def run_eager(program, call):
@@ -204,57 +120,146 @@ def run_eager(program, call):
     return result, (args, kwargs), not torch.equal(before, torch.get_rng_state())
 
 
-def _aliases(result, arguments):
-    """For each tensor in `result`, the positions of the arguments whose memory it shares."""
-    given = [to_numpy(x) for x in tensors(arguments)]
-    return [
-        [i for i, other in enumerate(given) if np.may_share_memory(to_numpy(x), other)]
-        for x in tensors(result)
-        # PyTorch conjugates and negates lazily, in a view; we have no such views.
-        if not isinstance(x, torch.Tensor) or not (x.is_conj() or x.is_neg())
-    ]
+def _structure(x):
+    """The nesting of a result, with the fields of a named tuple."""
+    if not isinstance(x, list | tuple):
+        return "tensor" if is_tensor(x) else type(x).__name__
+    return getattr(x, "__match_args__", ()), [_structure(item) for item in x]
 
 
-def _require_refusal(program, ours, expected):
+def _broadcasts(x, to):
+    sizes = zip(x.shape[::-1], to.shape[::-1], strict=False)
+    return x.ndim <= to.ndim and all(n in (1, m) for n, m in sizes)
+
+
+def _at(positions, what, got, want, operands):
+    """The Difference at some flat positions."""
+    if not all(_broadcasts(x, got) for x in operands):
+        operands = ()
+    operands = tuple(np.broadcast_to(x, got.shape).flat[positions] for x in operands)
+    first = tuple(map(int, np.unravel_index(positions[0], got.shape)))
+    text = f"{what} in {positions.size} of {got.size}; at {first} got {got[first]}"
+    text += f", expected {want[first]}"
+    if operands:
+        text += f" for {', '.join(str(x[0]) for x in operands[:3])}"
+    return Difference(text, got.flat[positions], want.flat[positions], operands)
+
+
+def _in_values(name, got, want, aspects, asked, operands):
+    if (positions := wrong_values(got, want, asked, Aspect.EXACTNESS not in aspects)).size:
+        yield _at(positions, f"{name} differs", got, want, operands)
+    if Aspect.ZERO_SIGNS in aspects and (positions := wrong_zeros(got, want)).size:
+        yield _at(positions, f"{name} has the other zero", got, want, operands)
+
+
+def _strides(x):
+    """The strides that say where elements lie: none if there are none, nor of a dim of size 1."""
+    return [s if n > 1 else None for n, s in zip(x.shape, x.stride(), strict=True) if x.numel()]
+
+
+def _in_strides(got, want):
+    for index, (x, y) in enumerate(zip(got, want, strict=True)):
+        if _strides(x) != _strides(y):
+            shape = list(x.shape)
+            yield Difference(f"result {index} {shape} has strides {x.stride()}, not {y.stride()}")
+
+
+def _sharing(results, arguments, judged):
+    """The pairs of a result and an argument, or of two results, that may share memory."""
+    found = [(f"result {i}", to_numpy(results[i])) for i in judged]
+    given = [(f"argument {i}", to_numpy(x)) for i, x in enumerate(arguments)]
+    pairs = list(itertools.product(found, given))
+    shared = [(a, b) for (a, x), (b, y) in pairs if np.may_share_memory(x, y)]
+    if not shared:  # Views of one argument overlap as their values and that argument dictate.
+        pairs = itertools.combinations(found, 2)
+        shared = [(a, b) for (a, x), (b, y) in pairs if np.shares_memory(x, y)]
+    return shared
+
+
+def _in_aliasing(got, want, ours, theirs):
+    # PyTorch conjugates and negates lazily, in a view; we have no such views.
+    judged = [i for i, y in enumerate(want) if not (y.is_conj() or y.is_neg())]
+    shared, expected = _sharing(got, ours, judged), _sharing(want, theirs, judged)
+    if shared != expected:
+        yield Difference(f"these alias: {shared}, expected {expected}"[:300])
+    for index, (x, y) in enumerate(zip(ours, theirs, strict=True)):
+        if y._version > 1 and any(y is r for r in want) and not any(x is r for r in got):
+            yield Difference(f"argument {index} was written, but is not the result")
+
+
+def _in_refusal(run, expected):
     kind = next(c for c in type(expected).__mro__ if hasattr(builtins, c.__name__))
     wanted = f"{kind.__name__}: {' '.join(str(expected).split())[:120]}"
     try:
-        program(refs, *ours[0], **ours[1])
+        run()
     except kind:
-        return
+        return []
     except Exception as error:
-        raise MismatchError(f"raised {described(error)}, expected {wanted}") from None
-    raise MismatchError(f"raised nothing, expected {wanted}")
+        return [Difference(f"raised {described(error)}, expected {wanted}")]
+    return [Difference(f"raised nothing, expected {wanted}")]
 
 
-def lacks_kernel(error):
-    """Whether eager refuses only for want of a CPU kernel, which binds no one."""
-    return "not implemented for '" in str(error)
+def _signature(array):
+    return f"{array.dtype}{list(array.shape)}"
 
 
-def compare(program, call, *, values=True, aliasing=True, excused=lacks_kernel, witnesses=()):
-    """Raise unless `program` has the same outcome on refs as on PyTorch, side effects included."""
+def _is_same(x, y):
+    return (x.dtype, x.shape) == (y.dtype, y.shape) and is_identical(x, y)
+
+
+def _in_leaves(trial, results, arguments, random):
+    """The Comparison of pairs of our leaves and eager's: the results, and the tensor arguments."""
+    operands = [to_numpy(x) for x in tensors(trial.call)]
+    runs, found, count = double_runs(trial.program, trial.call), [], 0
+    for index, (x, y) in enumerate([*results, *arguments]):
+        position = index - len(results)
+        is_result = position < 0
+        if x is None or (not is_result and any(x is a and y is b for a, b in results)):
+            continue
+        name = f"result {index}" if is_result else f"argument {position} afterwards"
+        x, y = to_array(x), to_array(y)
+        if (x.dtype, x.shape) != (y.dtype, y.shape):
+            found.append(Difference(f"{name} is {_signature(x)}, expected {_signature(y)}"))
+        elif not is_result and _is_same(y, operands[position]):
+            if not is_identical(x, y):
+                found.append(Difference(f"{name} has changed, and eager's has not"))
+        elif Aspect.VALUES in trial.aspects and not random:
+            count += x.size
+            if not is_identical(x, y):
+                asked = witnesses(runs, index, y, trial.call, trial.formula if is_result else None)
+                found += _in_values(name, x, y, trial.aspects, asked, operands)
+    return Comparison(found, count)
+
+
+def compare(trial):
+    """The Comparison of a trial. Raises OutOfScopeError if there is nothing to compare with."""
+    program, call, aspects = trial.program, trial.call, trial.aspects
     ours = to_refs(call)
+
+    def run():
+        return (trial.route or program)(refs, *ours[0], **ours[1])
+
     try:
         want, theirs, random = run_eager(program, call)
     except Exception as expected:
-        if excused(expected):
+        if trial.skips(expected):
             raise OutOfScopeError from expected
-        _require_refusal(program, ours, expected)
-        return
-    got = program(refs, *ours[0], **ours[1])
-    values = values and not random
-    operands = [to_numpy(x) for x in tensors(call)]
-    witnesses = [in_double(program, call), *witnesses]
-    require_same(got, want, values=values, witnesses=witnesses, operands=operands)
-    shared, expected = _aliases(got, ours), _aliases(want, theirs)
-    if aliasing and len(shared) == len(expected) and shared != expected:
-        raise MismatchError(f"the results alias the arguments {shared}, expected {expected}")
-    returned = {id(x) for x in tensors(want)}
-    pairs = zip(tensors(ours), tensors(theirs), strict=True)
-    for index, (x, y) in enumerate(pairs):
-        if id(y) in returned and not any(x is result for result in tensors(got)):
-            if y._version > 1:
-                raise MismatchError(f"argument {index} was written, but is not the result")
-        elif not any(index in positions for positions in expected):
-            require_same(x, y, values=values, what=f"argument {index} afterwards")
+        return Comparison(_in_refusal(run, expected), refused=True)
+    try:
+        got = run()
+    except OutOfScopeError:
+        raise
+    except Exception as error:
+        return Comparison([Difference(f"raised {described(error)}")])
+    if _structure(got) != _structure(want):
+        text = f"the result is {_structure(got)}, expected {_structure(want)}"
+        return Comparison([Difference(text[:300])])
+    results = list(zip(leaves(got), leaves(want), strict=True))
+    got, want, ours, theirs = map(tensors, (got, want, ours, theirs))
+    arguments = list(zip(ours, theirs, strict=True)) if Aspect.WRITES in aspects else []
+    comparison = _in_leaves(trial, results, arguments, random)
+    if Aspect.ALIASING in aspects:
+        comparison.differences.extend(_in_aliasing(got, want, ours, theirs))
+    if Aspect.STRIDES in aspects and not comparison.differences:
+        comparison.differences.extend(_in_strides(got, want))
+    return comparison

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 import refs
-from refs.core import as_tensor
 
 _NAMES = (
     "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex32 complex64 "
@@ -87,6 +86,11 @@ def to_numpy(tensor):
     return _laid_out(tensor, _memory(tensor))
 
 
+def to_array(x):
+    """A tensor or a number as an array."""
+    return to_numpy(x) if is_tensor(x) else np.asarray(x)
+
+
 def to_refs(arguments):
     """A copy of PyTorch's `arguments` for refs, with the same strides and the same overlaps."""
     memories, converted = {}, {}
@@ -96,9 +100,10 @@ def to_refs(arguments):
         memory = _memory(x)
         # Holding the original keeps its address from being used again.
         _, copy = memories.setdefault(memory.ctypes.data, (memory, memory.copy()))
-        result = as_tensor(_laid_out(x, copy))
-        result._offset = x.storage_offset()
-        return result
+        if not (x.storage_offset() and x.numel()):
+            return refs.from_numpy(_laid_out(x, copy))
+        storage = refs.from_numpy(copy.view(_dtype(x.dtype)))
+        return storage.as_strided(tuple(x.shape), x.stride(), x.storage_offset()).detach()
 
     def convert(x):
         if isinstance(x, torch.Tensor):

@@ -1,120 +1,284 @@
-"""The calls in PyTorch's database on which we are known to differ, and why."""
+"""The calls in PyTorch's database on which we are known to differ.
+
+Each entry names its row of docs/differences.md, which gives the reason. An entry excuses wrong
+values only as far as it says what they are instead: by a bound, or by a stand-in for eager's op.
+"""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
+import numpy as np
 import torch
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo
+
+from tests.conformance import catalogue
+from tests.conformance.comparison import compare
+from tests.conformance.elements import widened
 
 
 class Known(NamedTuple):
-    """The failures of some ops under some checks whose text matches `pattern`."""
+    """The differences of some ops under some checks that match `pattern`, call included."""
 
     ops: str
     checks: str
     pattern: str
-    reason: str
+    #: Words from the first cell of its row.
+    row: str
+    #: From our elements, eager's and the operands', whether each is as the row says.
+    bound: Callable | None = None
+    #: With this in place of PyTorch's function, the call must agree in full.
+    stand_in: Callable | None = None
     #: Where to look for it, if all dtypes would take long.
     dtypes: tuple = ()
 
-    def covers(self, name, check, failure):
-        """Whether this entry accounts for `failure`."""
-        applies = name in self.ops.split() and check in self.checks.split()
-        return applies and bool(re.search(self.pattern, str(failure), re.DOTALL))
+    def covers(self, name, check, trial, text, difference):
+        """Whether this entry accounts for a difference, which `text` describes with its call."""
+        if not (
+            check in self.checks.split()
+            and name in self.ops.split()
+            and re.search(self.pattern, text)
+        ):
+            return False
+        if self.stand_in:
+            with mock.patch(f"torch.{name}", self.stand_in(name)):
+                return not compare(trial).differences
+        if difference.got is None or self.bound is None:
+            return difference.got is None and self.bound is None
+        with np.errstate(all="ignore"):
+            arrays = map(widened, (difference.got, difference.want, *difference.operands))
+            return bool(np.all(self.bound(*arrays)))
 
 
-_VALUES = "samples noncontiguous references forms plan"
-LONG_SUMS = "nn.functional.conv_transpose3d nn.functional.scaled_dot_product_attention"
+def excuse(name, check, trial, where, difference):
+    """The entry that accounts for a difference in the call that `where` describes, or None."""
+    text = f"{where}: {difference.text}"
+    return next((x for x in KNOWN if x.covers(name, check, trial, text, difference)), None)
+
+
+def _within(absolute=0.0, relative=0.0):
+    return lambda got, want, *_: abs(got - want) <= absolute + relative * abs(want)
+
+
+def _same_parts(a, b):
+    pairs = ((a.real, b.real), (a.imag, b.imag))
+    return np.logical_and(*(np.isclose(x, y, 1e-6, 0, equal_nan=True) for x, y in pairs))
+
+
+def _scatter_by_a_write(name):
+    def scatter(x, source, *layout, **options):
+        result = x.clone()
+        result.as_strided(*layout, **options).copy_(source)
+        return result
+
+    return scatter
+
+
+def _each_prefix(name):
+    def scan(x, dim):
+        ends = range(1, x.shape[dim] + 1)
+        return torch.stack([x.narrow(dim, 0, n).logsumexp(dim) for n in ends], dim)
+
+    return scan
+
+
+def _each_tensor(name):
+    return lambda xs, y, **options: tuple(torch.add(x, y, **options) for x in xs)
+
+
+def _copied_to_out(name):
+    function = catalogue.member(torch, name)
+
+    def through_a_copy(*args, out, **kwargs):
+        result = function(*args, **kwargs)
+        return out.resize_(result.shape).copy_(result)
+
+    return through_a_copy
+
+
+def _of_contiguous(name):
+    function = catalogue.member(torch, name)
+    return lambda x, *args: function(x.contiguous(), *args)
+
+
+_VALUES = "samples noncontiguous references forms vmap plan lowered"
+_OTHER_ZERO = "has the other zero"
+_BINARY = " ".join(
+    {
+        x.name
+        for name in catalogue.OPERATORS
+        for x in catalogue.entries(name)
+        if isinstance(x, BinaryUfuncInfo)
+    }
+)
+_WITH_A_NUMBER = r"\(([\d.]+, [^,]*|[^,]*, [\d.]+)\)"
 
 KNOWN = [
+    # Arguments.
     Known(
-        LONG_SUMS,
-        _VALUES,
-        "(float32|complex64).*narrowly differ",
-        "Long sums that cancel round in another order; now and then eager is the luckier.",
+        _BINARY,
+        "errors",
+        rf"{_WITH_A_NUMBER} : raised (nothing|OutOfRange.*), expected TypeError",
+        "A number, a NumPy scalar or an array",
     ),
-    Known(
-        "nn.functional.grid_sample",
-        "references",
-        r"float32\[2, 3, 345, 456\].*differ",
-        "Coordinates in the hundreds round differently in float32, in eager as much as here.",
-        (torch.float32,),
-    ),
-    Known(
-        "float_power",
-        "references",
-        r"got \(1\+0j\), expected \(nan\+nanj\).* for 0j, 0j",
-        "Complex 0 ** 0 is 1. Eager agrees only if the exponent is a number.",
-        (torch.complex128,),
-    ),
-    Known(
-        "sigmoid",
-        "references",
-        r"got 0j, expected \(nan\+nanj\).* for \(-inf",
-        "At a real part of -inf we give the limit, 0, whatever the imaginary part.",
-        (torch.complex64,),
-    ),
-    Known(
-        "logaddexp",
-        "references",
-        r"expected \(.*nan.*\).* for \(.*inf",
-        "Where both operands have infinite parts, eager's imaginary part is NaN.",
-        (torch.complex64,),
-    ),
+    Known("norm", f"{_VALUES} gradients layouts", "'nuc' is not supported", 'with `p="nuc"`'),
     Known(
         "native_group_norm",
         "noncontiguous",
         "raised nothing.*is_contiguous",
-        "Eager's kernel takes only contiguous input.",
+        "only lack a CPU kernel",
+        stand_in=_of_contiguous,
+    ),
+    # Rounding.
+    Known(
+        "nn.functional.conv_transpose3d nn.functional.scaled_dot_product_attention",
+        _VALUES,
+        r"\((float32|complex64)",
+        "Long sums that cancel",
+        _within(2e-4),
     ),
     Known(
-        "gather",
-        "errors",
-        r"out=int64\[1\].*raised nothing",
-        "Eager grows out= over the index that lies beside it. We give it new memory.",
+        "nn.functional.interpolate nn.functional.grid_sample",
+        "references",
+        r"float32\[2, 3, 345, 456\]",
+        "Coordinates in the hundreds",
+        _within(1e-2),
+        dtypes=(torch.float32,),
     ),
-    Known("addbmm", "forms", "addbmm_.*doesn't match", "No in-place op resizes its target."),
-    Known("normal", "forms", "empty out=: raised nothing", "Eager fails to resize out=."),
     Known(
-        "fft.ihfft2 fft.ihfftn",
-        "forms",
-        "out=.*expected 0j",
-        "Over one dim, eager leaves out= unwritten.",
+        "nn.functional.embedding_bag",
+        _VALUES,
+        r"float16\[.*max_norm=[12]",
+        "`embedding_bag` with `max_norm`",
+        _within(2**-6),
+        dtypes=(torch.bfloat16,),
     ),
-    Known("unbind_copy", "forms", "out=.*expected NoneType", "We return out=, as every op does."),
+    Known(
+        "bfloat16 chalf half",
+        _VALUES,
+        r"\((float64|complex128)",
+        "From float64 to half precision",
+        lambda got, want, x: abs(got - x) < abs(want - x),
+        dtypes=(torch.float64,),
+    ),
+    # Zeros, infinities and NaN.
+    Known(
+        "clamp clamp_max clamp_min fmax fmin max maximum min minimum",
+        "references",
+        _OTHER_ZERO,
+        "of `0.0` and `-0.0`",
+        lambda got, want, x, y: (x == 0) & (y == 0) & (np.signbit(x) != np.signbit(y)),
+        dtypes=(torch.float32, torch.bfloat16),
+    ),
+    Known(
+        "nn.functional.softshrink",
+        _VALUES,
+        _OTHER_ZERO,
+        "The zeros of `softshrink`",
+        lambda got, want, *_: ~np.signbit(got),
+    ),
+    Known(
+        "sinc",
+        _VALUES,
+        _OTHER_ZERO,
+        "`sinc` of a whole number",
+        lambda got, want, x, *_: (x == np.round(x)) & (x != 0),
+        dtypes=(torch.float16,),
+    ),
+    Known(
+        "native_layer_norm nn.functional.layer_norm",
+        _VALUES,
+        _OTHER_ZERO,
+        "A layer norm of constant data",
+        lambda got, want, *_: np.signbit(got),
+    ),
+    Known(
+        "float_power",
+        "references",
+        "differs",
+        "Complex `0 ** 0`",
+        lambda got, want, x, y: (x == 0) & np.where(y == 0, got == 1, (y.real < 0) & np.isnan(got)),
+        dtypes=(torch.complex128,),
+    ),
+    Known(
+        "sigmoid",
+        "references",
+        "differs",
+        "Complex `sigmoid`",
+        lambda got, want, x: (got == 0) & (x.real == -np.inf) & ~np.isfinite(x.imag),
+        dtypes=(torch.complex64,),
+    ),
+    Known(
+        "log1p",
+        "references",
+        "differs",
+        "Complex `log1p`",
+        lambda got, want, x: ~np.isfinite(x) & _same_parts(got, np.log(x + 1)),
+        dtypes=(torch.complex64,),
+    ),
+    Known(
+        "logaddexp",
+        "references",
+        "differs",
+        "Complex `logaddexp`",
+        lambda got, want, x, y: ~np.isfinite([got, want, x + y]).any(axis=0),
+        dtypes=(torch.complex64,),
+    ),
+    Known(
+        "logcumsumexp",
+        _VALUES,
+        r"\(complex",
+        "Complex `logcumsumexp`",
+        lambda got, want, *_: abs(np.exp(got - want) - 1) < 1e-5,
+        dtypes=(torch.complex64,),
+    ),
+    # Writes.
+    Known("gather", "errors", r"out=int64\[1\].*raised nothing", "`resize_` or `out=` that needs"),
+    Known("addbmm", "forms", "addbmm_: raised .*doesn't match", "`addbmm_`"),
+    Known("normal", "forms", "empty out=: raised nothing", "`out=` of `normal`"),
+    Known("fft.ihfft2 fft.ihfftn", "forms", "out=", "`out=` of `ihfft2`", stand_in=_copied_to_out),
+    Known("split_with_sizes_copy unbind_copy", "forms", "out=.*expected NoneType", "`unbind_copy`"),
+    # Derivatives and transforms.
     Known(
         "as_strided as_strided_copy",
         "gradients vmap",
-        "cannot reach the memory",
-        "The memory around a tensor has no history and no batch.",
+        "raised .*cannot reach the memory",
+        "`as_strided` of a tensor that is no view",
     ),
     Known(
         "as_strided_scatter",
         "gradients",
-        r"reverse: result 0.*(got|expected) (0\.0|0j)[, ]",
-        "Eager's gradient passes through the replaced elements, and not through the rest.",
+        "reverse",
+        "Gradient of `as_strided_scatter`",
+        stand_in=_scatter_by_a_write,
+    ),
+    Known(
+        "nn.functional.hardsigmoid",
+        "gradients",
+        "differs",
+        "Gradient of `hardsigmoid`",
+        _within(relative=2**-24),
     ),
     Known(
         "logcumsumexp",
         "gradients",
-        r"forward.*(narrowly differ|expected \(?nan)",
-        "Eager's forward mode adds 1e-13 to a sum that may be smaller, and overflows.",
+        "forward",
+        "Forward mode of `logcumsumexp`",
+        stand_in=_each_prefix,
     ),
     Known(
         "_foreach_add",
         "gradients",
-        r"\[\]=.*forward",
-        "Eager reads a 0-d tensor as a number, and loses its tangent.",
+        "forward",
+        "Forward mode of `_foreach_add`",
+        stand_in=_each_tensor,
     ),
     Known(
         "argwhere bincount repeat_interleave",
         "vmap",
-        "RuntimeError: vmap",
-        "The shape depends on the data. PyTorch falls back on a loop, which we never do.",
+        "raised RuntimeError: vmap",
+        "`vmap` of an op whose shape depends on data",
     ),
-    Known(
-        "tensor_split",
-        "lowered",
-        "number of results",
-        "A graph has a fixed number of results, so a tensor cannot give their count.",
-    ),
+    Known("tensor_split", "lowered", "raised .*number of results", "A traced `tensor_split`"),
 ]

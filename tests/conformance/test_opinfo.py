@@ -1,34 +1,42 @@
-"""A seeded slice of the database: one call of each variant and dtype, under every check."""
+"""A seeded slice of the database: one sample of each variant and dtype, under every check."""
+
+from pathlib import Path
 
 import pytest
 
 from tests.conformance import catalogue, harness
-from tests.conformance.known import KNOWN, LONG_SUMS
+from tests.conformance.harness import Status
+from tests.conformance.known import KNOWN
+
+CHECKS = [check for check in harness.CHECKS if check != "layouts"]
+
+
+def test_no_operator_of_the_first_release_has_dropped_out():
+    released = Path(__file__).with_name("released_operators.txt").read_text().split()
+    assert len(released) == 436
+    assert not set(released) - set(catalogue.OPERATORS)
 
 
 @pytest.mark.parametrize("name", [*catalogue.OPERATORS, *catalogue.FOREACH])
 def test_an_op_agrees_with_pytorch(name):
-    outcomes = {check: harness.outcomes(name, check, limit=1) for check in harness.CHECKS}
-    assert any(outcomes.values()), "no call could be judged"
-    unknown = [
-        f"{check}: {failure}"
-        for check, found in outcomes.items()
-        for failure in filter(None, found)
-        if not any(known.covers(name, check, failure) for known in KNOWN)
-    ]
-    assert not unknown, "\n".join(unknown)
+    outcomes = [(x, check) for check in CHECKS for x in harness.outcomes(name, check, limit=1)]
+    failures = [f"{check}: {x.text}" for x, check in outcomes if x.status is Status.FAILED]
+    assert not failures, "\n".join(failures)
+    assert {x.status for x, _ in outcomes} & {Status.COMPARED, Status.NO_VALUES}, "nothing compared"
 
 
-def still_differs(known, name):
-    return any(
-        known.covers(name, check, failure)
-        for check in known.checks.split()
-        for failure in filter(None, harness.outcomes(name, check, known.dtypes))
-    )
-
-
-@pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.ops.split()[0])
+@pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.row)
 def test_a_known_difference_is_still_one(known):
-    # Which op is unlucky in its rounding depends on the machine.
-    enough = any if known.ops == LONG_SUMS else all
-    assert enough(still_differs(known, name) for name in known.ops.split()), "Take it off the list."
+    assert any(
+        known in outcome.excuses
+        for check in known.checks.split()
+        for name in known.ops.split()
+        for outcome in harness.outcomes(name, check, known.dtypes)
+    ), "Take it off the list."
+
+
+@pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.row)
+def test_a_known_difference_has_one_row_in_the_docs(known):
+    page = (Path(__file__).parents[2] / "docs" / "differences.md").read_text("utf-8")
+    subjects = [line.split(" | ")[0] for line in page.splitlines() if line.startswith("| ")]
+    assert sum(known.row in subject for subject in subjects) == 1
