@@ -1,95 +1,115 @@
 """Numbers that are known only when a graph runs: symbolic sizes, and the results of `item`.
 
-A Symbolic behaves as a Python number. Branching on one takes the branch that its example value
-takes, and records the condition as a guard of the trace. SymPy is imported by the first one made.
+A Symbolic computes as a Python number does. Branching on one takes the branch that its example
+value takes, and records the condition as a guard of the trace. So does asking for its value, as
+`range(n)` and `math.sqrt(n)` do. SymPy is imported by the first one made.
 """
 
 from __future__ import annotations
 
-import functools
-import importlib
 import itertools
 import math
+import numbers
 import operator
 from collections.abc import Callable, Mapping
-from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from prims.core import STATE
 from prims.errors import TracingError
 
+if TYPE_CHECKING:
+    from prims.expressions import Expr, Operation
+
 _SERIAL = itertools.count()
+_KINDS = (bool, int, float, complex)
+#: The longest int that a power or a shift may come to, and that is kept as an example.
+_MOST_BITS = 2**20
 
 #: The example for a size that has none: large enough to be no special case, such as 0 or 1.
 GENERIC_SIZE = 5040
 
 
-def _sympy() -> Any:
-    return importlib.import_module("sympy")
+class SymbolicKeyError(TracingError, TypeError):
+    """A symbolic number is used as a key, which could match at some sizes and miss at others."""
 
 
-def _method(
-    compute: Callable[[Any, Any], Any],
-    build: Callable[[Any, Any], Any] | None = None,
-    kind: type | None = None,
-    reflected: bool = False,
-) -> Callable[[Symbolic, Any], Any]:
-    def method(self: Symbolic, other: Any) -> Any:
-        if not isinstance(other, Symbolic | int | float):
-            return NotImplemented
-        if type(other) is bool and self.kind is not bool:
-            other = int(other)  # SymPy does no arithmetic on its booleans.
-        pair = (other, self) if reflected else (self, other)
-        return combine(compute, build or compute, *pair, kind=kind)
+class _Spelling(str):
+    """The text of a symbolic number. It can be shown, but does not hold the number's digits."""
 
-    return method
+    __slots__ = ()
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise SymbolicKeyError(f"the text of the symbolic number {self!r} can only be shown.")
+
+    __eq__ = __ne__ = __hash__ = __len__ = __iter__ = __getitem__ = __contains__ = _refuse
 
 
-def _floor_divide(a: Any, b: Any) -> Any:
-    return _sympy().floor(_sympy().cancel(a / b) if b.free_symbols else a / b)
+def _binary(function: Operation, build: Operation | None = None) -> tuple[Operation, Operation]:
+    """The method for an operator, and its reflected form."""
+
+    def method(a: object, b: object) -> Any:
+        if all(map(_kind_of, (a, b))):
+            return build(a, b) if build else apply(function, a, b)
+        # Another library's number computes in its own way, so needs the value.
+        if any(isinstance(x, numbers.Number | np.generic | np.ndarray) for x in (a, b)):
+            return function(*(x.specialised() if isinstance(x, Symbolic) else x for x in (a, b)))
+        return NotImplemented
+
+    return method, lambda self, other: method(other, self)
 
 
-@functools.lru_cache(4096, typed=True)
-def _equality(a: Any, b: Any) -> Any:
-    """`a == b`. Left to itself, SymPy spends up to seconds on sizes with floors and extrema."""
-    sympy = _sympy()
-    if a.is_Boolean or b.is_Boolean or not (a.is_integer and b.is_integer):
-        return sympy.Eq(a, b)
-    difference = sympy.expand(a - b)
-    if difference.is_Number:
-        return sympy.S(difference.is_zero)
-    return sympy.Eq(a, b, evaluate=not difference.has(sympy.floor, sympy.Max, sympy.Min))
+def _unary(function: Operation) -> Callable[[Symbolic], Any]:
+    return lambda self: apply(function, self)
 
 
-#: By the name of a SymPy class, what it computes.
-_IN_PYTHON: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: sum(terms),
-    "Mul": lambda *factors: math.prod(factors),
-    "Pow": lambda base, exponent: (Fraction(base) if type(base) is int else base) ** exponent,
-    "Mod": operator.mod,
-    "floor": math.floor,
-    "Max": max,
-    "Min": min,
-    "Equality": operator.eq,
-    "Unequality": operator.ne,
-    "LessThan": operator.le,
-    "StrictLessThan": operator.lt,
-    "GreaterThan": operator.ge,
-    "StrictGreaterThan": operator.gt,
-}
+def _divide(function: Operation) -> Operation:
+    def divide(a: Any, b: Any) -> Any:
+        # SymPy cancels `n * m // m`, which Python refuses where `m` is 0.
+        if not expect(b != 0):
+            raise ZeroDivisionError(f"the symbolic number {a} is divided by zero.")
+        return apply(function, a, b)
+
+    return divide
 
 
-def _value(expr: Any, bindings: Mapping[Any, Any]) -> Any:
-    """`expr` at plain numbers. SymPy is slow at that, and leaves some `Max(1, 2)` unevaluated."""
-    if expr.is_Symbol:
-        return bindings[expr]
-    if expr.is_Rational:
-        return expr.p if expr.q == 1 else Fraction(expr.p, expr.q)
-    if expr.is_Float:
-        return float(expr)
-    if compute := _IN_PYTHON.get(type(expr).__name__):
-        return compute(*(_value(argument, bindings) for argument in expr.args))
-    return expr.xreplace({s: _sympy().sympify(bindings[s]) for s in expr.free_symbols})
+def _require_short(bits: int) -> None:
+    if bits > _MOST_BITS:
+        raise OverflowError(f"a symbolic number is past the limit of {_MOST_BITS} bits.")
+
+
+def _power(a: complex, b: complex) -> complex:
+    if isinstance(a, int) and isinstance(b, int):
+        _require_short((abs(a).bit_length() - 1) * max(b, 0))
+    return a**b
+
+
+def _lshift(a: int, b: int) -> int:
+    _require_short(b if a else 0)
+    return a << b
+
+
+def _raised(a: Any, b: Any) -> Any:
+    """`a ** b`. Of ints it is an int, unless the exponent is negative."""
+    if not {_kind_of(a), _kind_of(b)} <= {bool, int}:
+        return apply(_power, a, b)
+    if _kind_of(b) is int and b < 0:
+        return apply(_power, sym_float(a), b)
+    if isinstance(b, Symbolic):
+        return apply(_power, a, b)
+    return _combine(_power, operator.pow, int, +a, int(b))
+
+
+_POWER, _REFLECTED_POWER = _binary(operator.pow, _raised)
+
+
+def _identical(a: complex, b: complex) -> bool:
+    return repr(a) == repr(b)
+
+
+def _ite(condition: bool, a: complex, b: complex) -> complex:
+    return a if condition else b
 
 
 class Symbolic:
@@ -98,152 +118,246 @@ class Symbolic:
     __slots__ = ("example", "expr", "kind")
     __array_ufunc__ = None
 
-    def __init__(self, expr: Any, kind: type, example: Any) -> None:
+    def __init__(self, expr: Expr, kind: type, example: Any) -> None:
         self.expr, self.kind, self.example = expr, kind, example
 
     @staticmethod
     def size(name: str, example: int = GENERIC_SIZE) -> Symbolic:
         """The size called `name`."""
-        return Symbolic(_sympy().Symbol(name, integer=True, nonnegative=True), int, example)
+        from sympy import Symbol
+
+        return Symbolic(Symbol(name, integer=True, nonnegative=True), int, example)
 
     @staticmethod
     def unknown(kind: type, size: bool = False) -> Symbolic:
         """A new number that depends on data. Only an int can be branched on."""
+        from sympy import Symbol
+
         name = f"?{next(_SERIAL)}"
         if size:
             return Symbolic.size(name)
         facts = {"integer": True} if kind is int else {}
-        return Symbolic(_sympy().Symbol(name, **facts), kind, GENERIC_SIZE if kind is int else None)
+        return Symbolic(Symbol(name, **facts), kind, GENERIC_SIZE if kind is int else None)
 
     @property
     def depends_on_data(self) -> bool:
         """Whether it involves a symbol made by `unknown`."""
-        return any(symbol.name.startswith("?") for symbol in self.expr.free_symbols)
+        from prims.expressions import depends_on_data
 
-    def evaluate(self, bindings: Mapping[Any, Any]) -> Any:
+        return depends_on_data(self.expr)
+
+    def evaluate(self, bindings: Mapping[Expr, Any]) -> Any:
         """The value, given that of each symbol, which under another trace may be symbolic."""
         if self.expr in bindings:
             return bindings[self.expr]
+        from prims.expressions import value_of
+
         symbols = list(self.expr.free_symbols)
 
-        def build(*values: Any) -> Any:
+        def build(*values: Expr) -> Expr:
             return self.expr.xreplace(dict(zip(symbols, values, strict=True)))
 
-        def compute(*values: Any) -> Any:
-            return self.kind(_value(self.expr, dict(zip(symbols, values, strict=True))))
+        def compute(*values: complex) -> Any:
+            return self.kind(value_of(self.expr, dict(zip(symbols, values, strict=True))))
 
-        return combine(compute, build, *(bindings[symbol] for symbol in symbols), kind=self.kind)
+        return _combine(compute, build, self.kind, *(bindings[symbol] for symbol in symbols))
 
     def _known_example(self) -> Any:
-        if self.example is None:
+        if self.example is None and self.depends_on_data:
             raise TracingError(
                 "a traced function cannot base control flow on the value of a tensor. "
                 "Select with where(), or move the branch out of the function."
             )
+        if self.example is None:
+            raise TracingError(
+                f"a traced function cannot base control flow on {self}, which has no value at a "
+                "large size. Trace it at a fixed size."
+            )
+        return self.example
+
+    def specialised(self) -> Any:
+        """The example as a plain number, with a guard that holds the graph to it."""
+        if self.kind is bool:
+            return bool(self)
+        if self.depends_on_data and self.example is not None:
+            raise TracingError(
+                "a traced function cannot base control flow, or its number of results, on a count "
+                "that depends on data. Pass that count as a Python int."
+            )
+        expect(apply(operator.eq if self.kind is int else _identical, self, self._known_example()))
         return self.example
 
     def __bool__(self) -> bool:
         if self.kind is not bool:
             return bool(self != 0)
         outcome = bool(self._known_example())
-        expect(self if outcome else ~self)
+        expect(self if outcome else sym_not(self))
         return outcome
 
     def __index__(self) -> int:
-        if self.kind is not int:
+        if self.kind not in (bool, int):
             raise TypeError(f"the {self.kind.__name__} {self} cannot be used as an integer")
-        return int(self.__float__())
+        return int(self.specialised())
+
+    def __int__(self) -> int:
+        return operator.index(math.trunc(self))
 
     def __float__(self) -> float:
-        if self.kind is int and self.depends_on_data:
-            raise TracingError(
-                "a traced function cannot base control flow, or its number of results, on a count "
-                "that depends on data. Pass that count as a Python int."
-            )
-        expect(self == self._known_example())
-        return float(self.example)
+        return float(self.specialised())
 
-    def __hash__(self) -> int:
-        return hash((self.expr, self.example))
+    def __complex__(self) -> complex:
+        return complex(self.specialised())
+
+    def __hash__(self) -> NoReturn:
+        raise SymbolicKeyError(
+            f"the symbolic number {self} cannot be a key of a dict or a set. Compare it with ==, "
+            "or fix its value with int()."
+        )
 
     def __repr__(self) -> str:
         return str(self.expr)
 
-    def __neg__(self) -> Any:
-        return self * -1
+    def __str__(self) -> str:
+        return _Spelling(self.expr)
 
-    def __invert__(self) -> Any:
-        return combine(operator.not_, _sympy().Not, self, kind=bool)
+    def __format__(self, spec: str) -> str:
+        return format(self.specialised(), spec) if spec else str(self)
 
-    def __abs__(self) -> Any:
-        return combine(abs, abs, self)
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if ndigits is not None:
+            return apply(round, self, ndigits)
+        return +self if self.kind is int else apply(round, self)
 
-    def __floor__(self) -> Any:
-        return self // 1 if self.kind is int else combine(_floor, _sympy().floor, self, kind=int)
+    def __pow__(self, other: object, modulus: object = None) -> Any:
+        return _POWER(self, other) if modulus is None else apply(pow, self, other, modulus)
 
-    def __ceil__(self) -> Any:
-        return -(-self).__floor__()
+    def __divmod__(self, other: object) -> tuple[Any, Any]:
+        return self // other, self % other
 
-    __add__ = __radd__ = _method(operator.add)
-    __mul__ = __rmul__ = _method(operator.mul)
-    __sub__ = _method(operator.sub)
-    __rsub__ = _method(operator.sub, reflected=True)
-    __truediv__ = _method(operator.truediv, kind=float)
-    __rtruediv__ = _method(operator.truediv, kind=float, reflected=True)
-    __floordiv__ = _method(operator.floordiv, _floor_divide)
-    __rfloordiv__ = _method(operator.floordiv, _floor_divide, reflected=True)
-    __mod__ = _method(operator.mod)
-    __rmod__ = _method(operator.mod, reflected=True)
-    __pow__ = _method(operator.pow)
-    __rpow__ = _method(operator.pow, reflected=True)
-    __lt__ = _method(operator.lt, kind=bool)
-    __le__ = _method(operator.le, kind=bool)
-    __gt__ = _method(operator.gt, kind=bool)
-    __ge__ = _method(operator.ge, kind=bool)
-    __eq__ = _method(operator.eq, _equality, bool)
-    __ne__ = _method(operator.ne, lambda a, b: ~_equality(a, b), bool)
+    def __rdivmod__(self, other: object) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def is_integer(self) -> Any:
+        """Whether it is a whole number."""
+        return self.kind is not float or apply(float.is_integer, self)
+
+    bit_length = _unary(int.bit_length)
+    __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
+    __abs__, __invert__ = _unary(operator.abs), _unary(operator.invert)
+    __floor__, __ceil__, __trunc__ = _unary(math.floor), _unary(math.ceil), _unary(math.trunc)
+    __add__, __radd__ = _binary(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul)
+    __truediv__, __rtruediv__ = _binary(operator.truediv)
+    __floordiv__, __rfloordiv__ = _binary(operator.floordiv, _divide(operator.floordiv))
+    __mod__, __rmod__ = _binary(operator.mod, _divide(operator.mod))
+    __rpow__ = _REFLECTED_POWER
+    __lshift__, __rlshift__ = _binary(_lshift)
+    __rshift__, __rrshift__ = _binary(operator.rshift)
+    __and__, __rand__ = _binary(operator.and_)
+    __or__, __ror__ = _binary(operator.or_)
+    __xor__, __rxor__ = _binary(operator.xor)
+    __lt__, __gt__ = _binary(operator.lt)[0], _binary(operator.gt)[0]
+    __le__, __ge__ = _binary(operator.le)[0], _binary(operator.ge)[0]
+    __eq__, __ne__ = _binary(operator.eq)[0], _binary(operator.ne)[0]
 
 
-def _floor(x: float) -> int:
-    return int(x // 1)
+def _kind_of(x: object) -> type | None:
+    """Which of Python's numbers `x` computes as, if any. NumPy's of 64 bits count."""
+    if isinstance(x, Symbolic):
+        return x.kind
+    if type(x) in _KINDS:
+        return type(x)
+    return int if type(x) is np.int64 else next((k for k in _KINDS if isinstance(x, k)), None)
 
 
-def combine(
-    compute: Callable[..., Any], build: Callable[..., Any], *numbers: Any, kind: type | None = None
-) -> Any:
-    """`compute` of `numbers`, with `build` as its SymPy form; a plain number if constant."""
-    examples = [x.example if isinstance(x, Symbolic) else x for x in numbers]
-    if not any(isinstance(x, Symbolic) for x in numbers):
-        return compute(*numbers)
-    expr = build(*(x.expr if isinstance(x, Symbolic) else _sympy().sympify(x) for x in numbers))
-    kinds = {x.kind if isinstance(x, Symbolic) else type(x) for x in numbers}
-    kind = kind or (float if float in kinds else int)
+def apply(function: Operation, *operands: Any) -> Any:
+    """`function` of numbers, of which some may be symbolic. Their types decide the result's."""
+    if not any(isinstance(x, Symbolic) for x in operands):
+        return function(*operands)
+    from prims.expressions import ON_INTEGERS, computed
+
+    kinds = [_kind_of(x) or type(x) for x in operands]
+    # This also raises Python's TypeError for operands that the function does not take.
+    kind = type(function(*(k(1) for k in kinds)))
+    plain = [x if isinstance(x, Symbolic) else k(x) for x, k in zip(operands, kinds, strict=True)]
+    if function in ON_INTEGERS and set(kinds) <= {bool, int}:
+        whole = (apply(int, x) if k is bool else x for x, k in zip(plain, kinds, strict=True))
+        return _combine(function, ON_INTEGERS[function], kind, *whole)
+    return _combine(function, lambda *exprs: computed(function, kind, *exprs), kind, *plain)
+
+
+def _combine(compute: Operation, build: Operation, kind: type, *operands: Any) -> Any:
+    """`compute` of `operands`, with `build` as its SymPy form; a plain number if constant."""
+    if not any(isinstance(x, Symbolic) for x in operands):
+        return compute(*operands)
+    from prims.expressions import expression_of, value_of
+
+    expr = build(*(x.expr if isinstance(x, Symbolic) else expression_of(x) for x in operands))
     if not expr.free_symbols:
-        return kind(_value(expr, {}))
-    unknown = any(example is None for example in examples)
-    return Symbolic(expr, kind, None if unknown else compute(*examples))
+        return kind(value_of(expr, {}))
+    examples = [example_of(x) for x in operands]
+    try:
+        example = None if any(x is None for x in examples) else compute(*examples)
+    except (
+        ArithmeticError,
+        ValueError,
+    ):  # Examples are made up: a call may have no such fault.
+        example = None
+    return Symbolic(expr, kind, example if type(example) is kind else None)
 
 
-@functools.cache
-def _opaque(name: str) -> Any:
-    return type(name, (_sympy().Function,), {"is_integer": True})
-
-
-def _extremum(name: str, a: Any, b: Any) -> Any:
-    """SymPy can take minutes to compare nested extrema of data, of which nothing is known."""
-    from_data = any(symbol.name.startswith("?") for symbol in (a - b).free_symbols)
-    opaque = from_data and a.is_integer and b.is_integer
-    return (_opaque(name) if opaque else getattr(_sympy(), name))(a, b)
+def promoted(op: str, *operands: Any) -> list[Any]:
+    """The operands as floats if one is a float, and else as they are."""
+    plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    kinds = set(map(_kind_of, plain))
+    if not kinds <= {bool, int, float}:
+        raise TypeError(f"{op}: expected ints or floats, got {operands!r}.")
+    return list(map(sym_float, plain)) if float in kinds else [+x for x in plain]
 
 
 def sym_max(a: Any, b: Any) -> Any:
-    """`max(a, b)`, without assuming which is the larger of two symbolic sizes."""
-    return combine(max, functools.partial(_extremum, "Max"), a, b)
+    """`max(a, b)` with no guard on which is larger. It is a float if either is."""
+    return apply(max, a, b) if type(a) is type(b) is int else apply(max, *promoted("sym_max", a, b))
 
 
 def sym_min(a: Any, b: Any) -> Any:
-    """`min(a, b)`, without assuming which is the smaller of two symbolic sizes."""
-    return combine(min, functools.partial(_extremum, "Min"), a, b)
+    """`min(a, b)` with no guard on which is smaller. It is a float if either is."""
+    return apply(min, a, b) if type(a) is type(b) is int else apply(min, *promoted("sym_min", a, b))
+
+
+def sym_float(a: Any) -> Any:
+    """`float(a)`, which stays symbolic if `a` is."""
+    return a if isinstance(a, Symbolic) and a.kind is float else apply(float, a)
+
+
+def sym_int(a: Any) -> Any:
+    """`int(a)`, which stays symbolic if `a` is."""
+    return math.trunc(a) if isinstance(a, Symbolic) else int(a)
+
+
+def sym_not(a: Any) -> Any:
+    """`not a`, with no guard on whether `a` holds."""
+    if not isinstance(a, Symbolic):
+        return not a
+    return _combine(operator.not_, operator.invert, bool, a) if a.kind is bool else a == 0
+
+
+def sym_ite(b: Any, t: Any, f: Any) -> Any:
+    """`t if b else f`, with no guard on whether `b` holds. `t` and `f` have one type."""
+    if _kind_of(b) is not bool or (_kind_of(t) or type(t)) is not (_kind_of(f) or type(f)):
+        raise TypeError(f"sym_ite: expected a bool and two of one type, got {(b, t, f)!r}.")
+    return apply(_ite, b, t, f) if isinstance(b, Symbolic) else _ite(b, t, f)
+
+
+def sym_sqrt(a: Any) -> Any:
+    """`math.sqrt(a)`, which stays symbolic if `a` is."""
+    return apply(math.sqrt, a)
+
+
+def sym_sum(*args: Any) -> Any:
+    """The sum of some numbers, or of one list of them, which stays symbolic if one is."""
+    return sum(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
 
 
 def example_of(number: Any) -> Any:

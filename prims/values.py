@@ -13,7 +13,7 @@ from prims import dtypes
 from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bind
 from prims.dtypes import DType
 from prims.errors import NumberOverflowError, TracingError, UnsafeCastError
-from prims.symbolic import Symbolic
+from prims.symbolic import Symbolic, expect
 
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
@@ -132,12 +132,25 @@ class _Scalar(Op):
 SCALAR = _Scalar()
 
 
+def _expect_fit(number: Symbolic, dtype: DType) -> None:
+    """Guard against the numbers that `cast_number_checked` refuses."""
+    low, high = dtypes.limits(dtype)
+    is_float = number.kind is float
+    # No size is past the range of a wide dtype, though a float from a tensor may be.
+    if high < 2**62 or (is_float and number.depends_on_data and dtype != dtypes.float64):
+        low = -high if dtype == dtypes.uint8 and not is_float else low
+        fits = (low <= number) & (number <= high)
+        expect(fits | (number * 0 != 0) if is_float and dtype in dtypes.FLOATING else fits)
+
+
 def scalar(number: Any, dtype: DType, checked: bool = False) -> Value:
     """The 0-d value of a number, which may be symbolic."""
     if not isinstance(number, Symbolic):
         return cast_number_checked(number, dtype) if checked else cast_number(number, dtype)
     if STATE.get().trace is None:
         raise TracingError(f"the symbolic number {number} was used after its trace ended.")
+    if checked and number.kind in (int, float) and dtype in dtypes.INTEGER | dtypes.FLOATING:
+        _expect_fit(number, dtype)
     value: Value = bind(SCALAR, (), {"number": number, "dtype": dtype})
     return value
 

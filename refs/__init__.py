@@ -29,6 +29,7 @@ from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
 from refs.spectral import *
+from refs.symbolic import *
 
 # isort: split
 from refs._in_place import *  # Last, since it reads the methods that the others declare.

@@ -10,8 +10,7 @@ from typing import Any
 
 from decomp.aten.program import ProgramError, quoted
 from decomp.aten.scalars import compute, operation
-from decomp.aten.trees import Record
-from prims.symbolic import Symbolic
+from prims.symbolic import Symbolic, promoted
 from refs.core.arguments import is_tensor
 
 _MOST_CHARACTERS = 20_000
@@ -23,6 +22,7 @@ _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and",
     ast.BitOr: "or", ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "neg", ast.UAdd: "pos",
+    ast.BitXor: "xor",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
 _QUERIES = ("size", "stride", "storage_offset")
@@ -80,6 +80,13 @@ def input_size(text: str) -> object:
     return value(parse_size(text))
 
 
+def _fields(x: object) -> dict[str, object]:
+    """What a guard may take as an attribute: the fields of a named tuple or of a dataclass."""
+    if isinstance(x, tuple):
+        return dict(zip(getattr(x, "_fields", ()), x, strict=False))
+    return x if isinstance(x, dict) else {}
+
+
 def guard(text: str, argument: Callable[[str], object]) -> object:
     """The condition `text`, such as `L['x'].size()[0] % 4 == 0`, where `L` is `argument`."""
 
@@ -95,8 +102,8 @@ def guard(text: str, argument: Callable[[str], object]) -> object:
                 items := value(parent), tuple | list | dict
             ):
                 return items[value(key)]
-            case ast.Attribute(parent, key) if isinstance(items := value(parent), Record | dict):
-                return items[key]
+            case ast.Attribute(parent, key) if key in (fields := _fields(value(parent))):
+                return fields[key]
             case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in _OPERATORS:
                 return compute(_OPERATORS[type(op)], value(a), value(b))
             case ast.UnaryOp(op, a) if type(op) in _OPERATORS:
@@ -104,7 +111,7 @@ def guard(text: str, argument: Callable[[str], object]) -> object:
             case ast.BoolOp(op, operands):
                 return compute(_OPERATORS[type(op)], *map(value, operands))
             case ast.IfExp(condition, a, b):
-                return compute("ite", value(condition), value(a), value(b))
+                return compute("ite", value(condition), *promoted("if", value(a), value(b)))
             case ast.Call(ast.Attribute(x, query), [], []) if query in _QUERIES:
                 if is_tensor(tensor := value(x)):
                     return getattr(tensor, query)()

@@ -129,8 +129,8 @@ def _require_innermost(tape: Tape, output: Value) -> None:
 def _batched(gradients: object) -> tuple[Vmap, list[Value]]:
     """A vmap over the first dim of `gradients`, and each as one example sees it."""
     given: Sequence[Any] = gradients if isinstance(gradients, list | tuple) else [gradients]
-    sizes = {x.shape[0] if is_tensor(x) and x.ndim else None for x in given}
-    if len(sizes) != 1 or (size := sizes.pop()) is None:
+    size, *others = [x.shape[0] if is_tensor(x) and x.ndim else None for x in given] or [None]
+    if size is None or any(other != size for other in others):
         raise RuntimeError(
             "autograd.grad: with is_grads_batched=True, all grad_outputs must be Tensors whose "
             "first dims have one size."

@@ -195,9 +195,10 @@ def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
             return x if isinstance(x, Generator) else object()
         tensors.append(x)
         value = x._current()
+        if type(value) is np.ndarray:
+            return value.shape, value.dtype, x._layout().strides
         # A body may refuse a gradient, so a call that records one counts apart.
-        recorded = None if type(value) is np.ndarray else bool(recorded_layers(value))
-        return value.shape, value.dtype, x._layout().strides, recorded
+        return frozen((value.shape, x._layout().strides)), value.dtype, bool(recorded_layers(value))
 
     each = [other(x) if type(x) is Tensor else frozen(x, other) for x in arguments.values()]
     key = op, dtypes.DEFAULT[0], not STATE.get().vmaps, *each

@@ -62,7 +62,7 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     for amount, dim in zip(amounts, along, strict=True):
         dim = existing_dim("roll", input, dim)
         size = input.shape[dim]
-        cut = -amount % size
+        cut = -amount % sym_max(size, 1)
         input = prims.cat(narrow(input, dim, cut, size - cut), narrow(input, dim, 0, cut), dim=dim)
     return input
 

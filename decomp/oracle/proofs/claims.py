@@ -22,6 +22,7 @@ from decomp.oracle.proofs.regions import Exp, Region, explore
 from prims import dtypes
 from prims.core import Op, Spec, Value
 from prims.dtypes import DType
+from prims.expressions import over_the_reals
 from prims.graph import FlatGraph, Variable
 from prims.prim import Prim
 from prims.symbolic import Symbolic
@@ -123,10 +124,10 @@ class Claim:
             try:
                 result = function(*call.args, **call.kwargs)
             except Exception as error:
-                return Path(tuple(trace.guards), None, error)
+                return Path(tuple(map(over_the_reals, trace.guards)), None, error)
             if not is_tensor(result) or result.shape != _SHAPE:
                 raise UnsupportedError("it does not return a Tensor of its operands' shape")
-            return Path(tuple(trace.guards), trace.graph(as_value(result)))
+            return Path(tuple(map(over_the_reals, trace.guards)), trace.graph(as_value(result)))
 
     def paths(self, function: Callable[..., object]) -> list[Path]:
         """The ways that were found for `function` to go, which need not be all."""
@@ -151,7 +152,7 @@ class Claim:
                 return sympy.S(abs(algebra.sign(value))) if x.dtype == dtypes.bool_ else value
             node = producers[x]
             if node.op is SCALAR:
-                return algebra.formula(as_number(node.kwargs["number"].expr))
+                return algebra.formula(as_number(over_the_reals(node.kwargs["number"].expr)))
             first = node.args[0]
             if node.op in _UNCHANGED:
                 return of(first)
