@@ -27,7 +27,7 @@ models: .venv/conformance
 	$(BIN)/python -m benchmarks.models
 
 benchmarks: .venv/benchmarks
-	for name in refs autograd vmap foreach operators lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in refs autograd growth vmap foreach operators lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv

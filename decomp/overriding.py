@@ -6,6 +6,7 @@ import functools
 import inspect
 
 from prims.core import STATE, Op, Rule, using
+from prims.errors import type_name
 from prims.graph import leaves
 from prims.signatures import Arguments, Spelling
 from prims.symbolic import Symbolic
@@ -84,7 +85,7 @@ def _fault(expected: object, result: object, arguments: Arguments) -> str | None
             continue
         shape, dtype = output.spec
         if not isinstance(tensor, Tensor):
-            return f"returned a {type(tensor).__name__}, where the op returns a Tensor."
+            return f"returned a {type_name(tensor)}, where the op returns a Tensor."
         if tensor.dtype != dtype:
             return f"returned the dtype {tensor.dtype}, where the op gives {dtype}."
         sizes = zip(tensor.shape, shape, strict=False)

@@ -6,14 +6,14 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from decomp.names import function_of, named_exactly, resolve
 from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
-from prims.core import Op, using
+from prims.core import Op, Scope
 from refs.core.declaration import RefFunction, ref
 from refs.core.ref import REFS, Ref
 from refs.core.results import Result
@@ -192,10 +192,12 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
     return define
 
 
-@contextmanager
-def use(table: Mapping[Any, Decomposition]) -> Iterator[None]:
+def use(table: Mapping[Any, Decomposition]) -> Scope:
     """Within the block, and in this thread alone, calls follow what is registered in `table`."""
-    layered = as_table(table)
-    ops = (op for layer in layered._layers for op in layer)
-    with using(overrides={op: functools.partial(override, op, layered[op]) for op in ops}):
-        yield
+
+    def changes() -> dict[str, object]:
+        layered = as_table(table)
+        ops = (op for layer in layered._layers for op in layer)
+        return {"overrides": {op: functools.partial(override, op, layered[op]) for op in ops}}
+
+    return Scope(changes)

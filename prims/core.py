@@ -5,14 +5,15 @@ The stack of interpreters and the modes live in a ContextVar, so threads do not 
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+import io
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -26,6 +27,8 @@ Number: TypeAlias = bool | int | float | complex
 Shape: TypeAlias = tuple[int, ...]
 Attrs: TypeAlias = Mapping[str, Any]
 Rule: TypeAlias = Callable[..., Any]
+
+F = TypeVar("F", bound=Callable[..., object])
 
 _LEVELS = itertools.count(1)  # Level 0 is the tape behind `requires_grad`.
 
@@ -183,14 +186,9 @@ class Interpreter:
         """`value` without this interpreter's tracer around it."""
         return value.primal if self.owns(value) else value
 
-    @contextmanager
-    def running(self, **changes: object) -> Iterator[None]:
+    def running(self, **changes: object) -> Scope:
         """Change the state for the life of this transform, and end it afterwards."""
-        try:
-            with using(**changes):
-                yield
-        finally:
-            self.finished = True
+        return Scope(changes.copy, lambda _: setattr(self, "finished", True))
 
 
 @dataclass(frozen=True)
@@ -207,6 +205,8 @@ class State:
     #: Tapes below this level record nothing: `func.grad` under `no_grad` wakes only its own.
     grad_level: int = 0
     inference: bool = False
+    #: The transform of the `dual_level` block.
+    dual_level: Interpreter | None = None
     #: For each op that a decomposition replaces, what runs that on the arguments by name.
     overrides: Mapping[Op, Callable[[Arguments], object]] = field(default_factory=dict)
     #: Whether calls on plain arrays may go straight to their cached plans.
@@ -231,15 +231,64 @@ def switch(**changes: object) -> None:
     STATE.set(state)
 
 
-@contextmanager
-def using(**changes: object) -> Iterator[None]:
-    """Change fields of the state inside a `with` block."""
-    before = STATE.get()
-    try:
-        switch(**changes)
-        yield
-    finally:
+class Scope(io.IOBase):
+    """A block or a decorator that changes the state, and undoes that wherever a Ctrl-C lands.
+
+    An `__exit__` in Python can be interrupted before its first line. That of IOBase is in C, and
+    calls `close`, which here resumes a generator that is already inside its `try`.
+
+    `changes` gives the new fields on each entry, and `finish` is called with them on leaving.
+    """
+
+    def __init__(
+        self, changes: Callable[[], Attrs], finish: Callable[[Attrs], None] = lambda _: None
+    ) -> None:
+        super().close()  # Or else `close` would also be called when it is collected.
+        self._changes, self._finish = changes, finish
+
+    def _restore(self, before: State, changes: Attrs) -> None:
         STATE.set(before)
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        before, changes, outer = STATE.get(), self._changes(), vars(self).get("close")
+
+        def undo() -> None:
+            self._restore(before, changes)
+            self._finish(changes)
+            vars(self)["close"] = outer
+
+        next(leaving := _on_resuming(undo))
+        try:
+            vars(self)["close"] = functools.partial(next, leaving, None)
+            return switch(**changes)
+        except BaseException:
+            undo()
+            raise
+
+    def __call__(self, function: F) -> F:
+        @functools.wraps(function)
+        def call(*args: object, **kwargs: object) -> object:
+            with copy.copy(self):  # Threads may call the function at once.
+                return function(*args, **kwargs)
+
+        return cast(F, call)
+
+
+def _on_resuming(action: Callable[[], None]) -> Iterator[None]:
+    """Do `action` when resumed, and once more if that is interrupted."""
+    try:
+        yield
+        action()
+    except GeneratorExit:
+        raise
+    except BaseException:
+        action()
+        raise
+
+
+def using(**changes: object) -> Scope:
+    """Change fields of the state inside a `with` block."""
+    return Scope(changes.copy)
 
 
 def innermost(operands: Sequence[object]) -> Interpreter | None:

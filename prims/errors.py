@@ -27,3 +27,10 @@ class TracingError(RuntimeError):
 
 class ArgumentError(ValueError, RuntimeError):
     """An argument has a value that the op does not take."""
+
+
+def type_name(x: object) -> str:
+    """The type of `x` for a message. Another library's has its package in front: torch.Tensor."""
+    package = type(x).__module__.partition(".")[0]
+    is_known = package in ("builtins", "__main__", "prims", "refs", "decomp")
+    return type(x).__name__ if is_known else f"{package}.{type(x).__name__}"

@@ -5,12 +5,19 @@ A Storage belongs to the array that owns the memory, so every alias of it sees t
 
 import functools
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from prims.core import Array, Value
 from prims.kernels.shapes import restride
+
+
+class Reader(Protocol):
+    """What still needs the data that a write is about to replace."""
+
+    def preserve(self) -> None:
+        """Take a copy of it."""
 
 
 class Storage:
@@ -23,13 +30,23 @@ class Storage:
     inference = False
     #: A weak reference to the owning array, whose death drops this from the table.
     owner: object = None
+    _readers: set[weakref.ref[Reader]] | None = None
+
+    def notify(self, reader: Reader) -> None:
+        """Tell `reader` of the next write, if it lives that long."""
+        readers = self._readers = self._readers or set()
+        readers.add(weakref.ref(reader, readers.discard))
 
     def write(self, target: Value, new: Value, index: Any = ...) -> None:
         """Put `new` into `target[index]`, which lies in this memory. Every write ends here.
 
-        No data moves if `target` is traced, or if `new` is `target` itself, as it is once a kernel
-        has computed in place.
+        No data moves if `target` is traced, or if `new` is `target` itself, as it is for a kernel
+        that is about to compute in place.
         """
+        if readers := self._readers:
+            self._readers = None
+            for reader in filter(None, [alive() for alive in readers.copy()]):
+                reader.preserve()
         self.version += 1
         if new is not target and isinstance(target, np.ndarray):
             target[index] = new

@@ -9,6 +9,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import Tracer
 from prims.dtypes import DType, as_dtype
+from prims.errors import type_name
 from prims.values import Handle, as_value, number_type
 
 
@@ -113,7 +114,7 @@ def promoted_dtype(*args: Any) -> DType:
             kinds.append(dtypes.INFO[value.dtype].category)
             (dimensioned if value.shape else zero_dim).append(value.dtype)
         elif arg is not None:
-            raise ValueError(f"cannot promote a {type(arg).__name__}: it is no tensor or number")
+            raise ValueError(f"cannot promote a {type_name(arg)}: it is no tensor or number")
     if not kinds:
         raise ValueError("there is nothing to promote: pass at least one tensor or number")
     highest = max(kinds, key=dtypes.TYPES.index)

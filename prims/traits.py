@@ -54,6 +54,10 @@ class Traits:
     #: For each parameter that picks a mode, the values that it takes, in the order in which ATen
     #: numbers them. Any other is refused.
     modes: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    #: The order in memory of its results, from the arguments that this names; see refs.core.orders.
+    order: Callable[..., tuple[int, ...] | None] | None = None
+    #: What PyTorch's backward keeps, where ours would keep more; see refs.core.saving.
+    saves: Mapping[str, Sequence[str]] | None = None
 
     def rounding_for(self, arguments: Mapping[str, object]) -> Rounding:
         """How a call rounds, given its arguments by name."""
@@ -70,3 +74,5 @@ class Declared(TypedDict, total=False):
     random: bool
     autocast: bool
     modes: Mapping[str, Sequence[object]]
+    order: Callable[..., tuple[int, ...] | None]
+    saves: Mapping[str, Sequence[str]]

@@ -12,7 +12,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bind
 from prims.dtypes import DType
-from prims.errors import NumberOverflowError, TracingError, UnsafeCastError
+from prims.errors import NumberOverflowError, TracingError, UnsafeCastError, type_name
 from prims.symbolic import Symbolic, expect
 
 _QUIET = contextvars.Context()
@@ -67,9 +67,10 @@ def as_value(x: Any) -> Value:
     if isinstance(x, Tracer) or (type(x) is np.ndarray and x.dtype in dtypes.ALL):
         return x
     if not isinstance(x, np.ndarray | np.generic):
+        converter = "from_dlpack" if hasattr(x, "__dlpack__") else "tensor"
         raise TypeError(
-            f"expected a Tensor, a NumPy array or a number, got {type(x).__qualname__}. "
-            "Convert it with refs.tensor()."
+            f"expected a Tensor, a NumPy array or a number, got {type_name(x)}. "
+            f"Convert it with refs.{converter}()."
         )
     if type(x).__module__.startswith("numpy.ma"):
         raise TypeError("masked arrays are not supported: the mask would be lost. Use .filled().")

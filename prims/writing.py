@@ -7,6 +7,7 @@ import numpy as np
 
 from prims import dtypes
 from prims.core import STATE, Array, Shape, Value, innermost
+from prims.errors import type_name
 from prims.layout import is_expanded
 from prims.memory import storage_of
 from prims.ops.arithmetic import convert_element_type
@@ -34,7 +35,7 @@ def copy_to(destination: Any, source: Any) -> Any:
     They must have the same number of elements, and the category of `source` may not be the higher.
     """
     if not isinstance(destination, Handle | np.ndarray):
-        raise TypeError(f"copy_to: cannot write into a {type(destination).__name__}.")
+        raise TypeError(f"copy_to: cannot write into a {type_name(destination)}.")
     target, value = as_value(destination), as_value(source)
     if not is_weakly_lesser_type(
         dtypes.INFO[value.dtype].category, dtypes.INFO[target.dtype].category

@@ -1,5 +1,6 @@
 """Threads, long runs and interruptions. `PRIMREF_CALLS=1000000` makes the long run longer."""
 
+import contextlib
 import gc
 import itertools
 import os
@@ -105,3 +106,63 @@ def test_ctrl_c_inside_any_transforms_leaves_no_mode_on(outer):
         assert STATE.get() == before and CALLER.get() is None
         with dual_level():
             assert F.elu(refs.rand(1).requires_grad_() + 1).item() < 2
+
+
+def interrupt_at(count):
+    """A profiler that raises at one of the places where CPython handles a signal.
+
+    They are the start of a function in Python, and the end of one in C.
+    """
+    events = itertools.count()
+
+    def profile(frame, event, _):
+        if event in ("call", "c_return") and next(events) == count:
+            raise KeyboardInterrupt
+
+    return profile
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("name", [*sorted(TRANSFORMS.keys() - {"jit", "define_op"}), "backward"])
+def test_ctrl_c_at_any_moment_leaves_no_mode_on(name):
+    transformed = TRANSFORMS[name](refs.sum) if name in TRANSFORMS else None
+    job = transformed or (lambda x: x.requires_grad_().sum().backward())
+    before, interruptions = STATE.get(), 0
+    for count in range(-4, 500):  # The first few fill the caches.
+        x = refs.ones(2)
+        try:
+            sys.setprofile(interrupt_at(count))
+            job(x)
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            interruptions += 1
+        assert STATE.get() == before and CALLER.get() is None
+    assert 10 < interruptions < 500  # So every moment was tried.
+
+
+def test_a_mode_can_be_entered_twice_and_by_hand():
+    mode = refs.no_grad()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mode)
+        with refs.enable_grad():
+            with mode:
+                assert not refs.is_grad_enabled()
+            assert refs.is_grad_enabled()
+        assert not refs.is_grad_enabled()
+    assert refs.is_grad_enabled()
+    with refs.enable_grad():
+        refs.no_grad().__enter__()
+        gc.collect()
+        assert not refs.is_grad_enabled()
+
+
+def test_threads_that_share_a_leaf_lose_none_of_its_gradient():
+    weight = refs.zeros(5000, requires_grad=True)
+    interval = sys.getswitchinterval()
+    try:
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: (weight * 1).sum().backward(), range(800)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert set(weight.grad.tolist()) == {800}

@@ -85,6 +85,8 @@ class Executable:
         tensors = {i for i, x in enumerate(flat.outputs) if isinstance(x, Variable | np.ndarray)}
         #: The outputs that may show the memory of an argument, a constant or another output.
         self._borrowed = sorted(tensors - self._fresh - self._in_place)
+        positions = enumerate(self.written, len(flat.outputs) - len(self.written))
+        self._written_in_place = [i for position, i in positions if position in self._in_place]
         self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
         self._is_single = (
             self._is_plain
@@ -153,6 +155,8 @@ class Executable:
 
     def call(self, given: Sequence[Any], arrays: list[Array]) -> Any:
         """Run on `arrays`, the data of the Tensors and arrays that were `given`."""
+        for index in self._written_in_place:
+            storage_of(arrays[index]).write(arrays[index], arrays[index])
         outputs = [*quiet().run(self._run, *arrays, *self.captured)]
         if self._is_single:
             return wrap_new(outputs[0])
@@ -163,9 +167,8 @@ class Executable:
             for position in self._borrowed:
                 outputs[position] = own(outputs[position], taken)
         for position, index in enumerate(self.written, len(outputs) - len(self.written)):
-            array = arrays[index]
-            new = array if position in self._in_place else value_of(outputs[position])
-            storage_of(array).write(array, new)
+            if position not in self._in_place:
+                storage_of(arrays[index]).write(arrays[index], value_of(outputs[position]))
         return self._convention.structure.unflatten(
             as_tensor(given[x.position])
             if type(x) is Input

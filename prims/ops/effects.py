@@ -7,6 +7,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
+from prims.errors import type_name
 from prims.generator import Generator, default_generator, stream_of
 from prims.ops.rules import common_dtype, common_shape, constant
 from prims.ops.shapes import require_sizes
@@ -30,7 +31,7 @@ def _random_spec(
     require(len(rate) == (distribution == "poisson"), "'poisson' alone takes an operand, its rate.")
     require(not rate or common_shape(rate) == shape, "the rate must have the result's shape.")
     if not isinstance(generator, Generator | None):
-        raise TypeError(f"generator must be a refs.Generator, got {type(generator).__name__}.")
+        raise TypeError(f"generator must be a refs.Generator, got {type_name(generator)}.")
     return Spec(shape, dtype)
 
 

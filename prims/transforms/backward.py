@@ -6,7 +6,8 @@ from typing import Any
 
 from prims.core import Interpreter, Value
 from prims.memory import owner_of
-from prims.ops.arithmetic import add, clone
+from prims.ops.arithmetic import clone
+from prims.transforms.cotangents import Total
 from prims.transforms.history import GradNode, Tracked
 from prims.values import array_under
 
@@ -52,7 +53,7 @@ def backward(
     pass is itself recorded on `tape`.
     """
     useful = None if targets is None else _leading_to(targets, (node for node, _ in seeds))
-    cotangents: dict[GradNode, Any] = {}
+    cotangents: dict[GradNode, Total] = {}
     newest_first: list[tuple[int, GradNode]] = []
     found: dict[GradNode, Value] = {}
     arrivals: Iterable[tuple[GradNode, Any]] = seeds
@@ -60,16 +61,14 @@ def backward(
         for node, part in arrivals:
             if part is None:
                 continue
-            if (total := cotangents.get(node)) is None:
+            if node not in cotangents:
                 heapq.heappush(newest_first, (-node.order, node))
-            else:
-                # A node with several results takes a dict of their cotangents.
-                part = total | part if type(part) is dict else add(total, part)
-            cotangents[node] = part
+                cotangents[node] = Total()
+            cotangents[node].add(part)
         if not newest_first:
             return _unshared(found, [seed for _, seed in seeds])
         node = heapq.heappop(newest_first)[1]
-        cotangent, arrivals = cotangents.pop(node), ()
+        cotangent, arrivals = cotangents.pop(node).value(), ()
         for hook in node.hooks:
             cotangent = hook(cotangent)
         if node.retainer if targets is None else node in targets:
@@ -78,7 +77,7 @@ def backward(
         if node.pull and any(wanted):
             parts = node.pull(cotangent, _saved_values(tape, node, differentiable), wanted)
             arrivals = zip(node.parents, parts, strict=True)
-            if node.saved and not retain:
+            if node.saved and not (retain or node.is_reusable):
                 node.saved = None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ Pull = Callable[[Any, list[Any], Sequence[bool]], Sequence[Any]]
 class Saved:
     """A value that a pullback will read, and the version that its memory had."""
 
-    __slots__ = ("is_result", "storage", "value", "version")
+    __slots__ = ("__weakref__", "is_result", "storage", "value", "version")
 
     def __init__(self, value: Value, name: str | None, is_result: bool = False) -> None:
         array = array_under(value)
@@ -42,26 +43,30 @@ class Saved:
             )
         return live(self.value)
 
-
-class Deferred(Saved):
-    """A value that only a higher derivative reads, and that is not checked until then."""
-
-    __slots__ = ()
-
-    def __init__(self, value: Value) -> None:
-        super().__init__(value, None)
-
-    def unpack(self, name: str) -> Any:
-        """Itself."""
+    def copy_on_write(self) -> Saved:
+        """Let its memory be overwritten, at the price of a copy."""
+        if self.storage is not None and self.storage.version == self.version:
+            self.storage.notify(self)
         return self
 
-    checked = Saved.unpack
+    def preserve(self) -> None:
+        """Leave the memory, which is about to be written."""
+        self.value, self.storage = _copied(self.value), None
+
+
+def _copied(value: Value) -> Value:
+    """`value` with its history, in memory of its own."""
+    if not isinstance(value, Tracer):
+        return value.copy("K")
+    outer = copy.copy(value)
+    outer.primal = _copied(value.primal)
+    return outer
 
 
 class GradNode:
     """How one value was made from its `parents`. A leaf has no `pull`."""
 
-    __slots__ = ("hooks", "op_name", "order", "parents", "pull", "retainer", "saved")
+    __slots__ = ("hooks", "is_reusable", "op_name", "order", "parents", "pull", "retainer", "saved")
 
     def __init__(
         self,
@@ -73,6 +78,8 @@ class GradNode:
         self.op_name, self.parents, self.pull = name, parents, pull
         #: None once backward has freed them.
         self.saved: Sequence[Saved] | None = saved
+        #: Whether backward leaves them, as if told to retain the graph.
+        self.is_reusable = False
         #: A node is made after its parents, so this sorts a graph.
         self.order = next(_ORDER)
         #: A weak reference to the tensor whose `.grad` takes this node's cotangent.

@@ -7,6 +7,7 @@ from prims import dtypes
 from prims.compile.call import CallOp
 from prims.core import Attrs, Interpreter, Op, Tracer, Value, bind, several
 from prims.ops.shapes import expand
+from prims.values import array_under
 from prims.writing import overwrite
 
 
@@ -39,7 +40,7 @@ class Jvp(Interpreter):
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
         """Apply `op` and its rule. An op that carries a graph and has no rule is opened."""
         if isinstance(op, CallOp) and not op.jvp and any(map(is_differentiable, op.graph.outputs)):
-            return op.open(operands)
+            return self._opened(op, operands)
         primals = [self.strip(x) for x in operands]
         out = bind(op, primals, attrs)
         if not any(map(is_differentiable, several(out))):
@@ -50,6 +51,14 @@ class Jvp(Interpreter):
         return (
             tuple(map(self.pair, out, tangents)) if type(out) is tuple else self.pair(out, tangents)
         )
+
+    def _opened(self, op: CallOp, operands: Sequence[Value]) -> Any:
+        result = op.open(operands)
+        arrays = [array for array in map(array_under, operands) if array is not None]
+        if not op.pointwise or all(array.flags.c_contiguous for array in arrays):
+            return result
+        # Prim by prim, the value would lie in memory otherwise than that of a direct call.
+        return self.pair(bind(op, [self.strip(x) for x in operands], {}), self.tangent(result))
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """The tangent is replaced along with the value."""

@@ -10,10 +10,11 @@ from prims.core import CALLER, STATE, Attrs, Interpreter, Op, Spec, Value, bind
 from prims.ops.arithmetic import clone
 from prims.ops.rules import constant
 from prims.ops.shapes import full
-from prims.transforms.history import Deferred, GradNode, Saved, Tracked, tracked_layers
+from prims.transforms.cotangents import Patch
+from prims.transforms.history import GradNode, Saved, Tracked, tracked_layers
 from prims.transforms.jvp import is_differentiable
 from prims.transforms.partial_evaluation import split
-from prims.transforms.transposition import pullback
+from prims.transforms.transposition import pullbacks
 from prims.writing import overwrite
 
 
@@ -53,7 +54,7 @@ class Tape(Interpreter):
         if not is_differentiable(out := results[which]):
             return out
         name, values = CALLER.get() or op.name, (*operands, *results)
-        rules = [pullback(op, operands, attrs, i, which) for i in tracked]
+        rules = pullbacks(op, operands, attrs, tracked, which)
         needs = sorted({place for rule in rules for place in rule.needs})
         # Where PyTorch saves only the result, it lets the operands be overwritten: copy them.
         copies = isinstance(op, CallOp) and op.saves_output
@@ -67,7 +68,7 @@ class Tape(Interpreter):
 
         def pull(
             cotangent: Value, values: list[Value], wanted: Sequence[bool]
-        ) -> list[Value | None]:
+        ) -> list[Value | Patch | None]:
             known: list[Spec | Value] = [*specs]
             for place, value in zip(needs, values, strict=True):
                 known[place] = value
@@ -89,12 +90,12 @@ class Tape(Interpreter):
             known = saved[:count]
             if count and not self.finished and self.is_recording():
                 # For a higher derivative, the residuals need a history of their own.
-                known = forward.open([x.checked(name) for x in saved[count:]])[1:]
+                known = forward.open(saved[count:])[1:]
             parts = bind(back, [cotangent, *known], {})
             return [part if want else None for part, want in zip(parts, wanted, strict=True)]
 
         saved = [Saved(x, name, is_result=x is out) for x in residuals]
-        saved += [Deferred(x) for x in operands if count]
+        saved += [Saved(x, None).copy_on_write() for x in operands if count]
         return (
             Tracked(self, out, GradNode(name, [operands[i].node for i in reached], pull, saved)),
         )

@@ -1,14 +1,13 @@
 """The interpreter that records ops as a graph, and runs none of them."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, cast
 from typing import Literal as OneOf
 
 import numpy as np
 
 from prims.compile.call import CallOp
-from prims.core import STATE, Array, Attrs, Interpreter, Op, Spec, Tracer, Value
+from prims.core import STATE, Array, Attrs, Interpreter, Op, Scope, Spec, Tracer, Value
 from prims.errors import TracingError
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.ops.arithmetic import clone
@@ -40,7 +39,7 @@ class Trace(Interpreter):
         #: Each array from outside whose data Python code read, beside the bytes that it saw.
         self.read: list[tuple[Array, bytes]] = []
 
-    def recording(self, **changes: Any) -> AbstractContextManager[None]:
+    def recording(self, **changes: Any) -> Scope:
         """The block in which this trace records, with the modes of a new thread by default."""
         fresh = {"vmaps": (), "grad": True, "grad_level": 0, "inference": False, "overrides": {}}
         return self.running(trace=self, **(fresh | changes))

@@ -1,5 +1,6 @@
 """Reverse mode, derived: trace an op's jvp, which is linear in the tangent, and run it backward."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,11 +10,13 @@ from prims.cache import Cache, frozen
 from prims.compile.call import CallOp
 from prims.core import Attrs, Op, Rule, Spec, Value, bind, several, spec_of
 from prims.graph import Environment, FlatGraph, Variable
+from prims.ops import shapes
 from prims.ops.arithmetic import add
 from prims.ops.reductions import matmul
 from prims.ops.shapes import broadcast_in_dim, full
 from prims.prim import Prim
 from prims.symbolic import same_shape
+from prims.transforms.cotangents import Patch
 from prims.transforms.jvp import Jvp
 from prims.transforms.tracing import trace_values
 
@@ -22,7 +25,7 @@ class Pullback(NamedTuple):
     """How the cotangent of one operand follows from the result's."""
 
     #: Takes the cotangent, and a list of the operands followed by the results.
-    apply: Callable[[Value, Sequence[Any]], Value]
+    apply: Callable[[Value, Sequence[Any]], Value | Patch]
     #: The places in that list that it reads. The others may be mere Specs.
     needs: tuple[int, ...]
 
@@ -110,7 +113,7 @@ def _of_linear(
 _PULLBACKS: Cache[Pullback] = Cache(1024)
 
 
-def pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int, which: int) -> Pullback:
+def _pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int, which: int) -> Pullback:
     """The pullback of a prim or a pointwise graph, from result `which` to operand `index`."""
     if isinstance(op, CallOp):
         return op.derived(_of_call, index)
@@ -123,3 +126,23 @@ def pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int, which:
         specs = tuple(map(spec_of, operands))
     key = op, frozen((specs, attrs)), index, which
     return _PULLBACKS.get(key) or _PULLBACKS.put(key, _derive(op, specs, attrs, index, which))
+
+
+def _of_part(dim: int, start: int, stop: int) -> Pullback:
+    return Pullback(lambda ct, values: shapes.slice_along(ct, dim, start, stop), ())
+
+
+def pullbacks(
+    op: Op, operands: Sequence[Value], attrs: Attrs, indices: Sequence[int], which: int
+) -> list[Pullback]:
+    """The pullback to each of the operands at `indices`.
+
+    Cutting a value into many parts, and joining many, each take linear time in all.
+    """
+    if op is shapes.slice:
+        return [Pullback(lambda ct, values: Patch(ct, values[0], attrs), ())]
+    if op is shapes.cat:
+        dim = attrs["dim"]
+        edges = list(itertools.accumulate((x.shape[dim] for x in operands), initial=0))
+        return [_of_part(dim, edges[i], edges[i + 1]) for i in indices]
+    return [_pullback(op, operands, attrs, i, which) for i in indices]

@@ -1,26 +1,23 @@
 """Forward-mode differentiation with dual tensors, as in `torch.autograd.forward_ad`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import prims
 from prims import dtypes
-from prims.core import Attrs, Op, Value, bind
+from prims.core import STATE, Attrs, Op, Scope, Value, bind
 from prims.layout import equal_shapes
 from prims.ops.rules import constant
 from prims.ops.shapes import full
 from prims.transforms.jvp import Dual, Jvp, is_differentiable
 from prims.values import layers
+from refs.autograd.modes import Modes
 from refs.core import Tensor, value_of
 from refs.core.access import linked
 from refs.core.arguments import as_tensor, cast
 from refs.core.tensor import wrap
 
 __all__ = ["dual_level", "make_dual", "unpack_dual"]
-
-_LEVEL: ContextVar[Jvp | None] = ContextVar("dual level", default=None)
 
 
 class _Level(Jvp):
@@ -44,18 +41,15 @@ class UnpackedDualTensor(NamedTuple):
     tangent: Tensor | None
 
 
-@contextmanager
-def dual_level() -> Iterator[None]:
-    """The block in which dual tensors carry their tangents."""
-    if _LEVEL.get():
+def _new_level() -> Attrs:
+    if STATE.get().dual_level:
         raise RuntimeError("dual_level: levels cannot be nested. Nest refs.func.jvp instead.")
-    jvp = _Level()
-    try:
-        _LEVEL.set(jvp)
-        yield
-    finally:
-        jvp.finished = True
-        _LEVEL.set(None)
+    return {"dual_level": _Level()}
+
+
+def dual_level() -> Scope:
+    """The block in which dual tensors carry their tangents."""
+    return Modes(_new_level, lambda changes: setattr(changes["dual_level"], "finished", True))
 
 
 def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
@@ -81,7 +75,8 @@ def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
 
 
 def _level(name: str, tensor: Tensor) -> Jvp | None:
-    jvp = _LEVEL.get()
+    jvp = STATE.get().dual_level
+    assert jvp is None or isinstance(jvp, Jvp)
     owners = (getattr(layer, "owner", None) for layer in layers(value_of(tensor)))
     if jvp and any(owner and owner.level > jvp.level for owner in owners):
         raise RuntimeError(

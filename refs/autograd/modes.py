@@ -1,12 +1,11 @@
 """The switches of grad mode and inference mode. Each thread has its own."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from prims.core import STATE, switch
+from prims.core import STATE, Attrs, Scope, State, switch
 
 __all__ = [
     "enable_grad",
@@ -30,83 +29,76 @@ def is_inference_mode_enabled() -> bool:
     return STATE.get().inference
 
 
-class _Mode:
-    """A change of modes, for a `with` block or for each call of a decorated function."""
+class Modes(Scope):
+    """A block that takes back only its own changes, since a generator may leave it out of turn."""
 
-    _changes: dict[str, bool]
-    _outer: tuple[dict[str, bool], ...] = ()
+    def _restore(self, before: State, changes: Attrs) -> None:
+        switch(**{name: getattr(before, name) for name in changes})
+
+
+class _Mode(Modes):
+    """A change of modes, for a `with` block or for each call of a decorated function."""
 
     def __new__(cls, function: object = None, **_: object) -> Any:
         """The decorator may be written without its parentheses."""
         return cls()(function) if callable(function) else super().__new__(cls)
 
-    def __enter__(self) -> None:
-        state = STATE.get()
-        self._outer = (*self._outer, {name: getattr(state, name) for name in self._changes})
-        switch(**self._changes)
-
-    def __exit__(self, *_: object) -> None:
-        switch(**self._outer[-1])
-        self._outer = self._outer[:-1]
-
     def __call__(self, function: F) -> F:
-        def call(step: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-            with copy.copy(self):  # Threads may call the function at once.
-                return step(*args, **kwargs)
+        decorate = super().__call__
+        if not inspect.isgeneratorfunction(function):
+            return decorate(function)
 
+        @functools.wraps(function)
         def generate(*args: object, **kwargs: object) -> Generator[object, object, object]:
-            generator: Any = function(*args, **kwargs)
-            sent = None
+            generator, sent = function(*args, **kwargs), None
+            send = decorate(generator.send)
             try:
                 while True:
-                    sent = yield call(generator.send, sent)
+                    sent = yield send(sent)
             except StopIteration as stop:
                 return stop.value
             finally:
-                call(generator.close)
+                decorate(generator.close)()
 
-        def run(*args: object, **kwargs: object) -> object:
-            return call(function, *args, **kwargs)
-
-        wrapper = generate if inspect.isgeneratorfunction(function) else run
-        return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+        return cast(F, generate)
 
 
 class no_grad(_Mode):  # noqa: N801 (PyTorch's name)
     """A block or a decorator in which nothing is recorded for backward."""
 
     def __init__(self) -> None:
-        self._changes = {"grad": False}
+        super().__init__({"grad": False}.copy)
 
 
 class enable_grad(_Mode):  # noqa: N801 (PyTorch's name)
     """A block or a decorator that undoes `no_grad`."""
 
     def __init__(self) -> None:
-        self._changes = {"grad": True}
+        super().__init__({"grad": True}.copy)
 
 
 class inference_mode(_Mode):  # noqa: N801 (PyTorch's name)
     """Like `no_grad`, and what is made inside can later be neither saved nor written to."""
 
     def __init__(self, mode: bool = True) -> None:
-        self._changes = {"grad": not mode, "inference": bool(mode)}
+        super().__init__({"grad": not mode, "inference": bool(mode)}.copy)
 
 
 class set_grad_enabled(_Mode):  # noqa: N801 (PyTorch's name)
     """Set grad mode at once. Used as a block or a decorator, it holds only inside."""
 
     def __init__(self, mode: bool) -> None:
-        self._changes, self._before = {"grad": bool(mode)}, [is_grad_enabled()]
-        switch(**self._changes)
+        super().__init__({"grad": bool(mode)}.copy)
+        self._before = [is_grad_enabled()]
+        switch(grad=bool(mode))
 
     def _take_back(self) -> None:
         if self._before:
             switch(grad=self._before.pop())
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> None:  # type: ignore[override]
         self._take_back()
-        super().__enter__()
+        return super().__enter__()
 
     def __call__(self, function: F) -> F:
         self._take_back()

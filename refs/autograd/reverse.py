@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import prims
 from prims import dtypes
 from prims.core import Value, using
+from prims.errors import type_name
 from prims.layout import equal_shapes
 from prims.ops.shapes import full
 from prims.transforms import backward as engine
@@ -34,7 +35,7 @@ def _values(name: str, what: str, tensors: Tensors) -> list[Value]:
     values = []
     for index, tensor in enumerate(tensors):
         if not is_tensor(tensor):
-            raise TypeError(f"{name}: {what} {index} is a {type(tensor).__name__}, not a Tensor.")
+            raise TypeError(f"{name}: {what} {index} is a {type_name(tensor)}, not a Tensor.")
         values.append(value_of(tensor))
         if not tracked_layers(values[-1]):
             raise RuntimeError(

@@ -1,13 +1,15 @@
 """What a Tensor tells of its history, and how it gains or loses one."""
 
 import copy
+import os
+import threading
 import weakref
 from collections.abc import Callable
 
 import prims
 from prims import dtypes
 from prims.core import STATE, Interpreter, Tracer, Value, using
-from prims.errors import TracingError
+from prims.errors import TracingError, type_name
 from prims.graph import Variable
 from prims.layout import equal_shapes
 from prims.memory import is_inference as is_inference_memory
@@ -18,7 +20,17 @@ from refs.core.access import version_of
 from refs.core.aliasing import Link, View
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.dispatch import method
+from refs.core.orders import like_input, reordered
 from refs.core.tensor import Tensor, wrap
+
+#: Threads may run backward passes that end at the same leaf.
+_ACCUMULATING = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit it from a thread that it lacks.
+    os.register_at_fork(
+        before=_ACCUMULATING.acquire,
+        after_in_parent=_ACCUMULATING.release,
+        after_in_child=_ACCUMULATING.release,
+    )
 
 
 def _node_of(x: Tensor) -> GradNode | None:
@@ -114,7 +126,7 @@ def grad(self: Tensor) -> Tensor | None:
 def _set_grad(x: Tensor, grad: Tensor | None = None) -> None:
     _require_own_grad(x)
     if grad is not None and not is_tensor(grad):
-        raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}.")
+        raise TypeError(f"grad must be a Tensor or None, got {type_name(grad)}.")
     if grad is not None and (grad.dtype != x.dtype or not equal_shapes(grad.shape, x.shape)):
         raise RuntimeError(
             f"a grad of {grad.dtype} and shape {grad.shape} does not match its tensor, of "
@@ -134,15 +146,16 @@ def _require_own_grad(x: Tensor) -> None:
 
 
 def accumulate_grad(x: Tensor, value: Value, in_place: bool) -> None:
-    """Add `value`, which nothing else holds, to the `.grad` of `x`."""
+    """Add `value`, which nothing else holds, to the `.grad` of `x`, which lies as `x` does."""
     grad = wrap(value)
-    if x._grad is None:
-        x._grad = prims.clone(grad) if not grad._is_row_major() and x._is_row_major() else grad
-    elif in_place:
-        with using(grad=False):
-            x._grad += grad
-    else:
-        x._grad = x._grad + grad
+    with _ACCUMULATING:
+        if x._grad is None:
+            x._grad = reordered(grad, like_input(x))
+        elif in_place:
+            with using(grad=False):
+                x._grad += grad
+        else:
+            x._grad = x._grad + grad
 
 
 @method

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from prims.dtypes import DType, as_dtype
+from prims.errors import type_name
 from prims.graph import substitute
 from refs.core.arguments import as_tensor
 from refs.core.tensor import Tensor
@@ -33,7 +34,7 @@ def _plain(x: object) -> object:
 
 def _tensors(x: object) -> list[Tensor]:
     if not isinstance(x, list | tuple):
-        raise TypeError(f"expected a list or tuple of tensors, got {type(x).__name__}.")
+        raise TypeError(f"expected a list or tuple of tensors, got {type_name(x)}.")
     return [as_tensor(item) for item in x]
 
 

@@ -22,8 +22,10 @@ from prims.transforms.tape import recorded_layers
 from prims.transforms.tracing import active_trace
 from refs.core.arguments import is_tensor
 from refs.core.expansion import Expansion, NeedsRealTensorsError, Slot, expand, slot_for
+from refs.core.orders import ordering
 from refs.core.parameters import Converter, converter_for, signature_of
 from refs.core.results import Result, laid_out
+from refs.core.saving import saving
 from refs.core.tensor import Tensor, wrap
 
 #: Every ref, by name.
@@ -229,9 +231,9 @@ class Ref(Op):
             ]
             parameters.sort(key=lambda p: p.kind)
             function.__signature__ = self.signature.replace(parameters=parameters)
-        function.op, self.function = self, function
-        REFS[self.name] = self
-        return function
+        function.op, REFS[self.name] = self, self
+        self.function = saving(self, ordering(self, function), self.traits.saves)
+        return self.function
 
 
 def tensors_in(arguments: object) -> list[Tensor]:

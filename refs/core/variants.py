@@ -10,6 +10,7 @@ import numpy as np
 import prims
 from prims import dtypes
 from prims.core import CALLER, STATE, Array, Attrs, Shape, Value, using
+from prims.errors import type_name
 from prims.graph import leaves, substitute
 from prims.layout import equal_shapes
 from prims.memory import Storage, owner_of, storage_of
@@ -49,7 +50,7 @@ def require_safe_cast(name: str, result: dtypes.DType, target: dtypes.DType) -> 
 
 def _require_target(name: str, target: object) -> None:
     if not isinstance(target, Tensor) and not isinstance(target, np.ndarray):
-        raise TypeError(f"{name}: cannot write into a {type(target).__name__}. Pass a Tensor.")
+        raise TypeError(f"{name}: cannot write into a {type_name(target)}. Pass a Tensor.")
 
 
 def require_target_takes(name: str, target: Target, value: Value, fill: bool = False) -> None:

@@ -15,13 +15,11 @@ from refs.core import (
     DType,
     Number,
     Result,
-    Shape,
     Tensor,
     as_tensor,
     cast,
     constant,
     is_number,
-    is_row_major,
     is_tensor,
     layout_of,
     method,
@@ -30,29 +28,19 @@ from refs.core import (
 )
 from refs.core.declaration import RefFunction, require_cpu
 from refs.core.namespaces import named
+from refs.core.orders import laid_out
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
 from refs.shapes.broadcasting import stretched
 from refs.shapes.queries import (
     MemoryFormat,
     contiguous_format,
-    in_order,
     is_channels_last,
     is_contiguous,
     order_like,
 )
 
 __all__ = ["clone"]
-
-
-def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
-    """A copy of `x` in `dtype`, whose dims lie in memory in `order`, outermost first."""
-
-    def copy(dense: Tensor) -> Tensor:
-        result = cast(dense, dtype)
-        return result if result is not dense and is_row_major(result) else prims.clone(result)
-
-    return in_order(order, copy, x)
 
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=True)

@@ -84,6 +84,12 @@ def __dlpack__(self: Tensor, **options: Any) -> object:
     if self.requires_grad:
         raise BufferError("DLPack cannot carry a gradient. Export tensor.detach().")
     array = array_of(self, "DLPack")
+    if min(array.strides, default=0) < 0:  # PyTorch aborts on these.
+        if options.get("copy") is False:
+            raise BufferError("DLPack: a negative stride needs a copy. Export tensor.clone().")
+        array = array.copy()
+        # A write to the copy would be lost, but only a capsule with a version can forbid one.
+        array.flags.writeable = (options.get("max_version") or (0,))[0] < 1
     if array.dtype not in _CODES:
         return array.__dlpack__(**options)
     capsule = array.view(dtypes.INFO[array.dtype].bits).__dlpack__(**options)
@@ -91,12 +97,32 @@ def __dlpack__(self: Tensor, **options: Any) -> object:
     return capsule
 
 
+class _Writable:
+    """The memory of a read-only array, in a form that NumPy takes for writable."""
+
+    def __init__(self, base: Array) -> None:
+        self.base = base
+        self.__array_interface__ = base.__array_interface__ | {"data": (base.ctypes.data, False)}
+
+
+def _capsule_of(source: object) -> object:
+    if not hasattr(source, "__dlpack__"):
+        return source
+    try:
+        return source.__dlpack__(max_version=(1, 0))
+    except TypeError:  # The protocol's own way to tell a producer from before version 1.
+        return source.__dlpack__()
+
+
 def imported(source: object) -> Array:
     """An array on the memory of a capsule, or of an object that makes one."""
-    capsule = source.__dlpack__(max_version=(1, 0)) if hasattr(source, "__dlpack__") else source
-    header, offer = _header(capsule), _Offer(capsule)
-    for dtype, code in _CODES.items():
-        if (header.code, header.bits) == (code, 8 * dtype.itemsize):
-            header.code = _INT
-            return np.from_dlpack(offer).view(dtype)
-    return np.from_dlpack(offer)
+    header = _header(capsule := _capsule_of(source))
+    found = (header.code, header.bits)
+    dtype = next((d for d, code in _CODES.items() if found == (code, 8 * d.itemsize)), None)
+    if dtype is not None:
+        header.code = _INT
+    # A capsule with no version cannot be read-only, but NumPy takes it to be.
+    has_version = _name_of(capsule) == b"dltensor_versioned"
+    array = np.from_dlpack(_Offer(capsule))
+    array = array if has_version else np.asarray(_Writable(array))
+    return array if dtype is None else array.view(dtype)

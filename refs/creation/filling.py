@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import prims
 from prims import dtypes
+from prims.errors import type_name
 from prims.symbolic import definitely, expect
 from prims.transforms.batching import Batched
 from prims.values import layers, number_type
@@ -24,7 +25,8 @@ from refs.core import (
     variadic,
     wrap,
 )
-from refs.creation.copying import laid_out, write_broadcast
+from refs.core.orders import laid_out
+from refs.creation.copying import write_broadcast
 from refs.shapes.queries import MemoryFormat, format_order, order_like
 
 __all__ = [
@@ -51,7 +53,7 @@ def element(op: str, value: Tensor | Number, dtype: DType) -> Tensor:
     if is_number(value):
         return constant(value, dtype, checked=True)
     if not is_tensor(value):
-        raise TypeError(f"{op}: the value must be a number, got {type(value).__name__}.")
+        raise TypeError(f"{op}: the value must be a number, got {type_name(value)}.")
     if value.ndim:
         raise RuntimeError(f"{op}: the value must be a number or 0-d, got shape {value.shape}.")
     return cast(value, dtype)
@@ -210,7 +212,7 @@ def new_empty_strided(
     return _strided("new_empty_strided", zero, size, stride)
 
 
-@ref(result=Result.STRIDED, rounding=NEVER)
+@ref(result=Result.STRIDED, rounding=NEVER, saves={})
 def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     """`value` in place of each element of `input`, whose gradient is therefore zero."""
     filled = prims.where(False, input, element("fill", value, input.dtype))

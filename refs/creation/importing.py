@@ -11,7 +11,7 @@ import numpy as np
 import prims
 from prims import dtypes
 from prims.core import STATE, Array
-from prims.errors import DTypeError, NumberOverflowError
+from prims.errors import DTypeError, NumberOverflowError, type_name
 from prims.promotion import join
 from prims.values import as_value, cast_number_checked, number_type, quiet
 from refs import core
@@ -106,7 +106,7 @@ def _copy_of(data: object, dtype: DType | None) -> Tensor:
         return _copy_of(np.array(items).reshape(shape), dtype)
     if not kinds <= set(dtypes.TYPES):
         if strange := [x for x in items if not (number_type(x) or hasattr(x, "__array__"))]:
-            raise DTypeError(f"tensor: expected numbers, got a {type(strange[0]).__name__}.")
+            raise DTypeError(f"tensor: expected numbers, got a {type_name(strange[0])}.")
         stacked = _from_items(items, dtype)
         return prims.clone(reshape(stacked, (*shape, *stacked.shape[1:])))
     kind = max(kinds, key=dtypes.TYPES.index, default=float)
@@ -173,7 +173,7 @@ def asarray(
 def from_numpy(ndarray: Array) -> Tensor:
     """A Tensor that shares the memory of `ndarray`."""
     if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"from_numpy: expected an ndarray, got {type(ndarray).__name__}.")
+        raise TypeError(f"from_numpy: expected an ndarray, got {type_name(ndarray)}.")
     # The view keeps its shape, whatever is later done to that of the array.
     return wrap(as_value(ndarray).view())  # type: ignore[union-attr]
 

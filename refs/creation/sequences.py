@@ -6,7 +6,7 @@ from typing import Any
 import prims
 from prims import dtypes
 from prims.dtypes import float32, float64, int64
-from prims.errors import ArgumentError
+from prims.errors import ArgumentError, type_name
 from prims.symbolic import Symbolic, definitely, expect, sym_max
 from prims.values import cast_number_checked, number_type
 from refs.core import (
@@ -60,7 +60,7 @@ def _number(op: str, x: object) -> Any:
     if is_tensor(x) and not x.ndim:
         return x.item()
     if not number_type(x):
-        raise TypeError(f"{op}: expected a number or a 0-d tensor, got {type(x).__name__}.")
+        raise TypeError(f"{op}: expected a number or a 0-d tensor, got {type_name(x)}.")
     return x
 
 

@@ -33,6 +33,7 @@ from refs.core import (
     ref,
     require_dtype,
 )
+from refs.core.orders import pointwise_order
 from refs.core.variants import run_in_place
 from refs.elementwise.comparison import isinf, signbit
 from refs.elementwise.selection import where
@@ -89,7 +90,13 @@ def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     return prims.sub(input, _scaled(other, alpha))
 
 
-@pointwise(OP_MATH, check_dtypes=_refuse_bools_and_alpha, out=False, rounding=_rounding_with)
+@pointwise(
+    OP_MATH,
+    check_dtypes=_refuse_bools_and_alpha,
+    out=False,
+    rounding=_rounding_with,
+    order=lambda out, other, input: pointwise_order(out, other, input),
+)
 def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
     """`other - alpha * input`."""
     return other - _scaled(input, alpha)
@@ -142,7 +149,14 @@ def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:
         raise RuntimeError(f"lerp: the complex weight {weight} needs complex tensors.")
 
 
-@pointwise(OP_MATH, dtypes=INEXACT, check=_refuse_mixed_dtypes, method=True, inplace=True)
+@pointwise(
+    OP_MATH,
+    dtypes=INEXACT,
+    check=_refuse_mixed_dtypes,
+    method=True,
+    inplace=True,
+    saves={"input": ["weight"], "end": ["weight"], "weight": ["input", "end"]},
+)
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     """`input + weight * (end - input)`."""
 
@@ -208,7 +222,9 @@ def sgn(input: Tensor) -> Tensor:
     return where(zero, 0, prims.complex(prims.real(input) / length, prims.imag(input) / length))
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=NEVER, method=True, inplace=True)
+@pointwise(
+    INT_TO_FLOAT, dtypes=REAL, rounding=NEVER, method=True, inplace=True, saves={"input": ["input"]}
+)
 def copysign(input: Tensor, other: Tensor) -> Tensor:
     """The magnitude of `input` with the sign bit of `other`."""
     return where(signbit(other), -abs(input), abs(input))

@@ -22,6 +22,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.orders import pointwise_order
 from refs.elementwise.comparison import isnan
 from refs.elementwise.selection import where
 from refs.elementwise.trigonometry import atan2, cos, sin
@@ -50,7 +51,13 @@ def _require_parts(op: str, first: Tensor, second: Tensor) -> None:
     require_same_dtype(op, first, second)
 
 
-@ref(result=Result.STRIDED, out="exact", rounding=NEVER, elementwise=True)
+@ref(
+    result=Result.STRIDED,
+    out="exact",
+    rounding=NEVER,
+    elementwise=True,
+    order=lambda out, real, imag: pointwise_order(out, real, imag),
+)
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """`real + imag * 1j`."""
     _require_parts("complex", real, imag)
@@ -59,7 +66,13 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return result
 
 
-@ref(result=Result.STRIDED, out="exact", elementwise=True)
+@ref(
+    result=Result.STRIDED,
+    out="exact",
+    elementwise=True,
+    order=lambda out, abs, angle: pointwise_order(out, abs, angle),
+    saves={"abs": ["out"], "angle": ["out"]},
+)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """`abs * (cos(angle) + sin(angle) * 1j)`."""
     _require_parts("polar", abs, angle)

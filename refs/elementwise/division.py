@@ -47,7 +47,14 @@ def _overshoots(rest: Tensor, divisor: Tensor) -> Tensor:
     return (rest != 0) & ((rest < 0) ^ (divisor < 0))
 
 
-@pointwise(OP_MATH, dtypes=INTEGER | FLOATING, rounding=ONCE, method=True, inplace=True)
+@pointwise(
+    OP_MATH,
+    dtypes=INTEGER | FLOATING,
+    rounding=ONCE,
+    method=True,
+    inplace=True,
+    saves={"other": ["input", "other"]},
+)
 def remainder(input: Tensor, other: Tensor) -> Tensor:
     """`input - floor(input / other) * other`, rounded once. It has the sign of `other`."""
     rest = fmod(input, other)

@@ -33,7 +33,9 @@ def _bits(x: Tensor) -> Tensor:
     return prims.bitcast(x, dtype=INFO[x.dtype].bits)
 
 
-@pointwise(INT_TO_FLOAT, method=True, inplace="function")
+@pointwise(
+    INT_TO_FLOAT, method=True, inplace="function", saves={"input": ["other"], "other": ["out"]}
+)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """`input * 2^other`."""
     if input.dtype in COMPLEX:

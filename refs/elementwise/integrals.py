@@ -4,6 +4,7 @@ import math
 
 import prims
 from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, LIBRARY, REAL, Tensor, is_int, pointwise
+from refs.core.orders import row_major
 
 __all__ = ["digamma", "erf", "erfc", "erfinv", "lgamma", "mvlgamma"]
 
@@ -51,6 +52,7 @@ def _require_a_dimension(p: int) -> None:
     check_dtypes=_require_a_dimension,
     method=True,
     inplace=True,
+    order=row_major,
 )
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The sum of `lgamma(input - j / 2)` over `0 <= j < p`, plus `p (p - 1) / 4 * log(pi)`.

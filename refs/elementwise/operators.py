@@ -7,6 +7,7 @@ import numpy as np
 from prims.values import number_type
 from refs.core import Tensor, is_tensor, method
 from refs.core.dispatch import METHODS
+from refs.core.saving import saving
 from refs.elementwise import arithmetic, bits, comparison, division, powers
 
 
@@ -44,6 +45,13 @@ for _name, _op in _ARITHMETIC.items():
     _binary(_name, _op)
     _binary(f"r{_name}", _op, reflected=True)
     _binary(f"i{_name}", METHODS[f"{_op.__name__}_"])
+
+# PyTorch's `2 / x` is `x.reciprocal() * 2`, which does not save `x`.
+_reflected_div = saving(
+    division.div.op, division.div, {"input": ["out"], "other": ["input", "out"]}
+)
+for _name in ("rdiv", "rtruediv"):
+    _binary(_name, _reflected_div, reflected=True)
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _binary(_name, getattr(comparison, _name))

@@ -113,6 +113,7 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     rounding=LIBRARY,
     method=True,
     inplace=True,
+    saves={"input": ["input"], "other": ["other"]},
 )
 def hypot(input: Tensor, other: Tensor) -> Tensor:
     """`sqrt(input^2 + other^2)`; `inf` if either is infinite, even beside NaN."""

@@ -20,6 +20,7 @@ from refs.core import (
     pointwise,
     standing_for,
 )
+from refs.core.orders import row_major
 from refs.core.variants import Target
 from refs.elementwise.comparison import isnan, isneginf, isposinf
 
@@ -77,6 +78,7 @@ def _refuse_complex_tensor(input: Operand, value: Operand) -> None:
     rounding=NEVER,
     method=True,
     inplace=inplace_fill,
+    order=row_major,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""

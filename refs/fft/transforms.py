@@ -140,7 +140,7 @@ def _family(name: str, summary: str, transform: _Transform) -> list[Callable[...
         The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names
         the direction that divides by their number, by default 'backward'; 'ortho' shares that out.
         """
-        found.append(ref(out=True, modes=modes)(named(name + suffix, body, doc)))
+        found.append(ref(out=True, modes=modes, saves={})(named(name + suffix, body, doc)))
     return found
 
 

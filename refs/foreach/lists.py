@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from prims.errors import type_name
 from prims.values import number_type
 from refs.core import as_tensor, is_tensor
 from refs.core.tensor import Tensor
@@ -70,7 +71,7 @@ def _read(op: str, name: str, x: Any, forms: Form) -> Any:
         return [item.item() for item in as_tensor(x).unbind()]
     elif Form.NUMBER in forms and _is_number(x):
         return _number(x)
-    given = type(x).__name__
+    given = type_name(x)
     if isinstance(x, list | tuple):
         given += f" of {', '.join(sorted(kind.__name__ for kind in kinds))}"
     raise TypeError(f"{op}: {name} must be {described(forms)}, got a {given}.")

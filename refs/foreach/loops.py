@@ -100,7 +100,7 @@ def run_uniform(
     outs = targets if in_place else [np.empty(x.shape, dtype) for x in targets]
     values = zip(plan.inputs, op.values(plan, arguments), strict=True)
     loop = plan.op.derived(_loop, tuple(name in lists for name in plan.inputs))
-    quiet().run(loop, *(lists.get(name, value) for name, value in values), outs)
     for storage, out in zip(storages, outs, strict=False):
         storage.write(out, out)
+    quiet().run(loop, *(lists.get(name, value) for name, value in values), outs)
     return items[0] if in_place else tuple(map(wrap, outs))

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import prims
-from prims.core import Attrs, Interpreter, Value
-from prims.errors import ArgumentError
+from prims.core import Attrs, Value
+from prims.errors import ArgumentError, type_name
 from prims.memory import owner_of
-from prims.transforms.tape import Tape
 from prims.values import array_under
 from refs.core import Tensor, value_of
 from refs.core.arguments import as_tensor, is_tensor
@@ -44,7 +42,7 @@ def tensors_of(name: str, what: str, tree: object) -> tuple[list[Tensor], PyTree
     leaves, structure = flatten(tree)
     for leaf in leaves:
         if not is_tensor(leaf):
-            raise ArgumentError(f"{name}: {what} must be Tensors, got a {type(leaf).__name__}.")
+            raise ArgumentError(f"{name}: {what} must be Tensors, got a {type_name(leaf)}.")
     return leaves, structure
 
 
@@ -52,17 +50,6 @@ def map_tensors(change: Callable[[Tensor], object], tree: object) -> Any:
     """`tree` with `change` applied to each of its tensors."""
     leaves, structure = flatten(tree)
     return structure.unflatten([change(x) if is_tensor(x) else x for x in leaves])
-
-
-@contextmanager
-def inside(interpreter: Interpreter, **changes: object) -> Iterator[Callable[[Tensor], Value]]:
-    """Run `interpreter`, with a tape inside it for the tensors that come to require grad there.
-
-    It yields the function that reads a tensor's value as `interpreter` sees it.
-    """
-    tape = Tape()
-    with interpreter.running(**changes), tape.running(tape=tape):
-        yield lambda tensor: tape.strip(value_of(tensor))
 
 
 def released(value: Value, inputs: Sequence[Tensor]) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import prims
 from prims import dtypes
 from prims.core import STATE, Value, using
+from prims.errors import type_name
 from prims.ops.shapes import full
 from prims.transforms.backward import backward
 from prims.transforms.history import GradNode, Tracked
@@ -18,7 +19,7 @@ from refs.core import Tensor, value_of
 from refs.core.access import linked
 from refs.core.arguments import is_tensor
 from refs.core.tensor import wrap
-from refs.func.boundary import chosen, inside, map_tensors, released, split_aux, tensors_of
+from refs.func.boundary import chosen, map_tensors, released, split_aux, tensors_of
 
 __all__ = ["grad", "grad_and_value", "jvp", "vjp"]
 
@@ -101,7 +102,7 @@ def grad_and_value(
         run = _Recording("grad", partial, (picked,), has_aux)
         value = run.out_structure.unflatten(run.outputs)
         if not is_tensor(value) or value.ndim:
-            got = f"shape {value.shape}" if is_tensor(value) else f"a {type(value).__name__}"
+            got = f"shape {value.shape}" if is_tensor(value) else f"a {type_name(value)}"
             raise RuntimeError(
                 f"grad: the function must return a scalar Tensor, got {got}. Use vjp or jacrev."
             )
@@ -141,17 +142,18 @@ def jvp(
     returns `(output, aux)`, and `aux` comes third.
     """
     if not isinstance(primals, tuple):
-        raise RuntimeError(f"jvp: primals must be a tuple, got a {type(primals).__name__}.")
+        raise RuntimeError(f"jvp: primals must be a tuple, got a {type_name(primals)}.")
     inputs, structure = tensors_of("jvp", "the primals", primals)
     directions, theirs = tensors_of("jvp", "the tangents", tangents)
     if structure != theirs:
         raise RuntimeError(f"jvp: the primals are {structure}, and the tangents {theirs}.")
     forward = Jvp()
-    with inside(forward) as read:
+    tape = Tape()  # For the tensors that come to require grad inside.
+    with forward.running(), tape.running(tape=tape):
         duals = [paired("jvp", forward, *pair) for pair in zip(inputs, directions, strict=True)]
         result, aux = split_aux("jvp", func(*structure.unflatten(duals)), has_aux)
         outputs, structure = tensors_of("jvp", "the function's outputs", result)
-        values = [read(x) for x in outputs]
+        values = [tape.strip(value_of(x)) for x in outputs]
     if strict and not all(map(forward.owns, values)):
         raise RuntimeError("jvp: an output is independent of the primals. Pass strict=False.")
     output = structure.unflatten([released(forward.strip(x), inputs) for x in values])

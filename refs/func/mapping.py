@@ -11,16 +11,18 @@ import numpy as np
 
 import prims
 from prims.core import STATE, Value
+from prims.errors import type_name
 from prims.layout import Layout
 from prims.memory import owner_of
 from prims.ops.rules import without
 from prims.ops.shapes import slice_along
 from prims.transforms.batching import Batched, Vmap, refuse_entangled_write
+from prims.transforms.tape import Tape
 from prims.values import array_under
 from refs.core import Tensor, base_of, layout_of, value_of
 from refs.core.access import linked, set_layout
 from refs.core.arguments import canonical_dim, is_tensor
-from refs.func.boundary import flatten, inside, released, trees
+from refs.func.boundary import flatten, released, trees
 
 if TYPE_CHECKING:
     from optree import PyTreeSpec
@@ -63,7 +65,7 @@ def _batch_dims(leaves: Sequence[Any], in_dims: Sequence[int | None]) -> dict[in
         if dim is None:
             continue
         if not is_tensor(leaf) or not -leaf.ndim <= dim < leaf.ndim:
-            got = f"of shape {leaf.shape}" if is_tensor(leaf) else f"of type {type(leaf).__name__}"
+            got = f"of shape {leaf.shape}" if is_tensor(leaf) else f"of type {type_name(leaf)}"
             raise ValueError(
                 f"vmap: an input {got} has no dimension {dim} to map over. Give it in_dims None."
             )
@@ -120,13 +122,14 @@ def _run(
 ) -> tuple[list[Any], list[int | None], PyTreeSpec]:
     """The results of `call` for a batch, the dim along which each is stacked, and their nesting."""
     entangled = _entangled(leaves, dims)
-    with inside(vmap, vmaps=(*STATE.get().vmaps, vmap)) as read:
+    tape = Tape()  # For the tensors that come to require grad inside.
+    with vmap.running(vmaps=(*STATE.get().vmaps, vmap)), tape.running(tape=tape):
         examples = leaves.copy()
         for place, dim in dims.items():
             examples[place] = _example(vmap, leaves[place], dim, place in entangled)
         result = call(examples)
         results, structure = flatten(result)
-        values = [read(x) if is_tensor(x) else None for x in results]
+        values = [tape.strip(value_of(x)) if is_tensor(x) else None for x in results]
     if is_tensor(result) and isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     out_dims = _one_per_leaf("out_dims", out, result)
@@ -136,7 +139,7 @@ def _run(
             raise ValueError("vmap: an output that differs between examples needs an out_dim.")
         if wanted is not None and value is None:
             raise ValueError(
-                f"vmap: the function must return Tensors, got a {type(results[place]).__name__}. "
+                f"vmap: the function must return Tensors, got a {type_name(results[place])}. "
                 "Give it out_dims None."
             )
         if wanted is not None and value is not None:

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import prims
 from prims import dtypes
-from prims.core import STATE
+from prims.core import STATE, Array
 from prims.dtypes import bool_, int64
-from prims.errors import OutOfRangeError
-from prims.layout import broadcast_shapes, equal_shapes, inverse_permutation
+from prims.errors import OutOfRangeError, type_name
+from prims.layout import (
+    broadcast_shapes,
+    broadcast_strides,
+    equal_shapes,
+    inverse_permutation,
+    memory_order,
+    reshaped_strides,
+)
 from prims.memory import storage_of
 from prims.ops.rules import replaced
 from prims.symbolic import definitely
@@ -20,11 +27,16 @@ from refs.core import (
     Shape,
     Tensor,
     cast,
+    is_row_major,
     is_tensor,
+    layout_of,
     method,
     ref,
     require_same_dtype,
+    value_of,
+    wrap,
 )
+from refs.core.orders import laid_out, like_input
 from refs.core.variants import plain, run_in_place
 from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
@@ -65,6 +77,15 @@ def from_start(op: str, index: Tensor, size: int) -> Tensor:
     return where(index < 0, index + size, index)
 
 
+def coordinates(places: Tensor, shape: Shape) -> list[Tensor]:
+    """For each dim of `shape`, the positions along it of the elements at the flat `places`."""
+    found = []
+    for size in reversed(shape[1:]):
+        found.append(places.fmod(size))
+        places = places.div(size, rounding_mode="trunc")
+    return [places, *reversed(found)]
+
+
 class Picked(NamedTuple):
     """A call's indices as one vector of positions, along one dim that merges the indexed dims."""
 
@@ -90,6 +111,12 @@ class Picked(NamedTuple):
         x = reshaped(x, [shape[dim] for dim in self.order])
         in_order = self.order == tuple(range(x.ndim))
         return x if in_order else prims.transpose(x, inverse_permutation(self.order))
+
+    def located(self, array: Array, places: Array) -> tuple[Array, tuple[Any, ...]]:
+        """A view of `array` and NumPy's index of `places` in it. Merging dims might copy."""
+        view, count = array.transpose(self.order), array.ndim - len(self.merged) + 1
+        indices = np.unravel_index(places, view.shape[self.dim :][:count])
+        return view, (*[slice(None)] * self.dim, *indices)
 
 
 def _covered(op: str, shape: Shape, indices: Indices) -> list[tuple[Tensor, range]]:
@@ -141,12 +168,37 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
     return Picked((*kept[:dim], *indexed, *kept[dim:]), dim, merged, result, flat(index))
 
 
+def _ordered(found: Tensor, x: Tensor, indices: Indices, picked: Picked) -> Tensor:
+    """What was `found` in `x`, in its shape and in the order of a pointwise op on all operands."""
+    result = reshaped(found, picked.result)
+    positions = [index for index in indices if index is not None and not is_mask(index)]
+    if all(map(is_row_major, (x, *positions))):
+        return result
+    strides = [layout_of(x).strides[dim] for dim in picked.order]
+    before, after = picked.dim, len(picked.merged) - picked.dim - 1
+    common = picked.result[before : result.ndim - after]
+    operands = [(*strides[:before], *[0] * len(common), *strides[x.ndim - after :])]
+    for index in positions:
+        own = broadcast_strides(index.shape, layout_of(index).strides, common)
+        shape = (1,) * before + common + (1,) * after
+        own = reshaped_strides(common, own, shape) or (0,) * len(shape)
+        operands.append(broadcast_strides(shape, own, result.shape))
+    return laid_out(result, memory_order(result.shape, operands))
+
+
 def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
     """A copy of `x[indices]`."""
     picked = _picked(op, x.shape, indices)
-    return reshaped(
-        prims.gather(picked.arranged(x), picked.full_index(), picked.dim), picked.result
-    )
+    found = prims.gather(picked.arranged(x), picked.full_index(), picked.dim)
+    return _ordered(found, x, indices, picked)
+
+
+def read_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
+    """`take_indexed` for a tensor that `is_large_and_plain`, whatever its strides, by NumPy."""
+    picked = _picked(op, x.shape, indices)
+    view, key = picked.located(x.numpy(force=True), picked.places.numpy())
+    found = _ordered(wrap(np.ascontiguousarray(view[key])), x, indices, picked)
+    return wrap(value_of(found))
 
 
 def without_leading_ones(x: Tensor, ndim: int) -> Tensor:
@@ -167,7 +219,7 @@ def _put_through_mask(x: Tensor, mask: Tensor, dims: range, values: Tensor, add:
 
 def _require_fit(x: Tensor, indices: Indices, values: Tensor) -> None:
     if not isinstance(indices, tuple | list):
-        raise TypeError(f"index_put: indices must be a tuple, got {type(indices).__name__}.")
+        raise TypeError(f"index_put: indices must be a tuple, got {type_name(indices)}.")
     require_same_dtype("index_put", x, values)
 
 
@@ -177,7 +229,7 @@ def _spread(values: Tensor, picked: Picked) -> Tensor:
     return reshaped(values, replaced(picked.merged, picked.dim, picked.places.shape[0]))
 
 
-@ref(method=True)
+@ref(method=True, order=like_input)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`input` with `values` at `indices`, or added there. Among equal indices the last one wins."""
     _require_fit(input, indices, values)
@@ -196,7 +248,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
 
 
 def is_large_and_plain(target: object, *arguments: object) -> bool:
-    """Whether a write may skip the rest of `target`: that pays, and no transform follows it."""
+    """Whether a call may skip the rest of `target`: that pays, and no transform follows it."""
     state = STATE.get()
     if not (state.direct and is_tensor(target) and target.numel() >= _LARGE):
         return False
@@ -207,15 +259,22 @@ def is_large_and_plain(target: object, *arguments: object) -> bool:
 def index_put_(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """`index_put` in place: its result is written into the first argument."""
     given = [index for index in indices if index is not None]
-    by_position = is_tensor(values) and all(is_tensor(x) and not is_mask(x) for x in given)
-    if accumulate or not (by_position and is_large_and_plain(input, values, *given)):
+    is_direct = all(map(is_tensor, (values, *given))) and is_large_and_plain(input, values, *given)
+    if not is_direct or any(
+        is_mask(x) and (not x.ndim or x.numel() == input.numel()) for x in given
+    ):
         return run_in_place("index_put_", index_put, (input, indices, values, accumulate), {})
     _require_fit(input, indices, values)
     array = input.numpy(force=True)
     require_writable(array, "index_put_")
     picked = _picked("index_put", input.shape, indices)
-    target = array.transpose(picked.order)
-    places = np.unravel_index(picked.places.numpy(), target.shape[picked.dim :][: len(given)])
+    places = picked.places.numpy()
     new = _spread(values, picked).numpy(force=True).copy()  # The values may lie in the target.
-    storage_of(array).write(target, new, (*[slice(None)] * picked.dim, *places))
+    if accumulate:
+        places, slots = np.unique(places, return_inverse=True)
+    target, key = picked.located(array, places)
+    if accumulate:
+        index = repeated_across(wrap(slots), picked.merged, picked.dim)
+        new = prims.scatter(target[key], index, new, picked.dim, "sum").numpy()
+    storage_of(array).write(target, new, key)
     return input

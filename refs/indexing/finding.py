@@ -7,7 +7,8 @@ import prims
 from prims.dtypes import bool_
 from prims.layout import broadcast_shapes
 from prims.symbolic import expect
-from refs.core import BOOL, NEVER, Tensor, cast, ref, require_dtype
+from refs.core import BOOL, NEVER, Result, Tensor, cast, ref, require_dtype
+from refs.indexing.advanced import coordinates
 from refs.shapes import atleast_1d, stack, unbind
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
@@ -25,20 +26,19 @@ def item(input: Tensor) -> Any:
     return prims.item(reshaped(input, ()))
 
 
-@ref(cached=False, method=True)
+@ref(cached=False, method=True, result=Result.STRIDED)
 def argwhere(input: Tensor) -> Tensor:
-    """A row of indices for each element that is not zero, in row-major order."""
+    """A row of indices for each element that is not zero, in row-major order.
+
+    The result itself is column-major.
+    """
     places = prims.nonzero(flat(cast(input, bool_)))
     if not input.ndim:
         return prims.broadcast_in_dim(places, (places.shape[0], 0), (0,))
-    columns = []
-    for size in reversed(input.shape[1:]):
-        columns.append(places.fmod(size))
-        places = places.div(size, rounding_mode="trunc")
-    return stack([places, *reversed(columns)], 1)
+    return stack(coordinates(places, input.shape)).t()
 
 
-@ref(out="exact", cached=False, method=True)
+@ref(out="exact", cached=False, method=True, result=Result.STRIDED)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """`argwhere`; or with `as_tuple`, its columns: a tensor of indices for each dim."""
     return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)

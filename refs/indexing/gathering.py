@@ -6,8 +6,28 @@ from prims.errors import OutOfRangeError
 from prims.layout import broadcast_shapes
 from prims.ops.rules import replaced
 from prims.symbolic import definitely, expect, same_shape
-from refs.core import NEVER, DType, Shape, Tensor, canonical_dim, cast, ref, require_dtype
-from refs.indexing.advanced import from_start, repeated_across, require_within
+from refs.core import (
+    NEVER,
+    DType,
+    Shape,
+    Tensor,
+    canonical_dim,
+    cast,
+    is_row_major,
+    is_tensor,
+    method,
+    ref,
+    require_dtype,
+    standing_for,
+)
+from refs.indexing.advanced import (
+    coordinates,
+    from_start,
+    is_large_and_plain,
+    read_indexed,
+    repeated_across,
+    require_within,
+)
 from refs.shapes import atleast_1d
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
@@ -75,11 +95,27 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return found if input.ndim else reshaped(found, ())
 
 
-@ref(out="exact", disjoint=True, rounding=NEVER, method=True)
-def take(input: Tensor, index: Tensor) -> Tensor:
+@ref(name="take", out="exact", disjoint=True, rounding=NEVER)
+def _take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index` of the flattened `input`. A negative index counts from the end."""
     places = from_start("take", as_index("take", index, INT64), input.numel())
     return reshaped(prims.gather(flat(input), flat(places), 0), index.shape)
+
+
+@method
+@standing_for(_take)
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The elements at `index` of the flattened `input`. A negative index counts from the end."""
+    if (
+        out is None
+        and is_tensor(index)
+        and is_large_and_plain(input, index)
+        and not is_row_major(input)
+    ):
+        # Flattening would copy all of it.
+        places = from_start("take", as_index("take", index, INT64).contiguous(), input.numel())
+        return read_indexed("take", input, coordinates(places, input.shape))
+    return _take(input, index) if out is None else _take(input, index, out=out)
 
 
 @ref(out="exact", rounding=NEVER, method=True)

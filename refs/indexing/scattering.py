@@ -21,7 +21,6 @@ from refs.core import (
     Tensor,
     canonical_dim,
     cast,
-    inplace_fill,
     is_tensor,
     method,
     ref,
@@ -30,11 +29,12 @@ from refs.core import (
     widened,
 )
 from refs.core.aliasing import with_slice
+from refs.core.orders import like_input
 from refs.creation.filling import element
 from refs.elementwise import where
 from refs.indexing.advanced import from_start, repeated_across
 from refs.indexing.gathering import INT64, as_index, as_vector, corner, reached
-from refs.indexing.in_place import inplace_along
+from refs.indexing.in_place import inplace_along, inplace_fill_along, inplace_put
 from refs.shapes import atleast_1d, constant_pad_nd
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
@@ -134,7 +134,7 @@ def scatter(
     return _scattered("scatter", input, dim, index, source, reduce and _ALIASES[reduce])
 
 
-@ref(out="exact", method=True, inplace=inplace_along)
+@ref(out="exact", method=True, inplace=inplace_along, saves={"src": ["index"]})
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`result[i, index[i, j, k], k] += src[i, j, k]` for `dim=1`, and likewise for other dims."""
     return _scattered("scatter_add", input, dim, index, src, "sum")
@@ -169,7 +169,7 @@ def _slices(
     return whole, dim, index, slices
 
 
-@ref(out="exact", method=True, inplace=inplace_along)
+@ref(out="exact", method=True, inplace=inplace_along, saves={"source": ["index"]})
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
@@ -208,7 +208,7 @@ def index_reduce(
     return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 
 
-@ref(rounding=NEVER, method=True, inplace=inplace_fill)
+@ref(rounding=NEVER, method=True, inplace=inplace_fill_along, order=like_input)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """`result[:, index[i]] = value` for `dim=1`. A negative index counts from the end."""
     op, whole = "index_fill", atleast_1d(input)
@@ -220,7 +220,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     return reshaped(where(mask, element(op, value, input.dtype), whole), input.shape)
 
 
-@ref(method=True, inplace=True)
+@ref(method=True, inplace=inplace_put, order=like_input)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """The inverse of `take`: `source` at `index` of the flattened `input`, or added there."""
     places = flat(from_start("put", as_index("put", index, INT64), input.numel()))

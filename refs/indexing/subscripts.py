@@ -12,7 +12,7 @@ import numpy as np
 import prims
 from prims.core import STATE, Attrs
 from prims.dtypes import int64
-from prims.errors import OutOfRangeError
+from prims.errors import OutOfRangeError, type_name
 from prims.layout import Layout
 from prims.prim import Prim
 from prims.symbolic import definitely
@@ -26,6 +26,7 @@ from refs.core import (
     cast,
     is_int,
     is_number,
+    is_row_major,
     is_tensor,
     layout_of,
     method,
@@ -35,7 +36,15 @@ from refs.core.access import is_readable, viewed
 from refs.creation import tensor
 from refs.creation.copying import write_broadcast
 from refs.creation.filling import assigned
-from refs.indexing.advanced import Indices, index_put_, is_mask, take_indexed, without_leading_ones
+from refs.indexing.advanced import (
+    Indices,
+    index_put_,
+    is_large_and_plain,
+    is_mask,
+    read_indexed,
+    take_indexed,
+    without_leading_ones,
+)
 from refs.shapes.slicing import bounds, position
 
 _BASIC = (int, slice, type(None), type(...))
@@ -54,7 +63,7 @@ def _item(item: object) -> object:
     if not is_tensor(item):
         raise OutOfRangeError(
             "index: only ints, slices, None, `...`, bools, and tensors or lists of ints or bools "
-            f"are valid indices, got {type(item).__name__}."
+            f"are valid indices, got {type_name(item)}."
         )
     if item.ndim or item.dtype not in INTEGER or is_mask(item):
         return item
@@ -141,6 +150,9 @@ def getitem(input: Tensor, index: object) -> Tensor:
     # Loops seldom repeat an index, so a plan for a view would not pay.
     if STATE.get().direct and not any(map(is_tensor, items)):
         return _basic("index", input, items)[0]
+    if is_large_and_plain(input, *items) and not is_row_major(input):
+        view, indices = _basic("index", input, items)  # The ref would copy all of it.
+        return read_indexed("index", view, indices) if indices else view
     return subscript(input, items)
 
 
@@ -152,7 +164,7 @@ def setitem(input: Tensor, index: object, value: object) -> None:
     if is_number(value):
         value = assigned(value, input.dtype)
     elif not is_tensor(value) and not isinstance(value, np.ndarray):
-        raise TypeError(f"cannot assign a {type(value).__name__} to a tensor. Use refs.tensor().")
+        raise TypeError(f"cannot assign a {type_name(value)} to a tensor. Use refs.tensor().")
     source = as_tensor(value)
     if indices:
         # What stands for one number is converted. Other values must have the target's dtype.

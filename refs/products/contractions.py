@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import prims
+from prims.errors import type_name
 from prims.layout import broadcast_shapes
 from prims.promotion import join
 from prims.symbolic import expect
@@ -16,6 +17,7 @@ from refs.core import (
     INEXACT,
     Dims,
     Result,
+    Shape,
     Tensor,
     canonical_dims,
     cast,
@@ -24,6 +26,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.orders import pointwise_order
 from refs.products.matrices import matmul
 
 __all__ = ["einsum", "inner", "tensordot"]
@@ -50,7 +53,7 @@ class _Term(NamedTuple):
 def _subscript(sublist: object) -> str:
     """The letters for a list of numbers and an Ellipsis."""
     if not isinstance(sublist, list | tuple):
-        raise TypeError(f"einsum: expected a list of subscripts, got {type(sublist).__name__}.")
+        raise TypeError(f"einsum: expected a list of subscripts, got {type_name(sublist)}.")
     if not all(n is ... or (type(n) is int and 0 <= n < len(_LETTERS)) for n in sublist):
         raise ValueError(f"einsum: the subscripts {sublist} are not all within 0 to 51.")
     return "".join("..." if n is ... else _LETTERS[n] for n in sublist)
@@ -208,7 +211,11 @@ def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
     return cast(_product([_Term(a, first), _Term(b, second)], output).tensor, a.dtype)
 
 
-@ref(out=True, method=True, autocast=True)
+def _inner_order(out: Tensor, input: Tensor, other: Tensor) -> Shape | None:
+    return None if input.ndim and other.ndim else pointwise_order(out, input, other)
+
+
+@ref(out=True, method=True, order=_inner_order, autocast=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products along the last dim of both; the plain product if either is 0-d."""
     if not input.ndim or not other.ndim:

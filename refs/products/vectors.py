@@ -12,6 +12,7 @@ from refs.core import (
     INEXACT,
     NUMERIC,
     Number,
+    Shape,
     Tensor,
     canonical_dim,
     cast,
@@ -20,6 +21,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.orders import like_input, pointwise_order
 from refs.products.matrices import accumulated
 from refs.reductions.norms import vector_norm
 from refs.shapes import cat
@@ -41,7 +43,13 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 ger = outer
 
 
-@ref(out=True, method=True, inplace=True, autocast=True)
+@ref(
+    out=True,
+    method=True,
+    inplace=True,
+    order=lambda out, input: pointwise_order(out, input),
+    autocast=True,
+)
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -58,7 +66,11 @@ def addr(
     return accumulated("addr", cast(input, dtype), product, beta, alpha)
 
 
-@ref(out=True, method=True)
+def _shared_order(input: Tensor, other: Tensor) -> Shape | None:
+    return like_input(input) if like_input(input) == like_input(other) else None
+
+
+@ref(out=True, method=True, order=_shared_order, saves={"input": ["out"], "other": ["out"]})
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a block `x * other` in the place of each element `x` of `input`."""
     ndim = max(input.ndim, other.ndim)

@@ -8,7 +8,7 @@ import prims
 from prims.dtypes import int64
 from prims.ops.shapes import full
 from prims.symbolic import definitely, sym_min
-from refs.core import NEVER, REAL, Tensor, canonical_dim, ref, require_dtype, wrap
+from refs.core import NEVER, REAL, Result, Tensor, canonical_dim, ref, require_dtype, wrap
 from refs.elementwise import where
 from refs.reductions.scans import cumsum
 from refs.reductions.sorting import sort
@@ -70,7 +70,7 @@ def _runs(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, result=Result.STRIDED)
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -85,7 +85,7 @@ def unique(
     return _runs("unique", input, dim, True, return_inverse, return_counts)
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, result=Result.STRIDED)
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -3,7 +3,19 @@
 from typing import Any, NamedTuple
 
 import prims
-from refs.core import BOOL, NEVER, REAL, Dims, Tensor, canonical_dim, is_tensor, ref, require_dtype
+from refs.core import (
+    BOOL,
+    NEVER,
+    REAL,
+    Dims,
+    Shape,
+    Tensor,
+    canonical_dim,
+    is_tensor,
+    ref,
+    require_dtype,
+)
+from refs.core.orders import pointwise_order
 from refs.elementwise import maximum, minimum
 from refs.reductions.axes import Selection, along, reduce, reduced_dims, require_elements, shaped
 
@@ -71,6 +83,11 @@ def picked(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Selection:
     return Selection(shaped(values, x, dims, keepdim), shaped(indices, x, dims, keepdim))
 
 
+def _binary_order(out: Tensor, input: Tensor, dim: object, other: Tensor | None) -> Shape | None:
+    second = dim if other is None else other
+    return pointwise_order(out, input, second) if is_tensor(second) else None
+
+
 def _max_or_min(
     op: str, x: Tensor, dim: Any, keepdim: bool, other: Tensor | None
 ) -> Tensor | Selection:
@@ -86,7 +103,7 @@ def _max_or_min(
     return picked(x, dim, _position(op, x, dim, True, op), keepdim)
 
 
-@ref(out=True, rounding=NEVER, method=True)
+@ref(out=True, rounding=NEVER, method=True, order=_binary_order)
 def max(
     input: Tensor,
     dim: int | Tensor | None = None,
@@ -98,7 +115,7 @@ def max(
     return _max_or_min("max", input, dim, keepdim, other)
 
 
-@ref(out=True, rounding=NEVER, method=True)
+@ref(out=True, rounding=NEVER, method=True, order=_binary_order)
 def min(
     input: Tensor,
     dim: int | Tensor | None = None,

@@ -40,7 +40,7 @@ def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     return cast(where(plain.isfinite() | shrunk.isnan(), plain, shrunk * _HEADROOM), x.dtype)
 
 
-@ref(out="dtype", method=True)
+@ref(out="dtype", method=True, saves={})
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

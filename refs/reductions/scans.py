@@ -12,6 +12,7 @@ from refs.core import (
     NEVER,
     REAL,
     DType,
+    Shape,
     Tensor,
     canonical_dim,
     cast,
@@ -20,9 +21,11 @@ from refs.core import (
     widened,
     wrap,
 )
+from refs.core.orders import like_input
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
 from refs.shapes import cat, constant_pad_nd, stack
+from refs.shapes.queries import is_channels_last
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
@@ -104,7 +107,16 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     return unpadded(cast(result, input.dtype), input)
 
 
-@ref(out=True, method=True)
+def _difference_order(
+    input: Tensor, n: int, prepend: Tensor | None, append: Tensor | None
+) -> Shape | None:
+    """That of the input, unless `cat` has made it row-major."""
+    parts = [x for x in (prepend, input, append) if x is not None]
+    is_kept = len(parts) == 1 or not n or all(map(is_channels_last, parts))
+    return like_input(input) if is_kept else None
+
+
+@ref(out=True, method=True, order=_difference_order)
 def diff(
     input: Tensor,
     n: int = 1,

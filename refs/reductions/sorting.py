@@ -6,6 +6,7 @@ from typing import Any
 import prims
 from prims.symbolic import definitely, expect
 from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, require_dtype, sizes
+from refs.core.orders import like_input
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
@@ -29,7 +30,7 @@ def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:
     return k
 
 
-@ref(out="exact", ties=True, method=True)
+@ref(out="exact", ties=True, method=True, order=like_input)
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
@@ -37,7 +38,7 @@ def argsort(
     return unpadded(_ordered("argsort", input, dim, descending)[2], input)
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, order=like_input)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Selection:
@@ -46,7 +47,7 @@ def sort(
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact", rounding=NEVER, method=True)
+@ref(out="exact", rounding=NEVER, method=True, order=like_input)
 def msort(input: Tensor) -> Tensor:
     """The values of `sort` along the first dim."""
     return sort(input, 0).values

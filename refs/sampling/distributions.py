@@ -38,7 +38,7 @@ def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
     return drawn
 
 
-@ref(out=True, random=True, method=True)
+@ref(out=True, random=True, method=True, saves={})
 def bernoulli(
     input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -70,7 +70,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     return _with_zero_gradient(cast(counts, input.dtype), input)
 
 
-@ref(out=True, factory=True, random=True)
+@ref(out=True, factory=True, random=True, saves={})
 def normal(
     mean: Tensor | Number,
     std: Tensor | float = 1.0,

@@ -35,7 +35,7 @@ def _heights(rows: int, columns: int) -> Tensor:
     return wrap(prims.iota(columns)) - unsqueeze(wrap(prims.iota(rows)), 1)
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, saves={})
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Squares of zeros in `dim1` and `dim2`, whose `diagonal` is the last dim of `input`."""
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
@@ -45,7 +45,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return movedim(where(_heights(size, size) == offset, unsqueeze(row, -2), False), (-2, -1), pair)
 
 
-@ref(out=True, rounding=NEVER, method=True)
+@ref(out=True, rounding=NEVER, method=True, saves={})
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """Of a vector, the matrix with it on `diagonal`. Of a matrix, a copy of that diagonal."""
     if input.ndim not in (1, 2):
@@ -53,7 +53,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal)
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, saves={})
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """The matrix with all elements of `input` on the diagonal `offset`."""
     return diag_embed(flatten(input), offset)
@@ -66,13 +66,13 @@ def _triangle(op: str, x: Tensor, diagonal: int, lower: bool) -> Tensor:
     return where(heights <= limit if lower else heights >= limit, x, False)
 
 
-@ref(out="exact", rounding=NEVER, method=True, inplace=True)
+@ref(out="exact", rounding=NEVER, method=True, inplace=True, saves={})
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros where `column - row > diagonal`."""
     return _triangle("tril", input, diagonal, lower=True)
 
 
-@ref(out="exact", rounding=NEVER, method=True, inplace=True)
+@ref(out="exact", rounding=NEVER, method=True, inplace=True, saves={})
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros where `column - row < diagonal`."""
     return _triangle("triu", input, diagonal, lower=False)

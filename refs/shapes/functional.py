@@ -20,6 +20,7 @@ from refs.core import (
 from refs.core.aliasing import with_slice, with_view
 from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
+from refs.core.orders import like_input
 from refs.shapes import broadcasting, diagonals, permuting, reshaping, slicing, storage
 from refs.shapes.slicing import bounds, existing_dim, position, ranges_along
 from refs.shapes.storage import memory_of, place_in_memory, window
@@ -101,7 +102,7 @@ def slice_copy(
     return prims.slice(input, **_sliced("slice_copy", input, dim, slice(start, end, step)))
 
 
-@ref(out="exact", rounding=NEVER, method=True)
+@ref(out="exact", rounding=NEVER, method=True, order=like_input)
 def slice_scatter(
     input: Tensor,
     src: Tensor,
@@ -117,7 +118,7 @@ def slice_scatter(
     return result
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, order=like_input)
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """`input` with `src` in place of `select(input, dim, index)`."""
     dim = existing_dim("select_scatter", input, dim)
@@ -132,7 +133,7 @@ def _scattered(op: str, whole: Tensor, view: Callable[[Tensor], Tensor], src: Te
     return result
 
 
-@ref(rounding=NEVER, method=True)
+@ref(rounding=NEVER, method=True, order=like_input, saves={})
 def diagonal_scatter(
     input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
@@ -140,7 +141,7 @@ def diagonal_scatter(
     return _scattered("diagonal_scatter", input, lambda x: x.diagonal(offset, dim1, dim2), src)
 
 
-@ref(cached=False, rounding=NEVER, method=True)
+@ref(cached=False, rounding=NEVER, method=True, order=like_input, saves={})
 def as_strided_scatter(
     input: Tensor,
     src: Tensor,

@@ -10,7 +10,8 @@ from prims.ops.rules import without
 from prims.promotion import join
 from prims.symbolic import same_shape
 from refs.core import NEVER, Result, Tensor, canonical_dim, cast, ref
-from refs.shapes.queries import contiguous_format, in_order, is_channels_last, order_like
+from refs.core.orders import in_order
+from refs.shapes.queries import contiguous_format, is_channels_last, order_like
 from refs.shapes.reshaping import atleast_1d, atleast_2d, atleast_3d, reshape, unsqueeze
 
 __all__ = [
@@ -50,7 +51,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 concat = concatenate = cat
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Tensors of one shape, side by side along a new `dim`."""
     _require_some("stack", tensors)
@@ -59,17 +60,19 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     for x in tensors:
         if not equal_shapes(x.shape, first):
             raise RuntimeError(f"stack: expected one shape, got {first} and {x.shape}.")
+    if dim < len(first) and all(map(is_channels_last, tensors)):  # They stay so.
+        return cat(tensors, dim).unflatten(dim, (len(tensors), first[dim]))
     return cat([unsqueeze(x, dim) for x in tensors], dim)
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 1, or along the only dim of vectors."""
     _require_some("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 0, with vectors as rows."""
     return cat(atleast_2d(tensors), 0)
@@ -78,13 +81,13 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
 row_stack = vstack
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 2, after `atleast_3d`."""
     return cat(atleast_3d(tensors), 2)
 
 
-@ref(out=True, rounding=NEVER)
+@ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dim 1, with vectors as columns."""
     return cat([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors], 1)

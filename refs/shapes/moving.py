@@ -6,8 +6,9 @@ import prims
 from prims.symbolic import definitely, expect, sym_max
 from prims.values import cast_number_checked
 from refs.core import NEVER, Dims, Number, Result, Tensor, canonical_dims, ref, sizes, variadic
+from refs.core.orders import in_order, keeping_channels_last
 from refs.shapes.permuting import transpose
-from refs.shapes.queries import in_order, order_like
+from refs.shapes.queries import order_like
 from refs.shapes.reshaping import flatten
 from refs.shapes.slicing import existing_dim, narrow
 
@@ -45,11 +46,17 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     if len(dims) != 2 or input.ndim < 2:
         raise RuntimeError(f"rot90: expected two dims of the shape {input.shape}, got {dims}.")
     a, b = canonical_dims("rot90", dims, input.ndim)
-    flipped = flip(input, [(), (b,), (a, b), (a,)][k % 4])
+    if not k % 4:
+        return prims.clone(input)
+    flipped = flip(input, [(b,), (a, b), (a,)][k % 4 - 1])
     return transpose(flipped, a, b) if k % 2 else flipped
 
 
-@ref(rounding=NEVER, method=True)
+@ref(
+    rounding=NEVER,
+    method=True,
+    order=lambda input, dims: None if dims is None else keeping_channels_last(4, 5)(input),
+)
 def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     """Each element moved on by `shifts` along `dims`, in a ring. Without dims, as if flattened."""
     amounts, along = sizes("roll", shifts), sizes("roll", () if dims is None else dims)
@@ -67,7 +74,7 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     return input
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, order=keeping_channels_last(4, 5))
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
     """`input` with `value` around it. `pad` is (before, after) for the last dim, then the next.
 

@@ -2,10 +2,8 @@
 
 import enum
 import math
-from collections.abc import Callable
 
-import prims
-from prims.layout import inverse_permutation, is_dense, memory_order
+from prims.layout import is_dense
 from refs.core import (
     COMPLEX,
     FLOATING,
@@ -16,6 +14,7 @@ from refs.core import (
     layout_of,
     method,
 )
+from refs.core.orders import channels_last_order, has_channels_last, like_input
 
 __all__ = [
     "Size", "channels_last", "channels_last_3d", "contiguous_format", "is_complex",
@@ -62,29 +61,19 @@ def format_order(op: str, format: MemoryFormat | None, ndim: int) -> Shape:
             f"{op}: {format} cannot lay out {ndim} dims. Use contiguous_format, or channels_last "
             "for 4 dims and channels_last_3d for 5."
         )
-    return (0, *range(2, ndim), 1)
+    return channels_last_order(ndim)
 
 
 def order_like(op: str, x: Tensor, format: MemoryFormat | None) -> Shape:
     """The order in memory for a copy of `x` in `format`, which is that of `x` by default."""
     if format is not None and format is not preserve_format:
         return format_order(op, format, x.ndim)
-    if is_row_major(x):
-        return tuple(range(x.ndim))
-    return memory_order(x.shape, [layout_of(x).strides])
-
-
-def in_order(order: Shape, compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    """A result that lies in memory in `order`: `compute` gets the dims so, and is row-major."""
-    if order == tuple(range(len(order))):
-        return compute(*tensors)
-    result = compute(*(prims.transpose(x, order) for x in tensors))
-    return prims.transpose(result, inverse_permutation(order))
+    return like_input(x)
 
 
 def is_channels_last(x: Tensor) -> bool:
     """Whether `x` lies in memory in the order of a channels-last format, gaps or not."""
-    return x.ndim in _RANKS.values() and order_like("", x, None) == (0, *range(2, x.ndim), 1)
+    return x.ndim in _RANKS.values() and has_channels_last(x)
 
 
 @method

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import prims
+from prims.errors import type_name
 from prims.layout import Layout, reshaped_strides
 from prims.symbolic import definitely, expect, same_shape
 from refs.core import (
@@ -143,7 +144,7 @@ def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:
         return _at_least([tensors], new_dims)
     x = tensors[0]
     if not hasattr(x, "ndim"):
-        raise TypeError(f"atleast_{len(new_dims)}d: expected tensors, got {type(x).__name__}.")
+        raise TypeError(f"atleast_{len(new_dims)}d: expected tensors, got {type_name(x)}.")
     for dim in new_dims[x.ndim] if x.ndim < len(new_dims) else ():
         x = unsqueeze(x, dim)
     return x

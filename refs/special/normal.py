@@ -34,7 +34,7 @@ def erfcx(input: Tensor) -> Tensor:
     return prims.erfcx(input)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, saves={"input": ["out"]})
 def ndtr(input: Tensor) -> Tensor:
     """The probability that a standard normal variable is below `input`."""
     # `1 + erf` would cancel in the lower tail.
@@ -63,7 +63,7 @@ def log_ndtr(input: Tensor) -> Tensor:
     return where(positive, log1p(-ndtr(-upper)), lower_tail)
 
 
-@pointwise(INT_TO_FLOAT, dtypes=REAL)
+@pointwise(INT_TO_FLOAT, dtypes=REAL, saves={"input": ["out"]})
 def ndtri(input: Tensor) -> Tensor:
     """The inverse of `ndtr`: the quantile function of the standard normal distribution."""
     return prims.ndtri(input)

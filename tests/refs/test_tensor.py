@@ -106,3 +106,45 @@ def test_a_pickle_of_the_first_release_still_loads():
     x, kind = pickle.loads(bytes.fromhex(Path(__file__).with_name("tensor.hex").read_text()))
     assert (type(x), kind) == (refs.Tensor, refs.Tensor)
     assert (x.tolist(), x.requires_grad, x.label) == ([1, 2], True, "w")
+
+
+class Unversioned:
+    """A producer from before version 1 of DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+@pytest.mark.parametrize("offer", [Unversioned, np.ndarray.__dlpack__])
+def test_memory_that_comes_without_a_version_is_shared_and_writable(offer):
+    array = np.zeros((2, 3))
+    refs.from_dlpack(offer(array.T[1:])).add_(1)
+    assert array.tolist() == [[0, 1, 1], [0, 1, 1]]
+
+
+def test_memory_that_is_offered_read_only_stays_so():
+    array = np.zeros(2)
+    array.flags.writeable = False
+    with pytest.raises(RuntimeError, match="read-only"):
+        refs.from_dlpack(array.__dlpack__(max_version=(1, 0))).add_(1)
+
+
+def test_negative_strides_leave_by_dlpack_as_a_copy_or_not_at_all():
+    x = refs.from_numpy(np.arange(3.0)[::-1])
+    copied = np.from_dlpack(x)
+    assert (copied.tolist(), copied.strides, copied.flags.writeable) == ([2, 1, 0], (8,), False)
+    assert np.from_dlpack(x, copy=True).flags.writeable
+    with pytest.raises(BufferError, match="negative stride"):
+        np.from_dlpack(x, copy=False)
+
+
+@pytest.mark.parametrize(
+    "call", [refs.exp, refs.sum, refs.exp_, refs.func.grad(refs.sum), refs.ones(1).__getitem__]
+)
+def test_an_error_tells_another_librarys_tensor_from_ours(call):
+    foreign = type("Tensor", (), {"__module__": "other.tensors"})()
+    with pytest.raises((TypeError, RuntimeError), match=r"other\.Tensor"):
+        call(foreign)

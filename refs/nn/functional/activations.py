@@ -15,6 +15,7 @@ from refs.core import (
     pointwise,
     refuse_if,
 )
+from refs.core.orders import row_major
 from refs.elementwise import clamp, exp, expm1, log1p, real, sigmoid, tanh, where
 from refs.special.normal import density, ndtr
 
@@ -75,7 +76,7 @@ def softplus(
     return where(z > threshold, input, _log_one_plus_exp(z) / beta)
 
 
-@pointwise(OP_MATH, dtypes=FLOATING)
+@pointwise(OP_MATH, dtypes=FLOATING, order=row_major)
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(x))`, which is `-log(1 + exp(-x))`."""
     negative = input < 0
@@ -145,7 +146,13 @@ def softsign(input: Tensor) -> Tensor:
     return input / (1 + abs(input))
 
 
-@pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False, derivative=lambda input: tanh(input) ** 2)
+@pointwise(
+    INT_TO_FLOAT,
+    dtypes=NUMERIC,
+    out=False,
+    derivative=lambda input: tanh(input) ** 2,
+    saves={"input": ["out"]},
+)
 def tanhshrink(input: Tensor) -> Tensor:
     """`x - tanh(x)`."""
     near = abs(input) < 1

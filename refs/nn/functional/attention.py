@@ -56,7 +56,7 @@ def _masked(scores: Tensor, mask: Tensor) -> Tensor:
     return scores + mask.expand(scores.shape)
 
 
-@ref(autocast=True)
+@ref(autocast=True, saves={"query": ["out"], "key": ["out"], "value": ["out"]})
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

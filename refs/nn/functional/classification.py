@@ -18,10 +18,11 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.orders import like_input
 from refs.core.ref import refuse_gradient
 from refs.elementwise import where
 from refs.nn.functional.activations import logsigmoid
-from refs.nn.functional.loss_reduction import chosen_reduction, reduced
+from refs.nn.functional.loss_reduction import chosen_reduction, reduced, target_first
 from refs.nn.functional.promotion import promoted
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "nll_loss"]
@@ -131,7 +132,7 @@ def _require_same_shape(op: str, input: Tensor, target: Tensor) -> None:
         raise ValueError(f"{op}: target must have the shape {input.shape}, got {target.shape}.")
 
 
-@ref(nondifferentiable=["weight"])
+@ref(nondifferentiable=["weight"], order=like_input)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -163,7 +164,7 @@ def binary_cross_entropy(
     )
 
 
-@ref(nondifferentiable=["weight", "pos_weight"])
+@ref(nondifferentiable=["weight", "pos_weight"], order=target_first)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,

@@ -17,6 +17,7 @@ from refs.core import (
 )
 from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
+from refs.core.orders import channels_last_order, has_channels_last
 from refs.nn.functional.windows import (
     PerDim,
     Window,
@@ -28,6 +29,7 @@ from refs.nn.functional.windows import (
     swap_places_and_kernel,
     window_counts,
 )
+from refs.shapes.queries import is_channels_last
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -102,7 +104,16 @@ def _check_operands(
         raise RuntimeError(f"convolution: bias must have shape ({filters},), got {bias.shape}.")
 
 
-@ref(name="convolution", autocast=True)
+def _order(out: Tensor, input: Tensor, weight: Tensor) -> Shape | None:
+    """The channels are last if they are in the weight, or in an input of images or volumes."""
+    is_batch = input.ndim == weight.ndim
+    batch = input if is_batch else input.unsqueeze(0)
+    if not (has_channels_last(weight) or is_channels_last(batch)):
+        return None
+    return channels_last_order(out.ndim) if is_batch else (*range(1, out.ndim), 0)
+
+
+@ref(order=_order, autocast=True, name="convolution")
 def convolution(
     input: Tensor,
     weight: Tensor,
@@ -180,7 +191,7 @@ def _conv(rank: int) -> RefFunction[..., Tensor]:
         result = convolution(x, weight, bias, stride, padding, dilation, False, 0, groups)
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref(autocast=True)(named(op, conv))
+    return ref(order=_order, autocast=True)(named(op, conv))
 
 
 def _conv_transpose(rank: int) -> RefFunction[..., Tensor]:
@@ -203,7 +214,7 @@ def _conv_transpose(rank: int) -> RefFunction[..., Tensor]:
         )
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref(autocast=True)(named(op, conv_transpose))
+    return ref(order=_order, autocast=True)(named(op, conv_transpose))
 
 
 conv1d, conv2d, conv3d = _conv(1), _conv(2), _conv(3)

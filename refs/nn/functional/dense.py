@@ -15,6 +15,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
+from refs.core.orders import like_input
 from refs.products import einsum
 
 __all__ = ["bilinear", "glu", "linear"]
@@ -62,7 +63,7 @@ def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     return len(shape) == len(wanted) and all(map(expect, map(operator.eq, shape, wanted)))
 
 
-@ref()
+@ref(order=like_input)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """`a * sigmoid(b)`, where `a` and `b` are the halves of `input` along `dim`."""
     require_dtype("glu", input.dtype, FLOATING)

@@ -13,6 +13,7 @@ from refs.core import (
     require_dtype,
     widened,
 )
+from refs.core.orders import like_input
 from refs.indexing import triu_indices
 from refs.linalg import vector_norm
 from refs.nn.functional.promotion import promoted
@@ -22,7 +23,7 @@ from refs.shapes import broadcast_tensors
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 
-@ref(out=True)
+@ref(out=True, order=like_input)
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """`input / max(norm, eps)`, with the `p`-norm along `dim`."""
     require_dtype("normalize", input.dtype, INEXACT)

@@ -7,7 +7,7 @@ from prims.core import using
 from prims.dtypes import int64
 from prims.layout import equal_shapes
 from prims.symbolic import definitely, expect
-from refs.core import FLOATING, NEVER, Rounding, Tensor, cast, ref, require_dtype, widened
+from refs.core import FLOATING, INEXACT, NEVER, Rounding, Tensor, cast, ref, require_dtype, widened
 from refs.creation import arange
 from refs.elementwise import where
 from refs.indexing.gathering import as_index
@@ -51,7 +51,7 @@ def _look_up(
     if max_norm is not None:
         _renormalize(weight, indices, max_norm, norm_type)
     rows = weight.index_select(0, indices)
-    if not scale_grad_by_freq:
+    if not scale_grad_by_freq or rows.dtype not in INEXACT:
         return rows
     counts = _occurrences(indices, weight.shape[0])
     fixed = prims.stop_gradient(rows)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from prims.dtypes import float32, int64, uint8
 from prims.symbolic import definitely, expect, sym_max, sym_min
 from refs.core import FLOATING, DType, Shape, Tensor, cast, ref, require_dtype, sizes, widened
+from refs.core.orders import keeping_channels_last
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional import filters, pooling
@@ -151,7 +152,11 @@ def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias:
     require_dtype("interpolate", input.dtype, FLOATING | {uint8} if takes_bytes else FLOATING)
 
 
-@ref()
+def _order(input: Tensor, mode: str) -> Shape | None:
+    return keeping_channels_last(4, 3 if mode == "area" else 5)(input)
+
+
+@ref(order=_order, saves={})
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,

@@ -1,6 +1,7 @@
 """How every loss turns its terms into a result: the `reduction` argument and its older spelling."""
 
-from refs.core import FLOATING, DType, Tensor, cast
+from refs.core import FLOATING, DType, Shape, Tensor, cast
+from refs.core.orders import pointwise_order
 
 
 def chosen_reduction(
@@ -26,3 +27,13 @@ def reduced(terms: Tensor, reduction: str, dtype: DType, weights: Tensor | None 
     elif reduction == "sum":
         terms = terms.sum()
     return cast(terms, dtype) if dtype in FLOATING else terms
+
+
+def input_first(out: Tensor, input: Tensor, target: Tensor) -> Shape:
+    """The order in memory of unreduced terms whose formula in PyTorch starts from the input."""
+    return pointwise_order(out, input, target)
+
+
+def target_first(out: Tensor, input: Tensor, target: Tensor) -> Shape:
+    """That of terms whose formula starts from the target."""
+    return pointwise_order(out, target, input)

@@ -17,10 +17,11 @@ from refs.core import (
     require_dtype,
     widened,
 )
+from refs.core.orders import pointwise_order
 from refs.dtypes import promote_types
 from refs.elementwise import where, xlogy
 from refs.nn.functional.distances import pairwise_distance
-from refs.nn.functional.loss_reduction import chosen_reduction, reduced
+from refs.nn.functional.loss_reduction import chosen_reduction, input_first, reduced, target_first
 from refs.nn.functional.promotion import promoted
 
 __all__ = [
@@ -40,7 +41,7 @@ def _weighted(
     return terms * widened(weight), promote_types(dtype, weight.dtype)
 
 
-@ref()
+@ref(order=input_first)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -56,7 +57,7 @@ def l1_loss(
     return reduced(terms, reduction, dtype, weight)
 
 
-@ref()
+@ref(order=input_first)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -72,7 +73,7 @@ def mse_loss(
     return reduced(terms, reduction, dtype, weight)
 
 
-@ref()
+@ref(order=input_first)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -94,7 +95,7 @@ def smooth_l1_loss(
     return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
 
 
-@ref()
+@ref(order=input_first)
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -119,7 +120,7 @@ def huber_loss(
     return reduced(terms, reduction, dtype)
 
 
-@ref()
+@ref(order=target_first)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -145,7 +146,7 @@ def kl_div(
     return cast(loss / input.shape[0] if per_example and input.ndim else loss, dtype)
 
 
-@ref()
+@ref(order=input_first)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -170,7 +171,7 @@ def poisson_nll_loss(
     return reduced(terms, reduction, dtype)
 
 
-@ref()
+@ref(order=target_first)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -195,7 +196,7 @@ def _require_one_rank(op: str, *operands: Tensor) -> None:
         )
 
 
-@ref()
+@ref(order=lambda out, target, input1, input2: pointwise_order(out, target, input1, input2))
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,

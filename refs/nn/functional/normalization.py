@@ -19,6 +19,7 @@ from refs.core import (
     sizes,
     widened,
 )
+from refs.core.orders import keeping_channels_last
 from refs.elementwise import where
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
@@ -102,7 +103,7 @@ def layer_norm(
     return native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
 
 
-@ref()
+@ref(order=keeping_channels_last(4, 5))
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -136,7 +137,7 @@ def _require_several(op: str, input: Tensor, count: int) -> None:
         )
 
 
-@ref(name="native_group_norm")
+@ref(name="native_group_norm", order=keeping_channels_last(4, 5))
 def native_group_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -159,7 +160,7 @@ def native_group_norm(
     return cast(result, input.dtype), mean, rstd
 
 
-@ref()
+@ref(order=keeping_channels_last(4, 5))
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -216,7 +217,11 @@ def _channel_norm(
     return cast(_affine(deviation, scale, bias), input.dtype)
 
 
-@ref(nondifferentiable=["running_mean", "running_var"], mutates=["running_mean", "running_var"])
+@ref(
+    nondifferentiable=["running_mean", "running_var"],
+    mutates=["running_mean", "running_var"],
+    order=keeping_channels_last(4, 5),
+)
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -242,7 +247,11 @@ def batch_norm(
     )
 
 
-@ref(nondifferentiable=["running_mean", "running_var"], mutates=["running_mean", "running_var"])
+@ref(
+    nondifferentiable=["running_mean", "running_var"],
+    mutates=["running_mean", "running_var"],
+    saves={"input": ["input"], "weight": ["input"]},
+)
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

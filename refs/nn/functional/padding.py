@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import NEVER, Tensor, ref, sizes
+from refs.core import NEVER, Shape, Tensor, ref, sizes
+from refs.core.orders import like_input
 from refs.creation import arange
 from refs.nn.functional.windows import require_channels
 from refs.shapes import constant_pad_nd
+from refs.shapes.queries import is_channels_last
 
 __all__ = ["pad"]
 
@@ -31,7 +33,11 @@ def _sources(mode: str, length: int, low: int, high: int) -> Tensor:
     return start + (places - start) % (stop - start)
 
 
-@ref(rounding=NEVER)
+def _order(input: Tensor, mode: str) -> Shape | None:
+    return like_input(input) if mode != "circular" and is_channels_last(input) else None
+
+
+@ref(rounding=NEVER, order=_order)
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

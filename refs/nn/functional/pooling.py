@@ -250,7 +250,7 @@ def _adaptive_avg_pool(rank: int) -> RefFunction[..., Tensor]:
             x = x.mean(-1) if inside is None else where(inside, x, 0).sum(-1) / inside.sum(-1)
         return cast(x, input.dtype)
 
-    return ref()(named(op, adaptive_avg_pool))
+    return ref(saves={})(named(op, adaptive_avg_pool))
 
 
 def _adaptive_max_pool(rank: int) -> RefFunction[..., Any]:

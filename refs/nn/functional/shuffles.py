@@ -2,6 +2,7 @@
 
 from prims.symbolic import expect
 from refs.core import NEVER, Tensor, ref
+from refs.core.orders import keeping_channels_last
 
 __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
 
@@ -19,7 +20,7 @@ def _quotient(op: str, input: Tensor, dim: int, factor: int, power: int = 1) -> 
     return input.shape[dim] // divisor
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, order=keeping_channels_last(4))
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """`(..., C * r * r, H, W)` as `(..., C, H * r, W * r)`: channels become r x r blocks."""
     r = upscale_factor
@@ -29,7 +30,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return blocks.reshape(*batch, channels, height * r, width * r)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, order=keeping_channels_last(4))
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`: `(..., C, H * r, W * r)` as `(..., C * r * r, H, W)`."""
     r = downscale_factor
@@ -39,7 +40,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return blocks.reshape(*batch, channels * r * r, height, width)
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, order=keeping_channels_last(4, 5))
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """The channels of `(N, C, ...)` split into `groups`, then taken one from each group in turn."""
     size = _quotient("channel_shuffle", input, 1, groups)

@@ -134,3 +134,10 @@ def test_one_hot_marks_each_class():
 def test_bad_operands_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("entry", [2**24 + 1, True])
+def test_scaling_the_gradient_leaves_a_table_that_has_none_as_it_is(entry):
+    table = refs.tensor([[entry]])
+    rows = F.embedding(refs.tensor([0, 0]), table, scale_grad_by_freq=True)
+    assert (rows.dtype, rows.tolist()) == (table.dtype, [[entry], [entry]])
