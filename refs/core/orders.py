@@ -15,7 +15,7 @@ import numpy as np
 import prims
 from prims.core import Op, Shape
 from prims.dtypes import DType
-from prims.graph import leaves, substitute
+from prims.graph import substitute
 from prims.layout import (
     Layout,
     broadcast_strides,
@@ -101,6 +101,12 @@ def reordered(new: Tensor, order: Shape) -> Tensor:
     return new
 
 
+def _is_strided(x: object) -> bool:
+    if isinstance(x, Tensor):
+        return not x._is_row_major()
+    return isinstance(x, np.ndarray) and not x.flags.c_contiguous
+
+
 def ordering(op: Op, function: Callable[..., R]) -> Callable[..., R]:
     """`function`, with its results in the order that `op` declares."""
     if (rule := op.traits.order) is None:
@@ -109,8 +115,8 @@ def ordering(op: Op, function: Callable[..., R]) -> Callable[..., R]:
     @functools.wraps(function)
     def ordered(*args: object, **kwargs: object) -> R:
         result = function(*args, **kwargs)
-        given = (x for x in leaves((args, kwargs)) if isinstance(x, Tensor | np.ndarray))
-        if kwargs.pop("out", None) is not None or all(as_tensor(x)._is_row_major() for x in given):
+        has_out = kwargs.pop("out", None) is not None
+        if has_out or not any(map(_is_strided, (*args, *kwargs.values()))):
             return result
         arguments = substitute(
             op.arguments(args, kwargs), lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x
