@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lists conformance models benchmarks
+.PHONY: demo test narrow lint lists conformance models benchmarks
 
 demo: .venv/base
 	$(BIN)/primref check celu elu softplus leaky_relu sub where masked_fill
@@ -10,6 +10,11 @@ demo: .venv/base
 
 test: .venv/test
 	$(BIN)/pytest -n auto --ignore=tests/conformance
+
+# The oracle where longdouble is only float64, as on Windows and Apple silicon.
+NARROW := $(addprefix tests/decomp/oracle/test_,range.py exact.py check.py proofs.py)
+narrow: .venv/test
+	$(BIN)/python -m pytest -n auto -p tests.narrow_longdouble $(NARROW)
 
 lint: .venv/lint
 	$(BIN)/ruff check

@@ -24,6 +24,15 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
+def _run(options: argparse.Namespace) -> int:
+    try:
+        status: int = options.run(options)
+    except SystemExit as error:  # It must not choose our status.
+        print(f"primref: your code called sys.exit({error.code!r}).", file=sys.stderr)
+        return 1
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if all is well, 1 if not, and 2 for a wrong call."""
     parser = _Parser(
@@ -38,8 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_argument("--json", action="store_true", help="print the result as JSON")
         command.set_defaults(run=module.run)
     try:
-        options = parser.parse_args(argv)
-        status: int = options.run(options)
+        status = _run(parser.parse_args(argv))
         sys.stdout.flush()
     except (UsageError, UnknownOpError) as error:
         print(printable(f"primref: {' '.join(str(error).split())}"), file=sys.stderr)

@@ -12,15 +12,17 @@ from typing import Any, Literal
 
 from decomp.names import resolve
 from decomp.oracle.calls import spelled
-from decomp.oracle.entries import has_formula
+from decomp.oracle.entries import entry_of, has_formula
+from decomp.oracle.inputs.pointwise import Elementwise
 from decomp.oracle.judging import described
+from decomp.oracle.tables import with_table
 from prims.core import Op
 from prims.values import quiet
 
 
 @dataclass(frozen=True)
 class Counterexample:
-    """A call in float64 at which the candidate is wrong even when nothing is rounded."""
+    """A call in float64 at which the candidate is wrong, even when nothing is rounded."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -63,7 +65,7 @@ def prove(
     """Compare the prims of a pointwise decomposition with the op's formula, over the reals.
 
     Operands and parameters stay symbolic, and each branch is compared by itself. A proof says
-    nothing of rounding, overflow, NaN, infinities or the sign of zero: `check` does.
+    nothing of rounding, overflow, operands that are not finite or the sign of zero: `check` does.
 
     Args:
         op: a pointwise ref or prim, or its name.
@@ -75,7 +77,7 @@ def prove(
         raise TypeError(f"prove: the candidate must be a function or None, got {candidate!r}.")
     if not (isinstance(timeout, numbers.Real) and 0 < float(timeout) < math.inf):
         raise ValueError(f"prove: timeout must be a positive number of seconds, got {timeout!r}.")
-    decide = _decision(op, op.function if candidate is None else candidate)
+    decide = _decision(op, with_table(op.function if candidate is None else candidate))
     try:
         return _within(min(timeout, threading.TIMEOUT_MAX), decide)
     except TimeoutError:
@@ -112,30 +114,43 @@ def _decision(op: Op, candidate: Callable[..., object]) -> Callable[[], Proof]:
         example = Counterexample(call.args, call.kwargs, expected, actual, call.source(op.name))
         return Proof(op.name, "refuted", str(example), example)
 
-    def decided(claim: claims.Claim) -> Proof:
-        proof = Proof(op.name, "proved")
-        for region in claim.open_regions():
-            if found := witnesses.witness(claim, witnesses.points_in(region)):
-                return refuted(found)
-            proof = Proof(op.name, "unknown", f"the two were not shown to be equal {region}")
-        return proof
+    def require_general(claim: claims.Claim) -> None:
+        """The body of a pointwise ref is traced without shapes, and so cannot depend on them."""
+        if candidate is op.function:
+            return
+        for path in claim.ways:
+            if path.graph:
+                claim.require_general(candidate, path)
+        inputs = entry_of(op).inputs
+        for name in inputs.statics if isinstance(inputs, Elementwise) else ():
+            raise algebra.UnsupportedError(
+                f"it is right for the few values of {name} that were tried"
+            )
 
     def decide() -> Proof:
         if not has_formula(op):
             return Proof(op.name, "unknown", "only a built-in pointwise op has a formula")
+        reasons = []
         try:
             every = list(claims.claims(op, candidate))
             # Sampling can only refute, but it does so much sooner.
             for claim in every:
                 if found := witnesses.witness(claim, witnesses.grid(claim)):
                     return refuted(found)
-            proof = Proof(op.name, "proved")
             for claim in every:
-                proof = proof if (found_for := decided(claim)) else found_for
-                if proof.counterexample:
-                    break
+                for region, standing in claim.regions():
+                    if standing is claims.Standing.HOLDS:
+                        continue
+                    if found := witnesses.witness(claim, witnesses.points_in(region)):
+                        return refuted(found)
+                    if standing is claims.Standing.OPEN:
+                        reasons.append(
+                            claim.failure or f"the two were not shown to be equal {region}"
+                        )
+            for claim in () if reasons else every:
+                require_general(claim)
         except algebra.UnsupportedError as error:
-            return Proof(op.name, "unknown", str(error))
-        return proof
+            reasons.append(str(error))
+        return Proof(op.name, "unknown", reasons[-1]) if reasons else Proof(op.name, "proved")
 
     return decide

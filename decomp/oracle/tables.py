@@ -24,13 +24,14 @@ class _UnderTable:
         return result
 
 
-def under_table(candidate: Candidate, is_own: bool) -> Candidate:
-    """`candidate`, bound to the table in force. Whatever judges it must then run without that.
-
-    If it `is_own`, the op's ref, what is checked is the table: it gets Tensors, as those rules do.
-    """
+def with_table(function: Callable[..., object]) -> Callable[..., object]:
+    """`function`, bound to the table in force. Whatever judges it must then run without that."""
     overrides = STATE.get().overrides
-    if not (overrides or is_decomposition(candidate.function)):
+    return _UnderTable(function, overrides) if overrides or is_decomposition(function) else function
+
+
+def under_table(candidate: Candidate, is_own: bool) -> Candidate:
+    """`with_table` for a Candidate. If it `is_own`, the op's ref, it gets Tensors as rules do."""
+    if (bound := with_table(candidate.function)) is candidate.function:
         return candidate
-    bound = _UnderTable(candidate.function, overrides)
     return replace(candidate, function=bound, arrays="refs" if is_own else candidate.arrays)

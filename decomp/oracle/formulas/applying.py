@@ -29,7 +29,6 @@ from decomp.oracle.numerics.complexes import (
     enclose,
     from_parts,
     parts,
-    width,
 )
 from decomp.oracle.numerics.hardware import DOUBLE, EXTENDED, KERNELS, is_special
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
@@ -168,7 +167,8 @@ def _of_integers(applied: Application, dtype: DType) -> Expected:
 
 
 def _is_narrow(box: Box, relative: float) -> Array:
-    return np.asarray(~(width(box) > np.abs(centre(box)) * relative) & ~parts(box)[0].lost)
+    span, size = sum(p.width for p in parts(box)), sum(np.abs(p.middle) for p in parts(box))
+    return np.asarray(~np.greater(span, size * relative) & ~parts(box)[0].lost)
 
 
 def _estimate(applied: Application) -> Array:
@@ -192,18 +192,18 @@ def _scale(applied: Application, y: Array, root: Array, dtype: DType) -> Array:
     names = [name for name in applied.values if name not in applied.fixed]
     # One evaluation serves all the symbols: each element is repeated once for each.
     elements, moved = np.tile(matters, len(names)), np.repeat(names, matters.size)
-    slopes, pending = np.full(elements.size, np.inf, scale.dtype), np.arange(elements.size)
+    changes, pending = np.full(elements.size, np.inf, scale.dtype), np.arange(elements.size)
     for factor in (1 - _STEP, 1 + _STEP):
         at = elements[pending]
         part = applied.at(at)
         steps = {name: np.where(moved[pending] == name, factor, 1) for name in names}
         there = {name: centre(enclose(DOUBLE, part.values[name])) * steps[name] for name in names}
         change = _estimate(replace(part, values=part.values | there)) - y[at]
-        slopes[pending] = np.fmin(slopes[pending], np.abs(change) / _STEP)
-        pending = pending[slopes[pending] > 64 * scale[at]]
+        changes[pending] = np.fmin(changes[pending], np.abs(change))
+        pending = pending[changes[pending] > 64 * _STEP * scale[at]]
         if not pending.size:
             break
-    np.add.at(scale, elements, np.where(slopes < np.inf, slopes, 0))
+    np.add.at(scale, elements, np.where(changes < np.inf, changes / _STEP, 0))
     return np.asarray(scale, np.float64)
 
 

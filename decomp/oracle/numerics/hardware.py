@@ -119,6 +119,11 @@ class Hardware:
         """Floats near `x` that are zero, infinite or NaN just where it is."""
         return x
 
+    def power_above(self, x: Array, bits: int) -> Array | None:
+        """`2**bits` times the least power of two above all of the finite `x`; None if too big."""
+        power = np.ldexp(self.dtype.type(1), np.frexp(np.abs(x).max(initial=0))[1] + bits)
+        return np.asarray(power) if power < self.huge / 64 else None
+
     def split(self, x: Array) -> Bounds:
         """Two float64 arrays whose sum is `x`."""
         high = x.astype(np.float64)

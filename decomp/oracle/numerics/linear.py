@@ -10,19 +10,16 @@ from collections.abc import Callable
 import numpy as np
 
 from decomp.oracle.numerics.complexes import Box, Rectangle, from_parts, parts
+from decomp.oracle.numerics.hardware import Hardware
 from decomp.oracle.numerics.intervals import Interval, choose
 from prims.core import Array
 
 
 def _split(x: Interval, spare_bits: int) -> tuple[Array, Array]:
     """The finite middles as multiples of a unit that leaves `spare_bits` free, and what is left."""
-    size = np.abs(x.arithmetic.floats(x.middle))
-    middle = np.where(size < np.inf, x.middle, 0.0)
-    exponent = np.frexp(size.max(initial=0, where=size < np.inf))[1] + spare_bits
-    shift = np.ldexp(size.dtype.type(1), exponent)
-    if not 0 < shift < np.finfo(size.dtype).max / 2**8:
+    middle = np.where(np.abs(x.middle) < np.inf, x.middle, 0.0)
+    if (shift := x.arithmetic.power_above(middle, spare_bits)) is None:
         return 0 * middle, middle
-    shift = x.arithmetic.lift(shift).reshape(())
     coarse = middle + shift - shift
     return coarse, middle - coarse
 
@@ -44,16 +41,6 @@ def _signs(x: Interval) -> Array:
     return np.where(np.isfinite(floats), np.sign(floats), floats).astype(np.float64)
 
 
-def _sizes(x: Interval, *arrays: Array) -> list[Array]:
-    return [np.abs(x.arithmetic.floats(array)) for array in arrays]
-
-
-def _eps(x: Interval) -> Array:
-    return np.asarray(
-        np.ldexp(x.arithmetic.floats(x.lo[..., :0]).dtype.type(1), 1 - x.arithmetic.bits)
-    )
-
-
 def _needs_no_bound(x: Interval, terms: int) -> bool:
     """Whether a sum is short and within range, in an arithmetic that neglects its rounding."""
     if not (x.arithmetic.neglects and x.lo is x.hi and terms <= 128):
@@ -68,8 +55,7 @@ def summed(add_up: Callable[[Array], Array], terms: int, box: Box) -> Box:
         if _needs_no_bound(x, terms):
             return x.map(add_up)
         coarse, rest = _split(x, terms.bit_length() + 1)
-        width, small = _sizes(x, x.width, rest)
-        radius = add_up(width + small * (terms * _eps(x)))
+        radius = add_up(x.width + np.abs(rest) * (terms * x.arithmetic.eps))
         return _total(x, add_up(coarse), add_up(rest), radius, np.atleast_1d(add_up(_signs(x))))
 
     return from_parts(*map(total, parts(box)))
@@ -81,12 +67,13 @@ def _real_matmul(a: Interval, b: Interval) -> Interval:
         return Interval.of(a.arithmetic, a.lo @ b.lo)
     spare = math.ceil((a.arithmetic.bits + terms.bit_length()) / 2) + 2
     (a1, a2), (b1, b2) = _split(a, spare), _split(b, spare)
-    a_width, a_size, a_small = _sizes(a, a.width, a1 + a2, a2)
-    b_width, b_size, b_small = _sizes(b, b.width, b1 + b2, b2)
-    error = (terms + 2) * _eps(a)
+    a_width, a_size, a_small = map(np.abs, (a.width, a1 + a2, a2))
+    b_width, b_size, b_small = map(np.abs, (b.width, b1 + b2, b2))
+    error = (terms + 2) * a.arithmetic.eps
     radius = (a_size + a_small + a_width) @ (b_width + b_small * error)
     radius += (a_width + a_small * error) @ b_size
-    if a_size.size and b_size.size:  # A product may leave the exponent range.
+    if isinstance(a.arithmetic, Hardware) and a_size.size and b_size.size:
+        # A product may leave the exponent range.
         least = [x.min(initial=1, where=x > 0) for x in (a_size, b_size)]
         floor = np.finfo(radius.dtype).tiny * 2.0**200
         radius += (
@@ -112,9 +99,12 @@ def fft(z: Box, dim: int, inverse: bool) -> Box:
     arithmetic, length = re.arithmetic, re.lo.shape[dim]
     if length < 2 or not re.lo.size:
         return z
-    error = 16 * length.bit_length() * _eps(re)
-    slack = sum(np.add(*_sizes(x, x.width, x.middle * arithmetic.lift(error))) for x in (re, im))
+    error = 16 * length.bit_length() * arithmetic.eps
+    slack = sum(x.width + np.abs(x.middle) * error for x in (re, im))
     radius = np.sum(slack, dim, keepdims=True)
+    if isinstance(arithmetic, Hardware):  # Near the subnormals an error is no longer relative.
+        size = np.sum(np.abs(re.middle) + np.abs(im.middle), dim, keepdims=True)
+        radius = np.where(size > 0, np.maximum(radius, arithmetic.tiny), radius)
     # Which results a NaN or an infinity reaches depends on the algorithm.
     edge = ~np.isfinite(np.sum(_signs(re) + _signs(im), dim, keepdims=True))
     radius = arithmetic.lift(np.where(edge, 0, radius))

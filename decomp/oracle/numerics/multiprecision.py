@@ -28,7 +28,9 @@ from prims.dtypes import DType
 _GUARD = 12
 #: No function but a logarithm or a root is taken of a number with a larger exponent.
 _LARGEST_EXPONENT = 4200
-_LOWEST, _HIGHEST = np.finfo(EXTENDED.dtype).minexp, np.finfo(EXTENDED.dtype).maxexp - 1
+_WIDEST = np.finfo(EXTENDED.dtype)
+#: The exponents of the least and the greatest positive number in hardware.
+_LOWEST, _HIGHEST = _WIDEST.minexp - _WIDEST.nmant + 1, _WIDEST.maxexp
 _GROWING = ("exp", "expm1", "sinh", "cosh", "sin", "cos", "tan", "pow", "fmod")
 _DIRECTED = {
     "add": libmp.mpf_add,
@@ -80,7 +82,7 @@ def _fraction_and_exponent(x: mpf) -> tuple[float, int]:
     if isinstance(x, float | int) or not x._mpf_[1]:
         return float(x), 0
     sign, digits, exponent, bits = x._mpf_
-    fraction = digits / (1 << bits)
+    fraction = min(digits / (1 << bits), 1 if exponent + bits < _HIGHEST else 1 - 2.0**-53)
     return -fraction if sign else fraction, max(_LOWEST, min(exponent + bits, _HIGHEST))
 
 
@@ -102,22 +104,25 @@ class Multiprecision:
     def lift(self, x: ArrayLike) -> Array:
         """Floats as this arithmetic holds them."""
         x = np.atleast_1d(x)
-        if x.dtype == np.longdouble:
-            fraction, exponent = np.frexp(x)
-            x = _each(
-                lambda f, e: self.mp.ldexp(f, e) if e else f, fraction.astype(float), exponent
-            )
         return _each(self._number, x if x.dtype == object else x.astype(np.float64))
 
     def floats(self, x: Array) -> Array:
-        """Floats near `x` that are zero, infinite or NaN just where it is."""
+        """Floats that are zero, infinite or NaN just where `x` is, and near it within their range.
+
+        That range may be only float64's, so no bound may be computed from them.
+        """
         fraction, exponent = _each_pair(_fraction_and_exponent, x)
         return np.asarray(np.ldexp(fraction.astype(EXTENDED.dtype), exponent.astype(np.int32)))
+
+    def power_above(self, x: Array, bits: int) -> Array | None:
+        """`2**bits` times the least power of two above all of the finite `x`."""
+        exponent = max((self.mp.mag(each) for each in x.flat if each), default=0)
+        return np.array(self.mp.ldexp(1, exponent + bits), object)
 
     def split(self, x: Array) -> Bounds:
         """Two float64 arrays whose sum is `x`."""
         high = self.rounded(x, dtypes.float64)
-        return high, np.where(is_special(high), 0, self.floats(x - high)).astype(np.float64)
+        return high, self.rounded(np.where(is_special(high), 0.0, x - high), dtypes.float64)
 
     def rounded(self, x: Array, dtype: DType) -> Array:
         """`x` rounded once to the precision and range of `dtype`, as float64."""

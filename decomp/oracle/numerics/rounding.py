@@ -20,9 +20,11 @@ MOST_BITS = 2400
 
 def ladder(dtype: DType) -> Iterator[Arithmetic]:
     """The arithmetics to try for a result of `dtype`, the quickest first."""
-    if dtype not in (dtypes.float64, dtypes.complex128):
+    is_wider = EXTENDED.bits > DOUBLE.bits
+    if dtype not in (dtypes.float64, dtypes.complex128) or not is_wider:
         yield DOUBLE
-    yield EXTENDED
+    if is_wider:
+        yield EXTENDED
     yield from map(multiprecision, (112, 400, 1200, MOST_BITS))
 
 
@@ -48,27 +50,22 @@ def _rounded(x: Interval, dtype: DType, norm: Array | None) -> Rounded:
     high, low = arithmetic.split(middle)
     certain = (lo == hi) | np.isnan(lo)
     value = np.where(certain & (lo != 0), lo, np.where(np.signbit(hi), -0.0, 0.0))
-    width, fine = arithmetic.floats(x.width), float(info.eps) / 32
+    # The width is scaled up to the value, since a part of a ULP may be below the hardware's range.
+    reach, size = x.width / float(info.eps), np.maximum(np.abs(high), float(info.tiny))
     if not certain.all():
         doubtful, ends = ~certain, (lo[~certain], hi[~certain])
         value[doubtful] = arithmetic.rounded(middle[doubtful], dtype)
         if arithmetic.bits == MOST_BITS:
             tie = (arithmetic.lift(ends[0]) + arithmetic.lift(ends[1])) / 2
             value[doubtful] = arithmetic.rounded(tie, dtype)
-            certain |= np.abs(hi - lo) <= _unit(high, dtype)
-    certain &= (width <= _unit(high, dtype) / 16) | is_special(value)
+            certain |= np.abs(hi - lo) / float(info.eps) <= size
+    certain &= (reach * 16 <= size) | is_special(value)
     if norm is not None:
-        certain |= (width > np.abs(high) * fine) & (width <= norm * fine)
+        certain |= (reach * 32 > np.abs(high)) & (reach * 32 <= norm.astype(np.float64))
     negative, may_be_negative = x.signbits()
     return Rounded(
         value, high, low, certain, negative == may_be_negative, (x.lo == 0) & (x.hi == 0)
     )
-
-
-def _unit(x: Array, dtype: DType) -> Array:
-    """At least one ULP of `x` and less than two, in a type that can hold a part of that."""
-    info = dtypes.finfo(dtype)
-    return np.maximum(np.abs(x), float(info.tiny), dtype=EXTENDED.dtype) * float(info.eps)
 
 
 def rounded(x: Box, dtype: DType, each_part: bool = True) -> Rounded:

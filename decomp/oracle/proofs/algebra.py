@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
+import numpy as np
 import sympy
 from sympy import Expr, Rational, S, pi
 
@@ -15,9 +16,12 @@ from decomp.oracle.numerics.hardware import KERNELS
 from decomp.oracle.proofs.regions import Exp, Floor, Region, factored
 from prims.ops.special import SpecialFunction
 
+#: The values beside the reals. They follow IEEE 754, where each zero is taken to be +0.
+NOT_FINITE = (S.NaN, S.Infinity, S.NegativeInfinity)
 
-class UndefinedError(Exception):
-    """A term is no real number in the region: NaN, or infinite at a pole."""
+
+class _NotFiniteError(Exception):
+    """Leaves a function at a pole or outside its domain. Its argument is the function's value."""
 
 
 class UnsupportedError(Exception):
@@ -54,9 +58,14 @@ def meant_by(x: float, known: frozenset[Expr] = frozenset()) -> Expr:
     return Rational(x)
 
 
-def _require(condition: bool) -> None:
+def _require(condition: bool, otherwise: Expr = S.NaN) -> None:
     if not condition:
-        raise UndefinedError
+        raise _NotFiniteError(otherwise)
+
+
+def _by_ieee(name: str, *xs: Expr) -> Expr:
+    """A function's value at infinity or at a pole, which its kernel knows."""
+    return meant_by(float(KERNELS[name].function(*(np.array([float(x)]) for x in xs))[0]))
 
 
 def _exp(x: Expr) -> Expr:
@@ -85,7 +94,6 @@ _TOTAL: dict[str, Callable[..., Expr]] = {
     "sin": lambda x: sympy.sin(sympy.expand(x)),
     "cos": lambda x: sympy.cos(sympy.expand(x)),
     "atan": lambda x: sympy.atan(sympy.cancel(x)),
-    "atan2": functools.partial(_opaque, "angle"),
     "round": lambda x: x if x.is_integer else _opaque("nearest", x, integer=True),
     "real": lambda x: x,
     "conj": lambda x: x,
@@ -98,6 +106,8 @@ class Algebra:
 
     def __init__(self, region: Region, known: frozenset[Expr]) -> None:
         self.region, self.sign, self.known = region, region.sign, known
+        #: Whether a value depended on the sign of a zero.
+        self.took_plus_zero = False
 
     def value(self, term: Term, symbols: Mapping[str, Callable[[], Expr]]) -> Expr:
         """The value of `term`. Each symbol is looked up only if the result depends on it."""
@@ -106,7 +116,6 @@ class Algebra:
             return symbols[args[0]]()
         if name == "constant":
             x = meant_by(float(args[0]), self.known) if args[0].is_Float else args[0]
-            _require(x is not sympy.nan)
             return S.Zero if x.is_Symbol else x
         if name == "if":
             return self.value(args[1 if self.value(args[0], symbols) else 2], symbols)
@@ -119,12 +128,40 @@ class Algebra:
 
     def apply(self, name: str, *xs: Expr) -> Expr:
         """The function `name` of values."""
+        if name in ("isnan", "isinf"):
+            return S(int(xs[0] in (NOT_FINITE[:1] if name == "isnan" else NOT_FINITE[1:])))
         if name in ("lt", "le", "eq"):
-            sign = 0 if xs[0] == xs[1] else self.sign(xs[0] - xs[1])
+            if S.NaN in xs:
+                return S.Zero
+            sign = 0 if xs[0] == xs[1] else self._order(*xs)
             return S(int(getattr(operator, name)(sign, 0)))
         if name in ("maximum", "minimum"):
-            return xs[int(self.apply("lt", *xs)) ^ (name == "minimum")]
-        _require(not any(x.is_infinite for x in xs) or name == "neg")
+            return S.NaN if S.NaN in xs else xs[int(self.apply("lt", *xs)) ^ (name == "minimum")]
+        if any(x in NOT_FINITE for x in xs):
+            return self._beyond_the_reals(name, *xs)
+        try:
+            return self._of_reals(name, *xs)
+        except _NotFiniteError as error:
+            return error.args[0]
+
+    def _order(self, x: Expr, y: Expr) -> int:
+        return self.sign(x if x in NOT_FINITE else -y if y in NOT_FINITE else x - y)
+
+    def _beyond_the_reals(self, name: str, *xs: Expr) -> Expr:
+        if name in ("neg", "abs"):
+            return -xs[0] if name == "neg" else abs(xs[0])
+        if name == "signbit":  # That of a NaN may be either.
+            return S(int(self.sign(_opaque("nan", S.Zero) if xs[0] is S.NaN else xs[0]) < 0))
+        if name not in KERNELS or (len(xs) > 1 and name not in ("add", "mul", "div")):
+            raise UnsupportedError(f"it takes {name} of a number that is not finite")
+        if S.NaN in xs:
+            return S.NaN
+        # Beside an infinity only the sign of a real number counts, and in a sum not even that.
+        signs = [x if x in NOT_FINITE else 0 if name == "add" else self.sign(x) for x in xs]
+        self.took_plus_zero |= name == "div" and signs[1] == 0
+        return _by_ieee(name, *signs)
+
+    def _of_reals(self, name: str, *xs: Expr) -> Expr:
         if name in _TOTAL:
             return _TOTAL[name](*xs)
         if name.removeprefix("bitwise_") in ("and", "or", "xor"):
@@ -145,19 +182,21 @@ class Algebra:
     def _not(self, x: Expr) -> Expr:
         return 1 - x
 
-    def _isnan(self, x: Expr) -> int:
-        return 0
-
-    _isinf = _isnan
-
     def _signbit(self, x: Expr) -> int:
+        self.took_plus_zero |= self.sign(x) == 0
         return int(self.sign(x) < 0)
+
+    def _atan2(self, y: Expr, x: Expr) -> Expr:
+        self.took_plus_zero |= self.sign(y) == 0
+        return _opaque("angle", y, x)
 
     def _abs(self, x: Expr) -> Expr:
         return self.sign(x) * x
 
     def _div(self, x: Expr, y: Expr) -> Expr:
-        _require(self.sign(y) != 0)
+        if self.sign(y) == 0:
+            self.took_plus_zero = True
+            raise _NotFiniteError(self.sign(x) * S.Infinity)
         return x / y
 
     def _powers(self, x: Expr) -> list[tuple[Expr, Expr]]:
@@ -177,7 +216,7 @@ class Algebra:
         )
 
     def _log(self, x: Expr) -> Expr:
-        _require(self.sign(x) > 0)
+        _require(self.sign(x) > 0, S.NaN if self.sign(x) else S.NegativeInfinity)
 
         def of(base: Expr) -> Expr:
             if isinstance(base, Exp) or base.is_positive:
@@ -200,7 +239,8 @@ class Algebra:
             x = x if y.q == 1 else self._sqrt(x)
             return x**y.p if y >= 0 else self._div(S.One, x**-y.p)
         if self.sign(x) == 0:
-            _require(self.sign(y) >= 0)
+            self.took_plus_zero |= self.sign(y) < 0
+            _require(self.sign(y) >= 0, S.Infinity)
             return 1 - self.sign(y)
         size = _exp(y * self._log(self._abs(x)))
         if self.sign(x) > 0:
@@ -224,6 +264,7 @@ class Algebra:
         return self.sign(x) * self._floor(self._abs(x))
 
     def _fmod(self, x: Expr, y: Expr) -> Expr:
+        _require(self.sign(y) != 0)
         return x - y * self._trunc(self._div(x, y))
 
     def _tan(self, x: Expr) -> Expr:
@@ -248,9 +289,14 @@ class Algebra:
 
     def _special(self, name: str, special: SpecialFunction, *xs: Expr) -> Expr:
         for end, side in zip(special.domain, (1, -1), strict=True):
-            _require(math.isinf(end) or self.sign(xs[0] - Rational(end)) == side)
-        if special.poles:
-            _require(self.sign(xs[-1]) > 0 or self.sign(xs[-1] - self._floor(xs[-1])) != 0)
+            if math.isfinite(end) and (found := self.sign(xs[0] - Rational(end))) != side:
+                return S.NaN if found else _by_ieee(name, end, *[1] * (len(xs) - 1))
+        if special.poles and (sign := self.sign(xs[-1])) <= 0:
+            if self.sign(xs[-1] - self._floor(xs[-1])) == 0:
+                self.took_plus_zero |= sign == 0
+                return _by_ieee(name, *[2] * (len(xs) - 1), sign)
+            # Its terms are then powers of negative numbers.
+            _require(len(xs) == 1 or self.sign(xs[0] - self._floor(xs[0])) == 0)
         if special.symbolic is None:
             return _opaque(f"{name}_of", *xs)
         return special.symbolic(sympy, *map(sympy.expand, xs)).replace(sympy.exp, _exp)

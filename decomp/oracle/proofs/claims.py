@@ -1,38 +1,31 @@
 """The claim that a function is a pointwise op, for one choice of the op's static arguments."""
 
+import enum
 import functools
 import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Expr
 
 import prims
-from decomp.oracle.calls import Call
 from decomp.oracle.entries import entry_of
 from decomp.oracle.formulas.applying import SYMBOL, as_number, formula_for
 from decomp.oracle.formulas.evaluation import term_of
 from decomp.oracle.inputs.pointwise import Elementwise, roles_of
-from decomp.oracle.proofs.algebra import Algebra, UndefinedError, UnsupportedError, meant_by
+from decomp.oracle.proofs.algebra import NOT_FINITE, Algebra, UnsupportedError, meant_by
+from decomp.oracle.proofs.paths import UNCHANGED, Form, Path, unrounded
 from decomp.oracle.proofs.regions import Exp, Region, explore
 from prims import dtypes
-from prims.core import Op, Spec, Value
+from prims.core import Op, Value
 from prims.dtypes import DType
-from prims.expressions import over_the_reals
 from prims.graph import FlatGraph, Variable
 from prims.prim import Prim
-from prims.symbolic import Symbolic
-from prims.transforms.tracing import Trace
-from prims.values import SCALAR, as_value
-from refs.core import is_tensor, wrap
+from prims.values import SCALAR
 from refs.core.pointwise import Role
 
-#: The values of a parameter at which a function is traced, to find each way that it can branch.
-EXAMPLES = (0.5, 1.0, 0.0, -1.0, 3.0, -3.0)
 _ON_BITS = (
     prims.bitwise_and,
     prims.bitwise_or,
@@ -40,57 +33,27 @@ _ON_BITS = (
     prims.shift_left,
     prims.shift_right,
 )
-_UNCHANGED = (prims.clone, prims.stop_gradient, prims.broadcast_in_dim, prims.reshape)
-#: Not 0-d, which would promote differently and hide an op that mixes elements.
-_SHAPE = (2,)
+
+
+class Standing(enum.Enum):
+    """What algebra shows of a claim in one region."""
+
+    HOLDS = enum.auto()
+    #: It holds if each zero that was divided by, or whose sign was read, is +0.
+    HOLDS_AT_PLUS_ZERO = enum.auto()
+    OPEN = enum.auto()
 
 
 @dataclass(frozen=True)
-class Path:
-    """What a function comes to where its `guards` on the parameters hold."""
+class Claim(Form):
+    """That `candidate` is `op` in every call of this form, for all real values."""
 
-    guards: tuple[Expr, ...]
-    #: None if it raises `error`.
-    graph: FlatGraph | None
-    error: Exception | None = None
-
-
-@dataclass(frozen=True)
-class Claim:
-    """That `candidate` is `op`, for all real values of the arguments that are not `fixed`."""
-
-    op: Op
     candidate: Callable[..., object]
-    dtype: DType
-    roles: Mapping[str, Role]
-    #: Static arguments, and those that are left at their defaults.
-    fixed: Mapping[str, Any]
 
-    @property
-    def names(self) -> list[str]:
-        """The arguments that vary."""
-        return [name for name in self.roles if name not in self.fixed]
-
-    def is_tensor(self, name: str) -> bool:
-        """Whether the argument `name` is passed as a tensor."""
-        return self.roles[name] in (Role.OPERAND, Role.MASK)
-
-    def dtype_of(self, name: str) -> DType:
-        """The dtype of the tensor `name`."""
-        return dtypes.bool_ if self.roles[name] is Role.MASK else self.dtype
-
-    def call(self, values: Mapping[str, object]) -> Call:
-        """A call as one would write it: by position as far as it goes, and with no defaults."""
-        given = dict(self.fixed) | dict(values)
-        defaults, args, kwargs = self.op.binder.defaults, list[object](), {}
-        for index, name in enumerate(self.roles):
-            if given[name] is defaults[name]:
-                continue
-            if index == len(args) and name in self.op.binder.positional:
-                args.append(given[name])
-            else:
-                kwargs[name] = given[name]
-        return Call(tuple(args), kwargs)
+    @functools.cached_property
+    def ways(self) -> list[Path]:
+        """The candidate's paths."""
+        return self.paths(self.candidate)
 
     @functools.cached_property
     def formula(self) -> Expr:
@@ -111,37 +74,9 @@ class Claim:
             dict(zip(map(sympy.Symbol, symbols), renamed, strict=True))
         )
 
-    def _trace(self, function: Callable[..., object], example: Mapping[str, float]) -> Path:
-        trace = Trace("prims", data_dependent=False)
-        with trace.recording():
-            given = {
-                name: wrap(trace.input(Spec(_SHAPE, self.dtype_of(name))))
-                if self.is_tensor(name)
-                else Symbolic(sympy.Symbol(name), float, example[name])
-                for name in self.names
-            }
-            call = self.call(given)
-            try:
-                result = function(*call.args, **call.kwargs)
-            except Exception as error:
-                return Path(tuple(map(over_the_reals, trace.guards)), None, error)
-            if not is_tensor(result) or result.shape != _SHAPE:
-                raise UnsupportedError("it does not return a Tensor of its operands' shape")
-            return Path(tuple(map(over_the_reals, trace.guards)), trace.graph(as_value(result)))
-
-    def paths(self, function: Callable[..., object]) -> list[Path]:
-        """The ways that were found for `function` to go, which need not be all."""
-        numbers, found = [name for name in self.names if not self.is_tensor(name)], list[Path]()
-        for values in itertools.product((*EXAMPLES, math.inf), repeat=len(numbers)):
-            example = dict(zip(numbers, values, strict=True))
-            exact = {sympy.Symbol(name): x for name, x in example.items()}
-            if not any(all(guard.subs(exact) for guard in path.guards) for path in found):
-                found.append(self._trace(function, example))
-        return found
-
     def _graph_value(self, graph: FlatGraph, algebra: Algebra) -> Expr:
         producers = {node.result: node for node in graph.nodes}
-        tensors = dict(zip(graph.inputs, filter(self.is_tensor, self.names), strict=True))
+        tensors = dict(zip(graph.inputs, self.tensors, strict=True))
         if any(node.effectful for node in graph.nodes):
             raise UnsupportedError("it draws random numbers or checks its data")
 
@@ -152,9 +87,9 @@ class Claim:
                 return sympy.S(abs(algebra.sign(value))) if x.dtype == dtypes.bool_ else value
             node = producers[x]
             if node.op is SCALAR:
-                return algebra.formula(as_number(over_the_reals(node.kwargs["number"].expr)))
+                return algebra.formula(as_number(unrounded(node.kwargs["number"].expr)))
             first = node.args[0]
-            if node.op in _UNCHANGED:
+            if node.op in UNCHANGED:
                 return of(first)
             bits = producers.get(first) if isinstance(first, Variable) else None
             if node.op is prims.lt and bits and bits.op is prims.bitcast and of(node.args[1]) == 0:
@@ -180,34 +115,43 @@ class Claim:
 
         return of(graph.outputs[0])
 
-    def open_regions(self) -> Iterator[Region]:
-        """The regions in which the claim is not shown to hold. With none, it is proved."""
-        ours, theirs = self.paths(self.op.function), self.paths(self.candidate)
-        if all(path.error for path in theirs):
-            raise UnsupportedError(f"tracing it raised {theirs[0].error!r}")
+    def regions(self) -> Iterator[tuple[Region, Standing]]:
+        """Regions that cover all real values of the arguments, and how the claim stands in each."""
+        ours = self.paths(self.op.function)
         factors = {x for x in self.formula.atoms(sympy.Rational) if x.q > 10**12}
         known = frozenset(factors | {a / b for a in factors for b in factors})
 
-        def holds(region: Region) -> bool:
+        def standing(region: Region) -> Standing:
             algebra = Algebra(region, known)
 
             def taken(paths: list[Path]) -> Path | None:
                 return next((p for p in paths if all(map(algebra.formula, p.guards))), None)
 
-            own, path = taken(ours), taken(theirs)
+            own, path = taken(ours), taken(self.ways)
             if own and own.error:  # The op refuses these parameters.
-                return True
+                return Standing.HOLDS
             if not (path and path.graph):
-                return False
+                return Standing.OPEN
             if own and own.graph and own.graph.outputs[0].dtype != path.graph.outputs[0].dtype:
-                return False
-            wanted = _real(algebra.formula, as_number(self.formula))
-            got = _real(self._graph_value, path.graph, algebra)
-            if wanted is None or got is None:
-                return wanted is got
-            return region.is_zero(wanted - got) or _simplifies_to_zero(wanted - got)
+                return Standing.OPEN
+            wanted = algebra.formula(as_number(self.formula))
+            got = self._graph_value(path.graph, algebra)
+            if wanted in NOT_FINITE or got in NOT_FINITE:
+                equal = wanted == got
+            else:
+                equal = region.is_zero(wanted - got) or _simplifies_to_zero(wanted - got)
+            if not equal:
+                return Standing.OPEN
+            return Standing.HOLDS_AT_PLUS_ZERO if algebra.took_plus_zero else Standing.HOLDS
 
-        return (region for region, held in explore(self.names, holds) if not held)
+        if all(path.error for path in self.ways):
+            raise UnsupportedError(self.failure)
+        return explore(self.names, standing)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the candidate could not be traced, if for some parameters it could not."""
+        return next((path.failure for path in self.ways if path.error), None)
 
 
 def _require_over_the_reals(op: Op, operand: DType, result: DType) -> None:
@@ -226,14 +170,6 @@ def _require_over_the_reals(op: Op, operand: DType, result: DType) -> None:
         and result in dtypes.FLOATING - {operand}
     ):
         raise UnsupportedError(f"it rounds to {result}")
-
-
-def _real(evaluate: Callable[..., Expr], *args: object) -> Expr | None:
-    try:
-        value = evaluate(*args)
-    except UndefinedError:
-        return None
-    return None if value.is_infinite else value
 
 
 def _simplifies_to_zero(e: Expr) -> bool:
@@ -258,7 +194,7 @@ def claims(op: Op, candidate: Callable[..., object]) -> Iterator[Claim]:
             continue
         for count in range(len(defaults), -1, -1):
             for omitted in itertools.combinations(defaults.items(), count):
-                claim = Claim(op, candidate, dtype, roles, static | dict(omitted))
+                claim = Claim(op, dtype, roles, static | dict(omitted), candidate)
                 if any(path.graph for path in claim.paths(op.function)):
                     found = True
                     yield claim

@@ -10,14 +10,18 @@ import sympy
 from sympy import Expr
 
 from decomp.oracle.calls import Call
+from decomp.oracle.candidates import Candidate
 from decomp.oracle.composite.running import through_prims
 from decomp.oracle.expected import Accuracy, Expected
-from decomp.oracle.proofs.claims import EXAMPLES, Claim
+from decomp.oracle.freedoms import unjudged
+from decomp.oracle.oracles import Unsupported
+from decomp.oracle.proofs.claims import Claim
+from decomp.oracle.proofs.paths import EXAMPLES
 from decomp.oracle.proofs.regions import Exp, Floor, Region
 from decomp.oracle.truth import truth
 from prims import dtypes
+from prims.core import Array
 from prims.errors import TracingError
-from refs.core import is_tensor
 
 Point = Mapping[str, float]
 #: A call, what it must give, and what the candidate gives.
@@ -27,16 +31,18 @@ _GRID = (1.0, -1.0, 2.0, 0.5, -0.5, -2.0, 0.0, 3.0, -3.25, 7.0, -7.5, 0.125, 25.
 #: How many roundings of float64 constants a difference must exceed to be the candidate's fault.
 _ROUNDINGS = 16
 _MOST_POINTS = 12
+#: Errors that show a candidate to have another signature or a smaller domain, not other values.
+_NO_VERDICT = (TypeError, NotImplementedError, Unsupported, TracingError, SystemExit)
 
 
 def grid(claim: Claim) -> Iterator[Point]:
     """Plain values of each argument."""
-    count = sum(map(claim.is_tensor, claim.names))
+    count = len(claim.tensors)
     operands, numbers = (
         _GRID[: 15 if count < 3 else 7],
         EXAMPLES[: 6 if len(claim.names) - count < 2 else 4],
     )
-    choices = (operands if claim.is_tensor(name) else numbers for name in claim.names)
+    choices = (operands if name in claim.tensors else numbers for name in claim.names)
     return (dict(zip(claim.names, values, strict=True)) for values in itertools.product(*choices))
 
 
@@ -86,51 +92,56 @@ def points_in(region: Region) -> Iterator[Point]:
     return itertools.islice(search(values, facts), _MOST_POINTS)
 
 
+def _differences(wanted: Expected, got: Array, scale: Array | float) -> Array:
+    """Where `got` is further from the formula than rounded constants could take it."""
+    a = wanted.value
+    if a.dtype not in dtypes.FLOATING:
+        return np.asarray(a != got)
+    allowed = _ROUNDINGS * math.ulp(1.0) * (wanted.scale + scale) + math.ulp(0.0)
+    unlike = (a != got) & ~(np.isnan(a) & np.isnan(got))
+    finite = np.isfinite(a) & np.isfinite(got)
+    return np.asarray(np.where(finite, np.abs(a - got) > allowed, unlike))
+
+
 def _difference(claim: Claim, call: Call) -> tuple[int, object, object] | None:
-    """The first element at which the candidate, run without rounding, is not the formula."""
+    """The first element at which the candidate is not the formula, both as it runs and unrounded.
 
-    def on_tensors(*args: object, **kwargs: object) -> object:
-        result = claim.candidate(*args, **kwargs)
-        if not is_tensor(result):  # It computed with NumPy, and its rounding is not a fault.
-            raise TracingError
-        return result
-
+    Either alone could be the work of rounding: a parameter is rounded even when a tensor is not.
+    """
     try:
         wanted = truth(claim.op, call.args, call.kwargs).result
     except (RuntimeError, ValueError, ArithmeticError):
         return None
-    try:
-        got = through_prims(on_tensors, call.args, call.kwargs, Accuracy.STRICT)
-        assert isinstance(got, Expected)
-    except (TracingError, ArithmeticError):
+    run, first = Candidate(claim.candidate, "refs").run(call), wanted.value.flat[0].item()
+    if run.error:
+        return None if isinstance(run.error, _NO_VERDICT) else (0, first, run.error)
+    if run.several or not isinstance(ran := run.results[0], np.ndarray):
         return None
-    except Exception as error:
-        return 0, wanted.value.flat[0].item(), error
-    if (got.value.shape, got.value.dtype) != (wanted.value.shape, wanted.value.dtype):
-        return (
-            0,
-            wanted.value.flat[0].item(),
-            TypeError(f"a result of {got.value.dtype} in shape {got.value.shape}"),
-        )
-    a, b = wanted.value, got.value
-    wrong = a != b
-    if a.dtype in dtypes.FLOATING:
-        finite = np.isfinite(a) & np.isfinite(b)
-        allowed = _ROUNDINGS * math.ulp(1.0) * (wanted.scale + got.scale) + math.ulp(0.0)
-        wrong = np.where(finite, np.abs(a - b) > allowed, np.isfinite(a) | np.isfinite(b))
-    return next(((int(i), a[i].item(), b[i].item()) for i in np.flatnonzero(wrong)), None)
+    if (ran.shape, ran.dtype) != (wanted.value.shape, wanted.value.dtype):
+        return 0, first, TypeError(f"a result of {ran.dtype} in shape {ran.shape}")
+    if all(isinstance(path.error, TracingError) for path in claim.ways):
+        return None  # It computes on the data itself, and rounds where that cannot be undone.
+    try:
+        got = through_prims(claim.candidate, call.args, call.kwargs, Accuracy.STRICT)
+    except (Exception, SystemExit):
+        return None
+    if not isinstance(got, Expected) or got.value.shape != ran.shape:
+        return None
+    wrong = _differences(wanted, got.value, got.scale) & _differences(wanted, ran, 0)
+    found = np.flatnonzero(wrong & np.logical_not(unjudged(claim.op, call)))
+    return next(((int(i), wanted.value[i].item(), got.value[i].item()) for i in found), None)
 
 
 def witness(claim: Claim, points: Iterable[Point]) -> Witness | None:
     """One of `points` at which the claim is false. Those with equal parameters run together."""
     groups: dict[tuple[tuple[str, float], ...], list[Point]] = {}
     for point in points:
-        numbers = tuple((name, x) for name, x in point.items() if not claim.is_tensor(name))
+        numbers = tuple((name, x) for name, x in point.items() if name not in claim.tensors)
         groups.setdefault(numbers, []).append(point)
     for numbers, group in groups.items():
         tensors = {
-            name: np.array([point[name] for point in group]).astype(claim.dtype_of(name))
-            for name in filter(claim.is_tensor, claim.names)
+            name: np.array([point[name] for point in group]).astype(dtype)
+            for name, dtype in claim.tensors.items()
         }
         call = claim.call(dict(numbers) | tensors)
         if found := _difference(claim, call):
