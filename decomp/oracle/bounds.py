@@ -37,6 +37,8 @@ class Bound:
             # A subnormal result is rounded more coarsely than its size says, and so are its parts.
             coarse = np.minimum(expected.scale / np.maximum(size, least), _LIBRARY_CONDITION)
             fine = expected.scale / np.clip(size, float(info.tiny), float(info.max))
+            # Beside a result near the largest double, an infinite scale has only just overflowed.
+            fine = np.minimum(fine, np.finfo(np.float64).max / size * 4 * _LIBRARY_CONDITION)
             condition = np.maximum(fine, np.where(size > 0, coarse, 0))
             # Half precision computes in single, so only single precision's roundings are magnified.
             growth = self.growth * float(computed.eps) / float(info.eps)

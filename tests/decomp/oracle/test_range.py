@@ -92,6 +92,12 @@ def test_every_call_in_float64_is_compared(op):
     assert report.ok and not report.notes, report
 
 
+@pytest.mark.parametrize(("factor", "ok"), [(1, True), (0.999, False)])
+def test_a_scale_that_overflows_does_not_excuse_every_value(factor, ok):
+    huge = np.array([1.5e308])
+    assert decomp.check("silu", lambda x: x * factor, dtypes=[], inputs=huge).ok == ok
+
+
 NEAR_POLES = np.array(
     [-n + side * 2.0**-k for n in (1, 4, 37) for k in (5, 20, 44) for side in (1, -1)]
 )
