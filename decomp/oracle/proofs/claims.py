@@ -16,7 +16,7 @@ from decomp.oracle.formulas.applying import SYMBOL, as_number, formula_for
 from decomp.oracle.formulas.evaluation import term_of
 from decomp.oracle.inputs.pointwise import Elementwise, roles_of
 from decomp.oracle.proofs.algebra import NOT_FINITE, Algebra, UnsupportedError, meant_by
-from decomp.oracle.proofs.paths import UNCHANGED, Form, Path, unrounded
+from decomp.oracle.proofs.paths import UNCHANGED, CallForm, Path, unrounded
 from decomp.oracle.proofs.regions import Exp, Region, explore
 from prims import dtypes
 from prims.core import Op, Value
@@ -45,7 +45,7 @@ class Standing(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Claim(Form):
+class Claim(CallForm):
     """That `candidate` is `op` in every call of this form, for all real values."""
 
     candidate: Callable[..., object]

@@ -69,7 +69,7 @@ class Path:
 
 
 @dataclass(frozen=True)
-class Form:
+class CallForm:
     """The calls of `op` in `dtype` that differ only in the arguments that are not `fixed`."""
 
     op: Op
