@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from prims.dtypes import DType
+from prims.lazy import lazy
 from prims.signatures import Arguments, Binder, NormalForm
 from prims.traits import Traits
 
@@ -101,13 +102,15 @@ class Op:
     effectful = False
     #: Whether a result or its size is a new symbol, whose value depends on data.
     data_dependent = False
+    #: Whether it runs Python code, whose result may depend on the default dtype.
+    has_body = False
     #: Whether its pullbacks may read its result. If not, that may be overwritten.
     saves_output = True
     #: The rules that are described at Prim.
     jvp: Rule | None = None
     layout: Rule | None = None
 
-    @functools.cached_property
+    @lazy
     def binder(self) -> Binder:
         """How the arguments of a call meet the signature."""
         return Binder(self.name, self.signature)

@@ -1,11 +1,14 @@
 """The thirteen dtypes, their categories, and the default floating dtype."""
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
+T = TypeVar("T")
 
 #: The categories, lowest first, each named by its Python type.
 TYPES: tuple[type, ...] = (bool, int, float, complex)
@@ -76,6 +79,8 @@ HALF = frozenset(dtype for dtype in ALL if INFO[dtype].computation != dtype)
 
 #: One cell, shared by all threads as in PyTorch, that generated code can read without a call.
 DEFAULT = [float32]
+#: What stands in its place while a node of a graph runs, in that thread alone.
+PINNED: ContextVar[DType | None] = ContextVar("default dtype", default=None)
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -120,7 +125,7 @@ def limits(dtype: DType) -> tuple[float, float]:
 
 def get_default_dtype() -> DType:
     """The dtype that Python floats take: float32 unless it was changed."""
-    return DEFAULT[0]
+    return PINNED.get() or DEFAULT[0]
 
 
 def set_default_dtype(d: DType) -> None:
@@ -131,8 +136,18 @@ def set_default_dtype(d: DType) -> None:
     DEFAULT[0] = dtype
 
 
+def with_default(dtype: DType, function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """Call `function` with `dtype` as the default, whatever the process's is."""
+    before = PINNED.get()
+    try:
+        PINNED.set(dtype)
+        return function(*args, **kwargs)
+    finally:
+        PINNED.set(before)
+
+
 def default_of(kind: type) -> DType:
     """The dtype that a Python number of type `kind` takes on its own."""
     if kind is float or kind is complex:
-        return DEFAULT[0] if kind is float else INFO[DEFAULT[0]].complex
+        return get_default_dtype() if kind is float else INFO[get_default_dtype()].complex
     return bool_ if kind is bool else int64

@@ -34,3 +34,7 @@ def type_name(x: object) -> str:
     package = type(x).__module__.partition(".")[0]
     is_known = package in ("builtins", "__main__", "prims", "refs", "decomp")
     return type(x).__name__ if is_known else f"{package}.{type(x).__name__}"
+
+
+class UntraceableError(TracingError):
+    """A function does what no graph can repeat. The JIT then runs it as it is."""

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from prims.core import Attrs, Interpreter, Number, Op, Shape, Tracer, Value
-from prims.dtypes import DType
+from prims.core import Attrs, Interpreter, Number, Op, Rule, Shape, Tracer, Value
+from prims.dtypes import DType, with_default
 from prims.errors import TracingError
+from prims.lazy import lazy
 from prims.symbolic import Symbolic, expect
 
 _NESTING = (tuple, list, dict, slice)
@@ -33,13 +34,13 @@ def substitute(argument: Any, change: Callable[[Any], Any]) -> Any:
     """`argument` with `change` applied to each leaf of its tuples, lists, dicts and slices."""
     if not isinstance(argument, _NESTING):
         return change(argument)
-    kind = type(argument)
+    kind: Any = type(argument)
     if isinstance(argument, tuple | list):
         items = [substitute(item, change) for item in argument]
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
-    if kind is dict:
+    if type(argument) is dict:
         return {key: substitute(item, change) for key, item in argument.items()}
-    if kind is slice:
+    if type(argument) is slice:
         return slice(*substitute((argument.start, argument.stop, argument.step), change))
     return change(argument)
 
@@ -78,6 +79,17 @@ class Node:
     effectful: bool = False
     #: What the node came from, outermost first: a module, then the ops that were opened.
     origin: tuple[str, ...] = ()
+    #: The default dtype when it was recorded, if the op has a body, which may read that.
+    default_dtype: DType | None = None
+
+    def kernel(self) -> Rule:
+        """The function that computes it on arrays."""
+        kernel = self.op.kernel_for(self.args)
+        return (
+            functools.partial(with_default, self.default_dtype, kernel)
+            if self.default_dtype
+            else kernel
+        )
 
     def reads(self) -> list[Variable]:
         """The variables among the operands."""
@@ -113,7 +125,7 @@ class FlatGraph:
             env.assign(traced, value)
         return env.run(self, step)
 
-    @functools.cached_property
+    @lazy
     def last_reads(self) -> list[list[Variable]]:
         """For each node, the variables made by nodes that nothing needs after it."""
         seen = {x for x in (*self.inputs, *self.outputs) if isinstance(x, Variable)}
@@ -139,6 +151,10 @@ class FlatGraph:
         return returned.union(*(node.reads() for node in self.nodes))
 
 
+def _applied(node: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
+    return node.op.apply(operands, attrs)
+
+
 class Environment:
     """What a graph's variables and symbols stand for during one run: data, or another graph's."""
 
@@ -152,13 +168,14 @@ class Environment:
 
     def run(self, graph: FlatGraph, step: Step | None = None) -> list[Any]:
         """The outputs of `graph`. Each value is freed after its last use."""
-        read, values = self.read, self.values
+        read, values, step = self.read, self.values, step or _applied
         for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
             args = tuple(map(read, node.args))
             kwargs = read(node.kwargs) if self.symbols else node.kwargs
-            self.assign(
-                node.result, step(node, args, kwargs) if step else node.op.apply(args, kwargs)
-            )
+            if node.default_dtype is None:
+                self.assign(node.result, step(node, args, kwargs))
+            else:
+                self.assign(node.result, with_default(node.default_dtype, step, node, args, kwargs))
             for x in dying:
                 values.pop(x, None)
         return list(map(read, graph.outputs))
@@ -169,7 +186,9 @@ class Environment:
         """`node` on other arguments, with new variables for its results, under `origin`."""
         one = type(node.result) is Variable
         result = self._fresh(node.result) if one else substitute(node.result, self._fresh)
-        return Node(node.op, args, kwargs, result, node.effectful, origin + node.origin)
+        return Node(
+            node.op, args, kwargs, result, node.effectful, origin + node.origin, node.default_dtype
+        )
 
     def _fresh(self, x: object) -> object:
         if type(x) is not Variable:

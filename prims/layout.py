@@ -43,6 +43,11 @@ def strides_of(array: Array) -> Shape:
     return tuple([stride // size for stride in array.strides])
 
 
+def unbroadcast_view(x: Array) -> Array:
+    """`x` with each broadcast dimension cut to one element."""
+    return x[(*(slice(1) if stride == 0 else slice(None) for stride in x.strides), ...)]
+
+
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     """The strides that leave no gaps, with the dims of `order` from outermost to innermost."""
     strides, stride = [0] * len(shape), 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack, overload
@@ -13,6 +12,7 @@ from prims import dtypes
 from prims.core import CALLER, Array, Attrs, Op, Rule, Value, bind, each
 from prims.dtypes import DType, as_dtype
 from prims.errors import OutOfRangeError, TooLargeError
+from prims.lazy import lazy
 from prims.signatures import Binder, NormalForm
 from prims.traits import Declared, Traits
 from prims.values import Handle, as_value, number_type, quiet, require_category, scalar
@@ -76,7 +76,7 @@ class Prim(Op):
         self.batch = batch or self._batched_along_dim
         PRIMS[name] = self
 
-    @functools.cached_property
+    @lazy
     def binder(self) -> Binder:
         """Attributes may also follow the operands by position."""
         return Binder(self.name, self.signature, keywords_by_position=True)

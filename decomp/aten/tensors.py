@@ -108,7 +108,7 @@ def _assert_metadata(
     a: Tensor, size: Shape | None = None, stride: Shape | None = None, dtype: DType | None = None
 ) -> None:
     pairs = [*zip(a.shape, a.shape if size is None else size, strict=True)]
-    pairs += zip(a.stride(), a.stride() if stride is None else stride, strict=True)
+    pairs += () if stride is None else zip(a.stride(), stride, strict=True)
     holds = all(expect(m == n) for m, n in pairs) and (dtype is None or a.dtype == dtype)
     _assert_scalar(holds, f"a tensor has the sizes {size}, the strides {stride} and {dtype}")
 

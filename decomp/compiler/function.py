@@ -12,12 +12,13 @@ from decomp.compiler.program import Executable
 from prims import dtypes
 from prims.cache import Cache, frozen
 from prims.core import STATE, Array
+from prims.errors import UntraceableError
 from prims.memory import owner_of
 from prims.transforms.tape import AMBIENT
 from prims.values import Handle, as_value
 from prims.writing import require_writable
 from refs import Tensor
-from refs.core import value_of
+from refs.core import as_tensor, value_of
 from refs.core.access import is_alias, require_tensor_writable
 from refs.core.history import report_requires_grad
 from refs.func.boundary import map_tensors
@@ -36,7 +37,7 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._programs: Cache[Executable] = Cache(64)
+        self._programs: Cache[Executable | str] = Cache(64)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         program, given, arrays = self._prepared(args, kwargs)
@@ -75,8 +76,8 @@ class Jitted(Generic[P, R]):
             return "it is called under a transform or a table", [], []
         is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
         leaves, *structure = (args,) if is_flat else _flattened(args, kwargs)
-        key: list[Any] = [*structure, state.grad, dtypes.DEFAULT[0]]
-        given, arrays = [], []
+        key: list[Any] = [*structure, state.grad, dtypes.get_default_dtype()]
+        given, arrays, is_tracked = [], [], False
         for x in leaves:
             if isinstance(x, Tensor):
                 value: Any = value_of(x)
@@ -88,7 +89,7 @@ class Jitted(Generic[P, R]):
             if type(value) is not np.ndarray:
                 if value.owner is not AMBIENT or AMBIENT.is_recording():
                     return _GRADIENTS, [], []
-                value = value.primal
+                value, is_tracked = value.primal, True
                 key.append(AMBIENT)
             key += (value.dtype, value.shape, value.strides)
             given.append(x)
@@ -99,19 +100,24 @@ class Jitted(Generic[P, R]):
             raise TypeError(
                 f"jit: an argument is neither a tensor nor hashable: {error}."
             ) from None
-        if program is None or (program.closure and program.is_stale()):
-            program = self._programs.put(
-                tuple(key), self._compile(*_flattened(args, kwargs)[:2], arrays)
-            )
-        if program.drops_gradients and AMBIENT.is_recording():
+        if program is None or (
+            type(program) is Executable and program.closure and program.is_stale()
+        ):
+            program = self._compile(*_flattened(args, kwargs)[:2], arrays)
+            self._programs.put(tuple(key), program)
+        if isinstance(program, str):
+            return program, [], []
+        if program.uses_history or (program.enables_grad and is_tracked):
             return _GRADIENTS, [], []
+        if program.at_start and any(as_tensor(given[i]).storage_offset() for i in program.at_start):
+            return "it reads a storage offset that is not 0", [], []
         if program.written and _overlap([*arrays, *program.captured], set(program.written)):
             return "an argument that it writes to shares memory with another", [], []
         return program, given, arrays
 
     def _compile(
         self, leaves: list[Any], structure: optree.PyTreeSpec, arrays: list[Array]
-    ) -> Executable:
+    ) -> Executable | str:
         given = [x for x in leaves if isinstance(x, _TENSORS)]
 
         def call(*tensors: Any) -> Any:
@@ -123,9 +129,11 @@ class Jitted(Generic[P, R]):
             )
             return self._function(*args, **kwargs)
 
-        return Executable(
-            call, arrays, any(isinstance(x, int | float | np.generic) for x in leaves)
-        )
+        has_numbers = any(isinstance(x, int | float | np.generic) for x in leaves)
+        try:
+            return Executable(call, arrays, has_numbers)
+        except UntraceableError as error:
+            return str(error)
 
 
 def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]:
@@ -142,7 +150,9 @@ def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]
 
 def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:
     """Whether the span in memory of a written array meets that of another."""
-    if len({id(x if x.base is None else owner_of(x)) for x in arrays}) == len(arrays):
+    owners = [x if x.base is None else owner_of(x) for x in arrays]
+    # An array on a foreign buffer does not own it, and another may lie on the same one.
+    if len({id(x) for x in owners if x.base is None}) == len(arrays):
         return False
     spans = sorted((*np.lib.array_utils.byte_bounds(x), i in written) for i, x in enumerate(arrays))
     end_of_any = end_of_written = 0

@@ -1,5 +1,6 @@
 """LLVM: from assembly to machine code for this processor."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -9,9 +10,22 @@ from typing import Any
 
 #: Held while LLVM runs, so that a fork cannot copy it half way.
 LOCK = threading.RLock()
+_HELD = contextlib.ExitStack()
+
+
+def _hold_locks() -> None:
+    _HELD.enter_context(LOCK)
+    if llvm.cache_info().currsize:  # llvmlite also takes its own lock to free an object.
+        _HELD.enter_context(llvm().ffi.lib._lock)  # noqa: SLF001
+
+
+def _release_locks() -> None:
+    _HELD.pop_all().close()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+        before=_hold_locks, after_in_parent=_release_locks, after_in_child=_release_locks
     )
 
 

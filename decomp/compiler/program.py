@@ -18,6 +18,7 @@ from prims.compile.emitter import program
 from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule
 from prims.compile.passes import copied_operand, simplified
 from prims.core import STATE, Array, using
+from prims.errors import UntraceableError
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
 from prims.memory import owner_of, storage_of
 from prims.transforms.tracing import Trace, active_trace
@@ -35,14 +36,18 @@ def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Grap
     grad, recordings = STATE.get().grad, []
 
     def call(*tensors: Any) -> Any:
-        recordings.append(active_trace())
+        recording = active_trace()
+        assert recording
+        recording.keeps_defined_ops = False
+        recordings.append(recording)
         with using(grad=grad):
             return function(*tensors)
 
     graph = trace(call, *arrays)
     (recording,) = recordings
-    assert recording
-    inputs = {id(copy): recording.variable(copy) for _, copy in recording.captured.values()}
+    if recording.assumed.changes_captured():
+        raise UntraceableError("the function changes an array after it has used it")
+    inputs = {id(copy): recording.variable(copy) for _, copy in recording.assumed.captured.values()}
 
     def read(argument: Any) -> Any:
         return substitute(argument, lambda x: inputs.get(id(x), x))
@@ -63,8 +68,13 @@ class Executable:
         self, function: Callable[..., Any], arrays: Sequence[Array], has_numbers: bool
     ) -> None:
         graph, recording = _traced(function, arrays)
-        self.captured = [array for array, _ in recording.captured.values()]
-        self.drops_gradients, self._read = recording.drops_gradients, recording.read
+        assumed = recording.assumed
+        self.captured = [array for array, _ in assumed.captured.values()]
+        self._read = assumed.read
+        #: Whether it uses a tensor from outside that requires grad, and if it turns grad mode on.
+        self.uses_history, self.enables_grad = bool(assumed.histories), assumed.enables_grad
+        #: The places of the arrays that must start their storage.
+        self.at_start = graph.convention.guards.at_start
         records = map(storage_of, [*self.captured, *(array for array, _ in self._read)])
         #: The memory that it closes over, and how often its tensors had been rebound.
         self.closure = [(record, record.rebinds) for record in records]

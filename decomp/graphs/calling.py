@@ -10,6 +10,7 @@ import numpy as np
 import optree
 
 import prims
+from decomp.graphs.guards import Guards
 from decomp.names import displayed
 from prims.core import STATE, Array, Tracer, using
 from prims.errors import TracingError
@@ -75,6 +76,7 @@ class Convention:
     written: dict[int, bool]
     #: Why the flat graph's derivative is not the function's, if it is not.
     underivable: str | None
+    guards: Guards
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call the function that `run` computes the flat graph of."""
@@ -124,6 +126,11 @@ class Convention:
                 shape = tuple(map(sizes.read, traced.shape))
                 if not all(expect(m == n) for m, n in zip(shape, value.shape, strict=True)):
                     raise self._wrong_shape(name, traced, value, sizes)
+        names = [name for name, _ in self.inputs]
+        if broken := self.guards.broken_layout(names, given, sizes) or self.guards.broken_mode(
+            values
+        ):
+            raise self._refusal(broken)
         if self.underivable:
             self._refuse_derivatives(values)
         for index in self.written:
@@ -137,6 +144,8 @@ class Convention:
         arrays = [array_under(as_value(x)) for x in given if not number_type(x)]
         taken = {id(owner_of(array)) for array in arrays if array is not None}
         tensors = [own(x, taken) if isinstance(x, np.ndarray | Tracer) else x for x in outputs]
+        for index in self.guards.histories:
+            tensors[index] = self.guards.with_history(self.name, index, tensors[index])
         if self.written:
             self._write(given, tensors[-len(self.written) :])
 

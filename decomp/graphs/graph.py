@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from prims.compile.fusion import fuse
 from prims.core import Value
 from prims.errors import TooLargeError
 from prims.graph import FlatGraph
+from prims.lazy import lazy
 from prims.values import SCALAR, quiet
 
 
@@ -65,7 +65,7 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph {self.convention.name!r} of {len(self.flat.nodes)} nodes>"
 
-    @functools.cached_property
+    @lazy
     def _program(self) -> Callable[..., Sequence[object]]:
         return program(fuse(self.flat))
 

@@ -16,15 +16,16 @@ import optree
 import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.graph import Graph
+from decomp.graphs.guards import Guards
 from prims import dtypes
 from prims.core import STATE, Attrs, Spec, Tracer, Value
 from prims.dtypes import DType
-from prims.errors import TracingError
+from prims.errors import TracingError, UntraceableError
 from prims.graph import Node, Variable
 from prims.layout import Layout
 from prims.symbolic import GENERIC_SIZE, Symbolic
 from prims.transforms.tape import Tape
-from prims.transforms.tracing import Trace
+from prims.transforms.tracing import Trace, is_grad_on
 from prims.values import as_value, layers
 from refs.core import layout_of, value_of
 from refs.core.access import set_layout, version_of, was_rebound
@@ -85,11 +86,11 @@ class Recording(Trace):
         """`leaf` as the graph holds it."""
         leaf = super().operand(leaf)
         if isinstance(leaf, Tracer) and not self.owns(leaf):
-            raise TracingError(
+            raise UntraceableError(
                 "a traced function uses a tensor of a transform around the trace. "
                 "Pass that tensor as an argument."
             )
-        if type(leaf) is not Variable or leaf not in self.constant or not _is_grad_on():
+        if type(leaf) is not Variable or leaf not in self.constant or not is_grad_on():
             return leaf
         if leaf in self.unrecorded:
             self.underivable = "it computes with a tensor that it wrote to under no_grad"
@@ -102,23 +103,17 @@ class Recording(Trace):
         """Add a node."""
         super().record(node)
         node.origin = self.origin
-        if not _is_grad_on():
+        if not is_grad_on():
             self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.INEXACT}
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """What a tensor holds once it is written to."""
         value = super().overwrite(old, new, name)
         has_history = old not in self.constant or old in self.unrecorded
-        if not _is_grad_on() and old.dtype in dtypes.INEXACT and has_history:
+        if not is_grad_on() and old.dtype in dtypes.INEXACT and has_history:
             value = value if value in self.constant else self.process(prims.clone, [value], {})
             self.unrecorded.add(value)
         return value
-
-
-def _is_grad_on() -> bool:
-    """Whether a tape around the traced function would record now."""
-    state = STATE.get()
-    return state.grad and not state.grad_level and not state.inference
 
 
 @contextmanager
@@ -209,13 +204,16 @@ def capture(
     held = {key: as_tensor(array) for key, array in (state or {}).items()}
     given |= {key: declare(key, tensor) for key, tensor in held.items()}
 
+    strides = [layout_of(x).strides if is_tensor(x) else () for x in stand_ins]
+
     with recording.recording(tape=Tape(), overrides=STATE.get().overrides):
         derived = _derive_symbols(inputs)
         found, structure = optree.tree_flatten(function(given), none_is_leaf=True)
         results, outputs = _results(found, stand_ins)
         written = _written(inputs, stand_ins)
         returned = [recording.operand(traced_value(x)) for x in outputs]
-        updates = {index: traced_value(stand_ins[index]) for index in written}
+        final = list(map(traced_value, stand_ins))  # The caller can read every argument.
+        updates = {index: final[index] for index in written}
         recorded = {index: x not in recording.unrecorded for index, x in updates.items()}
         returned += [
             x if x in recording.unrecorded else recording.operand(x) for x in updates.values()
@@ -234,6 +232,7 @@ def capture(
             results,
             recorded,
             recording.underivable,
+            Guards.of(recording, strides, flat.outputs),
         ),
     )
 

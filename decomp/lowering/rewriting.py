@@ -114,7 +114,7 @@ class Lowering:
 
     def _outcome(self, node: Node) -> FlatGraph | Blocked:
         """A call in supported ops, as a graph from its operands to the leaves of its result."""
-        key = node.op, frozen(node.args, _form), frozen(dict(node.kwargs))
+        key = node.op, node.default_dtype, frozen(node.args, _form), frozen(dict(node.kwargs))
         if key in self._templates:
             return self._templates[key]
         if key in self._blocked:
@@ -150,7 +150,7 @@ class Lowering:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
         op = call.node.op
         for rule in rules_of(self.table, op) + ([last_resort(op)] if isinstance(op, Prim) else []):
-            if (opened := _opened(call.node, rule)) is None:
+            if (opened := _opened(call.node, rule, trace := Trace("refs"))) is None:
                 continue
             try:
                 lowered, blocked = self.rewrite(opened)
@@ -161,6 +161,9 @@ class Lowering:
                     raise
                 continue
             if not blocked:
+                if trace.assumed.histories:
+                    self.underivable = f"{op} closes over a tensor that requires grad"
+                self.underivable = self.underivable or trace.underivable
                 if rule is dropped:
                     self.underivable = "the target has neither stop_gradient nor bitcast"
                 return lowered
@@ -173,9 +176,9 @@ def _defines_symbols(node: Node) -> bool:
     return any(type(n) is Symbolic and n.depends_on_data for n in numbers)
 
 
-def _opened(node: Node, rule: Decomposition) -> FlatGraph | None:
+def _opened(node: Node, rule: Decomposition, trace: Trace) -> FlatGraph | None:
     """The graph of `rule` for a call like `node`; None if the rule declines it."""
-    op, trace = node.op, Trace("refs")
+    op = node.op
     label, stand_ins = getattr(rule, "__qualname__", repr(rule)), []
 
     def stand_in(leaf: object) -> object:

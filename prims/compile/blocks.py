@@ -3,7 +3,6 @@
 Both ways call the same NumPy loops on each element, so they agree bit for bit.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -15,6 +14,7 @@ from prims.core import Array, Rule
 from prims.dtypes import DType
 from prims.graph import FlatGraph, Variable
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
+from prims.lazy import lazy
 from prims.ops.arithmetic import where
 from prims.threads import in_parallel
 
@@ -90,7 +90,7 @@ class _Blocked:
     def __init__(self, graph: FlatGraph) -> None:
         self.graph = graph
 
-    @functools.cached_property
+    @lazy
     def _program(self) -> tuple[Rule, list[DType]]:
         return _block_program(self.graph)
 

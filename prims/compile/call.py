@@ -1,6 +1,5 @@
 """The op that carries a graph, so that NumPy or a transform pays once for all the prims in it."""
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from prims.core import Array, Attrs, Op, Rule, Spec, Value, spec_of
 from prims.errors import TooLargeError
 from prims.graph import Environment, FlatGraph, Node
 from prims.layout import broadcast_shapes
+from prims.lazy import lazy
 from prims.ops.arithmetic import clone
 from prims.ops.shapes import expand
 from prims.values import quiet
@@ -47,7 +47,7 @@ class CallOp(Op):
         found: T | None = self._derived.get((derive, key))
         return self._derived.put((derive, key), derive(self, *key)) if found is None else found
 
-    @functools.cached_property
+    @lazy
     def inlined(self) -> FlatGraph:
         """A pointwise graph in prims alone, simplified."""
         builder, env = Builder(same_value), Environment()
@@ -59,7 +59,7 @@ class CallOp(Op):
 
         return replace(self.graph, outputs=env.run(self.graph, step), nodes=builder.nodes).pruned()
 
-    @functools.cached_property
+    @lazy
     def run(self) -> Rule:
         """The NumPy code. Call it with warnings off; it raises ValueError for unequal shapes."""
         return compile_pointwise(self.inlined) if self.pointwise else program(self.graph)

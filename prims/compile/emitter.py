@@ -67,7 +67,7 @@ class Emitter:
 
     def kernel_call(self, node: Node, out: str = "") -> str:
         """The text that computes a node. A pointwise one can be told the array to fill."""
-        return self.call(node.op.kernel_for(node.args), node.args, node.kwargs, out)
+        return self.call(node.kernel(), node.args, node.kwargs, out)
 
     def define(self, name: str = "plan") -> Rule:
         """The function."""

@@ -82,11 +82,11 @@ class Builder:
     def _key(self, node: Node) -> Hashable:
         args = [x if type(x) is Variable else frozen(x, identity) for x in node.args]
         if not node.kwargs:
-            return node.op, None, *args
+            return node.op, node.default_dtype, None, *args
         # The copies of a node share one dict of attributes.
         if id(node.kwargs) not in self._attribute_keys:
             self._attribute_keys[id(node.kwargs)] = frozen(dict(node.kwargs)), node.kwargs
-        return node.op, self._attribute_keys[id(node.kwargs)][0], *args
+        return node.op, node.default_dtype, self._attribute_keys[id(node.kwargs)][0], *args
 
     def _composed(self, node: Node) -> Node:
         """A reshape of a reshape as one, and likewise for transposes and broadcasts."""

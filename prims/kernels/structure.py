@@ -11,6 +11,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import Array, Shape
 from prims.errors import OutOfRangeError
+from prims.layout import unbroadcast_view
 from prims.threads import in_parallel
 
 COMBINERS: dict[str, np.ufunc] = {
@@ -187,13 +188,8 @@ def argsort(x: Array, *, dim: int, descending: bool) -> Any:
     return _stable_order(keys).swapaxes(dim, -1)
 
 
-def _distinct(x: Array) -> Array:
-    """`x` with each broadcast dimension cut to one element."""
-    return x[(*(slice(1) if stride == 0 else slice(None) for stride in x.strides), ...)]
-
-
 def _checked_index(index: Array, size: int) -> Array:
-    index = _distinct(index)
+    index = unbroadcast_view(index)
     if index.size and not 0 <= index.min() <= index.max() < size:
         bad = index.min() if index.min() < 0 else index.max()
         raise OutOfRangeError(f"index {bad} is out of bounds for a dimension of size {size}.")
@@ -254,7 +250,7 @@ def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
         return info.accumulation
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
         return info.computation
-    bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(_distinct, (a, b)))
+    bound = math.prod(max(int(x.max()), -int(x.min())) for x in map(unbroadcast_view, (a, b)))
     return dtypes.float64 if bound * a.shape[-1] < 2**53 else a.dtype
 
 

@@ -8,7 +8,7 @@ from prims import dtypes
 from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.errors import type_name
-from prims.generator import Generator, default_generator, stream_of
+from prims.generator import Generator, default_generator, require_traceable, stream_of
 from prims.ops.rules import common_dtype, common_shape, constant
 from prims.ops.shapes import require_sizes
 from prims.prim import Prim, require
@@ -32,6 +32,7 @@ def _random_spec(
     require(not rate or common_shape(rate) == shape, "the rate must have the result's shape.")
     if not isinstance(generator, Generator | None):
         raise TypeError(f"generator must be a refs.Generator, got {type_name(generator)}.")
+    require_traceable(generator or default_generator)
     return Spec(shape, dtype)
 
 

@@ -7,11 +7,14 @@ from typing import Literal as OneOf
 import numpy as np
 
 from prims.compile.call import CallOp
-from prims.core import STATE, Array, Attrs, Interpreter, Op, Scope, Spec, Tracer, Value
+from prims.core import STATE, Attrs, Interpreter, Op, Scope, Spec, Tracer, Value
+from prims.dtypes import get_default_dtype
 from prims.errors import TracingError
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.ops.arithmetic import clone
 from prims.symbolic import Symbolic
+from prims.transforms.assumptions import Assumptions
+from prims.transforms.history import Tracked
 
 #: The largest ops that become nodes; larger ones are opened.
 Keep = OneOf["refs", "fused", "prims"]
@@ -32,12 +35,9 @@ class Trace(Interpreter):
         self.called: set[Op] = set()
         #: Why differentiating the graph would not give the function's derivative, if it would not.
         self.underivable: str | None = None
-        #: By id, each array from outside that was used, beside the copy that the graph holds.
-        self.captured: dict[int, tuple[Array, Array]] = {}
-        #: Whether one of those requires grad, which the graph knows nothing of.
-        self.drops_gradients = False
-        #: Each array from outside whose data Python code read, beside the bytes that it saw.
-        self.read: list[tuple[Array, bytes]] = []
+        #: Whether an op from `define_op` may be one node, which hides what its body closes over.
+        self.keeps_defined_ops = True
+        self.assumed = Assumptions()
 
     def recording(self, **changes: Any) -> Scope:
         """The block in which this trace records, with the modes of a new thread by default."""
@@ -59,15 +59,12 @@ class Trace(Interpreter):
 
     def operand(self, leaf: Any) -> Any:
         """`leaf` as a graph holds it. An array that could change is copied as it is now."""
-        if isinstance(leaf, Tracer) and leaf.owner.level == 0:
-            leaf, self.drops_gradients = leaf.primal, True
-        if type(leaf) is not np.ndarray or not leaf.flags.writeable:
-            return leaf
-        if id(leaf) not in self.captured:
-            copy = np.array(leaf)
-            copy.flags.writeable = False
-            self.captured[id(leaf)] = leaf, copy
-        return self.captured[id(leaf)][1]
+        if type(leaf) is Tracked and leaf.owner.level == 0:
+            constant = self.operand(leaf.primal)
+            if is_grad_on():
+                self.assumed.histories[id(constant)] = leaf.node
+            return constant
+        return self.assumed.constant_for(leaf) if type(leaf) is np.ndarray else leaf
 
     def record(self, node: Node) -> None:
         """Add a node, whose operands are still as the op was given them."""
@@ -85,7 +82,8 @@ class Trace(Interpreter):
         if op.data_dependent:
             numbers = (n for x in leaves(result) for n in getattr(x, "shape", [x]))
             self.unknowns.update(n.expr for n in numbers if isinstance(n, Symbolic))
-        self.record(Node(op, tuple(operands), attrs, result, effectful))
+        default = get_default_dtype() if op.has_body else None
+        self.record(Node(op, tuple(operands), attrs, result, effectful, (), default))
         return result
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
@@ -124,3 +122,9 @@ def trace_values(
 def active_trace() -> Trace | None:
     """The innermost trace that is recording."""
     return cast("Trace | None", STATE.get().trace)
+
+
+def is_grad_on() -> bool:
+    """Whether a tape around the traced function would record now."""
+    state = STATE.get()
+    return state.grad and not state.grad_level and not state.inference

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 from prims.core import STATE, Attrs, Scope, State, switch
+from prims.transforms.tracing import active_trace
 
 __all__ = [
     "enable_grad",
@@ -21,12 +22,21 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def is_grad_enabled() -> bool:
     """Whether ops on tensors that require grad are recorded."""
+    if trace := active_trace():
+        trace.assumed.reads_grad_mode |= STATE.get().grad
     return STATE.get().grad
 
 
 def is_inference_mode_enabled() -> bool:
     """Whether this is inside `inference_mode`."""
     return STATE.get().inference
+
+
+def _changes(**modes: bool) -> Attrs:
+    """`modes`, which a block is about to set."""
+    if trace := active_trace():
+        trace.assumed.enables_grad |= modes["grad"]
+    return modes
 
 
 class Modes(Scope):
@@ -74,23 +84,23 @@ class enable_grad(_Mode):  # noqa: N801 (PyTorch's name)
     """A block or a decorator that undoes `no_grad`."""
 
     def __init__(self) -> None:
-        super().__init__({"grad": True}.copy)
+        super().__init__(lambda: _changes(grad=True))
 
 
 class inference_mode(_Mode):  # noqa: N801 (PyTorch's name)
     """Like `no_grad`, and what is made inside can later be neither saved nor written to."""
 
     def __init__(self, mode: bool = True) -> None:
-        super().__init__({"grad": not mode, "inference": bool(mode)}.copy)
+        super().__init__(lambda: _changes(grad=not mode, inference=bool(mode)))
 
 
 class set_grad_enabled(_Mode):  # noqa: N801 (PyTorch's name)
     """Set grad mode at once. Used as a block or a decorator, it holds only inside."""
 
     def __init__(self, mode: bool) -> None:
-        super().__init__({"grad": bool(mode)}.copy)
-        self._before = [is_grad_enabled()]
-        switch(grad=bool(mode))
+        super().__init__(lambda: _changes(grad=bool(mode)))
+        self._before = [STATE.get().grad]
+        switch(**self._changes())
 
     def _take_back(self) -> None:
         if self._before:

@@ -1,8 +1,10 @@
 """What code outside this package may know of a Tensor's state, and do to it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from prims.core import STATE, Array, Attrs
+from prims.core import STATE, Array, Attrs, Shape
 from prims.errors import TracingError
 from prims.layout import Layout
 from prims.prim import Prim
@@ -10,6 +12,7 @@ from prims.transforms.batching import Batched
 from prims.transforms.tracing import active_trace
 from prims.values import array_under, layers
 from refs.core.aliasing import View, ViewStep
+from refs.core.branches import Branch
 from refs.core.tensor import Tensor
 
 value_of = Tensor._current
@@ -20,6 +23,7 @@ write = Tensor._write
 require_tensor_writable = Tensor._require_writable
 linked = Tensor._linked
 rebind = Tensor._rebind
+chosen_from = Tensor._chosen_from
 
 
 def version_of(x: Tensor) -> int:
@@ -58,6 +62,29 @@ def storage_offset_of(x: Tensor) -> int:
     return offset - base._layout().offset + storage_offset_of(base._source.tensor)
 
 
+def observed_strides(x: Tensor) -> Shape:
+    """The strides of `x`, for code whose values depend on them. A trace then assumes them."""
+    if (trace := active_trace()) and x.ndim:
+        trace.assumed.strides.append(layers(x._value)[-1])
+    return x._layout().strides
+
+
+def observed_offset(x: Tensor) -> int:
+    """The storage offset of `x`, likewise."""
+    if trace := active_trace():
+        trace.assumed.offsets.append(layers(x._value)[-1])
+        if x._source:
+            observed_strides(x._source.tensor)
+    return storage_offset_of(x)
+
+
+def note_untied(result: Tensor, inner: Tensor, inputs: Sequence[Tensor]) -> None:
+    """Tell a trace that `result` stands outside a transform for `inner`, with no tie to it."""
+    if array_under(inner._value) is None:
+        aliases = any(inner._storage() is x._storage() for x in inputs)
+        result._branch = Branch(inner._own_branch(create=True)) if aliases else inner._own_branch()
+
+
 def viewed(x: Tensor, layout: Layout, *moves: tuple[Prim, Attrs]) -> Tensor:
     """The view that prims with valid attributes give of `x`, for a caller that knows its `layout`.
 
@@ -80,7 +107,7 @@ def viewed(x: Tensor, layout: Layout, *moves: tuple[Prim, Attrs]) -> Tensor:
 def as_read(array: Array) -> Array:
     """`array`, whose data Python code is about to see. What is being traced may depend on that."""
     if trace := active_trace():
-        trace.read.append((array, array.tobytes()))
+        trace.assumed.read.append((array, array.tobytes()))
     return array
 
 

@@ -56,13 +56,14 @@ def entry_point(
         "_array": np.ndarray,
         "_numbers": dtypes.TYPES,
         "_default": dtypes.DEFAULT,
+        "_pinned": dtypes.PINNED.get,
         "_state": STATE.get,
         "_quiet": quiet,
         "_plan": plans.get,
         "_general": general,
         "_new": object.__new__,
     }
-    keying, keys, values = [], ["_default[0]"], []
+    keying, keys, values = [], ["_pinned() or _default[0]"], []
     for x, parameter in signature.parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in code.parameters:
             code.parameters.append("*")

@@ -43,6 +43,8 @@ class Returned:
     argument: int | None = None
     steps: Sequence[ViewStep] = ()
     creation_meta: str | None = None
+    #: The argument whose strides decided whether it is a view of that or a copy.
+    chosen_from: int | None = None
 
     def attach(self, value: Value, tensors: Sequence[Tensor]) -> Tensor:
         """The Tensor for `value`, aliasing the real arguments as this output does the stand-ins."""
@@ -67,6 +69,8 @@ class Expansion(NamedTuple):
     unknowns: set[Hashable]
     #: Whether it writes to an argument.
     mutates: bool
+    #: Whether its values depend on how its operands lie in memory, which a node cannot see.
+    reads_layout: bool
 
     @property
     def is_transformable(self) -> bool:
@@ -129,7 +133,11 @@ class Expansion(NamedTuple):
             tensor = leaf.attach(value, tensors)
             if leaf.argument is None and not self.unknowns:
                 tensor._strides = leaf.layout.strides
-            return tensor
+            return (
+                tensor
+                if leaf.chosen_from is None
+                else tensor._chosen_from(tensors[leaf.chosen_from])
+            )
 
         return substitute(self.result, attach)
 
@@ -159,9 +167,13 @@ def expand(
         values.append(leaf._current())
         spec, view = Spec(leaf.shape, leaf.dtype), leaf._source
         argument = positions.get(id(leaf._root()))
+        branch = leaf._own_branch()
+        origins = [i for i, x in enumerate(stand_ins) if branch and x._branch in branch.tree]
+        chosen = origins[0] if branch and branch.choice and origins else None
         if argument is not None and isinstance(view, View):
-            return Returned(spec, view.layout, argument, unrolled(view.step), view.creation_meta)
-        return Returned(spec, leaf._layout(), argument)
+            steps = unrolled(view.step)
+            return Returned(spec, view.layout, argument, steps, view.creation_meta, chosen)
+        return Returned(spec, leaf._layout(), argument, chosen_from=chosen)
 
     arguments = substitute(arguments, stand_in)
     positions = {id(tensor): index for index, tensor in enumerate(stand_ins)}
@@ -169,7 +181,8 @@ def expand(
         result = substitute(body(arguments), describe)
         graph = trace.graph(values)
     mutates = any(tensor._storage().version or tensor._rebound for tensor in stand_ins)
-    return Expansion(CallOp(name, graph), result, trace.unknowns, mutates)
+    reads_layout = bool(trace.assumed.strides or trace.assumed.offsets)
+    return Expansion(CallOp(name, graph), result, trace.unknowns, mutates, reads_layout)
 
 
 class Slot:
@@ -201,5 +214,5 @@ def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
         return frozen((value.shape, x._layout().strides)), value.dtype, bool(recorded_layers(value))
 
     each = [other(x) if type(x) is Tensor else frozen(x, other) for x in arguments.values()]
-    key = op, dtypes.DEFAULT[0], not STATE.get().vmaps, *each
+    key = op, dtypes.get_default_dtype(), not STATE.get().vmaps, *each
     return _SLOTS.get(key) or _SLOTS.put(key, Slot()), tensors

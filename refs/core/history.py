@@ -9,17 +9,20 @@ from collections.abc import Callable
 import prims
 from prims import dtypes
 from prims.core import STATE, Interpreter, Tracer, Value, using
+from prims.dtypes import INEXACT
 from prims.errors import TracingError, type_name
 from prims.graph import Variable
 from prims.layout import equal_shapes
 from prims.memory import is_inference as is_inference_memory
 from prims.transforms.history import GradNode, Tracked, tracked_layers
 from prims.transforms.tape import AMBIENT
+from prims.transforms.tracing import active_trace
 from prims.values import array_under, as_value
 from refs.core.access import version_of
 from refs.core.aliasing import Link, View
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.dispatch import method
+from refs.core.namespaces import named
 from refs.core.orders import like_input, reordered
 from refs.core.tensor import Tensor, wrap
 
@@ -231,11 +234,18 @@ def is_inference(self: Tensor) -> bool:
     return array is not None and is_inference_memory(array)
 
 
+def _asked(self: Tensor) -> bool:
+    found, trace = requires_grad(self), active_trace()
+    if trace and not found and self.dtype in INEXACT and array_under(self._value) is None:
+        trace.underivable = "it was told that a tensor does not require grad"
+    return found
+
+
 def _set_requires_grad(x: Tensor, requires_grad: bool) -> None:
     x.requires_grad_(requires_grad)
 
 
-method(property(requires_grad, _set_requires_grad))
+method(property(named("requires_grad", _asked, requires_grad.__doc__), _set_requires_grad))
 method(property(grad, _set_grad, _set_grad))
 method(property(data, _set_data))
 method(property(version_of), "_version")

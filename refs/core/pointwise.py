@@ -181,7 +181,7 @@ class Pointwise(Ref):
 
     def plan_for(self, arguments: Attrs) -> Plan:
         """The plan for prepared arguments. Making it checks all that does not depend on values."""
-        each: list[object] = [all_dtypes.DEFAULT[0]]
+        each: list[object] = [all_dtypes.get_default_dtype()]
         for name, x in arguments.items():
             if is_tensor(x) and self.roles[name] is not Role.STATIC:
                 each.append((x.dtype, not x.ndim))

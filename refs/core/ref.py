@@ -16,6 +16,7 @@ from prims.dtypes import TYPES
 from prims.errors import ArgumentError, OutOfRangeError
 from prims.graph import leaves, substitute
 from prims.layout import dense_strides
+from prims.lazy import lazy
 from prims.signatures import Arguments, NormalForm, Spelling
 from prims.traits import Declared, Traits
 from prims.transforms.tape import recorded_layers
@@ -47,6 +48,8 @@ _OTHER_SPELLINGS = {
 class Ref(Op):
     """An op with a body. Users call `function`; the methods take every argument by name."""
 
+    has_body = True
+
     def __init__(
         self,
         body: Rule,
@@ -62,18 +65,18 @@ class Ref(Op):
         #: Whether it is ours, and not from `define_op`.
         self.is_built_in = True
 
-    @functools.cached_property
+    @lazy
     def _converters(self) -> list[tuple[str, object, Converter]]:
         parameters = self.signature.parameters.values()
         return [(p.name, p.default, converter_for(p, self.is_built_in)) for p in parameters]
 
-    @functools.cached_property
+    @lazy
     def tensor_parameters(self) -> frozenset[str]:
         """The parameters whose annotation allows a Tensor."""
         annotations = {name: p.annotation for name, p in self.signature.parameters.items()}
         return frozenset(n for n, kind in annotations.items() if Tensor in (kind, *get_args(kind)))
 
-    @functools.cached_property
+    @lazy
     def decomposition(self) -> Rule:
         """Its body as a function, with the promotion and the checks around it."""
 
@@ -156,7 +159,8 @@ class Ref(Op):
             return laid_out(state.overrides[self](arguments), self.result, tensors_in(arguments))
         if trace := active_trace():
             trace.called.add(self)
-            if is_kept_whole(values_in(tensors_in(arguments))):
+            may_keep = self.is_built_in or trace.keeps_defined_ops
+            if may_keep and is_kept_whole(values_in(tensors_in(arguments))):
                 with suppress(NeedsRealTensorsError):
                     return self._recorded(arguments)
         return self.open(arguments)
@@ -186,12 +190,12 @@ class Ref(Op):
         return plan if suits and not plan.mutates else None
 
     def _recorded(self, arguments: Arguments) -> Any:
-        """Add the call to the running trace as one node, unless it writes to an argument."""
+        """Add the call to the running trace as one node, if that can stand for it."""
         if self.result is Result.FRESH and not self.traits.mutates:
             staged = bind(self, *self.normal_form(arguments))
             return substitute(staged, lambda x: wrap(x) if isinstance(x, Tracer) else x)
         # The node sees values alone. Which results are views depends on the real strides.
-        if (expansion := self.expansion(arguments)).mutates:
+        if (expansion := self.expansion(arguments)).mutates or expansion.reads_layout:
             return self.open(arguments)
         return expansion.attached(bind(self, *self.normal_form(arguments)), tensors_in(arguments))
 

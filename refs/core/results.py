@@ -46,9 +46,11 @@ def laid_out(result: object, promised: Result, arguments: Sequence[Tensor]) -> A
         returned.add(id(root))
         if borrowed or (promised is Result.FRESH and not _fills_its_memory(x)):
             return wrap_new(prims.clone(value))
-        if x._source is None:
-            return wrap_new(value) if STATE.get().inference else x
+        if x._source is None and not (x._branch or STATE.get().inference):
+            return x
         tensor = wrap_new(value)
+        if promised is Result.VIEW and x._branch:
+            tensor._branch = x._branch
         tensor._strides = None if array_under(value) is not None else x._layout().strides
         return tensor
 

@@ -10,7 +10,19 @@ from typing import Any
 import numpy as np
 
 import prims
-from prims.core import STATE, Attrs, Number, Shape, Tracer, Value, bind, live, spec_of, using
+from prims.core import (
+    CALLER,
+    STATE,
+    Attrs,
+    Number,
+    Shape,
+    Tracer,
+    Value,
+    bind,
+    live,
+    spec_of,
+    using,
+)
 from prims.dtypes import DType
 from prims.layout import (
     Layout,
@@ -28,6 +40,7 @@ from prims.transforms.tape import recorded_layers
 from prims.values import Handle, array_under, layers
 from prims.writing import overwrite, require_distinct, require_writable
 from refs.core.aliasing import Alias, Link, View, ViewStep
+from refs.core.branches import Branch, Choice
 from refs.core.methods import Methods
 
 
@@ -78,6 +91,8 @@ class Tensor(Methods, Handle):
     _forwarding: list[Tensor] | None = None
     #: For one that took memory over, a weak reference to the tensor that left it.
     _predecessor: Callable[[], Tensor | None] | None = None
+    #: Under a trace, the side that it is on of a choice between a view and a copy.
+    _branch: Branch | None = None
     #: Whether it has left its first memory or shape.
     _rebound = False
     #: Whether it stands for a ref's argument, of whose memory only the strides are known.
@@ -123,15 +138,36 @@ class Tensor(Methods, Handle):
         """The number of dimensions."""
         return len(self._value.shape)
 
-    def _current(self) -> Value:
-        """The value that it holds now."""
+    def _current(self, is_read: bool = True) -> Value:
+        """The value that it holds now. Unless it `is_read`, nothing is computed from that."""
         source = self._source
-        if source is not None and (parent := source.tensor._current()) is not source.seen:
-            self._hold(source.derive(parent))
-            source.seen = parent
-        if isinstance(self._value, Tracer) and self._value.owner.finished:
-            self._value = live(self._value)
+        if source is not None:
+            parent = source.tensor._current(is_read and self._branch is None)
+            if parent is not source.seen:
+                self._hold(source.derive(parent))
+                source.seen = parent
+        if isinstance(self._value, Tracer):
+            if self._value.owner.finished:
+                self._value = live(self._value)
+            if self._branch and is_read:
+                self._branch.note_read()
         return self._value
+
+    def _own_branch(self, create: bool = False) -> Branch | None:
+        """Its branch, which an alias shares with its source unless it has one."""
+        if self._branch is None and self._source:
+            return self._source.tensor._own_branch(create)
+        self._branch = self._branch or (Branch() if create else None)
+        return self._branch
+
+    def _chosen_from(self, x: Tensor) -> Tensor:
+        """This tensor, which is `x`, a view of it or a copy, as the strides of `x` asked."""
+        if STATE.get().trace is None or array_under(x._value) is not None:
+            return self
+        result = x._view(x._current(), (), x._layout()) if self is x else self
+        choice = Choice(layers(x._value)[-1], x._layout().strides, result._source is None)
+        result._branch = Branch(x._own_branch(create=True), choice)
+        return result
 
     def _hold(self, value: Value) -> None:
         """Take on `value`. A gradient that is retained is from here on that of `value`."""
@@ -189,10 +225,13 @@ class Tensor(Methods, Handle):
             return tensor
         layout = prim.layout(spec_of(values[0]), self._layout(), **attrs)
         if layout is not None:
-            return self._view(result, [ViewStep(None, prim, attrs, self.shape)], layout)
-        array = array_under(result)
-        is_copy = array is None or not np.may_share_memory(array, array_under(values[0]))
-        return wrap_new(result if is_copy else prims.clone(result))
+            tensor = self._view(result, [ViewStep(None, prim, attrs, self.shape)], layout)
+        else:
+            array = array_under(result)
+            is_copy = array is None or not np.may_share_memory(array, array_under(values[0]))
+            tensor = wrap_new(result if is_copy else prims.clone(result))
+        # A ref that calls the prim says itself whether the strides decide.
+        return tensor._chosen_from(self) if prim is prims.reshape and not CALLER.get() else tensor
 
     def _view(
         self,
@@ -215,6 +254,8 @@ class Tensor(Methods, Handle):
         for step in steps:
             last = ViewStep(last, *step[1:])
         view._source = View(self._root(), state, last, layout, creation_meta)
+        if self._branch and source:
+            view._branch = self._branch
         return view
 
     def _linked(
@@ -251,6 +292,7 @@ class Tensor(Methods, Handle):
         storage.rebinds += 1  # Compiled functions that close over this tensor are now stale.
         successor._source, successor._traced_storage = self._source, storage
         successor._strides, successor._offset = self._strides, self._offset
+        successor._branch = self._branch
         successor._predecessor = weakref.ref(self)
         if self._forwarding is not None:
             self._forwarding.append(successor)
@@ -267,7 +309,7 @@ class Tensor(Methods, Handle):
 
     def _require_writable(self, name: str, new: Value | None = None, fill: bool = False) -> None:
         """Raise if `new` may not be written. A `fill` writes one number everywhere."""
-        old = self._current()
+        old = self._current(False)
         if (array := array_under(old)) is not None:
             require_writable(array, name, fill)
         elif not fill:
@@ -277,7 +319,7 @@ class Tensor(Methods, Handle):
         needs_grad = new is not None and bool(recorded_layers(new))
         tensor = self
         while True:
-            if any(x.node.pull is None for x in recorded_layers(tensor._current())):
+            if any(x.node.pull is None for x in recorded_layers(tensor._current(False))):
                 what = "a leaf tensor" if tensor is self else "a view of a leaf tensor"
                 raise RuntimeError(
                     f"{name}: {what} that requires grad cannot be used in an in-place operation. "
@@ -292,7 +334,7 @@ class Tensor(Methods, Handle):
                 return
             tensor = source.tensor
             made = isinstance(source, View) and source.creation_meta
-            if made and (needs_grad or recorded_layers(tensor._current())):
+            if made and (needs_grad or recorded_layers(tensor._current(False))):
                 raise RuntimeError(
                     f"{name}: autograd cannot follow an in-place operation on a view that was "
                     f"{made}. Make the view again with grad mode on, by itself, or clone() it."
@@ -303,11 +345,15 @@ class Tensor(Methods, Handle):
         self._require_writable(name, new, fill)
         self._store(new, name)
 
-    def _store(self, new: Value, name: str) -> None:
-        """`_write`, once it is known to be allowed."""
-        old, source = self._current(), self._source
+    def _store(self, new: Value, name: str, is_target: bool = True) -> None:
+        """`_write`, once it is known to be allowed. The source of the target is written in turn."""
+        if is_target and STATE.get().trace and (branch := self._own_branch()):
+            branch.note_write()
+        old, source = self._current(False), self._source
         if source is None:
             self._hold(overwrite(old, new, name))
+            if self._value is not old:  # It has a new history or tangent.
+                self._storage().rebinds += 1
             if array_under(old) is None:
                 self._storage().write(old, new)
         elif array_under(old) is not None and not any(map(carries_derivative, (old, new))):
@@ -315,7 +361,7 @@ class Tensor(Methods, Handle):
         else:
             owner = source.tensor
             with using(grad=STATE.get().grad and not getattr(source, "detached", False)):
-                owner._store(source.put(owner._current(), new), name)
+                owner._store(source.put(owner._current(False), new), name, False)
             source.seen = None  # Whatever the owner holds now, derive this tensor from it again.
             if self._retains:
-                self._current()
+                self._current(False)

@@ -23,6 +23,7 @@ from prims.writing import overwrite, require_writable
 from refs.core.aliasing import View
 from refs.core.arguments import as_tensor, cast, is_tensor
 from refs.core.dispatch import method
+from refs.core.history import requires_grad
 from refs.core.namespaces import named
 from refs.core.tensor import Tensor, wrap_new
 
@@ -289,11 +290,11 @@ def run_inplace_view(
     name: str, tensor: Tensor, change: Callable[[Tensor], Tensor], is_write: bool = True
 ) -> Tensor:
     """Make `tensor` itself `change` of what it was. A leaf that requires grad stays one."""
-    if tensor.requires_grad or tensor.is_inference():
+    if requires_grad(tensor) or tensor.is_inference():
         tensor._require_writable(name, fill=True)
-    is_parameter = tensor.requires_grad and tensor.is_leaf
+    is_parameter = requires_grad(tensor) and tensor.is_leaf
     # A history must follow the new shape even under no_grad, and a leaf starts one afresh.
-    with using(grad=not is_parameter and (tensor.requires_grad or STATE.get().grad)):
+    with using(grad=not is_parameter and (requires_grad(tensor) or STATE.get().grad)):
         tensor._rebind(change)
     if is_write and (array := array_under(tensor._current())) is not None:
         storage_of(array).write(array, array)

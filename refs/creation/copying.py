@@ -26,6 +26,7 @@ from refs.core import (
     ref,
     standing_for,
 )
+from refs.core.access import chosen_from
 from refs.core.declaration import RefFunction, require_cpu
 from refs.core.namespaces import named
 from refs.core.orders import laid_out
@@ -36,7 +37,7 @@ from refs.shapes.queries import (
     MemoryFormat,
     contiguous_format,
     is_channels_last,
-    is_contiguous,
+    lies_in,
     order_like,
 )
 
@@ -52,11 +53,11 @@ def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format) -> Tensor:
     """`input` itself if it lies without gaps in `memory_format`, else a copy that does."""
-    if is_contiguous(input, memory_format):
-        return input
+    if lies_in(input, memory_format):
+        return chosen_from(input, input)
     if memory_format is MemoryFormat.preserve_format:
         raise RuntimeError("contiguous: preserve_format is no order to copy to. Use clone().")
-    return clone(input, memory_format=memory_format)
+    return chosen_from(clone(input, memory_format=memory_format), input)
 
 
 @ref(name="to", result=Result.VIEW, rounding=NEVER)
@@ -66,13 +67,14 @@ def converted(
     """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set."""
     order, strides = order_like("to", input, memory_format), layout_of(input).strides
     # To PyTorch's `to`, every order of dims but channels-last counts as contiguous_format.
-    has_format = memory_format in (None, MemoryFormat.preserve_format) or (
-        is_dense(input.shape, strides, order)
-        or (memory_format is contiguous_format and not is_channels_last(input))
+    has_format = is_dense(input.shape, strides, order) or (
+        memory_format is contiguous_format and not is_channels_last(input)
     )
-    if dtype == input.dtype and has_format and not copy:
+    if dtype != input.dtype or copy:
+        return laid_out(input, order, dtype)
+    if memory_format in (None, MemoryFormat.preserve_format):
         return input
-    return laid_out(input, order, dtype)
+    return chosen_from(input if has_format else laid_out(input, order), input)
 
 
 @method

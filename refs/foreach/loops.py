@@ -46,7 +46,7 @@ def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
             call = "{1} if {0} else {2}".format(*map(code.name, node.args))
         if not any(varies):
             code.lines.append(f"{code.name(node.result)} = {call}")
-        elif node.result is output and isinstance(node.op.kernel_for(node.args), np.ufunc):
+        elif node.result is output and isinstance(node.kernel(), np.ufunc):
             write = code.kernel_call(node, out="out")
         else:
             varying.add(node.result)

@@ -16,6 +16,7 @@ from prims.errors import ArgumentError, type_name
 from prims.memory import owner_of
 from prims.values import array_under
 from refs.core import Tensor, value_of
+from refs.core.access import note_untied
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.tensor import carries_derivative, wrap
 
@@ -52,14 +53,15 @@ def map_tensors(change: Callable[[Tensor], object], tree: object) -> Any:
     return structure.unflatten([change(x) if is_tensor(x) else x for x in leaves])
 
 
-def released(value: Value, inputs: Sequence[Tensor]) -> Tensor:
-    """The Tensor for a result. A write to it must not change an input behind autograd's back."""
+def released(value: Value, inner: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    """What stands for the result `inner`. A write to it must not change an input unrecorded."""
     array = array_under(value)
     if array is not None and carries_derivative(value):
         others = (array_under(value_of(x)) for x in inputs)
         if any(other is not None and owner_of(other) is owner_of(array) for other in others):
             value = prims.clone(value)
-    return wrap(value)
+    note_untied(result := wrap(value), inner, inputs)
+    return result
 
 
 def split_aux(name: str, result: object, has_aux: bool) -> tuple[object, object]:

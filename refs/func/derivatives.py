@@ -45,8 +45,13 @@ class _Recording:
             result, aux = split_aux(name, func(*arguments), has_aux)
             outputs, self.out_structure = tensors_of(name, "the function's outputs", result)
             self._values = [value_of(x) for x in outputs]
-            self.aux = map_tensors(lambda x: released(tape.strip(value_of(x)), self._inputs), aux)
-        self.outputs = [released(tape.strip(x), self._inputs) for x in self._values]
+            self.aux = map_tensors(
+                lambda x: released(tape.strip(value_of(x)), x, self._inputs), aux
+            )
+        self.outputs = [
+            released(tape.strip(value), x, self._inputs)
+            for value, x in zip(self._values, outputs, strict=True)
+        ]
 
     def _tracked(self, tensor: Tensor, node: GradNode) -> Tensor:
         if tensor.dtype not in dtypes.INEXACT:
@@ -156,10 +161,11 @@ def jvp(
         values = [tape.strip(value_of(x)) for x in outputs]
     if strict and not all(map(forward.owns, values)):
         raise RuntimeError("jvp: an output is independent of the primals. Pass strict=False.")
-    output = structure.unflatten([released(forward.strip(x), inputs) for x in values])
+    pairs = zip(values, outputs, strict=True)
+    output = structure.unflatten([released(forward.strip(value), x, inputs) for value, x in pairs])
     # Values share tangents freely, as `x` and `x + 1` do.
     slopes = [prims.clone(forward.tangent(x)) if forward.owns(x) else None for x in values]
     tangent = structure.unflatten(map(_or_zeros, slopes, outputs))
     if not has_aux:
         return output, tangent
-    return output, tangent, map_tensors(lambda x: released(value_of(x), inputs), aux)
+    return output, tangent, map_tensors(lambda x: released(value_of(x), x, inputs), aux)

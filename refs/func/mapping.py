@@ -146,7 +146,7 @@ def _run(
             out_dims[place] = dim = canonical_dim("vmap", wanted, value.ndim + 1)
             value = _moved(vmap.stacked(value), 0, dim)
         if value is not None:
-            results[place] = released(value, inputs)
+            results[place] = released(value, results[place], inputs)
     return results, out_dims, structure
 
 

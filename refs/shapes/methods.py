@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from refs.core import Tensor, layout_of, method, standing_for, variadic
-from refs.core.access import storage_offset_of
+from refs.core import Tensor, method, standing_for, variadic
+from refs.core.access import observed_offset, observed_strides
 from refs.shapes import reshaping, slicing, storage
 from refs.shapes.queries import Size
 from refs.shapes.slicing import existing_dim
@@ -24,14 +24,14 @@ def size(self: Tensor, dim: int | None = None) -> Any:
 @method
 def stride(self: Tensor, dim: int | None = None) -> Any:
     """The distance in elements between neighbours along each dim, or along `dim`."""
-    strides = layout_of(self).strides
+    strides = observed_strides(self)
     return strides if dim is None else strides[existing_dim("stride", self, dim)]
 
 
 @method
 def storage_offset(self: Tensor) -> int:
     """The distance in elements from the start of the memory to the first element."""
-    return storage_offset_of(self)
+    return observed_offset(self)
 
 
 @method

@@ -14,6 +14,8 @@ from refs.core import (
     layout_of,
     method,
 )
+from refs.core.access import observed_strides
+from refs.core.branches import expect_generic
 from refs.core.orders import channels_last_order, has_channels_last, like_input
 
 __all__ = [
@@ -79,6 +81,14 @@ def is_channels_last(x: Tensor) -> bool:
 @method
 def is_contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
     """Whether the elements lie without gaps in the order of `memory_format`."""
+    strides = observed_strides(input)
+    if not (found := lies_in(input, memory_format)):
+        expect_generic(input.shape, strides)
+    return found
+
+
+def lies_in(input: Tensor, memory_format: MemoryFormat) -> bool:
+    """`is_contiguous`, for a body whose values do not depend on the answer."""
     if memory_format is contiguous_format or memory_format is preserve_format:
         return is_row_major(input)
     if _RANKS.get(memory_format, input.ndim) != input.ndim:

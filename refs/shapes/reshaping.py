@@ -23,7 +23,7 @@ from refs.core import (
     sizes,
     variadic,
 )
-from refs.core.access import viewed
+from refs.core.access import chosen_from, viewed
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel", "reshape", "squeeze", "unflatten",
@@ -39,6 +39,11 @@ def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
 def flat(x: Tensor) -> Tensor:
     """`x` in one dim."""
     return reshaped(x, (math.prod(x.shape),))
+
+
+def _view_or_copy(x: Tensor, shape: Shape) -> Tensor:
+    result = prims.reshape(x, shape)
+    return chosen_from(result, x) if x.ndim > 1 else result
 
 
 def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
@@ -60,7 +65,7 @@ def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
 @ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """The elements in `shape`, where one size may be -1: a view if possible, else a copy."""
-    return prims.reshape(input, _inferred("reshape", shape, math.prod(input.shape)))
+    return _view_or_copy(input, _inferred("reshape", shape, math.prod(input.shape)))
 
 
 @ref(result=Result.VIEW, rounding=NEVER)
@@ -96,14 +101,14 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if first == last and input.ndim:
         return input
     shape, end = input.shape, last + 1
-    return prims.reshape(input, (*shape[:first], math.prod(shape[first:end]), *shape[end:]))
+    return _view_or_copy(input, (*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def ravel(input: Tensor) -> Tensor:
     """The elements in one contiguous dim: a view if `input` is contiguous, else a copy."""
     dense = input if is_row_major(input) else prims.clone(input)
-    return prims.reshape(dense, (math.prod(input.shape),))
+    return chosen_from(prims.reshape(dense, (math.prod(input.shape),)), input)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)

@@ -26,7 +26,7 @@ from refs.core import (
     value_of,
     wrap,
 )
-from refs.core.access import is_stand_in, storage_offset_of
+from refs.core.access import is_stand_in, observed_offset, observed_strides
 from refs.core.expansion import NeedsRealTensorsError
 from refs.core.variants import resized, run_inplace_view
 
@@ -38,7 +38,7 @@ def memory_of(op: str, x: Tensor) -> Tensor:
     root = base_of(x)
     if is_stand_in(root):
         raise NeedsRealTensorsError(f"{op} reads the memory around its input.")
-    (strides, offset), value = layout_of(root), value_of(root)
+    strides, offset, value = observed_strides(root), layout_of(root).offset, value_of(root)
     order = memory_order(root.shape, [strides])
     dense = is_dense(root.shape, strides, order) and definitely(offset == 0)
     array = value if type(value) is np.ndarray and min(strides, default=0) >= 0 else None
@@ -59,7 +59,7 @@ def place_in_memory(op: str, x: Tensor, storage_offset: int | None) -> int:
     offset = layout_of(x).offset
     if storage_offset is None:
         return offset
-    return offset + sizes(op, storage_offset)[0] - storage_offset_of(x)
+    return offset + sizes(op, storage_offset)[0] - observed_offset(x)
 
 
 def window(
@@ -108,7 +108,7 @@ def resize_(input: Tensor, *size: object) -> Tensor:
 
 
 def _in_memory_order(x: Tensor) -> Tensor:
-    return prims.transpose(x, memory_order(x.shape, [layout_of(x).strides]))
+    return prims.transpose(x, memory_order(x.shape, [observed_strides(x)]))
 
 
 def _require_groups(op: str, x: Tensor, count: int) -> None:

@@ -21,6 +21,7 @@ from decomp.oracle.numerics.complexes import Box, centre, from_parts, parts
 from decomp.oracle.numerics.hardware import KERNELS, complex_kernel
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from prims.core import Array, Attrs, Shape
+from prims.lazy import lazy
 from prims.prim import Prim
 
 
@@ -38,7 +39,7 @@ class Estimate:
         box = complexes.enclose(arithmetic, x)
         return cls(box, _rounding(centre(box), eps), x.shape)
 
-    @functools.cached_property
+    @lazy
     def centre(self) -> Array:
         """Hardware numbers near the exact ones."""
         return centre(self.box)

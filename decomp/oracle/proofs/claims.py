@@ -22,6 +22,7 @@ from prims import dtypes
 from prims.core import Op, Value
 from prims.dtypes import DType
 from prims.graph import FlatGraph, Variable
+from prims.lazy import lazy
 from prims.prim import Prim
 from prims.values import SCALAR
 from refs.core.pointwise import Role
@@ -55,7 +56,7 @@ class Claim(CallForm):
         """The candidate's paths."""
         return self.paths(self.candidate)
 
-    @functools.cached_property
+    @lazy
     def formula(self) -> Expr:
         """The op's definition, in symbols that are named after its arguments."""
         given = [self.fixed.get(name, SYMBOL) for name in self.roles]
