@@ -1,8 +1,8 @@
-# Each target builds what it needs in .venv. Only `conformance`, `models` and `benchmarks` install PyTorch.
+# Each target builds what it needs in .venv. Only `conformance`, `models`, `benchmarks` and `triton` install PyTorch.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test narrow lint lists conformance models benchmarks
+.PHONY: demo test narrow lint lists conformance models benchmarks triton
 
 demo: .venv/base
 	$(BIN)/primref check celu elu softplus leaky_relu sub where masked_fill
@@ -34,6 +34,9 @@ models: .venv/conformance
 benchmarks: .venv/benchmarks
 	for name in refs autograd growth vmap foreach operators lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
+triton: .venv/triton
+	TRITON_INTERPRET=1 $(BIN)/python examples/triton_rms_norm.py
+
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "pip>=25.1"
@@ -44,7 +47,7 @@ benchmarks: .venv/benchmarks
 	$(BIN)/pip install --quiet --editable ".[jit,plot]" --group $*
 	touch $@
 
-.venv/conformance .venv/benchmarks: .venv/%: .venv/test
+.venv/conformance .venv/benchmarks .venv/triton: .venv/%: .venv/test
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --group $*
 	touch $@

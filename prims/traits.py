@@ -45,6 +45,8 @@ class Traits:
     elementwise: bool = False
     #: Whether the indices that it returns may name any of several equal elements.
     ties: bool = False
+    #: Whether its floating result is a step function of its operands, or has such steps.
+    jumps: bool = False
     #: The parameters whose tensors it may write to.
     mutates: Sequence[str] = ()
     #: Whether its results are random draws.
@@ -70,6 +72,7 @@ class Declared(TypedDict, total=False):
     rounding: Rounding | Callable[..., Rounding]
     elementwise: bool
     ties: bool
+    jumps: bool
     mutates: Sequence[str]
     random: bool
     autocast: bool

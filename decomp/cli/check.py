@@ -1,4 +1,4 @@
-"""Check ops, or your kernels for them, against an oracle."""
+"""Check your kernels against ops or a KernelBench problem, or check the ops themselves."""
 
 import argparse
 import contextlib
@@ -18,10 +18,12 @@ from rich.text import Text
 
 from decomp.cli.console import UsageError, say, say_json, say_table
 from decomp.cli.loading import dtype_named, load_arrays, load_function, load_module, split_name
+from decomp.cli.problems import check_problem
 from decomp.names import all_names, find, resolve
 from decomp.oracle.candidates import ARRAYS, function_in, torch_function
 from decomp.oracle.checking import check
 from decomp.oracle.entries import has_inputs
+from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import Report
 from prims.core import Op
@@ -35,12 +37,13 @@ _OPS_FOR_PROCESSES = 16
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     add = parser.add_argument
-    add("ops", nargs="*", metavar="OP", help="elu, special.ndtr, prims.add, ...")
+    add("ops", nargs="*", metavar="OP", help="elu, special.ndtr, prims.add, ...; or one problem.py")
     add("--all", action="store_true", help="every prim and every deterministic op")
     add(
         "--candidate",
         metavar="SOURCE[:FUNCTION]",
-        help="a function in a module or a .py file; without one, each that is named after an op",
+        help="a function in a module or a .py file; without one, each that is named after an op. "
+        "For a problem, the file that has ModelNew",
     )
     add("--dtype", nargs="+", action="extend", help="only these dtypes, each in full")
     add("--oracle", default="exact", help="exact (the default), torch, or SOURCE:FUNCTION")
@@ -49,9 +52,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-ulp", type=float, metavar="N", help="one bound on the error, in place of ours")
     add("--flush-subnormals", action="store_true", help="accept zero for a subnormal")
     add("--exhaustive", action="store_true", help="try every bit pattern of a unary op")
+    add("--precision", choices=PRECISIONS, help="what matrix products may round their operands to")
+    add("--backward", action="store_true", help="judge the gradients too")
+    add(
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="override a size at the top level of a problem and its solution",
+    )
+    add("--device", help="where a problem's tensors lie; by default cuda, if there is one")
     add("--seed", type=int, default=0, help="picks the random inputs")
     add("--jobs", type=int, metavar="N", help="processes to use; by default all cores for many ops")
-    add("--plot", type=Path, metavar="FILE", help="draw the error in ULPs against the input")
+    add("--plot", type=Path, metavar="FILE", help="draw the errors")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -62,7 +76,8 @@ def run(options: argparse.Namespace) -> int:
     if options.jobs is not None and options.jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, got {options.jobs}.")
     try:
-        names = [op.name for op in _chosen_ops(options)]
+        problem = _problem(options)
+        names = [str(problem)] if problem else [op.name for op in _chosen_ops(options)]
         if options.plot:
             require_plottable(options.plot, len(names))
         console, pending = Console(stderr=True), _reports(names, options)
@@ -71,7 +86,7 @@ def run(options: argparse.Namespace) -> int:
         reports = list(pending)
         if options.plot:
             plot(reports, options.plot)
-    except (ValueError, ModuleNotFoundError, OSError) as error:
+    except (TypeError, ValueError, ModuleNotFoundError, OSError) as error:
         raise UsageError(str(error)) from None
     ok = all(report.ok for report in reports)
     if options.json:
@@ -79,6 +94,23 @@ def run(options: argparse.Namespace) -> int:
     else:
         _say_reports(reports)
     return 0 if ok else 1
+
+
+def _problem(options: argparse.Namespace) -> Path | None:
+    """The KernelBench problem that is to be checked, if it is not ops."""
+    if not any(name.endswith(".py") for name in options.ops):
+        if options.set or options.device:
+            raise UsageError(
+                "--set and --device go with a problem: check problem.py --candidate ..."
+            )
+        return None
+    for_ops = (options.all, options.dtype, options.inputs, options.exhaustive, options.jobs)
+    if len(options.ops) > 1 or any(for_ops) or options.oracle != "exact":
+        raise UsageError(
+            "a problem is checked by itself, on its own inputs: leave out other names, --all, "
+            "--dtype, --inputs, --exhaustive, --jobs and --oracle."
+        )
+    return Path(options.ops[0])
 
 
 def _chosen_ops(options: argparse.Namespace) -> list[Op]:
@@ -144,6 +176,8 @@ def _in_processes(names: list[str], options: argparse.Namespace, jobs: int) -> I
 
 def _report(options: argparse.Namespace, name: str) -> Report:
     """Check one op. It loads all that it needs, so that it can run in another process."""
+    if name.endswith(".py"):
+        return check_problem(Path(name), options)
     source, function = split_name(options.candidate or "")
     module = load_module(source) if options.candidate else None
     op, candidate = resolve(name), None
@@ -152,22 +186,21 @@ def _report(options: argparse.Namespace, name: str) -> Report:
         if candidate is None:
             raise UsageError(f"no function in {source} is named after {op}.")
     oracle = load_function(options.oracle) if ":" in options.oracle else options.oracle
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            report = check(
-                op,
-                candidate,
-                dtypes=options.dtype,
-                oracle=oracle,
-                arrays=options.arrays,
-                inputs=options.inputs and _inputs(op, options.inputs),
-                max_ulp=options.max_ulp,
-                flush_subnormals=options.flush_subnormals,
-                exhaustive=options.exhaustive,
-                seed=options.seed,
-            )
-    except TypeError as error:
-        raise UsageError(str(error)) from None
+    with contextlib.redirect_stdout(sys.stderr):
+        report = check(
+            op,
+            candidate,
+            dtypes=options.dtype,
+            oracle=oracle,
+            arrays=options.arrays,
+            inputs=options.inputs and _inputs(op, options.inputs),
+            max_ulp=options.max_ulp,
+            flush_subnormals=options.flush_subnormals,
+            exhaustive=options.exhaustive,
+            seed=options.seed,
+            precision=options.precision,
+            backward=options.backward,
+        )
     if not options.plot:
         report.points.clear()
     return report

@@ -7,7 +7,8 @@ import importlib.util
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -17,6 +18,9 @@ from decomp.cli.console import UsageError
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
+
+#: The types of value that a setting of another type may replace.
+_STAND_INS = ((float, int), (tuple | list, tuple | list), (type(None), object))
 
 
 def dtype_named(name: str) -> DType:
@@ -29,26 +33,50 @@ def dtype_named(name: str) -> DType:
 
 @functools.cache
 def load_module(source: str) -> ModuleType:
-    """Import a module by its name or its file. Whatever it prints goes to stderr."""
-    is_file = source.endswith(".py")
-    if is_file and not Path(source).is_file():
-        raise UsageError(f"there is no file {source}.")
-    # As `python file.py` and `python -m module` would, let it import what lies beside it.
-    sys.path.append(str(Path(source).resolve().parent if is_file else Path.cwd()))
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            return _run_file(Path(source)) if is_file else importlib.import_module(source)
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}") from None
+    """Import a module by its name or its file."""
+    if source.endswith(".py"):
+        return load_file(Path(source), {})
+    with _importing(source, Path.cwd()):
+        return importlib.import_module(source)
 
 
-def _run_file(path: Path) -> ModuleType:
+def load_file(path: Path, settings: Mapping[str, object]) -> ModuleType:
+    """Run a file as a module, in which each assignment to one of `settings` gives that instead."""
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}.")
     name = f"_{path.stem}" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with _importing(str(path), path.resolve().parent):
+        code = compile(path.read_bytes(), module.__file__ or path, "exec")
+        exec(code, vars(module), _Overriding(vars(module), settings) if settings else None)
     return module
+
+
+class _Overriding(UserDict[str, object]):
+    """A module's names. What is computed from an overridden one follows it."""
+
+    def __init__(self, names: dict[str, object], settings: Mapping[str, object]) -> None:
+        self.data, self._settings = names, settings
+
+    def __setitem__(self, name: str, value: object) -> None:
+        new = self._settings.get(name, value)
+        alike = any(isinstance(value, old) and isinstance(new, kind) for old, kind in _STAND_INS)
+        if not (alike or type(new) is type(value)):
+            raise TypeError(f"--set gives {name} the value {new!r}, in place of {value!r}.")
+        self.data[name] = new
+
+
+@contextlib.contextmanager
+def _importing(source: str, beside: Path) -> Iterator[None]:
+    """As under `python`, a module may import what lies beside it. What it prints goes to stderr."""
+    sys.path.append(str(beside))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}") from None
 
 
 def split_name(spec: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
 from decomp.names import displayed
-from decomp.oracle.judging import described
+from decomp.oracle.calls import described
 from decomp.table import Table, decomposition_table
 from prims import dtypes
 from prims.core import Array

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from types import UnionType
 from typing import Any, TypeAlias
 
@@ -16,6 +16,8 @@ from prims.graph import leaves, substitute
 
 #: A tensor or a number among the arguments.
 Operand: TypeAlias = Array | Number
+#: The label of a call from `inputs=`.
+GIVEN = "your input"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Call:
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    #: The parameters and buffers of a module, by name.
+    state: dict[str, Array] = field(default_factory=dict)
+    #: What to call it, if it is a user's call or was made from one.
+    label: str = ""
+    #: Whether the state is another than the module holds.
+    varies_state: bool = False
 
     def leaves(self) -> list[object]:
         """The arguments, with lists and tuples opened."""
@@ -33,12 +41,16 @@ class Call:
         """The tensors among the arguments."""
         return [x for x in self.leaves() if isinstance(x, np.ndarray)]
 
+    def inputs(self) -> list[Array]:
+        """The arrays, and then the state."""
+        return [*self.arrays(), *self.state.values()]
+
     def map(self, change: Callable[[Any], object], kind: type | UnionType = np.ndarray) -> Call:
         """The call with `change` applied to each argument of type `kind`."""
-        changed = substitute(
+        args, kwargs = substitute(
             (self.args, self.kwargs), lambda x: change(x) if isinstance(x, kind) else x
         )
-        return Call(*changed)
+        return Call(args, kwargs, self.state, self.label, self.varies_state)
 
     def source(self, function: str) -> str:
         """The call as Python, which needs only `np` and `refs` imported."""
@@ -65,9 +77,32 @@ def stepped(x: Array) -> Array:
     return spaced
 
 
+def laid_out(values: Array, like: Array) -> Array:
+    """A copy of `values` with the strides of `like`, made positive. Any gaps hold other numbers."""
+    if like.flags.forc:
+        return np.array(values, order="C" if like.flags.c_contiguous else "F")
+    strides = [abs(stride) // like.itemsize for stride in like.strides]
+    memory = np.full(span(like.shape, strides), 77).astype(like.dtype)
+    found = np.ndarray(like.shape, like.dtype, memory, 0, [n * like.itemsize for n in strides])
+    found[...] = values
+    return found
+
+
 def copied(x: Array) -> Array:
-    """A copy that lies in memory as `x` does: row-major, column-major or stepped."""
-    return np.array(x, order="K") if x.flags.forc else stepped(x)
+    """A copy that lies in memory as `x` does."""
+    return laid_out(x, x)
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements lie from a tensor's first to its last."""
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return last + 1 if all(shape) else 0
+
+
+def described(error: BaseException) -> str:
+    """An error's class and the first line of its message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
 
 def spelled(x: object) -> str:

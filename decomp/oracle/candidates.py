@@ -1,79 +1,188 @@
 """Running a function on a call: handing it arrays of its own kind, and watching what it does."""
 
-import importlib
+import contextlib
+import itertools
 import operator
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 import refs
+from decomp.oracle import pytorch
 from decomp.oracle.calls import Call, copied
 from prims import dtypes
-from prims.core import Array, Op
+from prims.core import Array, Op, Shape
 from prims.graph import leaves
 from prims.values import as_value
 from refs.core import is_tensor
 
 ARRAYS = ("numpy", "refs", "torch")
-#: The dtypes that cross between NumPy and PyTorch as integers of their width.
-_AS_BITS = {"bfloat16": dtypes.bfloat16, "complex32": dtypes.complex32}
+
+#: Gives the cotangent of a result, from its place among the results and its shape.
+Cotangents: TypeAlias = Callable[[int, Shape], Array]
 
 
 @dataclass(frozen=True)
 class Run:
     """What came of one call."""
 
-    #: The leaves of the result, with an ndarray for each tensor.
-    results: list[Any]
+    #: The leaves of the result, with an ndarray of our own for each tensor.
+    results: list[Any] = field(default_factory=list)
     #: Whether the result was a list or tuple.
-    several: bool
+    several: bool = False
     #: The arrays that the function was handed, as it left them.
-    handed: list[Array]
+    handed: list[Array] = field(default_factory=list)
     error: BaseException | None = None
+    #: For each result, whether it lies in the memory of an argument.
+    aliases: list[bool] = field(default_factory=list)
+    #: The leaves of the result as they were returned, which a later call may yet change.
+    returned: list[object] = field(default_factory=list)
+    #: If they were asked for, those of the arrays and then of the state.
+    gradients: list[Array | None] = field(default_factory=list)
+    backward_error: BaseException | None = None
 
-    def aliases(self, result: object) -> bool:
-        """Whether `result` lies in the memory of an argument."""
-        is_array = isinstance(result, np.ndarray)
-        return is_array and any(np.may_share_memory(result, x) for x in self.handed)
+    def gradient(self, place: int, x: Array) -> Array:
+        """The gradient of the input `x`, with zeros in place of none."""
+        found = self.gradients[place]
+        return np.zeros_like(x) if found is None else found
+
+    def matches(self, other: "Run") -> bool:
+        """Whether another run gave the same results and gradients, to the last bit."""
+        ours, theirs = ([*run.results, *run.gradients] for run in (self, other))
+        return len(ours) == len(theirs) and all(map(same_bits, ours, theirs))
+
+    def is_intact(self) -> bool:
+        """Whether the tensors that were returned still hold what they did."""
+        pairs = zip(self.results, map(as_numpy, self.returned), strict=False)
+        return all(itertools.starmap(same_bits, pairs))
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A function with an op's signature, and the kind of arrays that it takes."""
+    """A function, and the kind of arrays that it takes."""
 
     function: Callable[..., object]
     arrays: str = "numpy"
+    #: Where PyTorch's tensors lie, in the order of the arguments. The last serves for any more.
+    devices: Sequence[str] = ("cpu",)
+    #: The tensors of a module in which the function finds a call's state.
+    state: Mapping[str, object] = field(default_factory=dict)
 
-    def run(self, call: Call) -> Run:
-        """Call the function on copies of the arrays. Whatever it raises is caught."""
-        own = call.map(copied)
-        given = self.converted(own)
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    def run(self, call: Call, cotangents: Cotangents | None = None) -> Run:
+        """Call the function on copies of the arrays, and go backward if given `cotangents`.
+
+        Whatever it raises is caught.
+        """
+        given, backward = self.converted(call), cotangents is not None
+        tensors = tensors_among(given)
+        with contextlib.ExitStack() as modes:
+            modes.enter_context(np.errstate(all="ignore"))
+            modes.enter_context(warnings.catch_warnings(action="ignore"))
+            if self.state:
+                modes.enter_context(
+                    pytorch.holding(self.state, call.state if call.varies_state else {}, backward)
+                )
+            if backward or self.arrays == "torch":
+                modes.enter_context(self._library.set_grad_enabled(backward))
+            for x in tensors if backward else ():
+                x.requires_grad_(_is_inexact(x))
+            try:
                 result = self.function(*given.args, **given.kwargs)
-                results = [as_numpy(x) for x in leaves(result)]
-        except (Exception, SystemExit) as error:
-            return Run([], False, own.arrays(), error)
-        return Run(results, isinstance(result, list | tuple), own.arrays())
+                returned = leaves(result)
+                results = list(map(_snapshot, returned))
+                handed = list(map(_snapshot if backward else as_numpy, tensors))
+            except (Exception, SystemExit) as error:
+                return Run(error=error)
+            aliases = [any(_share_memory(y, x) for x in tensors) for y in returned]
+            run = Run(results, isinstance(result, list | tuple), handed, None, aliases)
+            if cotangents is None:
+                return replace(run, returned=returned)
+            try:
+                inputs = [*tensors, *self.state.values()]
+                return replace(run, gradients=self._gradients(returned, inputs, cotangents))
+            except (Exception, SystemExit) as error:
+                return replace(run, backward_error=error)
 
     def converted(self, call: Call) -> Call:
-        """The call in the function's kind of arrays, which share memory with those of `call`."""
+        """The call with copies of its arrays, of the function's kind and with their strides."""
+        devices = itertools.chain(self.devices, itertools.repeat(self.devices[-1]))
+        call = call.map(pytorch.to_dtype, np.dtype) if self.arrays == "torch" else call
+        return call.map(lambda x: self._copy(x, next(devices)))
+
+    def _copy(self, x: Array, device: str) -> object:
         if self.arrays == "torch":
-            return call.map(_to_torch, np.ndarray | np.dtype)
-        return call.map(refs.from_numpy) if self.arrays == "refs" else call
+            return pytorch.to_tensor(x, device)
+        return refs.from_numpy(copied(x)) if self.arrays == "refs" else copied(x)
+
+    @property
+    def _library(self) -> Any:
+        return pytorch.library() if self.arrays == "torch" else refs
+
+    def _gradients(
+        self, results: list[Any], inputs: list[Any], cotangents: Cotangents
+    ) -> list[Array | None]:
+        """PyTorch's autograd and ours are called alike."""
+        tracked = {i: y for i, y in enumerate(results) if getattr(y, "requires_grad", False)}
+        wanted = {i: x for i, x in enumerate(inputs) if x.requires_grad}
+        if not (tracked and wanted):
+            return [None] * len(inputs)
+        seeds = [
+            self._copy(cotangents(i, tuple(y.shape)).astype(_dtype(y)), getattr(y, "device", ""))
+            for i, y in tracked.items()
+        ]
+        found = self._library.autograd.grad(
+            [*tracked.values()], [*wanted.values()], seeds, allow_unused=True
+        )
+        by_place = dict(zip(wanted, map(_snapshot, found), strict=True))
+        return [by_place.get(i) for i in range(len(inputs))]
 
 
-def as_numpy(x: object) -> object:
-    """Any library's tensor as an ndarray in the same memory. What is no tensor stays as it is."""
+def as_numpy(x: object) -> Any:
+    """Any library's tensor as an ndarray, without a needless copy. Anything else stays as it is."""
     if is_tensor(x):
-        return np.asarray(as_value(x))
-    if type(x).__module__.partition(".")[0] == "torch" and hasattr(x, "numpy"):
-        return _from_torch(x)
+        return np.asarray(as_value(x.detach()))
+    if pytorch.is_tensor(x):
+        return pytorch.to_array(x)
     return np.asarray(x) if hasattr(x, "__array__") else x
+
+
+def same_bits(a: object, b: object) -> bool:
+    """Whether two arrays or numbers are alike to the last bit, NaNs too."""
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return repr(a) == repr(b)
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
+
+
+def _snapshot(x: object) -> Any:
+    found = as_numpy(x)
+    return np.array(found) if isinstance(found, np.ndarray) else found
+
+
+def tensors_among(call: Call) -> list[Any]:
+    """The arguments that are ndarrays, or tensors of ours or of PyTorch's."""
+    return list(filter(_is_array, call.leaves()))
+
+
+def _is_array(x: object) -> bool:
+    return isinstance(x, np.ndarray) or is_tensor(x) or pytorch.is_tensor(x)
+
+
+def _dtype(x: Any) -> dtypes.DType:
+    return dtypes.as_dtype(pytorch.from_dtype(x.dtype))
+
+
+def _is_inexact(x: object) -> bool:
+    return _dtype(x) in dtypes.INEXACT
+
+
+def _share_memory(a: object, b: object) -> bool:
+    if pytorch.is_tensor(a) and pytorch.is_tensor(b):
+        return pytorch.share_memory(a, b)
+    return _is_array(a) and np.may_share_memory(as_numpy(a), as_numpy(b))
 
 
 def function_in(library: ModuleType, op: Op) -> Callable[..., object] | None:
@@ -90,29 +199,4 @@ def function_in(library: ModuleType, op: Op) -> Callable[..., object] | None:
 
 def torch_function(op: Op) -> Callable[..., object] | None:
     """PyTorch's own version of the op, if it has one."""
-    return function_in(_torch(), op)
-
-
-def _torch() -> ModuleType:
-    try:
-        return importlib.import_module("torch")
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError("this needs PyTorch: pip install 'primref[torch]'.") from None
-
-
-def _to_torch(x: Array | dtypes.DType) -> object:
-    torch = _torch()
-    if isinstance(x, np.dtype):
-        return getattr(torch, x.name)
-    if x.dtype.name in _AS_BITS:
-        bits = torch.from_numpy(x.view(dtypes.INFO[x.dtype].bits))
-        return bits.view(getattr(torch, x.dtype.name))
-    return torch.from_numpy(x)
-
-
-def _from_torch(x: Any) -> object:
-    x = x.detach().cpu().resolve_conj().resolve_neg()
-    dtype = _AS_BITS.get(str(x.dtype).removeprefix("torch."))
-    if dtype is None:
-        return x.numpy()
-    return x.view(getattr(_torch(), dtypes.INFO[dtype].bits.name)).numpy().view(dtype)
+    return function_in(pytorch.library(), op)

@@ -1,26 +1,28 @@
 """`check`: run a candidate on an op's inputs, judge each call, and report what is wrong."""
 
 import numbers
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 
+import prims
 import refs
 from decomp.names import resolve
-from decomp.oracle.calls import Call
+from decomp.oracle import pytorch
 from decomp.oracle.candidates import ARRAYS, Candidate
 from decomp.oracle.comparing import Kind
-from decomp.oracle.entries import calls_for, has_inputs
-from decomp.oracle.gradients import gradient_findings
+from decomp.oracle.entries import calls_for
+from decomp.oracle.examples import Example, Examples
 from decomp.oracle.inputs.given import given_calls
-from decomp.oracle.judging import Finding, Judge, Verdict, described
-from decomp.oracle.oracles import NoAnswerError, Unsupported, oracle_for
-from decomp.oracle.report import Failure, Report, Tally
-from decomp.oracle.shrinking import shrunk
-from decomp.oracle.sweeps import Sweep, patterns, swept_dtypes
+from decomp.oracle.judging import Judge
+from decomp.oracle.noise.formats import PRECISIONS, Precision
+from decomp.oracle.oracles import oracle_for
+from decomp.oracle.references import Reference
+from decomp.oracle.report import Report
+from decomp.oracle.survey import Survey
+from decomp.oracle.sweeps import Sweep, swept_dtypes
 from decomp.oracle.tables import under_table
 from decomp.table import is_decomposition
 from prims import dtypes as all_dtypes
@@ -34,7 +36,7 @@ _LAST = (refs.int16, refs.int8, refs.uint8, refs.bool, refs.complex64, refs.comp
 _EVERY_DTYPE = [*_FIRST, *_LAST, *sorted(all_dtypes.ALL - {*_FIRST, *_LAST}, key=str)]
 #: The share of its calls that each dtype but float32 gets when none was asked for.
 _BRIEF = 0.125
-_MOST_POINTS = 20_000
+_ABOUT_VALUES = {Kind.VALUE, Kind.SPECIAL_VALUE, Kind.GRADIENT}
 
 
 def check(
@@ -50,12 +52,17 @@ def check(
     exhaustive: bool = False,
     seed: int = 0,
     executor: Executor | None = None,
+    like: object = None,
+    sizes: Mapping[str, Sequence[int]] | None = None,
+    precision: str | None = None,
+    backward: bool = False,
 ) -> Report:
-    """Look for calls on which `candidate` is not the operator `op`.
+    """Look for calls on which the kernel `candidate` does not compute the reference `op`.
 
     Args:
-        op: a ref or a prim, or its name.
-        candidate: a function with the op's signature in PyTorch; None for the op's own ref.
+        op: a ref or a prim, or its name. With `like`, also a PyTorch function or module, a
+            function of refs, or a Graph.
+        candidate: a function that is called as the reference is; None for an op's own ref.
         dtypes: those to try, one at a time. None tries float32 in full, the other twelve briefly,
             and operands of mixed dtypes.
         oracle: 'exact', 'torch' for PyTorch's eager mode, or a function that gives the values.
@@ -68,38 +75,157 @@ def check(
             parameters: in float16 and bfloat16, or those of them and float32 that `dtypes` names.
         seed: picks the random inputs.
         executor: runs the chunks of an exhaustive check; by default, a thread on each core does.
+        like: an example call, or a function that makes one. In place of the usual calls, the
+            candidate gets the example, and other values in tensors that are like the example's.
+        sizes: for each parameter of the function `like`, the values that the candidate takes.
+        precision: what the operands of a matrix product may be rounded to: 'tf32', 'float16',
+            'bfloat16' or 'fp8'.
+        backward: judge the gradient of each floating input and parameter too.
+
+    Raises:
+        ValueError: if the reference cannot be read, or the example is too large to check.
     """
-    op = resolve(op)
-    _require_options(candidate, arrays, max_ulp, seed)
+    _require_options(candidate, arrays, max_ulp, seed, precision)
     if executor is not None and not exhaustive:
         raise ValueError("check: an executor runs only exhaustive checks. Pass exhaustive=True.")
+    if like is not None and (exhaustive or dtypes is not None):
+        raise ValueError(
+            "check: with like, the dtypes and shapes are the example's. Leave out dtypes and "
+            "exhaustive."
+        )
+    examples = None if like is None and sizes is None else Examples(like, sizes, seed)
+    arrays = examples.first.arrays if examples else arrays
+    with using(overrides={}):  # A table that is in use has no say in the reference.
+        reference = _reference(op, examples, oracle != "exact" or inputs is not None, backward)
+    subject = _subject(reference, candidate, arrays, examples, backward)
+    judge = Judge(
+        reference,
+        under_table(subject, is_own=candidate is None),
+        oracle_for(reference.op, oracle, arrays) if reference.op else None,
+        max_ulp,
+        flush_subnormals,
+        simulates=oracle == "exact",
+        precision=precision,
+        backward=backward,
+        frozen=_frozen(reference, examples.first) if examples else (),
+        seed=seed,
+    )
     chosen = _EVERY_DTYPE if dtypes is None else _as_dtypes(dtypes)
-    given = [] if inputs is None else given_calls(op, inputs)
-    if candidate is None:
-        subject = Candidate(op.function)
-    else:
-        subject = Candidate(candidate, "refs" if is_decomposition(candidate) else arrays)
-    subject = under_table(subject, is_own=candidate is None)
-    judge = Judge(op, subject, oracle_for(op, oracle, arrays), max_ulp, flush_subnormals)
-    survey = Survey(judge, Report(op.name))
-    with using(overrides={}):
-        if exhaustive:
-            own = None if subject.function is op.function else subject
-            sweep = Sweep(op.name, own, oracle, arrays, max_ulp, flush_subnormals)
-            for dtype in swept_dtypes(op, None if dtypes is None else chosen):
+    given = given_calls(reference.op, inputs) if reference.op and inputs is not None else []
+
+    def surveyed(judge: Judge) -> Survey:
+        survey = Survey(judge, Report(reference.name))
+        if examples:
+            survey.take_examples(examples)
+        elif reference.op and exhaustive:
+            own = None if judge.candidate.function is reference.op.function else judge.candidate
+            sweep = Sweep(reference.name, own, oracle, arrays, max_ulp, flush_subnormals)
+            for dtype in swept_dtypes(reference.op, None if dtypes is None else chosen):
                 survey.take_sweep(sweep, dtype, executor)
-        for dtype in [] if exhaustive else chosen:
-            effort = 1 if dtypes is not None or dtype == all_dtypes.float32 else _BRIEF
-            for index, call in enumerate(calls_for(op, dtype, seed, effort, mixed=dtypes is None)):
-                refusal = survey.take(call, dtype.name)
-                if index == 0 and isinstance(refusal, DTypeError):
-                    break
+        elif reference.op:
+            _take_own_calls(survey, reference.op, chosen, dtypes is None)
         for call in given:
-            survey.take_given(call)
-        return survey.finished()
+            survey.take(call)
+        return survey
+
+    with using(overrides={}):
+        survey = surveyed(judge)
+        report = survey.finished()
+        report.notes += filter(None, [_precision_note(survey, surveyed)])
+    return report
 
 
-def _require_options(candidate: object, arrays: str, max_ulp: object, seed: object) -> None:
+def _take_own_calls(survey: Survey, op: Op, chosen: list[DType], is_every: bool) -> None:
+    for dtype in chosen:
+        effort = _BRIEF if is_every and dtype != all_dtypes.float32 else 1
+        for index, call in enumerate(calls_for(op, dtype, survey.judge.seed, effort, is_every)):
+            if isinstance(survey.take(call, dtype.name).refusal, DTypeError) and index == 0:
+                break
+
+
+def _reference(
+    given: object, examples: Examples | None, needs_op: bool, backward: bool
+) -> Reference:
+    """Whatever keeps the reference from being read is raised before the kernel is ever run."""
+    try:
+        reference = Reference.of_op(resolve(given))
+    except TypeError:
+        if not callable(given):
+            raise
+        if examples is None or needs_op:
+            raise TypeError(
+                f"check: {getattr(given, '__name__', type(given).__name__)!r} is not an op, so it "
+                "needs an example call as like=, and takes neither inputs nor oracle. Or make it "
+                "an op with decomp.define_op."
+            ) from None
+        first = examples.first
+        reference = Reference.read(given, first.call, first.arrays, first.devices, backward)
+    if examples:
+        reference.require_readable(examples.first.call, backward)
+    return reference
+
+
+def _subject(
+    reference: Reference,
+    function: Callable[..., object] | None,
+    arrays: str,
+    examples: Examples | None,
+    backward: bool,
+) -> Candidate:
+    """The candidate, with the tensors in which it finds the reference's state."""
+    if function is None:
+        if reference.op is None:
+            raise TypeError(f"check: pass the kernel that is to be held to {reference.name!r}.")
+        return replace(reference.written, arrays="refs" if backward else "numpy")
+    arrays = "refs" if is_decomposition(function) else arrays
+    if backward and arrays == "numpy":
+        raise ValueError(
+            "check: NumPy arrays have no gradients. With backward=True, hand the kernel tensors of "
+            "PyTorch's or of refs, by like or by arrays."
+        )
+    # A kernel that is no module may still use the reference's own parameters.
+    state = reference.written.state
+    if state and pytorch.is_module(function):
+        state = pytorch.counterparts(reference.written.function, function) or state
+    return Candidate(function, arrays, examples.first.devices if examples else ("cpu",), state)
+
+
+def _frozen(reference: Reference, example: Example) -> set[int]:
+    """The inputs that do not require grad, where others of their kind do."""
+    state = [getattr(x, "requires_grad", False) for x in reference.written.state.values()]
+    marks = [x or not any(group) for group in (example.requires_grad, state) for x in group]
+    return {place for place, is_marked in enumerate(marks) if not is_marked}
+
+
+def _precision_note(survey: Survey, surveyed: Callable[[Judge], Survey]) -> str | None:
+    """Name the finest precision, if any, under which a check that failed would find nothing."""
+    if not survey.witnesses or not survey.witnesses.keys() <= _ABOUT_VALUES:
+        return None
+    judge, call = survey.judge, next(iter(survey.witnesses.values())).call
+    traced = judge.traced(call)
+    if traced is None or not any(node.op is prims.matmul for node in traced.graph.nodes):
+        return None
+    operands = [x.dtype for x in call.inputs()]
+    # float16 has the digits of tf32, and whole networks are not run in fp8.
+    skipped = [*["float16"] * (not traced.is_quick), *["fp8"] * traced.is_network]
+    for name in (name for name in PRECISIONS if name not in skipped):
+        lower = replace(judge, precision=name)
+        is_lower = Precision.of(operands, name).is_wider_than(
+            Precision.of(operands, judge.precision)
+        )
+        if is_lower and not lower(call).findings:
+            if not traced.is_quick:
+                return f"this call would pass with precision={name!r}."
+            if not (other := surveyed(lower)).witnesses and other.finished().ok:
+                return f"the kernel would pass with precision={name!r}."
+    return None
+
+
+def _require_options(
+    candidate: object, arrays: str, max_ulp: object, seed: object, precision: object
+) -> None:
+    if precision not in (None, *PRECISIONS):
+        raise ValueError(f"check: precision must be one of {(*PRECISIONS,)}, got {precision!r}.")
     if candidate is not None and not callable(candidate):
         raise TypeError(f"check: the candidate must be a function or None, got {candidate!r}.")
     if arrays not in ARRAYS:
@@ -113,139 +239,8 @@ def _require_options(candidate: object, arrays: str, max_ulp: object, seed: obje
 def _as_dtypes(given: object) -> list[DType]:
     """Dtypes from one or several, in any spelling, PyTorch's too."""
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    names = [str(x).removeprefix("torch.") if type(x).__module__ == "torch" else x for x in several]
     try:
-        return list(dict.fromkeys(map(as_dtype, names)))
+        return list(dict.fromkeys(as_dtype(pytorch.from_dtype(x)) for x in several))
     except TypeError:
         known = all_dtypes.listed(all_dtypes.ALL)
         raise TypeError(f"check: dtypes must be among {known}; got {given!r}.") from None
-
-
-@dataclass
-class Survey:
-    """Gathers the verdicts on many calls into a report."""
-
-    judge: Judge
-    report: Report
-    #: For each kind of fault, the first call that had it, and the number of calls in each dtype.
-    _first: dict[Kind, tuple[Call, Finding]] = field(default_factory=dict)
-    _counts: dict[Kind, Counter[str]] = field(default_factory=dict)
-    _unanswered: Counter[str] = field(default_factory=Counter)
-    _refusal: BaseException | None = None
-
-    def take(self, call: Call, dtype: str) -> BaseException | None:
-        """Judge a call, and return the error that it must be refused with, if any."""
-        try:
-            verdict = self._verdict(call)
-        except NoAnswerError as error:
-            self._take_unanswered(error)
-            return None
-        tally = self.report.tallies.setdefault(dtype, Tally())
-        tally.calls += 1
-        tally.refusals += verdict.refusal is not None
-        tally.failed += bool(verdict.findings)
-        tally.values += sum(error.size for error in verdict.errors)
-        tally.max_ulp = max([tally.max_ulp, *(float(e.max(initial=0)) for e in verdict.errors)])
-        self._refusal = self._refusal or verdict.refusal
-        self._keep_points(call, verdict)
-        for finding in {x.kind: x for x in reversed(verdict.findings)}.values():
-            self.record(call, finding, dtype)
-        return verdict.refusal
-
-    def _take_unanswered(self, error: NoAnswerError) -> None:
-        self._unanswered[str(error).partition("\n")[0]] += 1
-        if not isinstance(error, Unsupported):
-            self.report.doubt = "some results could not be compared."
-
-    def take_given(self, call: Call) -> None:
-        """Judge a user's call, who should hear if there were no values to compare."""
-        arrays = call.arrays()
-        if refusal := self.take(call, arrays[0].dtype.name if arrays else "inputs"):
-            self._unanswered[f"{self.judge.op} refuses the input: {described(refusal)}"] += 1
-
-    def take_sweep(self, sweep: Sweep, dtype: DType, executor: Executor | None) -> None:
-        """Judge every bit pattern of `dtype`."""
-        tally = self.report.tallies.setdefault(dtype.name, Tally())
-        for outcome in sweep.outcomes(dtype, executor):
-            x, error = np.reshape(outcome.worst, (-1, 2)).T
-            tally.calls += outcome.calls
-            tally.failed += bool(outcome.findings)
-            tally.values += outcome.values
-            tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
-            self.report.points.setdefault(dtype.name, []).append((x, error))
-            for reason in outcome.unanswered:
-                self._take_unanswered(reason)
-            for finding in outcome.findings:
-                self.record(Call((patterns(dtype, outcome.wrong_block),), {}), finding, dtype.name)
-
-    def record(self, call: Call, finding: Finding, dtype: str) -> None:
-        """Count a finding towards the failure of its kind."""
-        self._first.setdefault(finding.kind, (call, finding))
-        self._counts.setdefault(finding.kind, Counter())[dtype] += 1
-
-    def _verdict(self, call: Call) -> Verdict:
-        verdict, candidate = self.judge(call), self.judge.candidate
-        if candidate.arrays == "refs" and verdict.errors:
-            verdict.findings += gradient_findings(self.judge.op, candidate, call)
-        return verdict
-
-    def _findings(self, call: Call) -> list[Finding]:
-        try:
-            return self._verdict(call).findings
-        except NoAnswerError:
-            return []
-
-    def _keep_points(self, call: Call, verdict: Verdict) -> None:
-        """Keep each error beside the input at its place, or else beside the largest input."""
-        x = next((x for x in call.arrays() if x.dtype in all_dtypes.FLOATING and x.size), None)
-        if x is None or not verdict.errors or not verdict.errors[0].size:
-            return
-        dtype = x.dtype.name
-        with np.errstate(invalid="ignore"):
-            x, error = x.astype(np.float64), verdict.errors[0]
-        if x.shape != error.shape:
-            x, error = x.flat[np.argmax(np.abs(x))], error.max()
-        step = x.size // _MOST_POINTS + 1
-        self.report.points.setdefault(dtype, []).append(
-            (x.ravel()[::step].copy(), error.ravel()[::step].copy())
-        )
-
-    def finished(self) -> Report:
-        """The report, with each failure shrunk."""
-        op, report = self.judge.op, self.report
-        for kind in Kind:
-            if kind in self._first:
-                call, finding = shrunk(*self._first[kind], self._findings)
-                report.failures.append(_failure(op, call, finding, self._counts[kind]))
-        report.notes += [f"{n} not compared: {why}" for why, n in self._unanswered.most_common(3)]
-        if not report.values and self._refusal is not None:
-            report.notes.append(f"{op} refuses these calls: {described(self._refusal)}")
-        if not report.tallies and not has_inputs(op):
-            report.notes.append(f"{op} is random or has no inputs of its own; pass some as inputs.")
-        return report
-
-
-def _failure(op: Op, call: Call, finding: Finding, counts: Counter[str]) -> Failure:
-    return Failure(
-        str(finding.kind),
-        call.source(_spelling(op)),
-        call.args,
-        call.kwargs,
-        finding.expected,
-        finding.actual,
-        finding.index if np.prod(finding.shape) > 1 else None,
-        finding.ulp,
-        finding.bound,
-        counts.total(),
-        tuple(counts),
-    )
-
-
-def _spelling(op: Op) -> str:
-    """How a pasted call names the op."""
-    owner: object = refs
-    for part in op.name.split("."):
-        owner = getattr(owner, part, None)
-    if getattr(owner, "op", None) is op:
-        return f"refs.{op.name}"
-    return f"refs.Tensor.{op.name}" if hasattr(refs.Tensor, op.name) else op.name

@@ -1,7 +1,8 @@
 """Comparing one array of results with the exact values."""
 
 import enum
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,15 +37,28 @@ class Comparison:
     #: In ULPs; zero where a value is special, exact by its dtype, or excused.
     error: Array
     allowed: Array | float
+    #: The least relative error of the whole result that would have failed.
+    sensitivity: float
+    #: What is wrong with the errors as a whole, if no single one is too large.
+    excess: str | None = None
+    #: Whether the bound was widened to hold the reference as it is written.
+    widened: bool = False
+
+    @property
+    def values(self) -> int:
+        """How many elements were held to a bound."""
+        return int(np.broadcast_to(np.less(self.allowed, np.inf), self.error.shape).sum())
 
     def excusing(self, elements: Array | bool) -> "Comparison":
         """The comparison with `elements` held to be right."""
         wrong = {kind: mask & np.logical_not(elements) for kind, mask in self.wrong.items()}
-        return Comparison(wrong, np.where(elements, 0.0, self.error), self.allowed)
+        return replace(self, wrong=wrong, error=np.where(elements, 0.0, self.error))
 
     def right(self) -> Array:
         """The elements that are wrong in no way."""
-        return ~np.asarray(np.logical_or.reduce(list(self.wrong.values())))
+        return ~functools.reduce(
+            np.logical_or, self.wrong.values(), np.zeros(self.error.shape, bool)
+        )
 
 
 def compare(
@@ -53,7 +67,8 @@ def compare(
     """Judge `actual`, which has the dtype and shape of `expected.value`."""
     dtype = expected.value.dtype
     if dtype not in dtypes.INEXACT:
-        return Comparison({Kind.VALUE: actual != expected.value}, np.zeros(actual.shape), 0.0)
+        wrong = {Kind.VALUE: actual != expected.value}
+        return Comparison(wrong, np.zeros(actual.shape), 0.0, 0 if expected.value.any() else np.inf)
     info, allowed = dtypes.finfo(dtype), bound.allowed(expected)
     with np.errstate(all="ignore"):
         wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
@@ -70,7 +85,9 @@ def compare(
         if dtype in dtypes.FLOATING:
             flipped = (got == 0) & (rounded == 0) & (np.signbit(got) != np.signbit(rounded))
             wrong[Kind.ZERO_SIGN] = flipped & expected.zero_sign_defined
-        comparison = Comparison(wrong, error, allowed)
+        weighed = np.isfinite(rounded) & (np.abs(rounded) >= float(info.tiny))
+        least = np.where(weighed, allowed, np.inf).min(initial=np.inf)
+        comparison = Comparison(wrong, error, allowed, (float(least) + 0.5) * float(info.eps))
         if not flush_subnormals:
             return comparison
         tiny = float(info.tiny)

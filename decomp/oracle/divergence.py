@@ -14,8 +14,10 @@ from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
 from decomp.oracle.expected import Accuracy
-from decomp.oracle.judging import Finding, Judge
+from decomp.oracle.findings import Finding
+from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import Answer, NoAnswerError, answer_from, exact_answer
+from decomp.oracle.references import Reference
 from prims import dtypes
 from prims.core import Attrs, Op, Value
 from prims.graph import Node, leaves
@@ -98,7 +100,7 @@ def _first_finding(
     if not run.error and _identical([ours, call.arrays()], [run.results, run.handed]):
         return None
     oracle = functools.partial(_answer_for, node.op)
-    judge = Judge(node.op, kernel, oracle, max_ulp, fast_math=True)
+    judge = Judge(Reference.of_op(node.op), kernel, oracle, max_ulp, fast_math=True)
     is_random = node.effectful and not _identical(
         ours, Candidate(node.op.function).run(call).results
     )

@@ -47,13 +47,19 @@ def of_exact_array(value: Array, shape: Shape, zero_sign_defined: bool = False) 
     return found.reshaped(shape)
 
 
+def last_place(x: Array, dtype: dtypes.DType) -> Array:
+    """One ULP of `dtype` at each element of `x`."""
+    info = dtypes.finfo(dtype)
+    size = np.clip(np.abs(x), float(info.tiny), float(info.max))
+    return np.asarray(np.ldexp(float(info.eps), np.frexp(size)[1] - 1))
+
+
 def ulp_error(actual: Array, expected: Expected) -> Array:
     """How far `actual` is from the exact value, in units in the last place of its dtype."""
-    info = dtypes.finfo(expected.value.dtype)
     with np.errstate(all="ignore"):
         wide = actual.astype(expected.high.dtype)
-        size = np.clip(np.abs(expected.high), float(info.tiny), float(info.max))
-        unit = np.ldexp(float(info.eps), np.frexp(size)[1] - 1)
-        error = np.abs(wide - expected.high - expected.low) / unit
+        error = np.abs(wide - expected.high - expected.low) / last_place(
+            expected.high, expected.value.dtype
+        )
         same = (wide == expected.value) & np.isinf(wide) | np.isnan(wide) & np.isnan(expected.high)
         return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))

@@ -1,19 +1,14 @@
-"""Holding the gradient of a candidate written with refs to that of the op's own ref in float64."""
-
-from collections.abc import Callable
+"""Holding the gradient of a candidate on our own calls to that of the op's ref in float64."""
 
 import numpy as np
 
-import refs
-from decomp.oracle.calls import Call, shortest, spelled
-from decomp.oracle.candidates import Candidate
+from decomp.oracle.calls import Call, described, shortest, spelled
+from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
+from decomp.oracle.findings import Finding
 from decomp.oracle.freedoms import unjudged
-from decomp.oracle.judging import Finding, described
 from prims import dtypes
-from prims.core import Array, Op
-from prims.graph import leaves
-from refs.core import is_tensor
+from prims.core import Array, Op, Shape
 
 #: Outside these magnitudes the slopes of an honest formula overflow or underflow on the way.
 _SMALLEST, _LARGEST = 2.0**-14, 2.0**14
@@ -30,10 +25,10 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     if not (separable or all(x.all() for x in fit)):
         return []
     nudges = (0, 1, -1) if op.traits.elementwise else (0,)
-    own = [_gradients(op.function).run(_widened(call, by)) for by in nudges]
+    own = [_gradients(Candidate(op.function, "refs"), _widened(call, by)) for by in nudges]
     if any(run.error or not run.results for run in own):
         return []
-    run = _gradients(candidate.function).run(call)
+    run = _gradients(candidate, call)
     if run.error is not None:
         return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
     judged = np.logical_and.reduce(fit) & np.logical_not(unjudged(op, call)) if separable else True
@@ -73,28 +68,18 @@ def _widened(call: Call, nudge: int) -> Call:
     return call.map(widened)
 
 
-def _gradients(function: Callable[..., object]) -> Candidate:
-    """The function that gives the gradients of a weighted sum of the results of `function`."""
-
-    def gradients(*args: object, **kwargs: object) -> list[refs.Tensor]:
-        inputs = [x.requires_grad_() for x in leaves((args, kwargs)) if _is_floating(x)]
-        with refs.enable_grad():
-            outputs = [y for y in leaves(function(*args, **kwargs)) if _is_floating(y)]
-        tracked = [y for y in outputs if y.requires_grad]
-        if not tracked:
-            return [refs.zeros_like(x) for x in inputs] if outputs else []
-        weights = [refs.from_numpy(_weights(y.shape).astype(y.dtype)) for y in tracked]
-        found = refs.autograd.grad(tracked, inputs, weights, allow_unused=True)
-        return [refs.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
-
-    return Candidate(gradients, "refs")
+def _gradients(function: Candidate, call: Call) -> Run:
+    """A run whose results are the gradients of a weighted sum of those of `function`."""
+    run = function.run(call, _weights)
+    if error := run.error or run.backward_error:
+        return Run(error=error)
+    if not any(getattr(y, "dtype", None) in dtypes.FLOATING for y in run.results):
+        return Run()
+    arrays = enumerate(call.arrays())
+    return Run([run.gradient(i, x) for i, x in arrays if x.dtype in dtypes.FLOATING])
 
 
-def _is_floating(x: object) -> bool:
-    return is_tensor(x) and x.dtype in dtypes.FLOATING
-
-
-def _weights(shape: tuple[int, ...]) -> Array:
+def _weights(position: int, shape: Shape) -> Array:
     """Unequal, or the gradient of a softmax would be zero; the first is 1."""
     return np.resize(np.array([1, 0.5, -1, 2, 0.25, -0.5, 1.5]), shape)
 

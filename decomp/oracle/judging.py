@@ -1,70 +1,147 @@
 """Judging what a candidate does with one call."""
 
-from dataclasses import dataclass, field, replace
+import contextlib
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decomp.oracle import pytorch
 from decomp.oracle.bounds import Bound, bound_for
-from decomp.oracle.calls import Call, shortest, spelled
-from decomp.oracle.candidates import Candidate, Run
+from decomp.oracle.calls import GIVEN, Call, described, spelled
+from decomp.oracle.candidates import Candidate, Run, same_bits
 from decomp.oracle.comparing import Comparison, Kind, compare
-from decomp.oracle.entries import entry_of
+from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
+from decomp.oracle.findings import Finding, Verdict, findings_of, mismatch, outline
 from decomp.oracle.freedoms import adjusted, equivalents, unjudged, with_ties_broken
+from decomp.oracle.gradients import gradient_findings
+from decomp.oracle.noise.formats import Precision
+from decomp.oracle.noise.simulation import TooLargeToCheckError
 from decomp.oracle.oracles import Answer, NoAnswerError, Oracle, Unsupported
+from decomp.oracle.patterns import described_errors
+from decomp.oracle.references import Reference, Traced, UnreadableError
+from decomp.oracle.simulated import Simulated, SimulatedOutput, cotangent
 from prims import dtypes
 from prims.core import Array, Op
 from refs.core import Result
 
-
-@dataclass(frozen=True)
-class Finding:
-    """One way in which the outcome of a call is wrong."""
-
-    kind: Kind
-    expected: str
-    actual: str
-    #: The worst element, and the shape of the tensor that it is in.
-    index: tuple[int, ...] | None = None
-    shape: tuple[int, ...] = ()
-    ulp: float | None = None
-    bound: float | None = None
-
-
-@dataclass
-class Verdict:
-    """All that was learnt from one call."""
-
-    findings: list[Finding] = field(default_factory=list)
-    #: Why the call must be refused, if it must.
-    refusal: BaseException | None = None
-    #: The error in ULPs of each result that was compared.
-    errors: list[Array] = field(default_factory=list)
+#: The most elements of an argument that a finding spells out.
+_MOST_SHOWN = 64
 
 
 @dataclass(frozen=True)
 class Judge:
-    """Holds a candidate to an oracle's answers for one op."""
+    """Holds a candidate to a reference.
 
-    op: Op
+    An op has an oracle and a worst-case bound. A user's call, of an op or of any other reference,
+    is also simulated, and must be within the tight bound that this gives.
+    """
+
+    reference: Reference
     candidate: Candidate
-    oracle: Oracle
+    oracle: Oracle | None = None
     max_ulp: float | None = None
     flush_subnormals: bool = False
     #: Whether quotients and roots may be rounded as hardware approximates them.
     fast_math: bool = False
+    #: Whether the oracle gives the reference's exact values, as a simulation does.
+    simulates: bool = True
+    precision: str | None = None
+    backward: bool = False
+    #: The places of the inputs whose gradients the candidate need not give.
+    frozen: Collection[int] = ()
+    seed: int = 0
 
-    def __call__(self, call: Call) -> Verdict:
-        run = self.candidate.run(call)
-        if isinstance(run.error, Unsupported):
-            raise run.error
+    def __call__(self, call: Call, repeats: bool = False) -> Verdict:
+        """Run the candidate and judge it; if it `repeats`, twice more, once on poisoned memory."""
+        case = _Case(self, call)
+        cotangents = functools.partial(cotangent, self.seed) if case.goes_backward else None
+        first = self.candidate.run(call, cotangents)
+        if isinstance(first.error, Unsupported):
+            raise first.error
         try:
-            return self.verdict(call, self.oracle(call), run)
+            answer = self.oracle(call) if self.oracle else case.simulated.answer()
         except NoAnswerError as error:
-            raise Unsupported(error) if run.error else error from None
+            raise Unsupported(error) if first.error else error from None
+        verdict = case.verdict(answer, first)
+        if not repeats or verdict.findings or answer.error:
+            return verdict
+        again = self.candidate.run(call, cotangents)
+        with self._poisoning(first):
+            poisoned = self.candidate.run(call, cotangents)
+        if not again.matches(first):
+            verdict.notes.append("the kernel is not repeatable: the same call gave other bits.")
+        for run in (again, poisoned):
+            if not run.matches(first) and (later := case.verdict(answer, run)).findings:
+                if run is poisoned:
+                    later.notes.append("new memory was filled with NaN, so output is unwritten.")
+                return later
+        return replace(verdict, run=poisoned)
 
     def verdict(self, call: Call, answer: Answer, run: Run) -> Verdict:
         """What is wrong with a `run` of the candidate."""
+        return _Case(self, call).verdict(answer, run)
+
+    def traced(self, call: Call) -> Traced | None:
+        """The graph that is simulated for `call`; None if the tight bound does not apply."""
+        op = self.reference.op
+        if not self.simulates or self.max_ulp is not None or (op and has_formula(op)):
+            return None
+        try:
+            return self.reference.traced(call, self.backward and bool(call.label))
+        except (UnreadableError, TooLargeToCheckError):
+            return None
+
+    @property
+    def shares_state(self) -> bool:
+        """Whether the candidate is a module in which the reference's parameters were found."""
+        return self.candidate.state is not self.reference.written.state
+
+    def bound(self, op: Op, call: Call, expected: Expected, rounded: bool = False) -> Bound:
+        """The worst-case bound. It doubles against an oracle that is itself `rounded`."""
+        if self.max_ulp is not None:
+            return Bound(self.max_ulp)
+        bound = bound_for(op, call, expected.value)
+        if self.fast_math and not bound.ulps and entry_of(op).approximated:
+            return Bound(2)
+        return replace(bound, ulps=2 * bound.ulps, growth=2 * bound.growth) if rounded else bound
+
+    @contextlib.contextmanager
+    def _poisoning(self, earlier: Run) -> Iterator[None]:
+        """NumPy has no switch for it, but hands out again the memory that was freed last."""
+        if self.candidate.arrays == "torch":
+            with pytorch.poisoning():
+                yield
+            return
+        sizes = [x.nbytes for x in earlier.results if isinstance(x, np.ndarray)]
+        freed = [np.full(size, 0xFF, np.uint8) for size in sizes * (2 + len(earlier.handed))]
+        del freed
+        yield
+
+
+class _Case:
+    """One call before a judge. It is simulated only if that is needed, and then once."""
+
+    def __init__(self, judge: Judge, call: Call) -> None:
+        self.judge, self.call, self.op = judge, call, judge.reference.op
+        self.goes_backward = judge.backward and bool(call.label)
+        self._notes: list[str] = []
+
+    @functools.cached_property
+    def simulated(self) -> Simulated:
+        judge = self.judge
+        return Simulated(
+            judge.reference, self.call, judge.precision, self.goes_backward, judge.seed
+        )
+
+    @functools.cached_property
+    def _written(self) -> Run:
+        is_op = self.op is not None
+        return self.judge.reference.written.run(self.call) if is_op else self.simulated.written
+
+    def verdict(self, answer: Answer, run: Run) -> Verdict:
         if answer.error is not None:
             missing = Finding(Kind.MISSING_ERROR, described(answer.error), "no error")
             return Verdict([] if run.error else [missing], answer.error)
@@ -72,125 +149,180 @@ class Judge:
             return Verdict([Finding(Kind.RAISED, "a result", described(run.error))])
         wanted = [x.value if isinstance(x, Expected) else x for x in answer.results]
         if (run.several, len(run.results)) != (answer.several, len(wanted)):
-            outlines = _outline(wanted, answer.several), _outline(run.results, run.several)
+            outlines = outline(wanted, answer.several), outline(run.results, run.several)
             return Verdict([Finding(Kind.STRUCTURE, *outlines)])
-        verdict = Verdict(self._mutations(call, run) + self._aliases(call, run))
-        for position, actual in enumerate(with_ties_broken(self.op, call, run.results, wanted)):
-            if mismatch := _mismatch(actual, wanted[position]):
-                verdict.findings.append(mismatch)
+        verdict = Verdict(run=run, notes=self._notes)
+        self._judge_arguments(verdict, run)
+        self._judge_aliases(verdict, run)
+        results = (
+            with_ties_broken(self.op, self.call, run.results, wanted) if self.op else run.results
+        )
+        for position, actual in enumerate(results):
+            name = f"result {position}" if run.several else "the result"
+            if finding := mismatch(actual, wanted[position]):
+                verdict.findings.append(finding)
             elif isinstance(actual, np.ndarray) and isinstance(answer.results[position], Expected):
-                comparison = self._compare(call, actual, answer, position)
-                verdict.errors.append(comparison.error)
-                verdict.findings += findings_of(comparison, actual, answer.results[position].value)
-            else:
-                verdict.errors.append(np.zeros(()))
+                comparison = self._compare(actual, answer, position)
+                self._record(verdict, name, comparison, actual, answer.results[position])
+            elif self.op:
+                verdict.comparisons[name] = Comparison({}, np.zeros(()), 0.0, 0.0)
+        self._judge_gradients(verdict, run)
         return verdict
 
-    def bound(self, call: Call, expected: Expected, rounded: bool = False) -> Bound:
-        """The bound on one result. It doubles against an oracle that is itself `rounded`."""
-        if self.max_ulp is not None:
-            return Bound(self.max_ulp)
-        bound = bound_for(self.op, call, expected.value)
-        if self.fast_math and not bound.ulps and entry_of(self.op).approximated:
-            return Bound(2)
-        return replace(bound, ulps=2 * bound.ulps, growth=2 * bound.growth) if rounded else bound
+    def _record(
+        self,
+        verdict: Verdict,
+        name: str,
+        comparison: Comparison,
+        actual: Array,
+        expected: Expected,
+        kind: Kind | None = None,
+    ) -> None:
+        verdict.comparisons[name] = comparison
+        for finding in findings_of(comparison, actual, expected.value):
+            if self.call.label:
+                where = described_errors(comparison.wrong[finding.kind], actual, expected.high)
+                finding = replace(finding, where=f"in {name}, {where}")
+            verdict.findings.append(replace(finding, kind=kind or finding.kind))
 
-    def _compare(self, call: Call, actual: Array, answer: Answer, position: int) -> Comparison:
+    def _compare(self, actual: Array, answer: Answer, position: int) -> Comparison:
+        """Both bounds must hold, but the worst case knows no jumps and no rounded operands."""
+        if self.op is None:
+            return self._tight(self.simulated.results[position], actual)
+        worst = self._worst_case(self.op, actual, answer, position)
+        if not self._is_simulated(self.op, worst):
+            return worst
+        tight = self._tight(self.simulated.results[position], actual)
+        if not tight.right().all():
+            return tight if self.call.label and not equivalents(self.op, self.call) else worst
+        # Which of several equal elements one of our ops names is a part of its definition.
+        is_defined = has_inputs(self.op) and actual.dtype not in dtypes.INEXACT
+        if self.simulated.simulation.took_liberties and not is_defined:
+            kept = worst.wrong[Kind.VALUE] & np.isinf(tight.allowed)
+            return replace(tight, wrong=worst.wrong | {Kind.VALUE: kept})
+        sensitivity = min(worst.sensitivity, tight.sensitivity)
+        allowed = np.minimum(worst.allowed, tight.allowed)
+        return replace(worst, allowed=allowed, sensitivity=sensitivity)
+
+    def _is_simulated(self, op: Op, worst: Comparison) -> bool:
+        """Our own calls are simulated only to see whether rounded operands explain an error."""
+        judge = self.judge
+        if not judge.simulates or judge.max_ulp is not None or has_formula(op):
+            return False
+        precision = Precision.of((x.dtype for x in self.call.arrays()), judge.precision)
+        if not (self.call.label or (precision.matrices and worst.wrong[Kind.VALUE].any())):
+            return False
+        try:
+            return bool(self.simulated)
+        except (UnreadableError, TooLargeToCheckError) as error:
+            why = described(error.__cause__ or error)
+            self._notes += [f"only the worst-case bound was applied: {why}"] * bool(self.call.label)
+            return False
+
+    def _tight(self, output: SimulatedOutput, actual: Array) -> Comparison:
+        judge = self.judge
+        if judge.max_ulp is None:
+            return output.compare(actual)
+        return compare(actual, output.expected(), Bound(judge.max_ulp), judge.flush_subnormals)
+
+    def _worst_case(self, op: Op, actual: Array, answer: Answer, position: int) -> Comparison:
+        judge, call = self.judge, self.call
+
         def against(expected: Expected) -> Comparison:
-            expected = adjusted(self.op, call, expected)
-            bound = self.bound(call, expected, answer.rounded)
-            return compare(actual, expected, bound, self.flush_subnormals)
+            expected = adjusted(op, call, expected)
+            bound = judge.bound(op, call, expected, answer.rounded)
+            return compare(actual, expected, bound, judge.flush_subnormals)
 
-        comparison = against(answer.results[position]).excusing(unjudged(self.op, call))
-        if not comparison.right().all():
-            for reading in self._other_readings(call):
-                results = self.oracle(reading).results
+        comparison = against(answer.results[position]).excusing(unjudged(op, call))
+        if judge.oracle and not comparison.right().all():
+            for reading in [*equivalents(op, call), *self._other_readings()]:
+                results = judge.oracle(reading).results
                 if results and results[position].value.shape == actual.shape:
                     comparison = comparison.excusing(against(results[position]).right())
         return comparison
 
-    def _other_readings(self, call: Call) -> list[Call]:
+    def _other_readings(self) -> list[Call]:
         """The call as hardware that flushes sees it, and with its numbers in half precision."""
-        readings = equivalents(self.op, call)
-        readings += [call.map(_flushed)] if self.flush_subnormals else []
-        halves = {x.dtype for x in call.arrays()} & {dtypes.float16, dtypes.bfloat16}
+        call = self.call
+        readings = [call.map(_flushed)] if self.judge.flush_subnormals else []
+        halves = {x.dtype for x in call.arrays()} & dtypes.HALF & dtypes.FLOATING
         if any(type(x) is float for x in call.leaves()):
             with np.errstate(over="ignore"):
                 readings += [_with_numbers_in(half, call) for half in halves]
         return readings
 
-    def _mutations(self, call: Call, run: Run) -> list[Finding]:
-        writes = self.op.traits.mutates
-        wanted = Candidate(self.op.function).run(call).handed if writes else call.arrays()
-        for before, want, got in zip(call.arrays(), wanted, run.handed, strict=True):
-            if want.tobytes() == before.tobytes():
-                right = (got.shape, got.tobytes()) == (want.shape, want.tobytes())
-            else:
-                right = _roughly_equal(got, want)
-            if not right:
-                left = (f"an argument left as {spelled(x)}" for x in (want, got))
-                return [Finding(Kind.MUTATION, next(left), next(left))]
-        return []
+    def _judge_arguments(self, verdict: Verdict, run: Run) -> None:
+        """What the reference writes to is one more result, and all else must be left alone."""
+        before = self.call.arrays()
+        writes = {} if self.op else self.simulated.writes
+        wanted = self._written.handed if self.op and self.op.traits.mutates else before
+        for place, (was, want, got) in enumerate(zip(before, wanted, run.handed, strict=True)):
+            if place in writes and not mismatch(got, was):
+                name, output = self._input_names[place], writes[place]
+                comparison = self._tight(output, got)
+                self._record(verdict, name, comparison, got, output.expected(), Kind.MUTATION)
+            elif not (same_bits(got, want) if same_bits(want, was) else _roughly_equal(got, want)):
+                name = self._input_names[place] if self.call.label else "an argument"
+                left = [f"{name} left as {spelled(x)}" for x in (want, got)]
+                if self.call.label and was.size > _MOST_SHOWN:
+                    left = [f"{name} as the reference leaves it", f"{name} otherwise"]
+                verdict.findings.append(Finding(Kind.MUTATION, left[0], left[1]))
 
-    def _aliases(self, call: Call, run: Run) -> list[Finding]:
-        """A kernel on NumPy arrays may copy where the op gives a view; nothing else may differ."""
+    def _judge_aliases(self, verdict: Verdict, run: Run) -> None:
+        """A kernel may copy where the reference gives a view, but for a view op on Tensors."""
         views = getattr(self.op, "result", None) in (Result.VIEW, Result.VIEWS)
-        strict = views and self.candidate.arrays != "numpy"
-        if not (strict or any(map(run.aliases, run.results))):
-            return []
-        own = Candidate(self.op.function).run(call)
-        for got, want in zip(run.results, own.results, strict=False):
-            if run.aliases(got) and not own.aliases(want):
-                return [Finding(Kind.ALIASING, "new memory", "the memory of an argument")]
-            if strict and own.aliases(want) and not run.aliases(got):
-                return [Finding(Kind.ALIASING, "a view of an argument", "new memory")]
-        return []
+        strict = views and self.judge.candidate.arrays != "numpy"
+        wanted = self._written.aliases if strict or any(run.aliases) else []
+        for got, want in zip(run.aliases, wanted, strict=False):
+            if got and not want:
+                finding = Finding(Kind.ALIASING, "new memory", "the memory of an argument")
+                verdict.findings.append(finding)
+            elif strict and want and not got:
+                verdict.findings.append(
+                    Finding(Kind.ALIASING, "a view of an argument", "new memory")
+                )
 
+    def _judge_gradients(self, verdict: Verdict, run: Run) -> None:
+        judge = self.judge
+        if not self.goes_backward:
+            if self.op and verdict.comparisons and (judge.backward or self._is_decomposition):
+                verdict.findings += gradient_findings(self.op, judge.candidate, self.call)
+        elif run.backward_error:
+            verdict.findings.append(
+                Finding(Kind.GRADIENT, "a gradient", described(run.backward_error))
+            )
+        elif not verdict.findings:
+            for place, x in enumerate(self.call.inputs()):
+                self._judge_gradient(verdict, run, place, x)
 
-def findings_of(comparison: Comparison, actual: Array, wanted: Array) -> list[Finding]:
-    """For each kind of wrong value in a result, its worst element."""
-    findings = []
-    for kind, wrong in comparison.wrong.items():
-        if np.any(wrong):
-            allowed = np.broadcast_to(comparison.allowed, actual.shape)
-            with np.errstate(all="ignore"):
-                excess = np.where(wrong, comparison.error / (allowed + 1), -1)
-            index = tuple(map(int, np.unravel_index(np.argmax(excess), actual.shape)))
-            shown = (spelled(shortest(np.asarray(x[index]))) for x in (wanted, actual))
-            finding = Finding(kind, next(shown), next(shown), index, actual.shape)
-            if kind is Kind.VALUE and actual.dtype in dtypes.INEXACT:
-                error, bound = float(comparison.error[index]), float(allowed[index])
-                finding = replace(finding, ulp=error, bound=bound)
-            findings.append(finding)
-    return findings
+    @property
+    def _is_decomposition(self) -> bool:
+        """A candidate that is handed refs on an op's calls always has its gradient judged."""
+        return self.judge.candidate.arrays == "refs" and self.call.label in ("", GIVEN)
 
+    def _judge_gradient(self, verdict: Verdict, run: Run, place: int, x: Array) -> None:
+        name, got = f"the gradient of {self._input_names[place]}", run.gradient(place, x)
+        output, is_missing = self.simulated.gradients.get(place), run.gradients[place] is None
+        if is_missing and place in self.judge.frozen:
+            return
+        if output is None:
+            if got.any():
+                verdict.findings.append(Finding(Kind.GRADIENT, f"zero as {name}", "other values"))
+        elif is_missing and self._hides_state(run, place):
+            verdict.notes.append("no gradient reaches the reference's parameters from the kernel.")
+            verdict.comparisons[name] = Comparison({}, np.zeros(0), 0.0, 1.0)
+        else:
+            comparison = self._tight(output, got)
+            self._record(verdict, name, comparison, got, output.expected(), Kind.GRADIENT)
 
-def described(error: BaseException) -> str:
-    """An error's class and the first line of its message."""
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}"
+    def _hides_state(self, run: Run, place: int) -> bool:
+        """Whether the candidate has parameters of its own, which we could not find."""
+        first, unpaired = len(run.handed), not self.judge.shares_state
+        return place >= first and unpaired and all(x is None for x in run.gradients[first:])
 
-
-def _mismatch(actual: object, wanted: object) -> Finding | None:
-    """What stands in the way of comparing a result element by element."""
-    if not isinstance(wanted, np.ndarray):
-        got = actual.item() if isinstance(actual, np.ndarray) and not actual.ndim else actual
-        if type(got) is not type(wanted):
-            return Finding(Kind.STRUCTURE, _outline([wanted]), _outline([got]))
-        same = got == wanted or (got != got and wanted != wanted)
-        return None if same else Finding(Kind.VALUE, spelled(wanted), spelled(got))
-    if not isinstance(actual, np.ndarray):
-        return Finding(Kind.STRUCTURE, _outline([wanted]), _outline([actual]))
-    if actual.shape != wanted.shape:
-        return Finding(Kind.SHAPE, str(wanted.shape), str(actual.shape))
-    if actual.dtype != wanted.dtype:
-        return Finding(Kind.DTYPE, str(wanted.dtype), str(actual.dtype))
-    return None
-
-
-def _outline(results: list[object], several: bool = False) -> str:
-    names = ", ".join("tensor" if isinstance(x, np.ndarray) else type(x).__name__ for x in results)
-    return f"({names})" if several else names
+    @functools.cached_property
+    def _input_names(self) -> list[str]:
+        return self.judge.reference.input_names(self.call)
 
 
 def _with_numbers_in(dtype: dtypes.DType, call: Call) -> Call:

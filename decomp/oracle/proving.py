@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from decomp.names import resolve
-from decomp.oracle.calls import spelled
+from decomp.oracle.calls import described, spelled
 from decomp.oracle.entries import entry_of, has_formula
 from decomp.oracle.inputs.pointwise import Elementwise
-from decomp.oracle.judging import described
 from decomp.oracle.tables import with_table
 from prims.core import Op
 from prims.values import quiet

@@ -1,9 +1,10 @@
 """What a check found, for people and for programs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from decomp.oracle.patterns import ErrorMap
 from prims.core import Array
 
 _WIDEST_TEXT = 400
@@ -30,17 +31,26 @@ class Failure:
     #: How many calls failed in this way, and in which dtypes.
     count: int = 1
     dtypes: tuple[str, ...] = ()
+    _: KW_ONLY
+    #: With `like`, the kind of values that the call has, and its sizes.
+    trial: str | None = None
+    #: For a user's call, where the wrong elements lie.
+    where: str | None = None
+    #: If the call was saved to a file, the Python that checks it again.
+    replay: str | None = None
 
     def __str__(self) -> str:
         at = "" if self.index is None else f" at {list(self.index)}"
         off = "" if self.ulp is None else f" (off by {self.ulp:.3g} ULP; bound {self.bound:.3g})"
+        on = f", on {self.trial}" if self.trial else ""
         lines = [
-            f"{self.kind}: {_counted(self.count, 'call')} in {', '.join(self.dtypes)}",
+            f"{self.kind}: {_counted(self.count, 'call')} in {', '.join(self.dtypes)}{on}",
             f"  {_cut_short(self.call)}",
             f"  expected {_cut_short(self.expected)}{at}",
             f"  actual   {_cut_short(self.actual)}{off}",
         ]
-        return "\n".join(lines)
+        further = {"wrong   ": self.where, "replay  ": self.replay}
+        return "\n".join([*lines, *(f"  {key} {x}" for key, x in further.items() if x)])
 
 
 @dataclass
@@ -68,8 +78,13 @@ class Report:
     notes: list[str] = field(default_factory=list)
     #: By dtype, pairs of an input and the error in ULPs there, for plotting.
     points: dict[str, list[tuple[Array, Array]]] = field(default_factory=dict)
+    #: The least relative error of a whole result that would have failed, for the result where that
+    #: is largest. It is infinite if all must be zero, and None if none was weighed.
+    sensitivity: float | None = field(default=None, init=False)
     #: Why a check that found nothing wrong is inconclusive, if it is.
     doubt: str | None = field(default=None, init=False)
+    #: For a user's calls, the errors in the first result that failed or else in the first of all.
+    error_map: ErrorMap | None = field(default=None, init=False)
 
     @property
     def values(self) -> int:
@@ -78,7 +93,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether there were results, all were compared, and nothing was wrong."""
+        """Whether something was compared, nothing was wrong, and a gross fault would have shown."""
         return self.status == "ok"
 
     @property
@@ -108,6 +123,8 @@ class Report:
         return {
             "op": self.op,
             "ok": self.ok,
+            "status": self.status,
+            "sensitivity": _plain(self.sensitivity),
             "max_ulp": _plain(self.max_ulp),
             "dtypes": {
                 name: {key: _plain(x) for key, x in vars(tally).items()}
@@ -119,7 +136,12 @@ class Report:
 
     def details(self) -> str:
         """The failures and the notes."""
-        return "\n".join([*map(str, self.failures), *(f"note: {x}" for x in self.notes)])
+        lines = list(map(str, self.failures))
+        if self.error_map and self.ok:
+            lines.append(
+                f"sensitivity: a relative error of {self.sensitivity:.2g} would have failed."
+            )
+        return "\n".join([*lines, *(f"note: {x}" for x in self.notes)])
 
     def __bool__(self) -> bool:
         return self.ok

@@ -1,31 +1,48 @@
 """Making a failing call small and plain, so that a person can see what is wrong with it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from decomp.oracle.calls import Call
 from decomp.oracle.comparing import Kind
-from decomp.oracle.judging import Finding
+from decomp.oracle.findings import Finding
 from prims import dtypes
 from prims.core import Array
 
 _MOST_TRIALS = 40
+
+T = TypeVar("T")
 
 
 def shrunk(
     call: Call, finding: Finding, findings_of: Callable[[Call], list[Finding]]
 ) -> tuple[Call, Finding]:
     """The simplest call that was found to fail in the way that `call` does, and how it fails."""
-    tried = {_key(call)}
+    return descended(call, call, finding, _simpler, lambda x: (x, findings_of(x)), _key)
+
+
+def descended(
+    start: T,
+    call: Call,
+    finding: Finding,
+    simpler: Callable[[T, Finding], Iterator[T]],
+    judged: Callable[[T], tuple[Call, list[Finding]]],
+    key: Callable[[T], str] = repr,
+) -> tuple[Call, Finding]:
+    """Go from `start`, which stands for `call`, to whatever is `simpler` and fails alike."""
+    tried = {key(start)}
     while True:
-        for simpler in _simpler(call, finding):
+        for step in simpler(start, finding):
             if len(tried) > _MOST_TRIALS:
                 return call, finding
-            if _key(simpler) not in tried:
-                tried.add(_key(simpler))
-                if alike := [x for x in findings_of(simpler) if _alike(x, finding)]:
-                    call, finding = simpler, alike[0]
+            if key(step) not in tried:
+                tried.add(key(step))
+                found, findings = judged(step)
+                if alike := [x for x in findings if _alike(x, finding)]:
+                    start, call, finding = step, found, alike[0]
                     break
         else:
             return call, finding
@@ -49,7 +66,7 @@ def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
         yield call.map(lambda x: np.array([np.broadcast_to(x, shape)[index]]) if x.ndim else x)
     yield call.map(lambda x: np.array(x, order="C"))
     for key in call.kwargs:
-        yield Call(call.args, {k: x for k, x in call.kwargs.items() if k != key})
+        yield replace(call, kwargs={k: x for k, x in call.kwargs.items() if k != key})
     # Dimensions of one size are cut together, since they are likely to have to match.
     for size in sorted({n for shape in shapes for n in shape if n > 1}, reverse=True):
         half = (size + 1) // 2

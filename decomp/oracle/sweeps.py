@@ -12,8 +12,10 @@ import numpy as np
 from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
-from decomp.oracle.judging import Finding, Judge
+from decomp.oracle.findings import Finding
+from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import NoAnswerError, oracle_for
+from decomp.oracle.references import Reference
 from decomp.oracle.truth import screen
 from prims import dtypes
 from prims.core import Array, Op
@@ -62,11 +64,11 @@ class Sweep:
         op, outcome = resolve(self.op), Chunk()
         candidate = self.candidate or Candidate(op.function)
         oracle = oracle_for(op, self.oracle, self.arrays)
-        judge = Judge(op, candidate, oracle, self.max_ulp, self.flush_subnormals)
+        judge = Judge(Reference.of_op(op), candidate, oracle, self.max_ulp, self.flush_subnormals)
         dtype = dtypes.as_dtype(dtype_name)
         sample = Call((np.ones(1, dtype),), {})
         (expected,) = oracle(sample).results
-        ulps = judge.bound(sample, expected).ulps
+        ulps = judge.bound(op, sample, expected).ulps
         for first in range(start, stop, BLOCK):
             x = patterns(dtype, first)
             try:
@@ -96,7 +98,7 @@ class Sweep:
             verdict = judge(call)
             return next(iter(verdict.errors), None), verdict.findings
         assert actual is not None
-        error, rest = screen(judge.op, x, actual, ulps)
+        error, rest = screen(resolve(self.op), x, actual, ulps)
         if not rest.size:
             return error, []
         # Running the candidate again on fewer elements could take it down another path.

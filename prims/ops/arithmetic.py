@@ -76,6 +76,7 @@ floor: Prim = pointwise(
     FLOATING,
     None,
     rounding=Rounding.NEVER,
+    jumps=True,
 )
 round: Prim = pointwise(
     "round",
@@ -84,6 +85,7 @@ round: Prim = pointwise(
     FLOATING,
     None,
     rounding=Rounding.NEVER,
+    jumps=True,
 )
 
 sub: Prim = pointwise(
@@ -135,6 +137,7 @@ fmod: Prim = pointwise(
     _fmod_divisor_jvp,
     raises=True,
     rounding=Rounding.ONCE,
+    jumps=True,
 )
 maximum: Prim = pointwise(
     "maximum",

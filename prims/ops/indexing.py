@@ -76,6 +76,11 @@ def require_combiner(x: Value, combiner: str, *known: str) -> None:
         common_dtype([x], dtypes.REAL)
 
 
+def combining(combiner: str) -> Rounding:
+    """Of the combiners, those that pick an element do not round."""
+    return Rounding.SEVERAL if combiner in ("sum", "prod") else Rounding.NEVER
+
+
 def _scatter_spec(
     x: Value, index: Value, source: Value, *, dim: int, combiner: str = "set"
 ) -> Spec:
@@ -152,6 +157,7 @@ scatter: Prim = Prim(
     kernels.scatter,
     jvp=_scatter_jvp,
     transpose=_scatter_transpose,
+    rounding=combining,
 )
 
 

@@ -8,7 +8,7 @@ from prims.core import Shape, Spec, Value, spec_of
 from prims.kernels import structure as kernels
 from prims.layout import equal_shapes
 from prims.ops.arithmetic import add, bitwise_or, conj, div, eq, mul, where
-from prims.ops.indexing import gather, indicator, positions, require_combiner
+from prims.ops.indexing import combining, gather, indicator, positions, require_combiner
 from prims.ops.rules import (
     common_dtype,
     linear,
@@ -76,6 +76,7 @@ reduce: Prim = Prim(
     jvp=partials(_reduce_jvp),
     transpose=lambda ct, index, x, dims, combiner: _spread(ct, x, dims),
     batch=lambda x, dims, combiner: reduce(x, shifted(dims), combiner),
+    rounding=combining,
 )
 
 
@@ -107,6 +108,7 @@ scan: Prim = Prim(
     kernels.scan,
     jvp=partials(_scan_jvp),
     transpose=lambda ct, index, x, dim, combiner: flip(scan(flip(ct, [dim]), dim, "sum"), [dim]),
+    rounding=combining,
 )
 
 

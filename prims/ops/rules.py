@@ -112,6 +112,7 @@ def pointwise(
     raises: bool = False,
     if_complex: Kernel | None = None,
     rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL,
+    jumps: bool = False,
 ) -> Prim:
     """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`."""
 
@@ -137,6 +138,7 @@ def pointwise(
         signature=inspect.Signature(parameters),
         raises=raises,
         rounding=rounding,
+        jumps=jumps,
     )
 
 

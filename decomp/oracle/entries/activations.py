@@ -22,6 +22,8 @@ from decomp.oracle.entries.registry import elementwise
 from decomp.oracle.entries.transcendental import ndtr, sigmoid
 from decomp.oracle.inputs.pointwise import Elementwise
 from prims.core import Array
+from refs import Tensor
+from refs.core import cast, widened
 from refs.nn import functional as F
 
 _SELU_ALPHA = Rational("1.6732632423543772848170429916717")
@@ -64,6 +66,15 @@ def _gelu(x: Expr, approximate: str) -> Expr | Formula:
     return Formula(x * (1 + sympy.tanh(u)) * Rational(1, 2), x * sigmoid(2 * u))
 
 
+def _textbook_gelu(input: Tensor, approximate: str, **_: object) -> Tensor:
+    x = widened(input)
+    if approximate == "tanh":
+        curve = (math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)).tanh()
+    else:
+        curve = (x * math.sqrt(0.5)).erf()
+    return cast(0.5 * x * (1 + curve), input.dtype)
+
+
 def _tanhshrink(x: Expr) -> Formula:
     series = Rational(1, 3) + x**2 * (Rational(-2, 15) + x**2 * (Rational(17, 315) + THETA * x**2))
     return Formula(x - sympy.tanh(x), cases((x**3 * series, 4096 * abs(x) < 1), x - sympy.tanh(x)))
@@ -79,7 +90,7 @@ def _softshrink(x: Expr, lambd: Expr) -> Expr:
 
 elementwise(F.celu, lambda x, alpha: cases((x, x > 0), alpha * expm1(x / alpha)))
 elementwise(F.elu, _elu)
-elementwise(F.gelu, _gelu, Elementwise(keywords=("approximate",)))
+elementwise(F.gelu, _gelu, Elementwise(keywords=("approximate",)), textbook=_textbook_gelu)
 elementwise(F.hardshrink, lambda x, lambd: cases((0, abs(x) <= lambd), x))
 elementwise(F.hardsigmoid, _hardsigmoid)
 elementwise(F.hardswish, lambda x: x * _hardsigmoid(x))
@@ -94,5 +105,5 @@ elementwise(F.silu, lambda x: x * sigmoid(x))
 elementwise(F.softplus, _softplus, unjudged=_at_the_threshold)
 elementwise(F.softshrink, _softshrink)
 elementwise(F.softsign, lambda x: x / (1 + abs(x)))
-elementwise(F.tanhshrink, _tanhshrink)
+elementwise(F.tanhshrink, _tanhshrink, textbook=lambda input, **_: input - input.tanh())
 elementwise(F.threshold, lambda x, threshold, value: cases((value, x <= threshold), x))

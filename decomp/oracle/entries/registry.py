@@ -14,6 +14,7 @@ from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
 from prims.core import Array, Op
 from prims.signatures import Arguments
+from refs import Tensor
 
 #: Takes the op's arguments in order, but for `inplace`: a symbol for each tensor or number, and
 #: None and static arguments as they are. A keyword `dtype` gets the dtype of the operands.
@@ -38,6 +39,9 @@ class Entry:
     equivalents: Callable[..., list[Arguments]] | None = None
     #: Whether hardware often approximates it, though it can be rounded correctly.
     approximated: bool = False
+    #: `()`: the op in refs as PyTorch and most kernels spell it, where ours is more careful. Inside
+    #: a larger reference, a kernel may round as that does.
+    textbook: Callable[..., Tensor] | None = None
 
 
 class Facts(TypedDict, total=False):
@@ -47,6 +51,7 @@ class Facts(TypedDict, total=False):
     adjusted: Callable[..., Expected]
     equivalents: Callable[..., list[Arguments]]
     approximated: bool
+    textbook: Callable[..., Tensor]
 
 
 ENTRIES: dict[Op, Entry] = {}

@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from decomp.oracle.calls import Call
+from decomp.oracle import pytorch
+from decomp.oracle.calls import GIVEN, Call
 from decomp.oracle.candidates import as_numpy
 from prims.core import Op
 from prims.values import as_value
@@ -16,7 +18,7 @@ def given_calls(op: Op, inputs: object) -> list[Call]:
 
     A call is an array, a tuple of arguments, a dict of them by name, or a pair `(args, kwargs)`.
     """
-    if _is_array(inputs) or isinstance(inputs, Mapping) or _pair(inputs):
+    if _is_array(inputs) or isinstance(inputs, Mapping) or as_pair(inputs):
         inputs = [inputs]
     if isinstance(inputs, str) or not isinstance(inputs, Iterable):
         raise TypeError(f"check: inputs must be arrays or tuples of arguments, got {inputs!r}.")
@@ -32,7 +34,8 @@ def _is_array(x: object) -> bool:
     return isinstance(as_numpy(x), np.ndarray)
 
 
-def _pair(x: object) -> Call | None:
+def as_pair(x: object) -> Call | None:
+    """The call that `x` stands for, if it is a pair `(args, kwargs)`."""
     match x:
         case tuple((tuple() | list() as args, Mapping() as kwargs)):
             return Call(tuple(args), dict(kwargs))
@@ -40,7 +43,7 @@ def _pair(x: object) -> Call | None:
 
 
 def _as_call(op: Op, item: object) -> Call:
-    if call := _pair(item):
+    if call := as_pair(item):
         return call
     if isinstance(item, Mapping):
         # A candidate may have its own names for the tensors that it cannot do without.
@@ -76,12 +79,15 @@ def _problem(op: Op, call: Call) -> TypeError | None:
 def _checked(op: Op, call: Call) -> Call:
     if problem := _problem(op, call):
         raise TypeError(f"check: an input is no call of {op}: {problem}")
+    return replace(call.map(plain, object), label=GIVEN)
 
-    def plain(x: object) -> object:
-        if isinstance(x, np.generic):
-            return x.item()
-        if isinstance(x, type) and issubclass(x, np.generic):
-            return np.dtype(x)
-        return as_value(x if isinstance(x, np.ndarray) else as_numpy(x)) if _is_array(x) else x
 
-    return call.map(plain, object)
+def plain(x: object) -> object:
+    """An argument as a Call holds it, whichever library it came from."""
+    if isinstance(x, np.generic):
+        return x.item()
+    if isinstance(x, type) and issubclass(x, np.generic):
+        return np.dtype(x)
+    if _is_array(x):
+        return as_value(x if isinstance(x, np.ndarray) else as_numpy(x))
+    return pytorch.from_dtype(x)

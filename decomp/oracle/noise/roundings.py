@@ -1,0 +1,255 @@
+"""What each prim adds to the error of an honest kernel."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import prims
+from decomp.oracle.noise import sums
+from decomp.oracle.noise.ensembles import RUNS, Chain, Ensemble, Noise, distinct, eps_of
+from decomp.oracle.noise.formats import Format, Precision
+from decomp.oracle.noise.sums import Deviation, square_of
+from prims import dtypes
+from prims.core import Array, Attrs
+from prims.dtypes import DType
+from prims.prim import Prim
+from prims.traits import Rounding
+
+#: The standard deviation of one rounding and of a library function's error, in unit roundoffs.
+_ONCE, _LIBRARY = 0.5, 1.75
+#: A decision is taken on errors this many times as large, so that a few runs see both sides.
+_MAGNIFIED = 6
+#: A sum that is this small beside its terms is zero but for the roundings of float64.
+_VANISHING = 2.0**-36
+
+
+@dataclass(frozen=True, slots=True)
+class BoundPrim:
+    """One prim with its attributes, as a function of float64 arrays."""
+
+    op: Prim
+    attrs: Attrs
+    #: The dtype of the result in the reference.
+    dtype: DType
+    rounding: Rounding
+
+    def __call__(self, *operands: Array) -> Array:
+        return np.asarray(self.op.kernel_for(operands)(*operands, **self.attrs))
+
+    @property
+    def unit(self) -> float:
+        """The unit roundoff of the dtype that it computes in.
+
+        In float64 that is doubled, because the exact run errs as much as a kernel does.
+        """
+        eps = eps_of(dtypes.computation(self.dtype))
+        return eps if eps == eps_of(dtypes.float64) else eps / 2
+
+    @property
+    def smallest_normal(self) -> float:
+        """Of the dtype that it computes in."""
+        return Format.of(dtypes.computation(self.dtype)).smallest_normal
+
+    def propagated(self, xs: Sequence[Ensemble]) -> Ensemble:
+        """The result with the errors of its operands, and none of its own."""
+        operands, noisy = [x.exact for x in xs], []
+        kernel = self.op.kernel_for(operands)
+        exact = np.asarray(kernel(*operands, **self.attrs))
+        for run in zip(*[x.runs() for x in xs], strict=True) if any(x.noisy for x in xs) else ():
+            try:
+                noisy.append(np.asarray(kernel(*run, **self.attrs)))
+            except IndexError:  # An index that noise moved out of range is no honest kernel's.
+                noisy.append(exact.copy())
+        return Ensemble(exact, noisy)
+
+
+@dataclass
+class Model:
+    """Applies prims to ensembles."""
+
+    precision: Precision
+    noise: Noise
+    #: How many elements have fallen on the other side of a jump so far.
+    flips: int = 0
+    #: Whether it has rounded the operand of a product.
+    rounds_operands: bool = False
+
+    def computed(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """A prim that rounds."""
+        if any(x.backward for x in xs):
+            # A backward kernel may compute again what the forward one knew, and get it otherwise.
+            xs = [x if x.backward else self.noise.redrawn(x) for x in xs]
+        if self.precision.factors and f.op.traits.elementwise:
+            xs = [self._number(x) for x in xs]
+        rule = _RULES.get(f.op, Model.other)
+        return rule(self, f, xs)
+
+    def decided(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """A prim that jumps. The runs fall on both sides of a jump that an operand is near."""
+        if self.precision.factors and f.op.traits.elementwise:
+            xs = [self._number(x) for x in xs]
+        if f.op is prims.eq:
+            y, (a, b) = f.propagated(xs), xs
+            for run, equal in enumerate(y.noisy):
+                reach = _MAGNIFIED * np.abs(a.deviation(run) - b.deviation(run))
+                equal |= np.abs(a.exact - b.exact) < reach
+        else:
+            y = f.propagated([self._magnified(x, f.op.traits.elementwise) for x in xs])
+        flips = sum(int(np.count_nonzero(x != y.exact)) for x in y.noisy)
+        self.flips += flips
+        return y if flips else Ensemble(y.exact)
+
+    def _operand(self, x: Ensemble, format: Format) -> Ensemble:
+        rounded = self.noise.rounded(x, format)
+        self.rounds_operands |= rounded is not x
+        return rounded
+
+    def _magnified(self, x: Ensemble, elementwise: bool) -> Ensemble:
+        if not x.is_float or (elementwise and not x.noisy):
+            return x
+        noisy = []
+        for run in range(RUNS // 2):
+            shift = _MAGNIFIED * x.deviation(run)
+            if not elementwise:  # Of several equal elements, any may come first.
+                size = np.nan_to_num(np.abs(x.exact), posinf=0)
+                shift = shift + (size * 2.0**-48 + 1e-300) * self.noise.like(shift)
+            noisy += [np.asarray(x.exact + shift), np.asarray(x.exact - shift)]
+        return replace(x, noisy=noisy)
+
+    def _number(self, x: Ensemble) -> Ensemble:
+        """Beside half precision, a Python number may be rounded to it."""
+        if self.precision.factors is None or not (_is_number(x) and x.is_float):
+            return x
+        error = (self.precision.factors.rounded(x.exact) - x.exact) / 4
+        if not abs(error) > 0:
+            return x
+        return x.map(lambda run, value: value + error * (1 if run % 2 else -1))
+
+    def _with(self, f: BoundPrim, y: Ensemble, deviation: Deviation) -> Ensemble:
+        """`y`, which nothing else holds yet, with an error of its own."""
+        random, bias = deviation
+        size, least = np.abs(y.exact), f.smallest_normal
+        if (
+            np.fmin.reduce(size, None, initial=least) < least
+        ):  # A subnormal result may be flushed to zero.
+            random = np.maximum(random, np.minimum(2 * size, least))
+        if not size.max(initial=0) < np.inf:
+            finite = np.isfinite(size)
+            random = np.where(finite, random, 0)
+            bias = None if bias is None else np.where(finite, bias, 0)
+        y.noisy, error = y.noisy or [y.exact.copy() for _ in range(RUNS)], np.empty_like(y.exact)
+        for x, normal in zip(y.noisy, self.noise.runs(y.exact), strict=True):
+            x += np.multiply(normal, random, out=error)
+            if bias is not None:
+                x += np.multiply(bias, self.noise.number(), out=error)
+        return y
+
+    def other(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """A function of a library. On a GPU, a quotient and a square root are no better."""
+        if f.op is prims.div and _is_number(xs[1]):
+            return self._scaled(f, xs, 2 * _ONCE)
+        if f.rounding is not Rounding.ONCE:
+            # A fast function first scales its argument, as in `exp2(x * log2(e))`.
+            scale = _ONCE * f.unit
+            xs = [xs[0].map(lambda run, x: x * (1 + scale * self.noise.like(x))), *xs[1:]]
+        y = f.propagated(xs)
+        error = y.exact * (_LIBRARY * f.unit)
+        return self._with(f, y, Deviation(np.abs(error), error * 0.5))
+
+    def _scaled(self, f: BoundPrim, xs: Sequence[Ensemble], sigma: float) -> Ensemble:
+        """A product or a quotient. Scaling a sum by a number leaves it a sum."""
+        y = f.propagated(xs)
+        y.chain = xs[0].chain if _is_number(xs[1]) else y.chain
+        if _is_power_of_two(xs[1]):
+            return y
+        return self._with(f, y, Deviation(np.abs(y.exact) * (sigma * f.unit)))
+
+    def add(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """Each operand counts as rounded anew, as it is in `x * s - mean * s`.
+
+        If one is a sum, a kernel may add its terms one by one on top of the other.
+        """
+        a, b = xs
+        of_a, of_b = (sums.on_top(x.chain.terms, f.unit, self.precision.matrices) for x in (b, a))
+        random = np.abs(distinct(a.exact)) * of_a + np.abs(distinct(b.exact)) * of_b
+        y = self._with(f, f.propagated(xs), Deviation(random))
+        y.chain = Chain(max(a.chain.terms, b.chain.terms))
+        return y
+
+    def mul(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """In half precision, each factor may be rounded to it first."""
+        xs = xs[::-1] if _is_number(xs[0]) else xs
+        if (format := self.precision.factors) is not None:
+            xs = [x if _is_number(x) else self._operand(x, format) for x in xs]
+        return self._scaled(f, xs, _ONCE)
+
+    def matmul(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """In a low precision, a matrix unit may round the operands and truncate the terms."""
+        if (format := self.precision.matrices) is not None:
+            xs = [self._operand(x, format) for x in xs]
+        y, count = f.propagated(xs), max(xs[0].shape[-1], 1)
+        squares = f(*(np.broadcast_to(square_of(distinct(x.exact)), x.shape) for x in xs))
+        deviation = sums.of_chain(y.exact, squares, count, f.unit, 1, format)
+        return replace(self._with(f, y, deviation), chain=Chain(count, count))
+
+    def combine(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """A sum or a product by `reduce`, `scan`, `fold` or `scatter`."""
+        y, x = f.propagated(xs), xs[-1]
+        add = replace(f, attrs={**f.attrs, "combiner": "sum"}) if "combiner" in f.attrs else f
+
+        def summed(term: Callable[[Array], Array]) -> Array:
+            return add(*(term(x.exact) if x.is_float else x.exact for x in xs))
+
+        count: Array | int = max(x.exact.size // max(y.exact.size, 1), 1)
+        if f.op is not prims.reduce:
+            count = np.maximum(summed(lambda x: np.broadcast_to(1.0, x.shape)), 1)
+        if f.attrs.get("combiner") == "prod":
+            error = y.exact * (_ONCE * f.unit * np.sqrt(count))
+            return self._with(f, y, Deviation(np.abs(error), error))
+        terms, inner = int(np.max(count, initial=1)), x.chain.inner
+        squares, on = summed(square_of), self.precision.matrices if inner > 1 else None
+        random, bias = sums.of_chain(y.exact, squares, count, f.unit, inner, on)
+        if f.op in (prims.reduce, prims.scan) and x.exact.dtype.kind == "f" and terms > sums.SHORT:
+            dims = f.attrs["dims"] if f.op is prims.reduce else f.attrs["dim"]
+            lost = f(sums.residues(x.exact, x.exact.sum(dims, keepdims=True), f.unit)) / 2
+            bias = lost if bias is None else np.hypot(bias, lost) * np.sign(y.exact)
+        if f.op is prims.scan:  # An error stays in all the totals that follow.
+            steps = np.nan_to_num(np.abs(y.exact), posinf=0) * (_ONCE * f.unit)
+            y = replace(
+                y, noisy=[np.asarray(run + f(steps * self.noise.like(steps))) for run in y.runs()]
+            )
+        y = self._with(f, y, Deviation(random, bias))
+        # A ref adds up what must be zero to find its own rounding error, and takes that out.
+        # A kernel with the textbook's formula keeps the error, so here it must not cancel.
+        if f.op is prims.reduce and np.any(square_of(y.exact) < _VANISHING**2 * count * squares):
+            y = self.noise.redrawn(y)
+        return replace(y, chain=Chain(terms * inner, terms * inner))
+
+    def fft(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
+        """Each result errs as a plain sum of all the elements would."""
+        y, dim = f.propagated(xs), f.attrs["dim"]
+        squares = square_of(xs[0].exact).sum(dim, keepdims=True)
+        count = max(y.shape[dim], 1)
+        chain = sums.of_chain(y.exact, squares, count, f.unit, 1, None).random
+        twiddles = np.sqrt(squares * math.log2(2 * count)) * f.unit
+        return self._with(f, y, Deviation(chain + twiddles))
+
+
+_RULES: dict[Prim, Callable[[Model, BoundPrim, Sequence[Ensemble]], Ensemble]] = {
+    prims.add: Model.add,
+    prims.sub: Model.add,
+    prims.mul: Model.mul,
+    prims.matmul: Model.matmul,
+    prims.fft: Model.fft,
+    **dict.fromkeys((prims.reduce, prims.scan, prims.fold, prims.scatter), Model.combine),
+}
+
+
+def _is_number(x: Ensemble) -> bool:
+    return x.constant is not None and not x.shape
+
+
+def _is_power_of_two(x: Ensemble) -> bool:
+    return _is_number(x) and x.exact.dtype.kind == "f" and abs(math.frexp(x.exact)[0]) == 0.5

@@ -1,0 +1,272 @@
+"""Gathering the verdicts on many calls into a report."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from decomp.oracle.calls import GIVEN, Call, described
+from decomp.oracle.candidates import Run
+from decomp.oracle.comparing import Comparison, Kind
+from decomp.oracle.entries import has_inputs
+from decomp.oracle.examples import Examples, Trial
+from decomp.oracle.findings import Finding, Verdict
+from decomp.oracle.inputs.variations import ESSENTIAL, VARIATIONS
+from decomp.oracle.judging import Judge
+from decomp.oracle.noise.simulation import TooLargeToCheckError
+from decomp.oracle.oracles import NoAnswerError, Unsupported
+from decomp.oracle.patterns import ErrorMap
+from decomp.oracle.replays import Replay, replay_of
+from decomp.oracle.report import Failure, Report, Tally
+from decomp.oracle.shrinking import descended, shrunk
+from decomp.oracle.sweeps import Sweep, patterns
+from prims import dtypes
+from prims.dtypes import DType
+
+_MOST_POINTS = 20_000
+#: A check that would have passed a result with this relative error is inconclusive.
+_TOO_COARSE = 0.1
+#: The findings that leave the values to be judged on further calls.
+_ABOUT_MEMORY = (Kind.MUTATION, Kind.ALIASING)
+
+
+class _Witness(NamedTuple):
+    """The first call that had a kind of fault."""
+
+    call: Call
+    finding: Finding
+    #: Gives a simpler one, if it may be changed.
+    shrink: Callable[[], tuple[Call, Finding]] | None = None
+
+
+@dataclass
+class Survey:
+    """The verdicts so far."""
+
+    judge: Judge
+    report: Report
+    witnesses: dict[Kind, _Witness] = field(default_factory=dict)
+    #: For each kind of fault, the number of calls that had it in each dtype.
+    _counts: dict[Kind, Counter[str]] = field(default_factory=dict)
+    _unanswered: Counter[str] = field(default_factory=Counter)
+    _notes: dict[str, None] = field(default_factory=dict)
+    _refusal: BaseException | None = None
+    #: For each result, the least relative error that would have failed some call.
+    _sensitivities: dict[str, float] = field(default_factory=dict)
+    _is_all_given: bool = True
+    _widened: list[str] = field(default_factory=list)
+    _previous: Run = field(default_factory=Run)
+
+    def take(self, call: Call, dtype: str | None = None, repeats: bool = False) -> Verdict:
+        """Judge a call, and count it under `dtype` or else under that of its first array."""
+        try:
+            verdict = self.judge(call, repeats)
+        except NoAnswerError as error:
+            self._take_unanswered(error)
+            return Verdict()
+        dtype = dtype or next((x.dtype.name for x in call.arrays()), "inputs")
+        self._is_all_given &= bool(call.label)
+        if call.label:
+            self._take_given(call, verdict)
+        tally = self.report.tallies.setdefault(dtype, Tally())
+        tally.calls += 1
+        tally.refusals += verdict.refusal is not None
+        tally.failed += bool(verdict.findings)
+        for name, comparison in verdict.comparisons.items():
+            tally.values += comparison.values
+            tally.max_ulp = max(tally.max_ulp, float(comparison.error.max(initial=0)))
+            least = self._sensitivities.get(name, math.inf)
+            self._sensitivities[name] = min(least, comparison.sensitivity)
+        self._refusal = self._refusal or verdict.refusal
+        self._keep_points(call, verdict)
+        for finding in {x.kind: x for x in reversed(verdict.findings)}.values():
+            self._record(call, finding, dtype)
+        return verdict
+
+    def take_examples(self, examples: Examples) -> None:
+        """Judge the calls that an example stands for, until one gives wrong results."""
+        reference, untried = self.judge.reference, []
+        is_brief = examples.is_brief(reference, self.judge.backward)
+        if reference.state and not self.judge.shares_state:
+            self._notes[
+                "the parameters were not varied: the kernel is no module with just those."
+            ] = None
+        for index, trial in enumerate(
+            examples.trials(reference, self.judge.shares_state, is_brief)
+        ):
+            try:
+                if (call := examples.call(trial, reference)) is None:
+                    untried += [trial.variation.name] if trial.variation else []
+                    continue
+                known = set(self.witnesses)
+                verdict = self.take(call, repeats=not index)
+            except TooLargeToCheckError:
+                self._notes[f"not tried, since that takes too much memory: {trial.sizes}."] = None
+                continue
+            for kind in self.witnesses.keys() - known:
+                self._let_shrink(kind, examples, trial)
+            if any(finding.kind not in _ABOUT_MEMORY for finding in verdict.findings):
+                break
+        if is_brief and not self.witnesses:
+            rest = "; ".join(variation.name for variation in VARIATIONS[ESSENTIAL:])
+            self._notes[f"not tried, since the reference is a whole network: {rest}."] = None
+        if untried:
+            listed = "; ".join(dict.fromkeys(untried))
+            self._notes[f"not tried, since the reference itself fails on them: {listed}."] = None
+
+    def take_sweep(self, sweep: Sweep, dtype: DType, executor: Executor | None) -> None:
+        """Judge every bit pattern of `dtype`."""
+        tally = self.report.tallies.setdefault(dtype.name, Tally())
+        for outcome in sweep.outcomes(dtype, executor):
+            x, error = np.reshape(outcome.worst, (-1, 2)).T
+            tally.calls += outcome.calls
+            tally.failed += bool(outcome.findings)
+            tally.values += outcome.values
+            tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
+            self.report.points.setdefault(dtype.name, []).append((x, error))
+            for reason in outcome.unanswered:
+                self._take_unanswered(reason)
+            for finding in outcome.findings:
+                self._record(Call((patterns(dtype, outcome.wrong_block),), {}), finding, dtype.name)
+        self._is_all_given = False
+
+    def _take_unanswered(self, error: NoAnswerError) -> None:
+        self._unanswered[str(error).partition("\n")[0]] += 1
+        if not isinstance(error, Unsupported):
+            self.report.doubt = "some results could not be compared."
+
+    def _take_given(self, call: Call, verdict: Verdict) -> None:
+        """What only a user's calls are watched for."""
+        previous, self._previous = self._previous, verdict.run
+        if not previous.is_intact():
+            twice = "the buffer that it had returned for the call before"
+            verdict.findings.append(Finding(Kind.ALIASING, "new memory", twice))
+        elif verdict.findings and previous.results and verdict.run.matches(previous):
+            verdict.notes.append(
+                "the kernel gave the results of the call before, as a cache would."
+            )
+        if verdict.refusal:
+            name = self.judge.reference.name
+            self._unanswered[f"{name} refuses the input: {described(verdict.refusal)}"] += 1
+        self._notes |= dict.fromkeys(verdict.notes)
+        if any(x.values < x.error.size for x in verdict.comparisons.values()):
+            self._notes["elements that the reference leaves undefined were not compared."] = None
+        self._widened += [call.label] * any(x.widened for x in verdict.comparisons.values())
+        drawn = [(name, x) for name, x in verdict.comparisons.items() if x.error.size]
+        wrong = [(name, x) for name, x in drawn if not x.right().all()]
+        is_first = self.report.error_map is None and self._is_all_given
+        if drawn and (is_first or (wrong and not self.witnesses.keys() - _ABOUT_MEMORY)):
+            self.report.error_map = _error_map(call, *(wrong or drawn)[0])
+
+    def _record(self, call: Call, finding: Finding, dtype: str) -> None:
+        shrinks = self.judge.reference.op and call.label in ("", GIVEN)
+        shrink = (lambda: shrunk(call, finding, self._findings)) if shrinks else None
+        self.witnesses.setdefault(finding.kind, _Witness(call, finding, shrink))
+        self._counts.setdefault(finding.kind, Counter())[dtype] += 1
+
+    def _let_shrink(self, kind: Kind, examples: Examples, trial: Trial) -> None:
+        witness = self.witnesses[kind]
+
+        def judged(smaller: Trial) -> tuple[Call, list[Finding]]:
+            call = examples.call(smaller, self.judge.reference)
+            return (call, self._findings(call)) if call else (witness.call, [])
+
+        def shrink() -> tuple[Call, Finding]:
+            return descended(trial, *witness[:2], lambda x, _: examples.smaller(x), judged)
+
+        self.witnesses[kind] = witness._replace(shrink=shrink)
+
+    def _findings(self, call: Call) -> list[Finding]:
+        try:
+            return self.judge(call).findings
+        except NoAnswerError:
+            return []
+
+    def _keep_points(self, call: Call, verdict: Verdict) -> None:
+        """Keep each error beside the input at its place, or else beside the largest input."""
+        x = next((x for x in call.arrays() if x.dtype in dtypes.FLOATING and x.size), None)
+        if x is None or not verdict.errors or not verdict.errors[0].size:
+            return
+        dtype = x.dtype.name
+        with np.errstate(invalid="ignore"):
+            x, error = x.astype(np.float64), verdict.errors[0]
+        if x.shape != error.shape:
+            x, error = x.flat[np.argmax(np.abs(x))], error.max()
+        step = x.size // _MOST_POINTS + 1
+        self.report.points.setdefault(dtype, []).append(
+            (x.ravel()[::step].copy(), error.ravel()[::step].copy())
+        )
+
+    def finished(self) -> Report:
+        """The report, with each failure shrunk."""
+        report, reference = self.report, self.judge.reference
+        report.failures += [self._failure(kind) for kind in Kind if kind in self.witnesses]
+        self._weigh()
+        report.notes += self._notes
+        if self._widened:
+            report.notes.append(
+                "the reference as it is written is outside the bound, which was widened to hold "
+                f"it, on: {'; '.join(list(dict.fromkeys(self._widened))[:6])}."
+            )
+        report.notes += [f"{n} not compared: {why}" for why, n in self._unanswered.most_common(3)]
+        if not report.values and self._refusal is not None:
+            report.notes.append(f"{reference.name} refuses these calls: {described(self._refusal)}")
+        if not report.tallies and reference.op and not has_inputs(reference.op):
+            report.notes.append(
+                f"{reference.name} is random or has no inputs of its own; pass some as inputs."
+            )
+        return report
+
+    def _weigh(self) -> None:
+        """Say how wrong a result could have been. One that must be zero has no relative error."""
+        report, found = self.report, self._sensitivities
+        zeros = [name for name, least in found.items() if least == math.inf]
+        name = max(found.keys() - zeros, key=lambda name: (found[name], name), default=None)
+        if found:
+            report.sensitivity = math.inf if name is None else found[name]
+        if not (self._is_all_given and report.values) or report.failures:
+            return
+        if name is None:
+            report.doubt = "zeros would have passed: the reference gave nothing else on any call."
+        elif found[name] >= _TOO_COARSE:
+            passing = "zeros" if found[name] >= 1 else f"an error of {found[name]:.0%}"
+            report.doubt = f"{passing} in {name} would have passed."
+        elif zeros:
+            report.notes.append(f"zero on every call, but for rounding: {', '.join(zeros[:6])}.")
+        report.notes += [report.doubt] if report.doubt else []
+
+    def _failure(self, kind: Kind) -> Failure:
+        call, finding, shrink = self.witnesses[kind]
+        call, finding = shrink() if shrink else (call, finding)
+        try:
+            replay = replay_of(call, self.judge)
+        except OSError as error:
+            replay = Replay("(the call could not be saved)")
+            self._notes[f"a failing call could not be saved: {error}"] = None
+        return Failure(
+            str(kind),
+            replay.call,
+            call.args,
+            call.kwargs,
+            finding.expected,
+            finding.actual,
+            finding.index if np.prod(finding.shape) > 1 else None,
+            finding.ulp,
+            finding.bound,
+            self._counts[kind].total(),
+            tuple(self._counts[kind]),
+            trial=None if call.label in ("", GIVEN) else call.label,
+            where=finding.where,
+            replay=replay.check,
+        )
+
+
+def _error_map(call: Call, name: str, comparison: Comparison) -> ErrorMap:
+    with np.errstate(all="ignore"):
+        ratios = np.nan_to_num(comparison.error / comparison.allowed, nan=0, posinf=np.inf)
+    is_gross = ~comparison.right() & (comparison.error == 0)
+    return ErrorMap.of(f"{name} on {call.label}", np.where(is_gross, np.inf, ratios))
