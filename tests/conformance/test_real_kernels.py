@@ -1,0 +1,224 @@
+"""`check` with PyTorch's functions and modules as references, on PyTorch's tensors."""
+
+import copy
+import tempfile
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import decomp
+import refs
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_saving_to_a_folder_of_its_own(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+def status(reference, kernel, like, **options):
+    return decomp.check(reference, kernel, like=like, **options).status
+
+
+def in_double(module):
+    double = copy.deepcopy(module).double()
+    return lambda x: double(x.double()).float()
+
+
+def test_zeros_do_not_pass_as_a_transformer_layer():
+    layer, x = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval(), torch.randn(2, 9, 32)
+    report = decomp.check(layer, in_double(layer), like=x)
+    assert report.ok and report.sensitivity < 1e-5
+    assert status(layer, torch.zeros_like, x) == "FAILED"
+    assert status(layer, lambda x: layer(x) * 1.0001, x) == "FAILED"
+
+
+@pytest.mark.parametrize("reference", [F.cross_entropy, "cross_entropy"])
+def test_a_cross_entropy_that_is_one_percent_wrong_fails(reference):
+    like = torch.randn(64, 4096), torch.randint(4096, (64,))
+    assert status(reference, F.cross_entropy, like) == "ok"
+    assert status(reference, lambda *args: F.cross_entropy(*args) * 1.01, like) == "FAILED"
+
+
+def test_so_does_a_long_product():
+    like = torch.randn(2, 65536), torch.randn(65536, 2)
+    assert status(torch.matmul, lambda a, b: 1.01 * (a @ b), like) == "FAILED"
+
+
+def flash(*args, **kwargs):
+    with nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION):
+        return F.scaled_dot_product_attention(*args, **kwargs)
+
+
+def attention(q, k, v):
+    scores = q.float() @ k.float().mT / q.shape[-1] ** 0.5
+    return (scores.softmax(-1) @ v.float()).to(q.dtype)
+
+
+@pytest.mark.parametrize(
+    ("reference", "route"),
+    [(attention, "like"), *(("scaled_dot_product_attention", x) for x in ("like", "inputs"))],
+)
+def test_flash_attention_in_bfloat16_is_not_accused(reference, route):
+    call = tuple(torch.randn(1, 2, 96, 32, dtype=torch.bfloat16) for _ in "qkv")
+    options = (
+        {"like": call} if route == "like" else {"inputs": [call], "dtypes": [], "arrays": "torch"}
+    )
+    decomp.check(reference, flash, **options).raise_if_failed()
+    assert not decomp.check(reference, lambda *args: flash(*args) * 1.02, **options).ok
+
+
+class Gain(torch.autograd.Function):
+    """The identity, with a gradient that is 1% too large."""
+
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return (gradient.float() * 1.01).to(gradient.dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_the_gradients_of_flash_attention_pass_and_one_that_is_a_little_off_fails(dtype):
+    like = tuple(torch.randn(1, 2, 64, 32, dtype=dtype) for _ in "qkv")
+    decomp.check(attention, flash, like=like, backward=True).raise_if_failed()
+    report = decomp.check(
+        attention, lambda q, k, v: flash(q, Gain.apply(k), v), like=like, backward=True
+    )
+    assert [x.where for x in report.failures] == ["in the gradient of k, all, by a factor of 1.01"]
+
+
+class Norm(nn.LayerNorm):
+    def __init__(self, fault=None):
+        super().__init__(40)
+        self.fault = fault
+
+    def forward(self, x):
+        weight = Gain.apply(self.weight) if self.fault == "gradient" else self.weight
+        y = (x - x.mean(-1, True)) * (x.var(-1, False, True) + self.eps).rsqrt() * weight
+        return y if self.fault == "no bias" else y + self.bias
+
+
+class TestModules:
+    def test_parameters_are_varied_and_then_restored(self):
+        reference, kernel = nn.LayerNorm(40), Norm("no bias")
+        assert status(reference, Norm(), torch.randn(5, 40)) == "ok"
+        (failure,) = decomp.check(reference, kernel, like=torch.randn(5, 40)).failures
+        assert failure.trial == "other parameters"
+        assert not (reference.bias.any() or kernel.bias.any())
+        names = {"torch": torch, "decomp": decomp, "reference": reference, "kernel": kernel}
+        exec(failure.replay.replace("decomp.check", "report = decomp.check"), names)
+        assert names["report"].failures[0].trial == "the example"
+
+    def test_they_are_found_under_other_names(self):
+        assert (
+            status(nn.LayerNorm(40), nn.Sequential(Norm("no bias")), torch.randn(5, 40)) == "FAILED"
+        )
+
+    def test_they_are_left_alone_in_a_kernel_that_keeps_a_copy(self):
+        class Transposed(nn.Linear):
+            def forward(self, x):
+                return x @ self.transposed + self.bias
+
+        reference, kernel = nn.Linear(8, 8), Transposed(8, 8)
+        kernel.load_state_dict(reference.state_dict())
+        kernel.transposed = reference.weight.detach().T.contiguous()
+        report = decomp.check(reference, kernel, like=torch.randn(5, 8))
+        assert report.ok and "the parameters were not varied" in str(report)
+
+    @pytest.mark.parametrize("trainable", [True, False])
+    def test_their_gradients_are_judged(self, trainable):
+        reference, x = nn.LayerNorm(40).requires_grad_(trainable), torch.randn(5, 40)
+        assert status(reference, Norm().requires_grad_(trainable), x, backward=True) == "ok"
+        report = decomp.check(reference, Norm("gradient"), like=x, backward=True)
+        assert report.failures[0].where.startswith("in the gradient of weight")
+        assert reference.weight.requires_grad == trainable and reference.weight.grad is None
+
+    def test_gradients_that_could_not_be_found_leave_no_plain_ok(self):
+        reference = nn.Linear(8, 8)
+        hidden = copy.deepcopy(reference)
+        assert (
+            status(reference, lambda x: hidden(x), torch.randn(5, 8), backward=True)
+            == "INCONCLUSIVE"
+        )
+
+    def test_running_statistics_are_as_they_were_after_a_check_in_training_mode(self):
+        reference, kernel = nn.BatchNorm1d(6), nn.BatchNorm1d(6)
+        assert status(reference, kernel, torch.randn(20, 6), backward=True) == "ok"
+        assert not (reference.running_mean.any() or kernel.num_batches_tracked)
+
+    def test_a_network_with_pooling_passes_backward(self):
+        layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+        network = nn.Sequential(*layers, nn.Linear(64, 5), nn.GELU())
+        assert (
+            status(network, copy.deepcopy(network), torch.randn(3, 2, 10, 10), backward=True)
+            == "ok"
+        )
+
+
+def test_a_kernel_gets_the_layouts_of_the_example():
+    packed, seen = torch.randn(6, 3, 8, dtype=torch.bfloat16), set()
+    like = packed[:, 1], torch.randn(2, 3, 6, 8).to(memory_format=torch.channels_last)
+
+    def kernel(a, b):
+        seen.add((a.stride(), a.dtype, b.stride()))
+        return a * b
+
+    assert status(torch.mul, kernel, like) == "ok"
+    assert seen == {(like[0].stride(), torch.bfloat16, like[1].stride())}
+
+
+def test_unwritten_output_fails_though_the_memory_held_the_right_values():
+    def lower_half_only(x):
+        poisoned = torch.are_deterministic_algorithms_enabled()
+        out = torch.empty_like(x) if poisoned else torch.zeros_like(x)
+        return torch.where(torch.ones_like(x).tril().bool(), x, out)
+
+    report = decomp.check(torch.tril, lower_half_only, like=torch.randn(20, 20))
+    assert report.failures[0].where.endswith("above the diagonal, as NaN")
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_gelu_may_be_spelled_as_pytorch_documents_it():
+    def textbook(x, y):
+        return 0.5 * x * (1 + torch.erf(x * 0.5**0.5)) * y
+
+    like = torch.randn(999), torch.randn(999)
+    assert status(lambda x, y: refs.nn.functional.gelu(x) * y, textbook, like) == "ok"
+    assert status(lambda x, y: F.gelu(x, approximate="tanh") * y, textbook, like) == "FAILED"
+
+
+def test_a_kernel_may_be_as_wrong_as_the_reference_as_it_is_written():
+    """Eager finds the slope as `1 - tanh(x)^2`, which cancels."""
+    report = decomp.check(torch.tanh, torch.tanh, like=torch.randn(999), backward=True)
+    assert report.ok and "which was widened" in str(report)
+
+
+def test_a_saved_call_is_replayed_with_torch():
+    def kernel(x, *, gain):
+        return x * gain * 1.01
+
+    def reference(x, *, gain):
+        return x * gain
+
+    (failure,) = decomp.check(reference, kernel, like=((torch.randn(99),), {"gain": 3.0})).failures
+    names = {"torch": torch, "decomp": decomp, "reference": reference, "kernel": kernel}
+    assert float(eval(failure.call, names)[failure.index]) == pytest.approx(float(failure.actual))
+    assert eval(failure.replay, names).failures[0].actual == failure.actual
+
+
+@pytest.mark.parametrize(
+    ("reference", "message"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "torch.export must be able to follow it"),
+        (torch.special.airy_ai, "ops that we lack: aten.special_airy_ai"),
+        (nn.Dropout(), r"Call eval\(\)"),
+    ],
+)
+def test_a_reference_that_cannot_be_read_says_why(reference, message):
+    with pytest.raises(ValueError, match=message):
+        decomp.check(reference, pytest.fail, like=torch.randn(9))
