@@ -1,7 +1,7 @@
 """One call of a reference, both run as it is written and simulated."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,11 +74,16 @@ class Simulated:
         differentiated = [[*results.items()][i] for i in traced.differentiated]
         seeds = [cotangents(i, y.shape).astype(y.dtype) for i, y in differentiated]
         allowed = Precision.of((x.dtype for x in inputs), precision)
-        self.simulation = Simulation(traced.graph, [*inputs, *seeds], allowed, seed, len(seeds))
-        outputs = (SimulatedOutput(self.simulation, *pair) for pair in enumerate(values))
-        self.results, self.writes, self.gradients = (
-            {place: next(outputs) for place in places} for places in (results, writes, gradients)
-        )
+        graph, count = traced.graph, len(results) + len(writes)
+        forward = replace(graph, outputs=graph.outputs[:count]).pruned() if gradients else graph
+        self.simulation = Simulation(forward, [*inputs, *seeds], allowed, seed)
+        self.results = _outputs(self.simulation, results)
+        self.writes = _outputs(self.simulation, writes, len(results))
+        self.gradients: dict[int, SimulatedOutput] = {}
+        if gradients:
+            graph = replace(graph, outputs=graph.outputs[count:]).pruned()
+            simulation = Simulation(graph, [*inputs, *seeds], allowed, seed, len(seeds))
+            self.gradients = _outputs(simulation, gradients)
 
     def answer(self) -> Answer:
         """What the call must give."""
@@ -86,3 +91,10 @@ class Simulated:
         for place, output in self.results.items():
             results[place] = output.expected()
         return Answer(results, self.written.several)
+
+
+def _outputs(
+    simulation: Simulation, written: dict[int, Array], first: int = 0
+) -> dict[int, SimulatedOutput]:
+    numbered = enumerate(written.items(), first)
+    return {place: SimulatedOutput(simulation, i, y) for i, (place, y) in numbered}

@@ -154,7 +154,9 @@ class Survey:
             self._unanswered[f"{name} refuses the input: {described(verdict.refusal)}"] += 1
         self._notes |= dict.fromkeys(verdict.notes)
         if any(x.values < x.error.size for x in verdict.comparisons.values()):
-            self._notes["elements that the reference leaves undefined were not compared."] = None
+            self._notes[
+                "some elements are undefined or all rounding error, and were not compared."
+            ] = None
         self._widened += [call.label] * any(x.widened for x in verdict.comparisons.values())
         drawn = [(name, x) for name, x in verdict.comparisons.items() if x.error.size]
         wrong = [(name, x) for name, x in drawn if not x.right().all()]

@@ -22,8 +22,9 @@ from decomp.oracle.entries.registry import elementwise
 from decomp.oracle.entries.transcendental import ndtr, sigmoid
 from decomp.oracle.inputs.pointwise import Elementwise
 from prims.core import Array
+from prims.dtypes import computation
 from refs import Tensor
-from refs.core import cast, widened
+from refs.core import cast
 from refs.nn import functional as F
 
 _SELU_ALPHA = Rational("1.6732632423543772848170429916717")
@@ -67,7 +68,7 @@ def _gelu(x: Expr, approximate: str) -> Expr | Formula:
 
 
 def _textbook_gelu(input: Tensor, approximate: str, **_: object) -> Tensor:
-    x = widened(input)
+    x = cast(input, computation(input.dtype))
     if approximate == "tanh":
         curve = (math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)).tanh()
     else:

@@ -71,6 +71,9 @@ class Model:
 
     precision: Precision
     noise: Noise
+    #: Whether the graph is of a backward kernel. That computes again what the forward one had, gets
+    #: it otherwise, and combines it with what was saved: a maximum, a total or a result.
+    recomputes: bool = False
     #: How many elements have fallen on the other side of a jump so far.
     flips: int = 0
     #: Whether it has rounded the operand of a product.
@@ -78,9 +81,10 @@ class Model:
 
     def computed(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
         """A prim that rounds."""
-        if any(x.backward for x in xs):
-            # A backward kernel may compute again what the forward one knew, and get it otherwise.
+        if self.recomputes and any(x.backward for x in xs):
             xs = [x if x.backward else self.noise.redrawn(x) for x in xs]
+        elif self.recomputes and f.op is prims.div:
+            xs = [xs[0], self.noise.redrawn(xs[1])]
         if self.precision.factors and f.op.traits.elementwise:
             xs = [self._number(x) for x in xs]
         rule = _RULES.get(f.op, Model.other)
@@ -155,6 +159,10 @@ class Model:
             scale = _ONCE * f.unit
             xs = [xs[0].map(lambda run, x: x * (1 + scale * self.noise.like(x))), *xs[1:]]
         y = f.propagated(xs)
+        if self.recomputes and f.op is prims.exp:
+            # If scores differ from their saved maximum by more than 1, no digit of a weight holds.
+            for run in y.noisy:
+                run[np.abs(run) > math.e * np.maximum(np.abs(y.exact), 1)] = np.nan
         error = y.exact * (_LIBRARY * f.unit)
         return self._with(f, y, Deviation(np.abs(error), error * 0.5))
 

@@ -77,8 +77,8 @@ class Simulation:
         self._inputs: list[Any] = [
             Ensemble.of(x, backward=i >= first) for i, x in enumerate(inputs)
         ]
-        self._graph, self._cotangents = graph, cotangents
-        self._model = Model(precision, Noise(seed))
+        self._graph = graph
+        self._model = Model(precision, Noise(seed), recomputes=cotangents > 0)
         self._runs = 0
         self._spreads: list[Spread] = []
         self._refine()
@@ -160,8 +160,7 @@ class Simulation:
             y = _moved(replace(f, attrs={"dtype": wide}), xs)
             if node.args[0].dtype.itemsize == 1 and not floats:
                 y.eps = eps_of(dtypes.bfloat16)
-        elif f.op is prims.stop_gradient and self._cotangents:
-            # Softmax's backward takes the maximum from the forward pass, and the scores anew.
+        elif f.op is prims.stop_gradient and self._model.recomputes:
             return replace(self._model.noise.redrawn(xs[0]))
         elif f.rounding is Rounding.NEVER:
             return _moved(f, xs)
