@@ -16,7 +16,7 @@ from decomp.oracle.entries.registry import ENTRIES
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
 from prims import dtypes
 from prims.cache import Cache, frozen
-from prims.core import Arguments, Array, Op, Spec, Value
+from prims.core import Array, Attrs, Op, Spec, Value
 from prims.graph import FlatGraph, leaves
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
@@ -197,8 +197,8 @@ def _value(x: refs.Tensor) -> Value:
 
 
 @functools.cache
-def _textbook() -> dict[Op, Callable[[Arguments], object]]:
-    def by_name(function: Callable[..., object]) -> Callable[[Arguments], object]:
+def _textbook() -> dict[Op, Callable[[Attrs], object]]:
+    def by_name(function: Callable[..., object]) -> Callable[[Attrs], object]:
         return lambda arguments: function(**arguments)
 
     return {op: by_name(entry.textbook) for op, entry in ENTRIES.items() if entry.textbook}

@@ -19,6 +19,9 @@ from prims.traits import Rounding
 
 #: The standard deviation of one rounding and of a library function's error, in unit roundoffs.
 _ONCE, _LIBRARY = 0.5, 1.75
+#: Equal operands of a matrix product may still round apart, as when tiles are scaled differently.
+#: This is the standard deviation of that, in the format's epsilons.
+_APART = 0.15
 #: A decision is taken on errors this many times as large, so that a few runs see both sides.
 _MAGNIFIED = 6
 #: A sum that is this small beside its terms is zero but for the roundings of float64.
@@ -105,10 +108,12 @@ class Model:
         self.flips += flips
         return y if flips else Ensemble(y.exact)
 
-    def _operand(self, x: Ensemble, format: Format) -> Ensemble:
+    def _operand(self, x: Ensemble, format: Format, apart: float = 0.0) -> Ensemble:
         rounded = self.noise.rounded(x, format)
-        self.rounds_operands |= rounded is not x
-        return rounded
+        if rounded is x:
+            return x
+        self.rounds_operands = True
+        return rounded.map(lambda _, y: y * (1 + apart * self.noise.like(y))) if apart else rounded
 
     def _magnified(self, x: Ensemble, elementwise: bool) -> Ensemble:
         if not x.is_float or (elementwise and not x.noisy):
@@ -196,7 +201,7 @@ class Model:
     def matmul(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
         """In a low precision, a matrix unit may round the operands and truncate the terms."""
         if (format := self.precision.matrices) is not None:
-            xs = [self._operand(x, format) for x in xs]
+            xs = [self._operand(x, format, _APART * format.eps) for x in xs]
         y, count = f.propagated(xs), max(xs[0].shape[-1], 1)
         squares = f(*(np.broadcast_to(square_of(distinct(x.exact)), x.shape) for x in xs))
         deviation = sums.of_chain(y.exact, squares, count, f.unit, 1, format)
