@@ -28,7 +28,7 @@ GRAIN = 2**17
 
 def _materialise(result: Array, *operands: Array) -> Array:
     """A result that is a view, or that ignores an operand, as a new array of the full shape."""
-    return np.array(np.broadcast_arrays(result, *operands)[0])
+    return np.array(np.broadcast_arrays(result, *operands)[0], order="C")
 
 
 def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
@@ -36,9 +36,8 @@ def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
     code = Emitter(graph.inputs)
     if names := code.parameters:
         condition = f"{' + '.join(f'{x}.size' for x in names)} >= {SMALL}"
-        if len(names) > 1:
-            row_major = " and ".join(f"{x}.flags.c_contiguous" for x in names)
-            condition += f" or {' + '.join(f'{x}.ndim' for x in names)} > 2 and not ({row_major})"
+        row_major = " and ".join(f"{x}.flags.c_contiguous" for x in names)
+        condition += f" or {' | '.join(f'{x}.ndim' for x in names)} > 1 and not ({row_major})"
         code.lines.append(f"if {condition}: return {code.call(otherwise, graph.inputs)}")
     sources = {x: {x} for x in graph.inputs}
     for node in graph.nodes:

@@ -157,6 +157,8 @@ def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
     if x.dtype in dtypes.FLOATING and dtype in dtypes.INTEGER:
         x = x.astype(dtypes.computation(x.dtype), copy=False)
         x = x.astype(np.int64) if dtype.itemsize < 4 else x
+    if out is None and 0 in x.strides:  # `astype` would put an expanded dim innermost.
+        out = np.nditer([x, None], ["zerosize_ok"], op_dtypes=[x.dtype, dtype]).operands[1]
     return x.astype(dtype) if out is None else deliver(x, out)
 
 

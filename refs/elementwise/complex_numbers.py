@@ -22,7 +22,7 @@ from refs.core import (
     require_same_dtype,
     widened,
 )
-from refs.core.orders import pointwise_order
+from refs.core.orders import pointwise_order, row_major
 from refs.elementwise.comparison import isnan
 from refs.elementwise.selection import where
 from refs.elementwise.trigonometry import atan2, cos, sin
@@ -80,7 +80,11 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
     return cast(complex(length * cos(turn), length * sin(turn)), INFO[abs.dtype].complex)
 
 
-@pointwise(lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT, method=True)
+@pointwise(
+    lambda input: COMPLEX_TO_FLOAT if input in COMPLEX else INT_TO_FLOAT,
+    method=True,
+    order=lambda input, out: row_major(out) if input.dtype in COMPLEX else None,
+)
 def angle(input: Tensor) -> Tensor:
     """The angle of `input` from the positive real axis: `pi` for a negative real number."""
     if input.dtype in COMPLEX:

@@ -29,6 +29,7 @@ from refs.core import (
     pointwise,
     ref,
 )
+from refs.core.orders import row_major
 from refs.elementwise.arithmetic import mul
 from refs.elementwise.comparison import isinf
 from refs.elementwise.division import reciprocal
@@ -87,6 +88,7 @@ def _require_natural_exponent(input: Any, exponent: object) -> None:
     OP_MATH,
     constants={"exponent": _POWERS},
     check=_require_natural_exponent,
+    order=lambda input, out: None if is_tensor(input) else row_major(out),
     method=True,
     inplace=True,
 )

@@ -60,7 +60,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     for x in tensors:
         if not equal_shapes(x.shape, first):
             raise RuntimeError(f"stack: expected one shape, got {first} and {x.shape}.")
-    if dim < len(first) and all(map(is_channels_last, tensors)):  # They stay so.
+    if dim < len(first):  # A new dim of size 1 would change which operands are channels-last.
         return cat(tensors, dim).unflatten(dim, (len(tensors), first[dim]))
     return cat([unsqueeze(x, dim) for x in tensors], dim)
 

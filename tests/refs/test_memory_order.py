@@ -28,6 +28,13 @@ COLUMN_MAJOR = {
     "x.rot90(4)": (4, 1),
     "x[:, :, None].expand(3, 4, 2).clone().permute(2, 1, 0)[INDEX * 0]": (12, 3, 1),
     "x + refs.ones(3, 4)": (1, 3),
+    "x.cfloat() * 2j": (1, 3),
+    "x.cfloat().angle()": (4, 1),
+    "x.long().isnan()": (1, 3),
+    "2**x": (4, 1),
+    "x[:1].expand(3, 4).double()": (4, 1),
+    "x[:1].long().expand(3, 4).erf()": (4, 1),
+    "refs.stack([x.expand(2, 3, 4).clone()] * 2, 2)": (24, 8, 4, 1),
 }
 CHANNELS_LAST = {
     "F.conv2d(x, refs.ones(5, 4, 3, 3))": (80, 1, 20, 5),

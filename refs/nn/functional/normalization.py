@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import prims
 from prims.dtypes import INFO, finfo
 from prims.layout import equal_shapes
-from prims.symbolic import definitely, expect
+from prims.symbolic import definitely, expect, sym_max
 from refs.core import (
     FLOATING,
     INEXACT,
@@ -31,9 +31,9 @@ def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
         return x, x.sum(dims, True), x.sum(dims, True)
     # A large mean is rounded by more than the deviations can bear; a second pass finds the rest.
     count = math.prod(x.shape[dim] for dim in dims)
-    rough = (prims.stop_gradient(x) * (1 / count)).sum(dims, True)
+    rough = (prims.stop_gradient(x) * (1 / sym_max(count, 1))).sum(dims, True)
     shifted = x - rough
-    rest = shifted.sum(dims, True) / count
+    rest = shifted.sum(dims, True) / sym_max(count, 1)
     deviation = shifted - rest
     mean = where(rough.isinf(), rough, rough + rest)
     return deviation, mean, (deviation * deviation).sum(dims, True) / count

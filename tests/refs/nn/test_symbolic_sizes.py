@@ -42,3 +42,10 @@ def test_one_lowering_serves_every_batch_and_length(name):
     for batch, length in [(1, 4), (3, 7), (4, 10)]:
         x = refs.tensor(normal(batch, 4, length))
         np.testing.assert_allclose(lowered(x), LAYERS[name](x), atol=1e-12)
+
+
+def test_a_lowered_layer_norm_takes_rows_of_no_elements():
+    spec = decomp.TensorSpec((2, sympy.Symbol("s")), refs.float64)
+    graph = decomp.trace(lambda x: refs.native_layer_norm(x, x.shape[1:], None, None, 0.1), spec)
+    result, mean, rstd = decomp.lower(graph)(np.ones((2, 0)))
+    assert result.shape == (2, 0) and mean.tolist() == [[0], [0]] and rstd.isnan().all()
