@@ -12,6 +12,7 @@ It exits with 1 if a call differs in a way that known.py does not account for.
 import argparse
 import collections
 import fnmatch
+import gc
 import re
 import sys
 import time
@@ -57,6 +58,7 @@ def _show_failures(name, check, outcomes, most):
 def main():
     """Run what the command line asks for, and return the exit status."""
     options = _parse()
+    gc.freeze()  # Each full collection would walk all that PyTorch has loaded.
     tallies = collections.defaultdict(harness.Tally)
     for done, name in enumerate(options.ops):
         if done % 25 == 24:

@@ -113,6 +113,11 @@ _BINARY = " ".join(
     }
 )
 _WITH_A_NUMBER = r"\(([\d.]+, [^,]*|[^,]*, [\d.]+)\)"
+_POOLS = " ".join(name for name in catalogue.OPERATORS if "_pool" in name)
+_TRANSFORMS = " ".join(
+    ["einsum", "stft", *(x for x in catalogue.OPERATORS if re.search("fft[2n]?$", x))]
+)
+_CONVOLUTIONS = [f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)]
 
 KNOWN = [
     # Arguments.
@@ -232,6 +237,21 @@ KNOWN = [
         "Complex `logcumsumexp`",
         lambda got, want, *_: abs(np.exp(got - want) - 1) < 1e-5,
         dtypes=(torch.complex64,),
+    ),
+    # Memory order.
+    Known(_POOLS, "layouts", "channels-last: .*has strides", "pooling for channels-last input"),
+    Known(_TRANSFORMS, "layouts", "has strides", "The strides of FFTs"),
+    Known(
+        " ".join(f"nn.functional.{x}" for x in ("pixel_unshuffle", *_CONVOLUTIONS)),
+        "layouts",
+        "channels-last: .*has strides",
+        "Whether a convolution",
+    ),
+    Known(
+        "ldexp __radd__ __rand__ __rdiv__ __rmul__ __ror__ __rxor__",
+        "layouts",
+        r"\(\w+\[\d+, \d+, \d+\].*, \w+\[\d+, .*has strides",
+        "operands that lie in different orders",
     ),
     # Writes.
     Known("gather", "errors", r"out=int64\[1\].*raised nothing", "`resize_` or `out=` that needs"),

@@ -8,8 +8,6 @@ from tests.conformance import catalogue, harness
 from tests.conformance.harness import Status
 from tests.conformance.known import KNOWN
 
-CHECKS = [check for check in harness.CHECKS if check != "layouts"]
-
 
 def test_no_operator_of_the_first_release_has_dropped_out():
     released = Path(__file__).with_name("released_operators.txt").read_text().split()
@@ -19,7 +17,7 @@ def test_no_operator_of_the_first_release_has_dropped_out():
 
 @pytest.mark.parametrize("name", [*catalogue.OPERATORS, *catalogue.FOREACH])
 def test_an_op_agrees_with_pytorch(name):
-    outcomes = [(x, check) for check in CHECKS for x in harness.outcomes(name, check, limit=1)]
+    outcomes = [(x, c) for c in harness.CHECKS for x in harness.outcomes(name, c, limit=1)]
     failures = [f"{check}: {x.text}" for x, check in outcomes if x.status is Status.FAILED]
     assert not failures, "\n".join(failures)
     assert {x.status for x, _ in outcomes} & {Status.COMPARED, Status.NO_VALUES}, "nothing compared"
