@@ -156,6 +156,14 @@ class Noise:
         noisy = [np.asarray(x.exact + self.number() * x.deviation(run)) for run in range(RUNS)]
         return replace(x, noisy=noisy)
 
+    def mirrored(self, x: Ensemble) -> Ensemble:
+        """As `redrawn`, for errors that go through it many times: each run's keep their size."""
+        if not (x.noisy and x.is_float):
+            return x
+        runs = enumerate(x.noisy)
+        noisy = [np.asarray(x.exact - x.deviation(i)) if self.number() < 0 else y for i, y in runs]
+        return replace(x, noisy=noisy)
+
     def _window(self, count: int) -> Array:
         start = int(self._rng.random() * _TABLE)
         return _normals()[start : start + count]

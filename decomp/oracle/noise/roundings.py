@@ -81,11 +81,14 @@ class Model:
     flips: int = 0
     #: Whether it has rounded the operand of a product.
     rounds_operands: bool = False
+    #: Whether that graph has had an exponential, as one with a softmax does.
+    _has_softmax: bool = False
 
     def computed(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
         """A prim that rounds."""
         if self.recomputes and any(x.backward for x in xs):
-            xs = [x if x.backward else self.noise.redrawn(x) for x in xs]
+            own = self.noise.mirrored if f.op in (prims.mul, prims.div) else lambda x: x
+            xs = [own(x) if x.backward else self.noise.redrawn(x) for x in xs]
         elif self.recomputes and f.op is prims.div:
             xs = [xs[0], self.noise.redrawn(xs[1])]
         if self.precision.factors and f.op.traits.elementwise:
@@ -113,7 +116,10 @@ class Model:
         if rounded is x:
             return x
         self.rounds_operands = True
-        return rounded.map(lambda _, y: y * (1 + apart * self.noise.like(y))) if apart else rounded
+        return self._jittered(rounded, apart) if apart else rounded
+
+    def _jittered(self, x: Ensemble, sigma: float) -> Ensemble:
+        return x.map(lambda _, run: run * (1 + sigma * self.noise.like(run)))
 
     def _magnified(self, x: Ensemble, elementwise: bool) -> Ensemble:
         if not x.is_float or (elementwise and not x.noisy):
@@ -161,10 +167,10 @@ class Model:
             return self._scaled(f, xs, 2 * _ONCE)
         if f.rounding is not Rounding.ONCE:
             # A fast function first scales its argument, as in `exp2(x * log2(e))`.
-            scale = _ONCE * f.unit
-            xs = [xs[0].map(lambda run, x: x * (1 + scale * self.noise.like(x))), *xs[1:]]
+            xs = [self._jittered(xs[0], _ONCE * f.unit), *xs[1:]]
         y = f.propagated(xs)
         if self.recomputes and f.op is prims.exp:
+            self._has_softmax = True
             # If scores differ from their saved maximum by more than 1, no digit of a weight holds.
             for run in y.noisy:
                 run[np.abs(run) > math.e * np.maximum(np.abs(y.exact), 1)] = np.nan
@@ -202,6 +208,10 @@ class Model:
         """In a low precision, a matrix unit may round the operands and truncate the terms."""
         if (format := self.precision.matrices) is not None:
             xs = [self._operand(x, format, _APART * format.eps) for x in xs]
+        if self._has_softmax and self.precision.factors and any(x.backward for x in xs):
+            # Flash attention takes `sum(P * (dO @ V.T))` as `sum(dO * O)`, from the rounded `O`.
+            sigma = self.precision.factors.eps / 4
+            xs = [x if x.backward or x.noisy else self._jittered(x, sigma) for x in xs]
         y, count = f.propagated(xs), max(xs[0].shape[-1], 1)
         squares = f(*(np.broadcast_to(square_of(distinct(x.exact)), x.shape) for x in xs))
         deviation = sums.of_chain(y.exact, squares, count, f.unit, 1, format)

@@ -95,12 +95,13 @@ class Simulation:
 
     def assess(self, output: int, actual: Array, written: Array) -> Assessment:
         """The verdict on a kernel's value of one output, where the reference gives `written`."""
+        # Errors that are mirrored at random may all cancel in a few runs.
+        enough = 4 * RUNS if self._model.recomputes else 2 * RUNS
         while True:
+            is_smooth = self._model.flips < _FEW_FLIPS
             with np.errstate(all="ignore"):
-                found = self._spreads[output].assess(
-                    actual, written, self._model.flips < _FEW_FLIPS
-                )
-            if found is not None:
+                found = self._spreads[output].assess(actual, written, is_smooth)
+            if found and (self._runs >= enough or not found.wrong.any()):
                 return found
             for _ in range(self._runs // RUNS):
                 self._refine()

@@ -147,7 +147,7 @@ class Spread:
         size, worst = np.abs(error), statistics.worst(error)
         wrong = ~(size <= tolerance) & (tolerance < np.inf)
         is_wild = is_smooth and np.any(wrong & ~(size <= _limit(runs, own.size) * sigma + ulp))
-        is_sure = runs >= MOST_RUNS or (runs > RUNS and (is_wild or worst.excess > self._doubt))
+        is_sure = runs >= MOST_RUNS or is_wild or worst.excess > self._doubt
         if (worst.excess > 1 or wrong.any()) and not is_sure:
             return None
         if is_wild and runs < MOST_RUNS:  # The others may yet prove to be within the bound.
