@@ -140,13 +140,16 @@ class Noise:
         """
         if x.eps == format.eps or (x.eps > format.eps and format.smallest_normal < 2.0**-100):
             return x
-        if not x.noisy and np.array_equal(format.rounded(distinct(x.exact)), distinct(x.exact)):
+        held = format.rounded(distinct(x.exact)) == distinct(x.exact)
+        if not x.noisy and held.all():
             return x
 
         def change(run: int, values: Array) -> Array:
             scale = 2 ** self._rng.uniform(-0.5, 0.5)
-            return format.rounded(values, scale, format.truncates and run % 2 == 0)
+            found = format.rounded(values, scale, format.truncates and run % 2 == 0)
+            return np.where(held & (values == distinct(x.exact)), values, found) if some else found
 
+        some = np.any(held & (distinct(x.exact) != 0))
         return replace(x.map(change), eps=max(format.eps, x.eps))
 
     def redrawn(self, x: Ensemble) -> Ensemble:

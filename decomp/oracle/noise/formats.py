@@ -36,10 +36,6 @@ class Format:
         found = Format(float(info.eps), float(info.smallest_normal), float(info.max))
         return replace(found, aligned_bits=13, block=16) if dtype.itemsize == 1 else found
 
-    def unbounded(self) -> "Format":
-        """The format's digits, without its limits of range."""
-        return replace(self, smallest_normal=2.0**-1000, largest=math.inf)
-
     def rounded(self, x: Array, scale: float = 1.0, truncate: bool = False) -> Array:
         """The float64 `x` on the format's grid, stretched by `scale`. Overflow gives NaN."""
         if x.dtype.kind == "c":
@@ -77,9 +73,11 @@ class Precision:
         narrow = {x for x in operands if x in dtypes.FLOATING and x.itemsize < 4}
         halves = [Format.of(x) for x in narrow if x.itemsize == 2]
         half = max(halves, key=lambda x: x.eps, default=None)
+        # A factor that overflows is no product's operand, so it rounds as if there were no limit.
+        factors = replace(half, largest=math.inf) if half else None
         named = [PRECISIONS[name]] if name else []
         formats = [*named, *map(Format.of, narrow)]
-        return cls(max(formats, key=lambda x: x.eps, default=None), half and half.unbounded())
+        return cls(max(formats, key=lambda x: x.eps, default=None), factors)
 
     def is_wider_than(self, other: "Precision") -> bool:
         """Whether it lets the operands of a matrix product have fewer digits, or less range."""

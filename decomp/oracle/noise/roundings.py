@@ -137,7 +137,9 @@ class Model:
         """Beside half precision, a Python number may be rounded to it."""
         if self.precision.factors is None or not (_is_number(x) and x.is_float):
             return x
-        error = (self.precision.factors.rounded(x.exact) - x.exact) / 4
+        error = (
+            replace(self.precision.factors, smallest_normal=1e-300).rounded(x.exact) - x.exact
+        ) / 4
         if not abs(error) > 0:
             return x
         return x.map(lambda run, value: value + error * (1 if run % 2 else -1))
@@ -181,7 +183,8 @@ class Model:
         """A product or a quotient. Scaling a sum by a number leaves it a sum."""
         y = f.propagated(xs)
         y.chain = xs[0].chain if _is_number(xs[1]) else y.chain
-        if _is_power_of_two(xs[1]):
+        # Flash attention scales its queries by `log2(e)` too, and then rounds them.
+        if _is_power_of_two(xs[1]) and self.precision.matrices is None:
             return y
         return self._with(f, y, Deviation(np.abs(y.exact) * (sigma * f.unit)))
 
