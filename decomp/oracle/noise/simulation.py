@@ -124,8 +124,8 @@ class Simulation:
             outputs = list(map(_ensemble, self._graph.evaluate(*self._inputs, step=self._step)))
             if not self._spreads:
                 pairs = zip(outputs, self._graph.outputs, strict=True)
-                is_coarse = self._model.rounds_operands
-                self._spreads = [Spread(y.exact, traced.dtype, is_coarse) for y, traced in pairs]
+                kind = self._model.rounds_operands, self._model.recomputes
+                self._spreads = [Spread(y.exact, traced.dtype, *kind) for y, traced in pairs]
             for spread, y in zip(self._spreads, outputs, strict=True):
                 spread.add(y)
         self._runs += RUNS

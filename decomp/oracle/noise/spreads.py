@@ -15,6 +15,7 @@ import numpy as np
 
 from decomp.oracle.expected import last_place
 from decomp.oracle.noise.ensembles import RUNS, Ensemble, eps_of, widened
+from decomp.oracle.noise.formats import Format
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
@@ -113,9 +114,12 @@ class _Statistics:
 class Spread:
     """What the runs have shown of one result. But for `exact`, its arrays are flat."""
 
-    def __init__(self, exact: Array, dtype: DType, is_coarse: bool) -> None:
+    def __init__(self, exact: Array, dtype: DType, is_coarse: bool, is_gradient: bool) -> None:
         """It `is_coarse` if most of its error is from rounding operands, which has no bias."""
-        self.exact, self.dtype, self._bias = exact, dtype, 0.3 if is_coarse else 1.0
+        self.exact, self.dtype = exact, dtype
+        # Backward kernels follow their reference's steps less closely than forward ones do.
+        self._margin = 1.5 if is_gradient else 1.0
+        self._bias = (0.3 if is_coarse else 1.0) / self._margin
         self._flat = self._clipped(exact)
         # The squares of float64's errors could underflow, so they are taken relative to this.
         self._unit = max(
@@ -139,7 +143,7 @@ class Spread:
         Unless the reference `is_smooth` here, a lone error may be from a jump that no run saw yet.
         """
         runs, shape = len(self._samples), self.exact.shape
-        own = np.sqrt(self._squares / runs) * self._unit
+        own = np.sqrt(self._squares / runs) * (self._unit * self._margin)
         ulp = self._last_place(own)
         sigma, statistics = self._holding(self._error(written), own, ulp)
         error, tolerance = self._error(actual), _limit(MOST_RUNS, own.size) * sigma + ulp
@@ -204,6 +208,8 @@ class Spread:
         if self.dtype not in dtypes.INEXACT:
             return np.zeros(sigma.size)
         ulp, calm = last_place(self._flat, self.dtype), np.flatnonzero(sigma == 0)
+        # Among subnormals, a rounding on the way is as coarse as the last.
+        ulp[np.abs(self._flat) < Format.of(self.dtype).smallest_normal] *= 4
         ulp[calm[widened(self._flat[calm].astype(self.dtype)) == self._flat[calm]]] = 0
         return ulp
 
