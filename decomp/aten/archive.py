@@ -5,6 +5,7 @@ import mmap
 import os
 import struct
 import zipfile
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -31,6 +32,11 @@ class Archive:
             raise ProgramError(
                 "it is not a zip file, or is cut short. Pass a whole file from torch.export.save."
             ) from None
+        if "serialized_exported_program.json" in self._zip.namelist():
+            raise ProgramError(
+                "it has the format of PyTorch 2.7 or earlier, whose weights are pickled. Read it "
+                "with torch.export.load, and save it again with PyTorch 2.13."
+            )
         self._members = {x.filename.partition("/")[2]: x for x in self._zip.infolist()}
         self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._allowance = max(_MOST_INFLATION * os.fstat(file.fileno()).st_size, _FREE_BYTES)
@@ -38,6 +44,9 @@ class Archive:
 
     def __contains__(self, path: str) -> bool:
         return path in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
 
     def _member(self, path: str) -> zipfile.ZipInfo:
         if path not in self._members:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import refs
-from decomp.aten import expressions
+from decomp.aten import autocast, expressions, trees
 from decomp.aten.overloads import require_bounded, resolve
 from decomp.aten.program import (
     AtenBlock,
@@ -23,16 +23,24 @@ from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, capture, origin
 from decomp.names import displayed
 from prims.core import Array
-from prims.dtypes import DType, bfloat16, float16, float32
+from prims.dtypes import FLOATING, INFO, DType, float32, with_default
 from prims.graph import leaves, substitute
 from prims.layout import Layout, dense_strides, memory_order
-from prims.symbolic import Symbolic, example_of, expect
+from prims.symbolic import Symbolic, example_of, expect, sym_float
 from refs.core import Tensor, as_tensor, is_tensor
 from refs.core.access import is_alias, set_layout
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
 _AUTOCAST = "higher_order.wrap_with_autocast"
 _MOST_MESSAGE = 400
+
+
+class _DefaultDTypeError(ProgramError):
+    """A result has our default dtype, where PyTorch recorded the floating dtype `recorded`."""
+
+    def __init__(self, message: str, recorded: DType) -> None:
+        super().__init__(message)
+        self.recorded = recorded
 
 
 @contextmanager
@@ -44,7 +52,8 @@ def refusing(context: str) -> Iterator[None]:
     try:
         yield
     except ProgramError as error:
-        raise ProgramError(f"{context}: {error}") from error.__cause__
+        error.args = (f"{context}: {error}",)
+        raise
     except Exception as error:
         text = " ".join(str(error)[:_MOST_MESSAGE].split())
         said = text if text.isprintable() else repr(text)
@@ -54,6 +63,15 @@ def refusing(context: str) -> Iterator[None]:
 def build(program: AtenProgram) -> Graph:
     """The graph that computes what `program` does."""
     _require_known(program.block)
+    # The default dtype at export is not stated, but shows in the first result that takes it.
+    try:
+        return with_default(float32, _with_state, program)
+    except _DefaultDTypeError as error:
+        return with_default(error.recorded, _with_state, program)
+
+
+def _with_state(program: AtenProgram) -> Graph:
+    """The graph, which holds a copy of each weight that the program writes to."""
     try:
         return _traced(program, {})
     except ProgramError:
@@ -91,7 +109,8 @@ def _require_known(block: AtenBlock) -> None:
 
 def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
     types = program.block.types
-    arguments = substitute(program.arguments, lambda x: _spec(x, types))
+    specs = substitute(program.arguments, lambda x: _spec(x, types))
+    arguments = {name: trees.as_passed(x) for name, x in specs.items()}
     # A weight may have the name of an argument, though not of an input.
     keys = {name: name + "_" * (name in arguments) for name in state}
 
@@ -105,7 +124,7 @@ def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
                 scope.define(name, value, is_new=True)
         for name, array in program.weights.items():
             scope.define(Name(name), tensors[id(array)], is_new=True)
-        _assume(program, passed, scope)
+        _assume(program, scope)
         scope.run()
         for target, value in program.updates:
             with refusing(f"the update of {quoted(target.name)}"):
@@ -132,9 +151,10 @@ def _input_size(size: int | SizeText) -> object:
     return found
 
 
-def _assume(program: AtenProgram, given: dict[str, object], scope: "_Scope") -> None:
+def _assume(program: AtenProgram, scope: "_Scope") -> None:
     """Make guards of what export assumed of the arguments."""
-    flat = [scope.read(x) for x in leaves(program.arguments)]
+    given = substitute(program.arguments, scope.read)
+    flat = leaves(given)
     sizes = leaves([x.shape if is_tensor(x) else x for x in flat])
     symbols = {s.name for n in sizes if isinstance(n, Symbolic) for s in n.expr.free_symbols}
     for name in sorted(symbols & program.ranges.keys()):
@@ -144,6 +164,10 @@ def _assume(program: AtenProgram, given: dict[str, object], scope: "_Scope") -> 
             expect(Symbolic.size(name) >= least)
         if most is not None:
             expect(Symbolic.size(name) <= most)
+
+    for number in flat:
+        if isinstance(number, Symbolic):  # As an int, SymPy would take this for granted.
+            expect(sym_float(number) >= 0)
 
     def argument(name: str) -> object:
         """Guards also speak of `*args` and `**kwargs`, by whatever names `forward` gave them."""
@@ -160,8 +184,8 @@ def _assume(program: AtenProgram, given: dict[str, object], scope: "_Scope") -> 
 class _Scope:
     """The values of the names of a block."""
 
-    def __init__(self, block: AtenBlock, autocast_to: DType | None = None) -> None:
-        self._block, self._autocast_to = block, autocast_to
+    def __init__(self, block: AtenBlock) -> None:
+        self._block = block
         self._values: dict[Name, object] = {}
 
     def read(self, leaf: object) -> Any:
@@ -199,28 +223,19 @@ class _Scope:
         if node.target == _NO_GRAD:
             enabled, block, *operands = arguments
             with refs.set_grad_enabled(enabled):
-                return _nested(block, operands, self._autocast_to)
+                return _nested(block, operands)
         if node.target == _AUTOCAST:
             device, dtype, enabled, _, block, *operands = arguments
-            half = dtype or (bfloat16 if device == "cpu" else float16)
-            return _nested(block, operands, half if enabled else None)
+            return autocast.within(device, dtype, enabled, lambda: _nested(block, operands))
         found = resolve(node)
         require_bounded(found, node, arguments)
-        if self._autocast_to and node.results and node.results[0]:
-            # The casts of autocast are left unsaid, but show in the dtype of the result.
-            recorded = getattr(self._block.types.get(node.results[0].name), "dtype", None)
-            is_narrowed = found.op and found.op.traits.autocast and recorded == self._autocast_to
-            if is_narrowed or (recorded == float32 and "dtype" not in node.names):
-                arguments = substitute(arguments, lambda x: _autocast(x, recorded))
-        return found.function(*arguments)
+        first = node.results[0] if node.results else None
+        recorded = getattr(first and self._block.types.get(first.name), "dtype", None)
+        return found.function(*autocast.operands_for(found.op, arguments, node.names, recorded))
 
 
-def _autocast(x: object, dtype: DType | None) -> object:
-    return x.to(dtype) if is_tensor(x) and x.dtype in {float16, bfloat16, float32} - {dtype} else x
-
-
-def _nested(block: AtenBlock, operands: list[object], autocast_to: DType | None) -> list[object]:
-    scope = _Scope(block, autocast_to)
+def _nested(block: AtenBlock, operands: list[object]) -> list[object]:
+    scope = _Scope(block)
     for name, value in zip(block.inputs, operands, strict=True):
         if isinstance(name, Name):
             scope.define(name, value, is_new=False)
@@ -237,10 +252,14 @@ def _as_recorded(name: Name, value: object, kind: TensorType) -> Tensor:
     fits = len(recorded) == value.ndim and all(m == n or None in (m, n) for m, n in pairs)
     # PyTorch's record of a shape that depends on data can have the wrong number of dims.
     if not (fits or None in recorded) or value.dtype != kind.dtype:
-        raise ProgramError(
+        message = (
             f"{quoted(name.name)} comes to {value.dtype} of shape {value.shape}, but is recorded "
             f"as {kind.dtype} of shape {recorded}."
         )
+        ours, theirs = (INFO[x.dtype].real for x in (value, kind))
+        if ours == float32 and theirs in FLOATING - {ours}:
+            raise _DefaultDTypeError(message, theirs)
+        raise ProgramError(message)
     return value
 
 

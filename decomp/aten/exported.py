@@ -37,7 +37,16 @@ def from_exported(exported_program: object) -> Graph:
             "Make one with torch.export.export, or read a file with decomp.load_pt2."
         )
     with refusing("from_exported"):
-        return build(_program(exported_program))
+        try:
+            found = _program(exported_program)
+        except AttributeError as error:
+            import torch
+
+            raise ProgramError(
+                f"this program of PyTorch {torch.__version__} has no {quoted(error.name)}, unlike "
+                "those of the 2.13 that we read. Export it with PyTorch 2.13."
+            ) from error
+        return build(found)
 
 
 def _dtype(dtype: torch.dtype) -> dtypes.DType:

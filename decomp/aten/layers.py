@@ -6,11 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import refs
+from decomp.aten import autocast
 from decomp.aten.declaration import Function, Overload, Overloads, call_of
 from decomp.aten.program import ProgramError
 from refs.core import DType, Shape, Tensor, widened
 from refs.nn import functional
+from refs.nn.functional.interpolation import resized
 from refs.nn.weights import norm_except_dim
+
+#: What an overload for one, two or three dims calls the factor for each.
+_SCALES = ("scales",), ("scales_h", "scales_w"), ("scales_d", "scales_h", "scales_w")
 
 
 def _elu(self: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
@@ -109,10 +114,16 @@ def _upsample(mode: str, antialias: bool = False) -> Overload:
         scale_factors: Sequence[float] | None = None,
         **scales: float | None,
     ) -> Tensor:
-        if each := [x for x in scales.values() if x is not None]:
-            output_size, scale_factors = None, each  # The recorded shape holds it to the sizes.
         options = mode, align_corners, None, antialias
-        return functional.interpolate(input, output_size, scale_factors, *options)
+        factors = [scales.get(key) for key in _SCALES[input.ndim - 3]]
+        if output_size is None or not any(factors):
+            return functional.interpolate(input, output_size, scale_factors, *options)
+        given = zip(input.shape[2:], factors, output_size, strict=True)
+        if all(f and math.floor(n * f) == size for n, f, size in given):
+            return functional.interpolate(input, None, factors, *options)
+        # `interpolate` takes no sizes beside factors, which then only place the samples.
+        positive = [f if f and f > 0 else None for f in factors]
+        return resized(input, output_size, positive, mode, align_corners, antialias)
 
     return call_of(functional.interpolate, upsample)
 
@@ -132,6 +143,23 @@ def _rrelu(
     if training:
         raise ProgramError("rrelu is supported only outside training.")
     return functional.leaky_relu(self, (lower + upper) / 2)
+
+
+def _bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not autocast.is_on("cpu"):
+        return refs.bilinear(input1, input2, weight, bias)
+    # There autocast narrows the products that PyTorch composes it of, and not their result.
+    a, b, w = autocast.narrowed((input1, input2, weight))
+    product = refs.einsum("...oj,...j->...o", refs.einsum("...i,oij->...oj", a, w), b)
+    return product.to(input1.dtype) if bias is None else product + bias
+
+
+def _trilinear(sumdim: Shape, unroll_dim: int = 1, **given: Any) -> Tensor:
+    """The product of `i1`, `i2` and `i3`, with new dims at `expand1` and so on, over `sumdim`."""
+    ndim, operands = given["i1"].ndim + len(given["expand1"]), list[object]()
+    for n in "123":
+        operands += given[f"i{n}"], sorted({*range(ndim)} - {d % ndim for d in given[f"expand{n}"]})
+    return refs.einsum(*operands, sorted({*range(ndim)} - {d % ndim for d in sumdim}))
 
 
 _BAG = call_of(functional.embedding_bag, _bag_kernel)
@@ -160,6 +188,8 @@ TABLE: Overloads = {
     "_batch_norm_no_update": _BATCH_NORM,
     "_weight_norm_interface": call_of(refs._weight_norm, _weight_norm),
     "_convolution": refs.convolution,
+    "bilinear": call_of(refs.bilinear, _bilinear),
+    "_trilinear": call_of(refs.einsum, _trilinear),
     "im2col": functional.unfold,
     "col2im": functional.fold,
     "native_channel_shuffle": functional.channel_shuffle,

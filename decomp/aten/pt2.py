@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import refs
@@ -18,7 +20,7 @@ from prims.graph import leaves
 
 T = TypeVar("T")
 
-#: The newest schema that we know.
+#: The newest schema that we know. A newer minor version only adds to it.
 _SCHEMA = (8, 20)
 _CODED_DTYPES = (
     *(dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64),
@@ -28,8 +30,8 @@ _CODED_DTYPES = (
 _FORMATS = refs.contiguous_format, refs.channels_last, refs.channels_last_3d, refs.preserve_format
 _DTYPES, _MEMORY_FORMATS = dict(enumerate(_CODED_DTYPES, 1)), dict(enumerate(_FORMATS, 1))
 _LAYOUTS = {7: "strided"}
-#: Where the index of each kind of weight lies. A buffer that is not persistent is a constant.
-_INDEXES = {"weights": "model_weights_config.json", "constants": "model_constants_config.json"}
+#: The folders of weights, each with an index. A buffer that is not persistent is a constant.
+_FOLDERS = ("weights", "constants")
 _WEIGHTS = ("parameter", "buffer", "tensor_constant")
 
 
@@ -37,11 +39,15 @@ def load_pt2(path: str | os.PathLike[str]) -> Graph:
     """The graph in a file of `torch.export.save`. It takes the model's arguments.
 
     The weights are mapped from the file, which must not change while the graph lives. Nothing in
-    the file is executed. One that is damaged, too new, past a limit or in need of ops that we lack
-    is refused with a ValueError.
+    the file is executed. One that is damaged, of another format, past a limit or in need of ops
+    that we lack is refused with a ValueError.
     """
     with open(os.fspath(path), "rb") as file, refusing(f"cannot load {os.fspath(path)}"):
-        return build(_program(Archive(file)))
+        archive = Archive(file)
+        name = _model_name(archive)
+        model = archive.json(f"models/{name}.json")
+        with _reading_schema(model["schema_version"]):
+            return build(_program(archive, name, model))
 
 
 def _typed(kind: type[T], value: object) -> T:
@@ -85,8 +91,9 @@ def _size(union: object) -> int | program.SizeText:
     if tag != "as_expr":
         return _typed(int, value)
     parse_size(text := _typed(str, value["expr_str"]))
-    hint = value.get("hint")
-    return program.SizeText(text, None if hint is None else _typed(int, _tagged(hint)[1]))
+    hint = value.get("hint") and _tagged(value["hint"])[1]
+    is_known = hint is not None and abs(hint) < 2**64
+    return program.SizeText(text, _typed(int, hint) if is_known else None)
 
 
 def _tensor_type(meta: Any) -> TensorType:
@@ -164,17 +171,18 @@ def _tree(text: str, found: list[object], fields: Any, is_result: bool) -> objec
     return tree
 
 
-def _weights(archive: Archive, names: dict[str, str]) -> Iterator[tuple[str, Array]]:
+def _weights(archive: Archive, model: str, names: dict[str, str]) -> Iterator[tuple[str, Array]]:
     """The array for each name in the graph, given the model's name for it."""
+    indexes = {folder: f"data/{folder}/{model}_{folder}_config.json" for folder in _FOLDERS}
     entries = {
         name: (folder, entry)
-        for folder, index in _INDEXES.items()
-        if f"data/{folder}/{index}" in archive
-        for name, entry in archive.json(f"data/{folder}/{index}")["config"].items()
+        for folder, index in indexes.items()
+        if index in archive
+        for name, entry in archive.json(index)["config"].items()
     }
     arrays: dict[tuple[str, TensorType], Array] = {}
     for name, path in names.items():
-        if path not in entries and "data/weights/model.pt" not in archive:
+        if path not in entries and f"data/weights/{model}.pt" not in archive:
             raise ProgramError(f"it lacks the weight {quoted(path)}.")
         folder, entry = entries.get(path, ("", {"use_pickle": True}))
         if entry["use_pickle"] is not False:
@@ -186,25 +194,33 @@ def _weights(archive: Archive, names: dict[str, str]) -> Iterator[tuple[str, Arr
         yield name, arrays.setdefault(key, key[1].over(archive.storage(key[0]), path))
 
 
-def _model(archive: Archive) -> Any:
-    """The JSON of the program, from an archive that we can read."""
+def _model_name(archive: Archive) -> str:
+    """The name of the program to read: "model", as torch.export.save has it, or the only one."""
     if archive.read("archive_format", 16) != b"pt2":
         raise ProgramError("its archive_format is not pt2. Pass a file from torch.export.save.")
     if "byteorder" in archive and archive.read("byteorder", 16) != b"little":
         raise ProgramError("its byte order is not little-endian.")
-    model = archive.json("models/model.json")
-    major, minor = (_typed(int, model["schema_version"][key]) for key in ("major", "minor"))
-    if major != _SCHEMA[0] or minor > _SCHEMA[1]:
-        age = "newer" if (major, minor) > _SCHEMA else "older"
+    names = [found[1] for path in archive if (found := re.fullmatch(r"models/(.+)\.json", path))]
+    if len(names) > 1 and "model" not in names:
         raise ProgramError(
-            f"its schema version is {major}.{minor}, which is {age} than the "
-            f"{_SCHEMA[0]}.{_SCHEMA[1]} that we read. Export it with PyTorch 2.13."
+            f"it holds several models, {quoted(names)}. Save the one that you want with "
+            "torch.export.save."
         )
-    return model
+    return names[0] if len(names) == 1 else "model"
 
 
-def _program(archive: Archive) -> program.AtenProgram:
-    model = _model(archive)
+def _reading_schema(version: Any) -> AbstractContextManager[None]:
+    """The block in which a program is read. Its errors say so if its schema is newer than ours."""
+    major, minor = (_typed(int, version[key]) for key in ("major", "minor"))
+    age = "newer" if (major, minor) > _SCHEMA else "older"
+    ours = ".".join(map(str, _SCHEMA))
+    said = f"its schema version is {major}.{minor}, which is {age} than the {ours} that we read"
+    if major != _SCHEMA[0]:
+        raise ProgramError(f"{said}. Export it with PyTorch 2.13.")
+    return refusing(said) if age == "newer" else nullcontext()
+
+
+def _program(archive: Archive, name: str, model: Any) -> program.AtenProgram:
     module = model["graph_module"]
     specs = list(map(_tagged, module["signature"]["input_specs"]))
     if any(kind == "custom_obj" for kind, _ in specs):
@@ -216,6 +232,8 @@ def _program(archive: Archive) -> program.AtenProgram:
             paths[program.name_of(given)] = spec[f"{kind}_name"]
         elif kind in ("user_input", "constant_input"):
             arguments.append(given)
+        elif kind != "token":
+            raise ProgramError(f"it has an input of the kind {quoted(kind)}, which we lack.")
     outputs = map(_tagged, module["signature"]["output_specs"])
     targets = [(kind, spec.get(kind.replace("mutation", "name"))) for kind, spec in outputs]
     results, updates = program.split_outputs(block, targets, paths)
@@ -224,7 +242,7 @@ def _program(archive: Archive) -> program.AtenProgram:
     inputs = _tree(signature["in_spec"], arguments, fields, is_result=False)
     return program.AtenProgram(
         block,
-        dict(_weights(archive, paths)),
+        dict(_weights(archive, name, paths)),
         trees.by_name(inputs, signature.get("forward_arg_names")),
         _tree(signature["out_spec"], results, fields, is_result=True),
         updates,

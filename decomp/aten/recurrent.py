@@ -5,11 +5,11 @@ import operator
 from collections.abc import Callable, Sequence
 
 import refs
+from decomp.aten import autocast
 from decomp.aten.declaration import Overloads
 from decomp.aten.program import ProgramError
 from refs import Tensor
-from refs.nn.functional import dropout as drop
-from refs.nn.functional import linear
+from refs.nn import functional
 
 #: The hidden state, and then an LSTM's cell state.
 State = Sequence[Tensor]
@@ -17,6 +17,10 @@ State = Sequence[Tensor]
 Cell = Callable[[Tensor, Tensor, State], State]
 
 _MOST_STEPS = 10_000
+
+
+def _linear(*operands: Tensor | None) -> Tensor:
+    return functional.linear(*autocast.narrowed(operands))
 
 
 def _lstm(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
@@ -37,7 +41,9 @@ def _elman(activation: Callable[[Tensor], Tensor]) -> Cell:
 
 
 def _as_state(hx: Tensor | State) -> State:
-    return [hx] if isinstance(hx, Tensor) else hx
+    """On the CPU autocast narrows only the products. CUDA's fused kernels narrow the state too."""
+    state = [hx] if isinstance(hx, Tensor) else hx
+    return autocast.narrowed(state) if autocast.is_on("cuda") else state
 
 
 def _step(
@@ -50,7 +56,7 @@ def _step(
     b_hh: Tensor | None = None,
 ) -> State:
     state = _as_state(hx)
-    return cell(linear(input, w_ih, b_ih), linear(state[0], w_hh, b_hh), state)
+    return cell(_linear(input, w_ih, b_ih), _linear(state[0], w_hh, b_hh), state)
 
 
 def _sweep(
@@ -60,9 +66,9 @@ def _sweep(
     w_ih, w_hh, *rest = weights
     b_ih, b_hh, *projection = rest if has_biases else (None, None, *rest)
     order, hidden = -1 if back else 1, []
-    for from_input in linear(x, w_ih, b_ih).unbind()[::order]:
-        state = cell(from_input, linear(state[0], w_hh, b_hh), state)
-        state = (linear(state[0], projection[0]), state[1]) if projection else state
+    for from_input in _linear(x, w_ih, b_ih).unbind()[::order]:
+        state = cell(from_input, _linear(state[0], w_hh, b_hh), state)
+        state = (_linear(state[0], projection[0]), state[1]) if projection else state
         hidden.append(state[0])
     return refs.stack(hidden[::order]), state
 
@@ -84,7 +90,7 @@ def _layers(
         raise ProgramError(f"unrolling it is past the limit of {_MOST_STEPS} steps.")
     count, last = len(params) // (num_layers * directions), []
     for layer in range(num_layers):
-        x, outputs = drop(x, dropout) if layer and train and dropout else x, []
+        x, outputs = functional.dropout(x, dropout) if layer and train and dropout else x, []
         for index in range(layer * directions, (layer + 1) * directions):
             first, weights = [h[index] for h in _as_state(hx)], params[index * count :][:count]
             output, state = _sweep(cell, x, first, weights, has_biases, bool(index % directions))

@@ -55,7 +55,7 @@ def record(fields: Sequence[str], items: Sequence[object]) -> Record:
 def container(kind: str, context: Any, items: Sequence[object], is_result: bool) -> object:
     """`items` in what stands for the class `kind`, to which PyTorch's pytrees gave `context`.
 
-    A caller has none of our Records, so passes a tuple for a named tuple and a dict for the rest.
+    An argument is a Record only for a named tuple, and otherwise a dict of its fields.
     """
     name = kind.rpartition(".")[2]
     if name in ("list", "immutable_list", "deque"):
@@ -69,9 +69,19 @@ def container(kind: str, context: Any, items: Sequence[object], is_result: bool)
     is_named = isinstance(context, list | tuple) and all(type(key) is str for key in context)
     if not is_named or len(set(context)) != len(items) or len(context) != len(items):
         return tuple(items)
-    if is_result:
+    if is_result or name == "namedtuple":
         return record(context, items)
-    return tuple(items) if name == "namedtuple" else dict(zip(context, items, strict=True))
+    return dict(zip(context, items, strict=True))
+
+
+def as_passed(argument: object) -> object:
+    """`argument` with tuples for its Records, of which a caller has none."""
+    if isinstance(argument, dict):
+        return {key: as_passed(item) for key, item in argument.items()}
+    if not isinstance(argument, tuple | list):
+        return argument
+    kind = tuple if isinstance(argument, Record) else type(argument)
+    return getattr(kind, "_make", kind)(map(as_passed, argument))
 
 
 def by_name(inputs: Any, names: Sequence[str] | None) -> dict[str, object]:

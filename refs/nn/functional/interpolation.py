@@ -176,6 +176,18 @@ def interpolate(
     'linear', 'bilinear', 'trilinear', 'bicubic' and 'lanczos'.
     """
     counts, factors = _target(input, size, scale_factor, recompute_scale_factor)
+    return resized(input, counts, factors, mode, align_corners, antialias)
+
+
+def resized(
+    input: Tensor,
+    counts: Shape,
+    factors: Sequence[float | None],
+    mode: str,
+    align_corners: bool | None,
+    antialias: bool,
+) -> Tensor:
+    """`interpolate` to the sizes `counts`, with samples placed by each factor that is not None."""
     _check_mode(input, mode, align_corners, antialias)
     if mode == "area":
         pools = (

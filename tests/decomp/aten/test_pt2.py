@@ -2,6 +2,7 @@
 
 import mmap
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -93,6 +94,27 @@ def test_a_file_that_was_zipped_again_loads(tmp_path):
         assert_computes_the_model(decomp.load_pt2(write(tmp_path / "m", members(), compression)))
 
 
+def test_a_newer_minor_schema_is_read(tmp_path):
+    (contents := members())[MODEL] |= {"schema_version": {"major": 8, "minor": 99}, "novelty": 1}
+    assert_computes_the_model(decomp.load_pt2(write(tmp_path / "m", contents)))
+
+
+def test_the_only_model_of_an_archive_may_have_any_name(tmp_path):
+    renamed = {re.sub(r"/model(?=[._])", "/encoder", path): x for path, x in members().items()}
+    assert MODEL not in renamed
+    assert_computes_the_model(decomp.load_pt2(write(tmp_path / "m", renamed)))
+
+
+def test_a_program_keeps_its_default_dtype_whatever_ours_is():
+    refs.set_default_dtype(refs.float64)
+    try:
+        graph = decomp.lower(decomp.load_pt2(TINY))
+        assert graph(*inputs())["pairs"].dtype == refs.float32
+        assert refs.get_default_dtype() == refs.float64
+    finally:
+        refs.set_default_dtype(refs.float32)
+
+
 def graph_of(contents):
     return contents[MODEL]["graph_module"]["graph"]
 
@@ -138,7 +160,17 @@ DAMAGE = {
     "not pt2": lambda c: c.update({"tiny/archive_format": b"pt3"}),
     "byte order": lambda c: c.update({"tiny/byteorder": b"big"}),
     "9.20, which is newer": lambda c: c[MODEL]["schema_version"].update(major=9),
-    "8.21, which is newer": lambda c: c[MODEL]["schema_version"].update(minor=21),
+    "7.20, which is older": lambda c: c[MODEL]["schema_version"].update(major=7),
+    "8.21, which is newer.*kind 'as_novelty'": lambda c: [
+        c[MODEL]["schema_version"].update(minor=21),
+        with_argument("elu", "slope", {"as_novelty": 1})(c),
+    ],
+    "format of PyTorch 2.7 or earlier": lambda c: c.update(
+        {"serialized_exported_program.json": c.pop(MODEL), "version": b"8.7"}
+    ),
+    r"several models, \['a', 'b'\]": lambda c: c.update(
+        dict.fromkeys(["tiny/models/a.json", "tiny/models/b.json"], c.pop(MODEL))
+    ),
     "'mix' is pickled": lambda c: weight_of(c).update(use_pickle=True),
     "is pickled": lambda c: c.update({"tiny/data/weights/model.pt": pickle.dumps(c.pop(WEIGHTS))}),
     "lacks 'data/weights/../../x'": lambda c: weight_of(c).update(path_name="../../x"),
