@@ -244,9 +244,11 @@ class Environment:
                 waiting.append(guard)
             elif not expect(guard.evaluate(self.symbols)):
                 given = ", ".join(f"{s} = {self.symbols[s]}" for s in guard.expr.free_symbols)
+                advice = "Trace the function again at these sizes."
+                if guard.depends_on_data:
+                    advice = "A `?` is a number that depends on data: do not branch on it."
                 raise TracingError(
-                    f"this call breaks the guard {guard}, which tracing assumed: {given}. "
-                    "Trace the function again at these sizes."
+                    f"this call breaks the guard {guard}, which tracing assumed: {given}. {advice}"
                 )
         self._unchecked = waiting
 

@@ -18,7 +18,7 @@ from decomp.compiler.assembly import Assembly
 from decomp.compiler.instructions import Lanes, Vector
 from decomp.compiler.native import Library
 from decomp.compiler.runtime import WIDTH, copier
-from decomp.compiler.totals import Total
+from decomp.compiler.totals import Accumulator
 from prims.core import Op
 from prims.dtypes import DType
 
@@ -191,7 +191,7 @@ class _Writer:
             i: code.slot(f"[{LONGEST_KEPT * steps[i].dtype.itemsize} x i8]")
             for i in [i for i in reversed(costly) if i not in self.kept][:room]
         }
-        totals = {i: Total(code, steps[i].combiner, steps[i].dtype) for i in reduced}
+        totals = {i: Accumulator(code, steps[i].combiner, steps[i].dtype) for i in reduced}
         with self._blocks() as (at, count):
             given = [i for i in needed if i in self.sources and i not in values]
             reads = {i: _Block(code, self.sources[i], at, count) for i in given}

@@ -32,7 +32,7 @@ class _Variable:
         self._lanes.store(self._lanes.apply(op, [self.get(), x], self._dtype), self._slot)
 
 
-class Total:
+class Accumulator:
     """Combines lane by lane within a block, by halves across the lanes, and then across blocks.
 
     A floating sum adds its blocks in float64, along with the rounding errors, so it cannot drift.

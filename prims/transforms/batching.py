@@ -18,9 +18,10 @@ from prims.core import (
     each,
     using,
 )
+from prims.layout import inverse_permutation, memory_order
 from prims.memory import owner_of
-from prims.ops.arithmetic import clone
-from prims.ops.shapes import broadcast_in_dim, expand
+from prims.ops.arithmetic import clone, stop_gradient
+from prims.ops.shapes import broadcast_in_dim, expand, transpose
 from prims.prim import Prim
 from prims.transforms.tracing import trace_values
 from prims.values import array_under
@@ -95,6 +96,8 @@ class Vmap(Interpreter):
             result = bind(op, arrays, attrs)
         else:
             result = op.batch(*map(self.stacked, operands), **attrs)
+        if op.pointwise and not op.layout and op is not stop_gradient:
+            result = each(_batch_outermost, result)
         return None if result is None else each(lambda x: Batched(self, x), result)
 
     def _draw(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
@@ -137,6 +140,19 @@ class Vmap(Interpreter):
     def leftover(self, tracer: Tracer) -> Value:
         """One example cannot stand for the batch."""
         raise RuntimeError("a batched tensor escaped from its vmap. Return it from the function.")
+
+
+def _batch_outermost(new: Value) -> Value:
+    """A new result, laid out so that each example lies without gaps, as it would by itself."""
+    array = array_under(new)
+    if array is None or array.flags.c_contiguous:
+        return new
+    order = memory_order(new.shape, [array.strides[-new.ndim :]])
+    if order[0] == 0:
+        return new
+    order = (0, *filter(None, order))
+    moved: Value = transpose(clone(transpose(new, order)), inverse_permutation(order))
+    return moved
 
 
 def _batched(op: CallOp, size: int, flags: Sequence[bool]) -> tuple[CallOp, list[bool]]:

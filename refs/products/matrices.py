@@ -3,9 +3,9 @@
 import math
 
 import prims
-from prims.dtypes import HALF
+from prims.dtypes import HALF, bool_
 from prims.layout import broadcast_shapes, equal_shapes
-from prims.symbolic import definitely, expect, same_shape
+from prims.symbolic import definitely, expect, same_shape, sym_not
 from refs.core import (
     NUMERIC,
     Number,
@@ -113,9 +113,20 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
     return matmul(input.conj(), other)
 
 
+def _number(x: Tensor | Number) -> Number:
+    return x.item() if isinstance(x, Tensor) else x
+
+
 def _scaled(x: Tensor, factor: Tensor | Number) -> Tensor:
-    number = factor.item() if isinstance(factor, Tensor) else factor
+    number = _number(factor)
     return x if definitely(number == 1) else x * constant(number, x.dtype, checked=True)
+
+
+def _dropped_if(condition: bool, x: Tensor) -> Tensor:
+    """Zeros in place of `x`, NaN or not. Unlike leaving it out, that gives it a gradient: zero."""
+    if definitely(sym_not(condition)):
+        return x
+    return prims.where(constant(condition, bool_), 0, x)
 
 
 def accumulated(op: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
@@ -126,17 +137,13 @@ def accumulated(op: str, input: Tensor, product: Tensor, beta: Number, alpha: Nu
             f"{op}: input of shape {input.shape} cannot be broadcast to the product's "
             f"{product.shape}."
         )
-    start = widened(input)
-    # Selecting none of the input, unlike leaving it out, gives it a gradient: zero.
-    start = prims.where(False, start, 0) if definitely(beta == 0) else _scaled(start, beta)
+    start = _scaled(_dropped_if(_number(beta) == 0, widened(input)), beta)
     return cast(start + _scaled(product, alpha), input.dtype)
 
 
 def _added(op: str, input: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
     require_same_dtype(op, input, a)
-    product = matmul(widened(a), widened(b))
-    if definitely(alpha == 0):
-        product = prims.where(False, product, 0)
+    product = _dropped_if(_number(alpha) == 0, matmul(widened(a), widened(b)))
     return accumulated(op, input, product, beta, alpha)
 
 

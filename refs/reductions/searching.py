@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import prims
-from prims.dtypes import bool_, float32, float64, int32, int64
+from prims.dtypes import float32, float64, int32, int64
 from prims.layout import equal_shapes
 from prims.ops.shapes import full
 from prims.promotion import promoted_dtype
@@ -39,13 +39,19 @@ def _promoted(
     return [cast(x, dtype) if isinstance(x, Tensor) else constant(x, dtype) for x in (a, b)]
 
 
+def _never_empty(rows: Tensor) -> Tensor:
+    """`rows`, with one more element to read if their symbolic length may be 0."""
+    return rows if definitely(rows.shape[-1] > 0) else constant_pad_nd(rows, (0, 1))
+
+
 def _bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     """Binary search along the last dim, for all `values` at once."""
     length = rows.shape[-1]
     low, high = (wrap(full(values.shape, bound, int64)) for bound in (0, length))
+    rows = _never_empty(rows)
     for _ in range(bit_length(length)):
         middle = (low + high) >> 1
-        probe = prims.gather(rows, middle.clamp(max=length - 1), rows.ndim - 1)
+        probe = prims.gather(rows, middle.clamp(max=rows.shape[-1] - 1), rows.ndim - 1)
         found = (probe > values if right else probe >= values) | (low == high)
         low, high = where(found, low, middle + 1), where(found, middle, high)
     return low
@@ -107,15 +113,14 @@ def isin(
         require_dtype("isin", promoted_dtype(x), REAL - BOOL)
     values, candidates = _promoted("isin", elements, test_elements, REAL)
     candidates = sort(candidates.flatten()).values
-    if definitely(candidates.shape[0] == 0):
-        return wrap(full(values.shape, invert, bool_))
     # NaN sorts last, but would turn the search the wrong way.
     keys = (
         where(candidates.isnan(), math.inf, candidates) if values.dtype in FLOATING else candidates
     )
-    places = _bisect(keys, values.flatten(), right=False).clamp(max=keys.shape[0] - 1)
-    nearest = prims.reshape(prims.gather(candidates, places, 0), values.shape)
-    return nearest != values if invert else nearest == values
+    places, candidates = _bisect(keys, values.flatten(), right=False), _never_empty(candidates)
+    nearest = prims.gather(candidates, places.clamp(max=candidates.shape[0] - 1), 0)
+    found = prims.reshape((nearest == values.flatten()) & (places < keys.shape[0]), values.shape)
+    return ~found if invert else found
 
 
 @ref(nondifferentiable=["weights"], method=True)
@@ -126,7 +131,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(
             f"bincount: expected a 1-d input and minlength >= 0, got {input.shape} and {minlength}."
         )
-    if weights is None or definitely(input.shape[0] == 0):
+    if weights is None or input.shape[0] == 0:  # Eager then counts in int64.
         weights = wrap(full(input.shape, 1, int64))
     elif not equal_shapes(weights.shape, input.shape):
         raise RuntimeError(f"bincount: weights {weights.shape} must have the shape {input.shape}.")

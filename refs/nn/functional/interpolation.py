@@ -6,9 +6,21 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from prims.dtypes import float32, int64, uint8
-from prims.symbolic import definitely, expect, sym_max, sym_min
-from refs.core import FLOATING, DType, Shape, Tensor, cast, ref, require_dtype, sizes, widened
+import prims
+from prims.dtypes import bool_, float32, int64, uint8
+from prims.symbolic import definitely, expect, sym_max, sym_min, sym_not
+from refs.core import (
+    FLOATING,
+    DType,
+    Shape,
+    Tensor,
+    cast,
+    constant,
+    ref,
+    require_dtype,
+    sizes,
+    widened,
+)
 from refs.core.orders import keeping_channels_last
 from refs.creation import arange
 from refs.elementwise import where
@@ -209,9 +221,15 @@ def resized(
     for dim in reversed(range(2, x.ndim)):
         length, count, factor = x.shape[dim], counts[dim - 2], factors[dim - 2]
         # Only plain bicubic heeds a scale factor that leaves the size as it is.
-        if definitely(count == length) and (mode != "bicubic" or antialias or is_bytes):
+        unchanged = (mode != "bicubic" or antialias or is_bytes) and count == length
+        if definitely(unchanged):
             continue
         options = factor, bool(align_corners), antialias, x.dtype
         taps = _taps(_FILTERS[mode], length, count, *options)
-        x = _resample_bytes(x, dim, *taps) if is_bytes else _resample(x, dim, *taps, antialias)
+        y = _resample_bytes(x, dim, *taps) if is_bytes else _resample(x, dim, *taps, antialias)
+        never = (factor and not 1 <= factor < 2) or definitely(count >= 2 * length)
+        if not (never or definitely(sym_not(unchanged))):  # Only a call can tell.
+            same = x.index_select(dim, arange(count).clamp(max=length - 1))
+            y = prims.where(constant(unchanged, bool_), same, y)
+        x = y
     return cast(x, input.dtype)

@@ -154,3 +154,13 @@ def test_a_batched_parameter_is_checked_for_each_example():
     assert mapped(refs.ones(2), refs.tensor([1.0, 2.0])).tolist() == [1, 1]
     with pytest.raises(RuntimeError, match="alpha cannot be 0"):
         mapped(refs.ones(2), refs.tensor([1.0, 0.0]))
+
+
+def test_a_new_result_has_no_gaps_wherever_the_batch_lay():
+    def f(x):
+        y = x * 2
+        y.contiguous().add_(1)
+        y.flatten().add_(1)
+        return y
+
+    assert refs.vmap(f, 2)(refs.ones(3, 3, 2)).unique().tolist() == [4]
