@@ -112,6 +112,11 @@ def inverse_permutation(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+def regroups(shape: Shape, target: Shape) -> bool:
+    """Whether a reshape does more than add or drop dims of size 1, and so may have to copy."""
+    return not same_shape(*(tuple(n for n in x if not definitely(n == 1)) for x in (shape, target)))
+
+
 def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
     """The strides that show the same memory in the shape `target`; None if there are none."""
     if any(definitely(size == 0) for size in shape):

@@ -13,6 +13,7 @@ from prims import dtypes
 from prims.cache import Cache, frozen
 from prims.core import STATE, Array
 from prims.errors import UntraceableError
+from prims.layout import is_expanded
 from prims.memory import owner_of
 from prims.transforms.tape import AMBIENT
 from prims.values import Handle, as_value
@@ -113,6 +114,9 @@ class Jitted(Generic[P, R]):
             return "it reads a storage offset that is not 0", [], []
         if program.written and _overlap([*arrays, *program.captured], set(program.written)):
             return "an argument that it writes to shares memory with another", [], []
+        written = (x for i, x in enumerate(arrays) if i in program.written)
+        if any(0 in x.strides and is_expanded(x.shape, x.strides) for x in written):
+            return "an argument that it writes to is expanded", [], []
         return program, given, arrays
 
     def _compile(

@@ -30,6 +30,7 @@ from prims.layout import (
     dense_strides,
     is_dense,
     memory_order,
+    regroups,
     strides_of,
 )
 from prims.memory import Storage, is_inference, storage_of
@@ -231,7 +232,9 @@ class Tensor(Methods, Handle):
             is_copy = array is None or not np.may_share_memory(array, array_under(values[0]))
             tensor = wrap_new(result if is_copy else prims.clone(result))
         # A ref that calls the prim says itself whether the strides decide.
-        return tensor._chosen_from(self) if prim is prims.reshape and not CALLER.get() else tensor
+        if prim is prims.reshape and not CALLER.get() and regroups(self.shape, tensor.shape):
+            return tensor._chosen_from(self)
+        return tensor
 
     def _view(
         self,

@@ -97,6 +97,7 @@ def test_a_write_beside_a_view_or_copy_guards_the_strides(route, use, alias, fla
         lambda x: (x * 2).reshape(-1).add_(1).mul_(3),
         lambda x: (x * 2).contiguous().relu_()[0].add_(1),
         lambda x: x.add_(1).flatten().sum(),
+        lambda x: x.__setitem__(0, 2) or x * 1,
         lambda x: x.t()[1:].float().add_(1),
     ],
 )

@@ -73,6 +73,12 @@ def test_aliased_arguments_that_are_written_give_the_direct_result():
     assert "shares memory" in fast.explain(x, x)
 
 
+def test_one_row_of_an_expanded_argument_may_be_written():
+    row = refs.ones(2)
+    assert decomp.jit(lambda x: x[0].add_(1).sum() + x[1])(row.expand(3, 2)).tolist() == [6, 6]
+    assert row.tolist() == [2, 2]
+
+
 def test_a_call_that_fails_changes_no_argument():
     @decomp.jit
     def function(x, y, index):
