@@ -15,13 +15,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
-def test_examples_give_the_output_shown(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def run_examples(page):
     text = "\n".join(blocks(page, "pycon"))
     examples = doctest.DocTestParser().get_doctest(text, {"__name__": "page"}, page.name, None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert attempted and not failed
+
+
+# The examples of that page need PyTorch, so tests/conformance/test_example.py runs them.
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if blocks(p, "pycon") and p.name != "kernels.md"],
+    ids=lambda p: p.name,
+)
+def test_examples_give_the_output_shown(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    run_examples(page)
 
 
 def test_every_other_example_quotes_the_source():

@@ -25,6 +25,7 @@ from decomp.oracle.references import Reference, Traced, UnreadableError
 from decomp.oracle.simulated import Simulated, SimulatedOutput, cotangent
 from prims import dtypes
 from prims.core import Array, Op
+from prims.lazy import lazy
 from refs.core import Result
 
 #: The most elements of an argument that a finding spells out.
@@ -129,14 +130,14 @@ class _Case:
         self.goes_backward = judge.backward and bool(call.label)
         self._notes: list[str] = []
 
-    @functools.cached_property
+    @lazy
     def simulated(self) -> Simulated:
         judge = self.judge
         return Simulated(
             judge.reference, self.call, judge.precision, self.goes_backward, judge.seed
         )
 
-    @functools.cached_property
+    @lazy
     def _written(self) -> Run:
         is_op = self.op is not None
         return self.judge.reference.written.run(self.call) if is_op else self.simulated.written
@@ -320,7 +321,7 @@ class _Case:
         first, unpaired = len(run.handed), not self.judge.shares_state
         return place >= first and unpaired and all(x is None for x in run.gradients[first:])
 
-    @functools.cached_property
+    @lazy
     def _input_names(self) -> list[str]:
         return self.judge.reference.input_names(self.call)
 

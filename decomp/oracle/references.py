@@ -18,6 +18,7 @@ from prims import dtypes
 from prims.cache import Cache, frozen
 from prims.core import Array, Attrs, Op, Spec, Value
 from prims.graph import FlatGraph, leaves
+from prims.lazy import lazy
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from prims.values import as_value, layers
@@ -52,12 +53,12 @@ class Traced:
     written: list[int]
     gradients: list[int]
 
-    @functools.cached_property
+    @lazy
     def is_network(self) -> bool:
         """Whether it is as deep as a whole network, which is tried on fewer calls."""
         return len(self.graph.nodes) > _MOST_PRIMS
 
-    @functools.cached_property
+    @lazy
     def is_quick(self) -> bool:
         """Whether a second check costs little."""
         values = [*self.graph.inputs, *(x for node in self.graph.nodes for x in node.writes())]
@@ -116,7 +117,7 @@ class Reference:
             f"{why.rstrip('.')}. {advice}"
         )
 
-    @functools.cached_property
+    @lazy
     def state(self) -> dict[str, Array]:
         """A copy of the parameters and buffers, if it is a module."""
         return {name: pytorch.to_array(x).copy("K") for name, x in self.written.state.items()}

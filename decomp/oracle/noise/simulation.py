@@ -1,6 +1,5 @@
 """Running a graph of prims in float64, exactly and with the errors of an honest kernel."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from decomp.oracle.noise.spreads import Assessment, Spread
 from prims import dtypes
 from prims.core import Array, Attrs, Number
 from prims.graph import FlatGraph, Node, Variable
+from prims.lazy import lazy
 from prims.prim import Prim
 from prims.traits import Rounding
 
@@ -106,7 +106,7 @@ class Simulation:
             for _ in range(self._runs // RUNS):
                 self._refine()
 
-    @functools.cached_property
+    @lazy
     def _computed_on(self) -> set[Variable]:
         """The values that are not just moved to an output, whose last rounding is judged apart."""
         found: set[Variable] = set()

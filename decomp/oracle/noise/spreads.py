@@ -150,18 +150,18 @@ class Spread:
         tolerance[np.isnan(tolerance + self._flat)] = np.inf
         size, worst = np.abs(error), statistics.worst(error)
         wrong = ~(size <= tolerance) & (tolerance < np.inf)
-        is_wild = is_smooth and np.any(wrong & ~(size <= _limit(runs, own.size) * sigma + ulp))
-        is_sure = runs >= MOST_RUNS or is_wild or worst.excess > self._doubt
+        wild = wrong & ~(size <= _limit(runs, own.size) * sigma + ulp)
+        is_sure = runs >= MOST_RUNS or (is_smooth and wild.any()) or worst.excess > self._doubt
         if (worst.excess > 1 or wrong.any()) and not is_sure:
             return None
-        if is_wild and runs < MOST_RUNS:  # The others may yet prove to be within the bound.
-            wrong &= ~(size <= _limit(runs, own.size) * sigma + ulp)
         excess = None
-        if worst.excess > 1:
-            if not wrong.any():
-                excess = f"{worst.name} is {worst.value:.3g} sigma; bound {worst.limit:.3g}"
-            # Those elements are named that do most to make it so.
-            wrong = next(x for x in (wrong | (size > 2 * sigma + ulp / 2), size > 0) if x.any())
+        if worst.excess > 1 and not wrong.any():
+            excess = f"{worst.name} is {worst.value:.3g} sigma; bound {worst.limit:.3g}"
+        if worst.excess > 1 or wrong.any():
+            # Name the elements that are surely wrong, unless the fault is in many that are off.
+            off = wrong | (size > 2 * sigma + ulp / 2)
+            is_spread = worst.excess > 1 and np.mean(off & ~wild) > 0.25
+            wrong = next(x for x in (off & is_spread, wild, wrong, off, size > 0) if x.any())
         sensitivity = self._sensitivity(tolerance, statistics)
         return Assessment(
             wrong.reshape(shape), tolerance.reshape(shape), sensitivity, excess, sigma is not own

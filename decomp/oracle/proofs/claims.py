@@ -51,7 +51,7 @@ class Claim(CallForm):
 
     candidate: Callable[..., object]
 
-    @functools.cached_property
+    @lazy
     def ways(self) -> list[Path]:
         """The candidate's paths."""
         return self.paths(self.candidate)
