@@ -53,6 +53,8 @@ class Example:
             )
         require_memory(inputs=sum(math.prod(x.shape) for x in tensors))
         theirs = list(filter(pytorch.is_tensor, tensors))
+        if not all(map(pytorch.is_plain, theirs)):
+            raise TypeError("check: the example's tensors must be strided, and hold data.")
         arrays = "torch" if theirs else "refs" if any(map(is_tensor, tensors)) else "numpy"
         return cls(
             replace(given.map(plain, object).map(lambda x: laid_out(x, x)), label="the example"),

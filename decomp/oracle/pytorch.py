@@ -34,6 +34,11 @@ def is_tensor(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_plain(x: Any) -> bool:
+    """Whether a tensor has data, and is neither sparse, nested nor quantised."""
+    return x.layout == library().strided and not (x.is_meta or x.is_nested or x.is_quantized)
+
+
 def is_module(x: object) -> bool:
     """Whether `x` is a `torch.nn.Module`."""
     return isinstance(x, getattr(sys.modules.get("torch.nn"), "Module", ()))

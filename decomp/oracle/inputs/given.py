@@ -31,7 +31,7 @@ def given_calls(op: Op, inputs: object) -> list[Call]:
 
 
 def _is_array(x: object) -> bool:
-    return isinstance(as_numpy(x), np.ndarray)
+    return pytorch.is_tensor(x) or isinstance(as_numpy(x), np.ndarray)
 
 
 def as_pair(x: object) -> Call | None:

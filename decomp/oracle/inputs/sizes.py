@@ -24,7 +24,7 @@ class Sizes:
 
     def ordinary(self) -> Choice:
         """Sizes that take a few tiles and fill none, as far as they are allowed."""
-        return {name: self._from(name, 131 + 66 * i) for i, name in enumerate(self.allowed)}
+        return {name: self._near(name, 131 + 66 * i) for i, name in enumerate(self.allowed)}
 
     def edges(self, rng: np.random.Generator) -> list[Choice]:
         """Each size at its ends and around tiles, all at their ends, and some at random."""
@@ -49,6 +49,13 @@ class Sizes:
             for index in sorted({0, 1, *tiles, at // 2, 3 * at // 4, at - 1}):
                 if 0 <= index < at:
                     yield choice | {name: values[index]}
+
+    def _near(self, name: str, size: int) -> int:
+        """The least allowed value from `size` on, unless that is far, and the one before near."""
+        values = self.allowed[name]
+        at = min(bisect.bisect_left(values, size), len(values) - 1)
+        before = values[max(at - 1, 0)]
+        return before if before * values[at] > 4 * size**2 else values[at]
 
     def _from(self, name: str, size: int) -> int:
         """The least allowed value from `size` on, or else the greatest."""

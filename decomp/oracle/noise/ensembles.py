@@ -57,11 +57,17 @@ class Ensemble:
     constant: Array | None = None
     #: Whether it depends on a cotangent, and so belongs to a backward pass.
     backward: bool = False
+    #: Whether it is made of whole numbers by its nature, so that arithmetic on it is exact.
+    is_whole: bool = False
 
     @classmethod
     def of(cls, x: Array, constant: bool = False, backward: bool = False) -> "Ensemble":
         """An array that nothing has rounded."""
-        return cls(widened(x), (), eps_of(x.dtype), _NO_CHAIN, x if constant else None, backward)
+        exact = widened(x)
+        is_whole = constant and not x.ndim and exact.dtype.kind == "f" and float(exact).is_integer()
+        return cls(
+            exact, (), eps_of(x.dtype), _NO_CHAIN, x if constant else None, backward, is_whole
+        )
 
     @property
     def shape(self) -> Shape:

@@ -86,6 +86,11 @@ class Model:
 
     def computed(self, f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
         """A prim that rounds."""
+        if f.op in (prims.add, prims.sub, prims.mul) and all(x.is_whole for x in xs):
+            y = f.propagated(xs)
+            if np.abs(y.exact).max(initial=0) * f.unit <= 1:
+                y.is_whole = True
+                return y
         if self.recomputes and any(x.backward for x in xs):
             own = self.noise.mirrored if f.op in (prims.mul, prims.div) else lambda x: x
             xs = [own(x) if x.backward else self.noise.redrawn(x) for x in xs]
@@ -122,7 +127,7 @@ class Model:
         return x.map(lambda _, run: run * (1 + sigma * self.noise.like(run)))
 
     def _magnified(self, x: Ensemble, elementwise: bool) -> Ensemble:
-        if not x.is_float or (elementwise and not x.noisy):
+        if not x.is_float or (elementwise and (x.is_whole or not x.noisy)):
             return x
         noisy = []
         for run in range(RUNS // 2):

@@ -153,7 +153,9 @@ class Simulation:
         if f.op is prims.bitcast:
             return _bitcast(f, xs[0], node.args[0].dtype)
         if floats and (f.op.traits.jumps or f.dtype not in dtypes.INEXACT):
-            return self._model.decided(f, xs)
+            y = self._model.decided(f, xs)
+            y.is_whole = f.rounding is Rounding.NEVER
+            return y
         if f.dtype not in dtypes.INEXACT:
             return f.propagated(xs)
         if f.op is prims.convert_element_type:
@@ -190,6 +192,7 @@ def _rounding(node: Node) -> Rounding:
 def _moved(f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
     """A prim that only moves or picks values."""
     y, floats = f.propagated(xs), [x for x in xs if x.is_float]
+    y.is_whole = all(x.is_whole for x in floats)
     y.eps = min((x.eps for x in floats if x.shape or x.exact != 0), default=0.0)
     # Picking the greater of two values ends a chain of additions; moving them does not.
     is_choice = (f.op.traits.elementwise and len(xs) > 1) or "combiner" in f.attrs

@@ -162,6 +162,16 @@ class TestJumps:
 
         assert status(emulations.quantise, kernel, normal((8, 100))) == "FAILED"
 
+    @pytest.mark.parametrize(("zero_point", "wanted"), [(128, "ok"), (127, "FAILED")])
+    def test_arithmetic_on_whole_numbers_is_no_jump(self, zero_point, wanted):
+        def reference(x):
+            return ((x * 20.3).round() + 128).clamp(1, 254).to(refs.uint8)
+
+        def kernel(x):
+            return (np.rint(x / np.float32(1 / 20.3)) + zero_point).clip(1, 254).astype(np.uint8)
+
+        assert status(reference, kernel, normal(5000)) == wanted
+
     def test_routing_to_the_second_best_fails(self):
         reference, _, shapes = OPERATORS["route"]
 
