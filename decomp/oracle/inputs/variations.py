@@ -144,7 +144,7 @@ def varied(
             # A lone number is most often a scale.
             if sign and (caution or x.size == 1):
                 values = sign * np.abs(values) if caution < 2 else rng.permuted(x)
-            return _stored(values, x)
+            return _stored(_structured(np.asarray(values), widened(x)), x)
 
         yield replace(
             example.map(change),
@@ -160,6 +160,25 @@ def _stored(values: Array, like: Array) -> Array:
         wide = widened(np.asarray(values))
         values = np.where(np.isinf(wide), wide, np.clip(wide, *dtypes.limits(like.dtype)))
     return laid_out(np.asarray(values).astype(like.dtype), like)
+
+
+def _structured(values: Array, example: Array) -> Array:
+    """`values` with any structure of the example that a kernel may rely on, and no chance gives."""
+    length = example.shape[-1] if example.ndim else 0
+    if length < 4 or example.dtype.kind != "f" or (example == example.flat[0]).all():
+        return values
+    # Rotary embeddings repeat their angles, in halves or in pairs.
+    for places in (np.arange(length) % (length // 2), np.arange(length) // 2 * 2):
+        if np.array_equal(example, example[..., places]):
+            return values[..., places]
+    if example.min() >= 0 and np.allclose(example.sum(-1), 1, atol=2**-7):
+        return np.asarray(np.abs(values) / np.abs(values).sum(-1, keepdims=True))
+    if example.ndim > 1 and example.shape[-2] >= 4:
+        for part in (np.triu, np.tril):
+            values = part(values) if np.array_equal(example, part(example)) else values
+        if np.array_equal(example, example.mT):
+            return np.asarray(np.triu(values) + np.triu(values, 1).mT)
+    return values
 
 
 def _sign(x: Array) -> int:

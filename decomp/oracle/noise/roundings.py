@@ -24,6 +24,8 @@ _ONCE, _LIBRARY = 0.5, 1.75
 _APART = 0.15
 #: A decision is taken on errors this many times as large, so that a few runs see both sides.
 _MAGNIFIED = 6
+#: A kernel merges the sums of several prims into chains of at most this many terms.
+_LONGEST_MERGED = 2**15
 #: A sum that is this small beside its terms is zero but for the roundings of float64.
 _VANISHING = 2.0**-36
 
@@ -142,9 +144,9 @@ class Model:
         """Beside half precision, a Python number may be rounded to it."""
         if self.precision.factors is None or not (_is_number(x) and x.is_float):
             return x
-        error = (
-            replace(self.precision.factors, smallest_normal=1e-300).rounded(x.exact) - x.exact
-        ) / 4
+        digits = replace(self.precision.factors, smallest_normal=1e-300)
+        # Only a quarter, so that the whole is within the bound and a gain of 1% is not.
+        error = (digits.rounded(x.exact) - x.exact) / 4
         if not abs(error) > 0:
             return x
         return x.map(lambda run, value: value + error * (1 if run % 2 else -1))
@@ -153,9 +155,8 @@ class Model:
         """`y`, which nothing else holds yet, with an error of its own."""
         random, bias = deviation
         size, least = np.abs(y.exact), f.smallest_normal
-        if (
-            np.fmin.reduce(size, None, initial=least) < least
-        ):  # A subnormal result may be flushed to zero.
+        if np.fmin.reduce(size, None, initial=least) < least:
+            # A subnormal result may be flushed to zero.
             random = np.maximum(random, np.minimum(2 * size, least))
         if not size.max(initial=0) < np.inf:
             finite = np.isfinite(size)
@@ -239,7 +240,8 @@ class Model:
         if f.attrs.get("combiner") == "prod":
             error = y.exact * (_ONCE * f.unit * np.sqrt(count))
             return self._with(f, y, Deviation(np.abs(error), error))
-        terms, inner = int(np.max(count, initial=1)), x.chain.inner
+        terms = int(np.max(count, initial=1))
+        inner = min(x.chain.inner, max(_LONGEST_MERGED // terms, 1))
         squares, on = summed(square_of), self.precision.matrices if inner > 1 else None
         random, bias = sums.of_chain(y.exact, squares, count, f.unit, inner, on)
         if f.op in (prims.reduce, prims.scan) and x.exact.dtype.kind == "f" and terms > sums.SHORT:
@@ -248,9 +250,7 @@ class Model:
             bias = lost if bias is None else np.hypot(bias, lost) * np.sign(y.exact)
         if f.op is prims.scan:  # An error stays in all the totals that follow.
             steps = np.nan_to_num(np.abs(y.exact), posinf=0) * (_ONCE * f.unit)
-            y = replace(
-                y, noisy=[np.asarray(run + f(steps * self.noise.like(steps))) for run in y.runs()]
-            )
+            y.noisy = [np.asarray(run + f(steps * self.noise.like(steps))) for run in y.runs()]
         y = self._with(f, y, Deviation(random, bias))
         # A ref adds up what must be zero to find its own rounding error, and takes that out.
         # A kernel with the textbook's formula keeps the error, so here it must not cancel.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import prims
-from decomp.oracle.noise.ensembles import RUNS, Ensemble, Noise, eps_of, widened
+from decomp.oracle.noise.ensembles import RUNS, Chain, Ensemble, Noise, eps_of, widened
 from decomp.oracle.noise.formats import Format, Precision
 from decomp.oracle.noise.roundings import BoundPrim, Model
 from decomp.oracle.noise.spreads import Assessment, Spread
@@ -161,8 +161,6 @@ class Simulation:
         if f.op is prims.convert_element_type:
             wide = widened(np.zeros((), f.dtype)).dtype
             y = _moved(replace(f, attrs={"dtype": wide}), xs)
-            if node.args[0].dtype.itemsize == 1 and not floats:
-                y.eps = eps_of(dtypes.bfloat16)
         elif f.op is prims.stop_gradient and self._model.recomputes:
             return replace(self._model.noise.redrawn(xs[0]))
         elif f.rounding is Rounding.NEVER:
@@ -173,7 +171,9 @@ class Simulation:
                 y.eps = eps_of(f.dtype)
                 return y
         if y.eps < eps_of(f.dtype) and node.result in self._computed_on:
-            y = self._model.noise.rounded(y, Format.of(f.dtype))
+            y = replace(
+                self._model.noise.rounded(y, Format.of(f.dtype)), chain=Chain(y.chain.terms)
+            )
         y.eps = max(y.eps, eps_of(f.dtype))
         return y
 

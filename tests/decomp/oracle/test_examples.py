@@ -78,6 +78,21 @@ class TestInputs:
                 and (at == offsets).all()
             )
 
+    @pytest.mark.parametrize(
+        ("make", "holds"),
+        [
+            (np.triu, lambda x: not np.tril(x, -1).any()),
+            (np.tril, lambda x: not np.triu(x, 1).any()),
+            (lambda x: x + x.T, lambda x: (x == x.T).all()),
+            (lambda x: np.tile(x, 2), lambda x: (x[:, :6] == x[:, 6:]).all()),
+            (lambda x: x.repeat(2, 1), lambda x: (x[:, ::2] == x[:, 1::2]).all()),
+            (lambda x: x**2 / (x**2).sum(1)[:, None], lambda x: np.allclose(abs(x).sum(1), 1)),
+        ],
+    )
+    def test_a_structure_of_the_example_is_kept(self, make, holds):
+        calls = [x for (x,) in handed(doubled, make(*normal((6, 6))))]
+        assert all(map(holds, calls)) and len({x.tobytes() for x in calls}) > 5
+
     def test_nan_and_infinities_are_tried_only_for_an_op(self):
         assert all(np.isfinite(x).all() for (x,) in handed(lambda x: x.tanh(), normal(50)))
         values = np.concatenate([x for (x,) in handed("tanh", normal(50))])
