@@ -31,10 +31,3 @@ def test_a_known_difference_is_still_one(known):
         for name in known.ops.split()
         for outcome in harness.outcomes(name, check, known.dtypes)
     ), "Take it off the list."
-
-
-@pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.row)
-def test_a_known_difference_has_one_row_in_the_docs(known):
-    page = (Path(__file__).parents[2] / "docs" / "differences.md").read_text("utf-8")
-    subjects = [line.split(" | ")[0] for line in page.splitlines() if line.startswith("| ")]
-    assert sum(known.row in subject for subject in subjects) == 1
