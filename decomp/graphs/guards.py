@@ -1,6 +1,6 @@
 """The guards of a graph that are not about sizes: on its arguments' layouts, and on grad mode."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,12 +37,12 @@ class Guards:
     def of(trace: Trace, strides: Sequence[Shape], outputs: Sequence[object]) -> "Guards":
         """The guards of a trace whose inputs had `strides`."""
         assumed = trace.assumed
-        laid_out, placed = (_sources(trace.nodes, x) for x in (assumed.strides, assumed.offsets))
+        laid_out, placed = (_layout_sources(trace, x) for x in (assumed.strides, assumed.offsets))
         inputs = list(enumerate(map(id, trace.inputs)))
         histories = {}
         for index, x in enumerate(outputs if assumed.histories else ()):
             if isinstance(x, Variable | np.ndarray) and x.dtype in dtypes.INEXACT:
-                found = _sources(trace.nodes, [x], differentiable=True) & assumed.histories.keys()
+                found = _gradient_sources(trace.nodes, x) & assumed.histories.keys()
                 histories[index] = [assumed.histories[key] for key in found]
         return Guards(
             {i: strides[i] for i, key in inputs if key in laid_out},
@@ -105,14 +105,23 @@ class Guards:
         )
 
 
-def _sources(
-    nodes: Sequence[Node], values: Iterable[object], differentiable: bool = False
-) -> set[int]:
-    """The ids of the values and constants from which `values` were computed."""
-    found = set(map(id, values))
-    for node in reversed(nodes if found else ()):
+def _layout_sources(trace: Trace, values: Sequence[object]) -> set[int]:
+    """The ids of the values from which `values` were computed, or whose memory they took over."""
+    operands = {id(x): node.args for node in (trace.nodes if values else ()) for x in node.writes()}
+    found: set[int] = set()
+    pending = list(values)
+    while pending:
+        if (key := id(pending.pop())) not in found:
+            found.add(key)
+            pending += [*leaves(operands.get(key, ())), *trace.assumed.overwritten.get(key, ())]
+    return found
+
+
+def _gradient_sources(nodes: Sequence[Node], value: object) -> set[int]:
+    """The ids of the values and constants that a gradient of `value` would reach."""
+    found = {id(value)}
+    for node in reversed(nodes):
         results = [x.dtype for x in node.writes() if id(x) in found]
-        passes = node.op is not prims.stop_gradient and not dtypes.INEXACT.isdisjoint(results)
-        if passes if differentiable else results:
+        if node.op is not prims.stop_gradient and not dtypes.INEXACT.isdisjoint(results):
             found.update(map(id, leaves(node.args)))
     return found

@@ -20,6 +20,8 @@ class Assumptions:
     #: The values whose strides, and those whose storage offset, decided what the function did.
     strides: list[Value] = field(default_factory=list)
     offsets: list[Value] = field(default_factory=list)
+    #: By id, for each variable that was written over others, those, whose layout it took on.
+    overwritten: dict[int, list[Value]] = field(default_factory=dict)
     #: Whether it was told that grad mode is on, and whether it turned that on.
     reads_grad_mode: bool = False
     enables_grad: bool = False

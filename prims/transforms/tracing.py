@@ -93,10 +93,9 @@ class Trace(Interpreter):
                 f"{name}: a traced function cannot write to a tensor from outside it. "
                 "Pass that tensor as an argument."
             )
-        if self.owns(new):
-            return new
-        from_constant: Value = self.process(clone, [new], {})
-        return from_constant
+        held: Value = new if self.owns(new) else self.process(clone, [new], {})
+        self.assumed.overwritten.setdefault(id(held), []).append(old)
+        return held
 
     def leftover(self, tracer: Tracer) -> Value:
         """A variable means nothing outside its graph."""

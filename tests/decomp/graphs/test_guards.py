@@ -61,6 +61,10 @@ def on_a_temporary(alias):
     return lambda x: through(alias)(x * 2)
 
 
+def once_overwritten(alias):
+    return lambda x: through(alias)(x.copy_(refs.ones(2, 3)))
+
+
 @pytest.fixture(scope="module")
 def flat():
     return decomp.define_op("guards.flat", replace=True)(lambda x: x.reshape(-1))
@@ -78,7 +82,7 @@ ALIASES = {
 
 
 @GRAPHS
-@pytest.mark.parametrize("use", [through, seen_by, on_a_temporary])
+@pytest.mark.parametrize("use", [through, seen_by, on_a_temporary, once_overwritten])
 @pytest.mark.parametrize("alias", ALIASES)
 def test_a_write_beside_a_view_or_copy_guards_the_strides(route, use, alias, flat):
     f = use(flat if alias == "defined" else ALIASES[alias])
