@@ -61,6 +61,11 @@ def _within(absolute=0.0, relative=0.0):
     return lambda got, want, *_: abs(got - want) <= absolute + relative * abs(want)
 
 
+def _is_nearer(got, want, x):
+    ours, theirs = got - x, want - x
+    return (abs(ours.real) <= abs(theirs.real)) & (abs(ours.imag) <= abs(theirs.imag))
+
+
 def _same_parts(a, b):
     pairs = ((a.real, b.real), (a.imag, b.imag))
     return np.logical_and(*(np.isclose(x, y, 1e-6, 0, equal_nan=True) for x, y in pairs))
@@ -164,7 +169,7 @@ KNOWN = [
         _VALUES,
         r"\((float64|complex128)",
         "From float64 to half precision",
-        lambda got, want, x: abs(got - x) < abs(want - x),
+        _is_nearer,
         dtypes=(torch.float64,),
     ),
     # Zeros, infinities and NaN.
