@@ -11,6 +11,7 @@ from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS
 from decomp.oracle.checking import check
 from decomp.oracle.divergence import Divergence, first_divergence
+from decomp.oracle.oracles import Unsupported
 from decomp.oracle.proving import Proof, prove
 from decomp.oracle.report import Failure, Report
 from decomp.oracle.truth import exact
@@ -33,6 +34,7 @@ __all__ = [
     "Report",
     "Table",
     "TensorSpec",
+    "Unsupported",
     "approximation_table",
     "check",
     "decomposition_table",

@@ -90,6 +90,11 @@ def rules_of(table: Table, op: Op) -> list[Decomposition]:
     return [layer[op] for layer in table._layers if op in layer] + built_in(op)
 
 
+def registered(table: Table) -> list[tuple[Op, Decomposition]]:
+    """What is registered in `table` and its parents, among which the root does not count."""
+    return [rule for layer in table._layers[:-1] or table._layers for rule in layer.items()]
+
+
 _ROOT_LAYERS: list[dict[Op, Decomposition]] = []
 #: The table under all others. Every ref is in it, and every prim that has a stock rule.
 decomposition_table = Table()

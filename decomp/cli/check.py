@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -17,21 +18,49 @@ from rich.progress import track
 from rich.text import Text
 
 from decomp.cli.console import UsageError, say, say_json, say_table
-from decomp.cli.loading import dtype_named, load_arrays, load_function, load_module, split_name
-from decomp.cli.problems import check_problem
+from decomp.cli.junit import write_junit
+from decomp.cli.loading import (
+    dtype_named,
+    load_arrays,
+    load_file,
+    load_function,
+    load_module,
+    split_name,
+)
+from decomp.cli.problems import problem_check
+from decomp.files import require_writable
 from decomp.names import all_names, find, resolve
+from decomp.oracle.baselines import Baseline
 from decomp.oracle.candidates import ARRAYS, function_in, torch_function
-from decomp.oracle.checking import check
+from decomp.oracle.checking import Check
 from decomp.oracle.entries import has_inputs
+from decomp.oracle.exported_calls import export_calls, judge_results
+from decomp.oracle.isolation import TIMEOUT
 from decomp.oracle.noise.formats import PRECISIONS
+from decomp.oracle.options import Options
 from decomp.oracle.plot import plot, require_plottable
-from decomp.oracle.report import Report
+from decomp.oracle.report import VERSION, Report
+from decomp.oracle.triage import ignored_kinds
 from prims.core import Op
 from refs.core.ref import Ref
 
 _COLUMNS = ("float16", "bfloat16", "float32", "float64", "complex32", "complex64", "complex128")
 #: For fewer ops than this, starting processes costs more than it saves.
 _OPS_FOR_PROCESSES = 16
+#: The flags that mean nothing when calls are exported, and when their results are judged.
+_NOT_WITH = {
+    "export": (
+        "candidate",
+        "exhaustive",
+        "backward",
+        "calls",
+        "baseline",
+        "ignore",
+        "junit",
+        "plot",
+    ),
+    "calls": ("candidate", "exhaustive", "backward", "dtype", "inputs"),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,6 +95,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="picks the random inputs")
     add("--jobs", type=int, metavar="N", help="processes to use; by default all cores for many ops")
     add("--plot", type=Path, metavar="FILE", help="draw the errors")
+    add = parser.add_argument_group("in CI").add_argument
+    add(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KIND",
+        help="kinds to leave out",
+    )
+    add(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="an earlier --json report: only new findings fail",
+    )
+    add("--junit", type=Path, metavar="FILE", help="write the reports as JUnit XML too")
+    add(
+        "--isolate",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="run the candidate in a process of its own, so that a crash or a hang is a finding",
+    )
+    add("--timeout", type=float, metavar="SECONDS", help=f"for one call; by default {TIMEOUT:g}")
+    add = parser.add_argument_group("for a kernel that runs elsewhere").add_argument
+    add(
+        "--export",
+        type=Path,
+        metavar="FILE",
+        help="write the calls as safetensors, and check nothing",
+    )
+    add("--calls", type=Path, metavar="FILE", help="what --export wrote")
+    add("--results", type=Path, metavar="FILE", help="what the kernel gave for those calls")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -78,22 +139,56 @@ def run(options: argparse.Namespace) -> int:
     try:
         problem = _problem(options)
         names = [str(problem)] if problem else [op.name for op in _chosen_ops(options)]
-        if options.plot:
-            require_plottable(options.plot, len(names))
+        _require_files(options, names)
+        if options.export:
+            return _export(options, names[0])
         console, pending = Console(stderr=True), _reports(names, options)
         if console.is_terminal:
             pending = iter(track(pending, "checking", len(names), console=console, transient=True))
         reports = list(pending)
         if options.plot:
             plot(reports, options.plot)
+        if options.junit:
+            write_junit(options.junit, reports)
     except (TypeError, ValueError, ModuleNotFoundError, OSError) as error:
         raise UsageError(str(error)) from None
     ok = all(report.ok for report in reports)
     if options.json:
-        say_json({"ok": ok, "reports": [report.to_dict() for report in reports]})
+        say_json({"version": VERSION, "ok": ok, "reports": [x.to_dict() for x in reports]})
     else:
         _say_reports(reports)
     return 0 if ok else 1
+
+
+def _require_files(options: argparse.Namespace, names: list[str]) -> None:
+    """Refuse files that cannot be read or written, before the work of checking is done."""
+    if options.plot:
+        require_plottable(options.plot, len(names))
+    if options.baseline:
+        options.baseline = Baseline.read(options.baseline)
+        options.baseline.require_any([Path(x).stem if x.endswith(".py") else x for x in names])
+    for path in filter(None, (options.export, options.junit)):
+        require_writable(path)
+    if bool(options.calls) != bool(options.results):
+        raise UsageError(
+            "--calls and --results go together: what was exported, and what came back."
+        )
+    if mode := "export" if options.export else "calls" if options.calls else None:
+        if len(names) > 1:
+            raise UsageError(f"--{mode} takes one op or one problem, got {len(names)}.")
+        if given := [f"--{x}" for x in _NOT_WITH[mode] if getattr(options, x)]:
+            raise UsageError(f"--{mode} does not go with {', '.join(given)}. Leave that out.")
+
+
+def _export(options: argparse.Namespace, name: str) -> int:
+    with contextlib.redirect_stdout(sys.stderr):
+        check = _check(options, name)
+        count = export_calls(check, options.export)
+    if options.json:
+        say_json({"op": check.name, "calls": count, "file": str(options.export)})
+    else:
+        say(f"Wrote {count} calls of {check.name} to {options.export}.")
+    return 0
 
 
 def _problem(options: argparse.Namespace) -> Path | None:
@@ -176,34 +271,49 @@ def _in_processes(names: list[str], options: argparse.Namespace, jobs: int) -> I
 
 def _report(options: argparse.Namespace, name: str) -> Report:
     """Check one op. It loads all that it needs, so that it can run in another process."""
-    if name.endswith(".py"):
-        return check_problem(Path(name), options)
-    source, function = split_name(options.candidate or "")
-    module = load_module(source) if options.candidate else None
-    op, candidate = resolve(name), None
-    if module is not None:
-        candidate = load_function(options.candidate) if function else _candidate_in(module, op)
-        if candidate is None:
-            raise UsageError(f"no function in {source} is named after {op}.")
-    oracle = load_function(options.oracle) if ":" in options.oracle else options.oracle
     with contextlib.redirect_stdout(sys.stderr):
-        report = check(
-            op,
-            candidate,
-            dtypes=options.dtype,
-            oracle=oracle,
-            arrays=options.arrays,
-            inputs=options.inputs and _inputs(op, options.inputs),
-            max_ulp=options.max_ulp,
-            flush_subnormals=options.flush_subnormals,
-            exhaustive=options.exhaustive,
-            seed=options.seed,
-            precision=options.precision,
-            backward=options.backward,
+        check = _check(options, name)
+        report = (
+            judge_results(check, options.calls, options.results)
+            if options.calls
+            else check.report()
         )
     if not options.plot:
         report.points.clear()
     return report
+
+
+def _check(options: argparse.Namespace, name: str) -> Check:
+    is_isolated = options.isolate and bool(options.candidate)
+    chosen = Options(
+        dtypes=options.dtype and list(dict.fromkeys(options.dtype)),
+        oracle=load_function(options.oracle) if ":" in options.oracle else options.oracle,
+        arrays=options.arrays,
+        max_ulp=options.max_ulp,
+        flush_subnormals=options.flush_subnormals,
+        exhaustive=options.exhaustive,
+        seed=options.seed,
+        precision=options.precision,
+        backward=options.backward,
+        ignored=ignored_kinds(x for names in options.ignore for x in names.split(",") if x.strip()),
+        baseline=options.baseline,
+        isolate=is_isolated,
+        timeout=options.timeout,
+    )
+    if name.endswith(".py"):
+        return problem_check(Path(name), options, chosen)
+    op, candidate = resolve(name), None
+    if options.candidate:
+        source, function = split_name(options.candidate)
+        module = load_module(source)
+        candidate = load_function(options.candidate) if function else _candidate_in(module, op)
+        if candidate is None:
+            raise UsageError(f"no function in {source} is named after {op}.")
+        if source.endswith(".py"):
+            chosen = replace(chosen, prepare=partial(load_file, Path(source), {}, module.__name__))
+    return Check.of(
+        op, candidate, replace(chosen, inputs=options.inputs and _inputs(op, options.inputs))
+    )
 
 
 def _inputs(op: Op, path: Path) -> Any:
@@ -239,7 +349,8 @@ def _say_reports(reports: list[Report]) -> None:
             say(f"\n{report.op}: {report.status}\n{details}")
     passed, values = sum(r.ok for r in reports), sum(r.values for r in reports)
     legend = " Figures are the largest error in ULPs." * bool(columns)
-    say(f"\n{passed} of {len(reports)} passed; {values:,} values compared.{legend}")
+    skipped = f"; {count:,} calls skipped" if (count := sum(r.skipped for r in reports)) else ""
+    say(f"\n{passed} of {len(reports)} passed; {values:,} values compared{skipped}.{legend}")
 
 
 def _briefly(name: str) -> str:

@@ -40,11 +40,11 @@ def load_module(source: str) -> ModuleType:
         return importlib.import_module(source)
 
 
-def load_file(path: Path, settings: Mapping[str, object]) -> ModuleType:
+def load_file(path: Path, settings: Mapping[str, object], name: str = "") -> ModuleType:
     """Run a file as a module, in which each assignment to one of `settings` gives that instead."""
     if not path.is_file():
         raise UsageError(f"there is no file {path}.")
-    name = f"_{path.stem}" if path.stem in sys.modules else path.stem
+    name = name or (f"_{path.stem}" if path.stem in sys.modules else path.stem)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -6,6 +6,8 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,56 +16,50 @@ from decomp.cli.console import UsageError
 from decomp.cli.loading import load_file, split_name
 from decomp.oracle import pytorch
 from decomp.oracle.calls import described
-from decomp.oracle.checking import check
+from decomp.oracle.checking import Check
 from decomp.oracle.noise.simulation import require_memory
+from decomp.oracle.options import Options
 from decomp.oracle.references import RandomError
-from decomp.oracle.report import Report
 from prims.graph import leaves, substitute
 
 
-def check_problem(path: Path, options: argparse.Namespace) -> Report:
-    """Hold the `ModelNew` of the candidate's file to the `Model` of the problem's."""
-    source, name = split_name(options.candidate or "")
-    if not source.endswith(".py"):
+def problem_check(path: Path, arguments: argparse.Namespace, options: Options) -> Check:
+    """The check of the `ModelNew` in the candidate's file against the `Model` in the problem's.
+
+    If the kernel runs elsewhere, the Model stands in for it.
+    """
+    source, name = split_name(arguments.candidate or "")
+    if not (source.endswith(".py") or arguments.export or arguments.calls):
         raise UsageError(f"pass the file that has ModelNew for {path}: --candidate solution.py.")
-    torch, settings = pytorch.library(), dict(map(_setting, options.set))
+    torch, settings = pytorch.library(), dict(map(_setting, arguments.set))
     problem = load_file(path, settings)
     _require_set(path, problem, settings)
     model, inputs, init_inputs = (
         _defined(path, problem, name) for name in ("Model", "get_inputs", "get_init_inputs")
     )
     _require_fits(lambda: [inputs(), pytorch.state_of(model(*init_inputs()))])
-    solution = _defined(Path(source), load_file(Path(source), settings), name or "ModelNew")
-    device = options.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    solution = model
+    if source:
+        module = load_file(Path(source), settings)
+        solution = _defined(Path(source), module, name or "ModelNew")
+        options = replace(
+            options, prepare=partial(load_file, Path(source), settings, module.__name__)
+        )
+    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     with _building(f"the inputs of {path}", options.seed):
         like = substitute(tuple(inputs()), lambda x: x.to(device) if pytorch.is_tensor(x) else x)
     with _building(f"the Model of {path}", options.seed):
         reference = model(*init_inputs()).to(device)
     with _building(f"the {name or 'ModelNew'} of {source}", options.seed):
         kernel = solution(*init_inputs()).to(device)
-
-    def checked() -> Report:
-        with contextlib.redirect_stdout(sys.stderr):
-            return check(
-                reference,
-                kernel,
-                like=(like, {}),
-                precision=options.precision,
-                backward=options.backward,
-                max_ulp=options.max_ulp,
-                flush_subnormals=options.flush_subnormals,
-                seed=options.seed,
-            )
-
+    options = replace(options, like=(like, {}))
     try:
-        report = checked()
+        return Check.of(reference, kernel, options, path.stem)
     except RandomError:
-        reference.eval()
-        kernel.eval()
-        report = checked()
-        report.notes.append("both modules were put in eval mode, since training is random.")
-    report.op = path.stem
-    return report
+        check = Check.of(reference.eval(), kernel.eval(), options, path.stem)
+        return replace(
+            check, notes=["both modules were put in eval mode, since training is random."]
+        )
 
 
 def _setting(text: str) -> tuple[str, object]:

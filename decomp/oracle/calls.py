@@ -81,9 +81,14 @@ def laid_out(values: Array, like: Array) -> Array:
     """A copy of `values` with the strides of `like`, made positive. Any gaps hold other numbers."""
     if like.flags.forc:
         return np.array(values, order="C" if like.flags.c_contiguous else "F")
-    strides = [abs(stride) // like.itemsize for stride in like.strides]
-    memory = np.full(span(like.shape, strides), 77).astype(like.dtype)
-    found = np.ndarray(like.shape, like.dtype, memory, 0, [n * like.itemsize for n in strides])
+    return with_strides(np.broadcast_to(np.asarray(values, like.dtype), like.shape), like.strides)
+
+
+def with_strides(values: Array, in_bytes: Sequence[int]) -> Array:
+    """A copy of `values` with these strides, made positive."""
+    strides = [abs(stride) // values.itemsize for stride in in_bytes]
+    memory = np.full(span(values.shape, strides), 77).astype(values.dtype)
+    found = np.ndarray(values.shape, values.dtype, memory, 0, [abs(n) for n in in_bytes])
     found[...] = values
     return found
 

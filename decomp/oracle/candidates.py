@@ -72,10 +72,13 @@ class Candidate:
     #: The tensors of a module in which the function finds a call's state.
     state: Mapping[str, object] = field(default_factory=dict)
 
-    def run(self, call: Call, cotangents: Cotangents | None = None) -> Run:
+    def run(
+        self, call: Call, cotangents: Cotangents | None = None, poison: list[int] | None = None
+    ) -> Run:
         """Call the function on copies of the arrays, and go backward if given `cotangents`.
 
-        Whatever it raises is caught.
+        Whatever it raises is caught. `poison` lists the sizes in bytes that it is likely to
+        allocate, and has new memory filled with NaN.
         """
         given, backward = self.converted(call), cotangents is not None
         tensors = tensors_among(given)
@@ -90,6 +93,11 @@ class Candidate:
                 modes.enter_context(self._library.set_grad_enabled(backward))
             for x in tensors if backward else ():
                 x.requires_grad_(_is_inexact(x))
+            if poison is not None and self.arrays == "torch":
+                modes.enter_context(pytorch.poisoning())
+            elif poison:  # NumPy has no switch for it, but hands out again what was freed last.
+                freed = [np.full(size, 0xFF, np.uint8) for size in poison]
+                del freed
             try:
                 result = self.function(*given.args, **given.kwargs)
                 returned = leaves(result)

@@ -1,39 +1,38 @@
 """`check`: run a candidate on an op's inputs, judge each call, and report what is wrong."""
 
-import numbers
+import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 import prims
-import refs
 from decomp.names import resolve
 from decomp.oracle import pytorch
-from decomp.oracle.candidates import ARRAYS, Candidate
+from decomp.oracle.baselines import Baseline
+from decomp.oracle.calls import Call
+from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
 from decomp.oracle.entries import calls_for
 from decomp.oracle.examples import Example, Examples
 from decomp.oracle.inputs.given import given_calls
+from decomp.oracle.isolation import TIMEOUT, Isolated, isolated
 from decomp.oracle.judging import Judge
 from decomp.oracle.noise.formats import PRECISIONS, Precision
-from decomp.oracle.oracles import oracle_for
+from decomp.oracle.options import EVERY_DTYPE, Options, as_dtypes
+from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.references import Reference
-from decomp.oracle.report import Report
+from decomp.oracle.replays import Replay, replay_of
+from decomp.oracle.report import Report, combined
 from decomp.oracle.survey import Survey
 from decomp.oracle.sweeps import Sweep, swept_dtypes
-from decomp.oracle.tables import under_table
-from decomp.table import is_decomposition
+from decomp.oracle.tables import skipping_what_it_declines, under_table
+from decomp.oracle.triage import Triage, ignored_kinds
+from decomp.table import Table, as_table, is_decomposition, registered, use
 from prims import dtypes as all_dtypes
 from prims.core import Op, using
-from prims.dtypes import DType, as_dtype
+from prims.dtypes import DType
 from prims.errors import DTypeError
 
-#: float32 comes first, so that a fault of every dtype is shown in it.
-_FIRST = (refs.float32, refs.float16, refs.bfloat16, refs.float64, refs.int32, refs.int64)
-_LAST = (refs.int16, refs.int8, refs.uint8, refs.bool, refs.complex64, refs.complex128)
-_EVERY_DTYPE = [*_FIRST, *_LAST, *sorted(all_dtypes.ALL - {*_FIRST, *_LAST}, key=str)]
 #: The share of its calls that each dtype but float32 gets when none was asked for.
 _BRIEF = 0.125
 _ABOUT_VALUES = {Kind.VALUE, Kind.SPECIAL_VALUE, Kind.GRADIENT}
@@ -56,12 +55,16 @@ def check(
     sizes: Mapping[str, Sequence[int]] | None = None,
     precision: str | None = None,
     backward: bool = False,
+    ignore: Iterable[str] = (),
+    baseline: object = None,
+    isolate: bool = False,
+    timeout: float | None = None,
 ) -> Report:
     """Look for calls on which the kernel `candidate` does not compute the reference `op`.
 
     Args:
         op: a ref or a prim, or its name. With `like`, also a PyTorch function or module, a
-            function of refs, or a Graph.
+            function of refs, or a Graph. Or a Table, to check each rule that is registered in it.
         candidate: a function that is called as the reference is; None for an op's own ref.
         dtypes: those to try, one at a time. None tries float32 in full, the other twelve briefly,
             and operands of mixed dtypes.
@@ -81,58 +84,151 @@ def check(
         precision: what the operands of a matrix product may be rounded to: 'tf32', 'float16',
             'bfloat16' or 'fp8'.
         backward: judge the gradient of each floating input and parameter too.
+        ignore: kinds of finding to leave out, or 'subnormals' or 'extreme range'.
+        baseline: an earlier report, or the path of its JSON. Only what it lacks then fails.
+        isolate: run the candidate in a process of its own, so that a crash or a hang is a finding.
+        timeout: with `isolate`, the seconds that a call may take; by default 30. The first call in
+            a process, which may have to compile, gets twice that.
 
     Raises:
-        ValueError: if the reference cannot be read, or the example is too large to check.
+        ValueError: if the reference or the baseline cannot be read, or the example is too large.
     """
-    _require_options(candidate, arrays, max_ulp, seed, precision)
-    if executor is not None and not exhaustive:
-        raise ValueError("check: an executor runs only exhaustive checks. Pass exhaustive=True.")
-    if like is not None and (exhaustive or dtypes is not None):
-        raise ValueError(
-            "check: with like, the dtypes and shapes are the example's. Leave out dtypes and "
-            "exhaustive."
-        )
-    examples = None if like is None and sizes is None else Examples(like, sizes, seed)
-    arrays = examples.first.arrays if examples else arrays
-    with using(overrides={}):  # A table that is in use has no say in the reference.
-        reference = _reference(op, examples, oracle != "exact" or inputs is not None, backward)
-    subject = _subject(reference, candidate, arrays, examples, backward)
-    judge = Judge(
-        reference,
-        under_table(subject, is_own=candidate is None),
-        oracle_for(reference.op, oracle, arrays) if reference.op else None,
-        max_ulp,
-        flush_subnormals,
-        simulates=oracle == "exact",
+    options = Options(
+        dtypes=None if dtypes is None else as_dtypes(dtypes),
+        oracle=oracle,
+        arrays=arrays,
+        inputs=inputs,
+        max_ulp=max_ulp,
+        flush_subnormals=flush_subnormals,
+        exhaustive=exhaustive,
+        seed=seed,
+        executor=executor,
+        like=like,
+        sizes=sizes,
         precision=precision,
         backward=backward,
-        frozen=_frozen(reference, examples.first) if examples else (),
-        seed=seed,
+        ignored=ignored_kinds(() if ignore is None else ignore),
+        baseline=None if baseline is None else Baseline.read(baseline),
+        isolate=isolate,
+        timeout=timeout,
     )
-    chosen = _EVERY_DTYPE if dtypes is None else _as_dtypes(dtypes)
-    given = given_calls(reference.op, inputs) if reference.op and inputs is not None else []
+    if isinstance(op, Mapping):
+        return _check_table(as_table(op), candidate, options)
+    prepared = Check.of(op, candidate, options)
+    if options.baseline and options.baseline.is_single:
+        options.baseline.require_any([prepared.name])
+    return prepared.report()
 
-    def surveyed(judge: Judge) -> Survey:
-        survey = Survey(judge, Report(reference.name))
-        if examples:
-            survey.take_examples(examples)
-        elif reference.op and exhaustive:
-            own = None if judge.candidate.function is reference.op.function else judge.candidate
-            sweep = Sweep(reference.name, own, oracle, arrays, max_ulp, flush_subnormals)
-            for dtype in swept_dtypes(reference.op, None if dtypes is None else chosen):
-                survey.take_sweep(sweep, dtype, executor)
-        elif reference.op:
-            _take_own_calls(survey, reference.op, chosen, dtypes is None)
-        for call in given:
-            survey.take(call)
+
+def _check_table(table: Table, candidate: object, options: Options) -> Report:
+    """Each rule is checked alone, and is called as a table calls it."""
+    if any(x is not None for x in (candidate, options.like, options.inputs)):
+        raise TypeError(
+            "check: a table holds the candidates, for several ops. Leave out candidate, like and "
+            "inputs, or check one op."
+        )
+    reports = []
+    for op, rule in registered(table):
+        with use({op: skipping_what_it_declines(rule)}):
+            reports.append(Check.of(op, None, options).report())
+    report = combined("table", reports)
+    report.notes += ["no rule is registered in this table."] * (not reports)
+    return report
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check that is ready to run: its judge, and where its calls come from."""
+
+    name: str
+    judge: Judge
+    options: Options
+    examples: Examples | None
+    #: Calls to try after the others.
+    given: list[Call]
+    replay: Callable[[Call, Judge], Replay] = replay_of
+    #: For the report, on how the check was set up.
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        op: object,
+        candidate: Callable[..., object] | None,
+        options: Options,
+        name: str | None = None,
+    ) -> "Check":
+        """Whatever keeps the check from running is raised here, before the kernel is called."""
+        if candidate is not None and not callable(candidate):
+            raise TypeError(f"check: the candidate must be a function or None, got {candidate!r}.")
+        like, sizes, inputs, oracle = options.like, options.sizes, options.inputs, options.oracle
+        examples = None if like is None and sizes is None else Examples(like, sizes, options.seed)
+        arrays = examples.first.arrays if examples else options.arrays
+        with using(overrides={}):  # A table that is in use has no say in the reference.
+            needs_op = oracle != "exact" or inputs is not None
+            reference = _reference(op, examples, needs_op, options.backward)
+        subject = _subject(reference, candidate, arrays, examples, options.backward)
+        name = name or reference.name
+        known = options.baseline.failures.get(name, ()) if options.baseline else ()
+        judge = Judge(
+            reference,
+            under_table(subject, is_own=candidate is None),
+            oracle_for(reference.op, oracle, arrays) if reference.op else None,
+            options.max_ulp,
+            options.flush_subnormals,
+            simulates=oracle == "exact",
+            precision=options.precision,
+            backward=options.backward,
+            frozen=_frozen(reference, examples.first) if examples else (),
+            seed=options.seed,
+            triage=Triage(options.ignored, tuple(known)),
+        )
+        given = given_calls(reference.op, inputs) if reference.op and inputs is not None else []
+        return cls(name, judge, options, examples, given)
+
+    def report(self) -> Report:
+        """Run the check."""
+        judge, options = self.judge, self.options
+        with using(overrides={}), contextlib.ExitStack() as stack:
+            if options.isolate:
+                apart = isolated(judge.candidate, options.timeout or TIMEOUT, options.prepare)
+                judge = replace(judge, candidate=stack.enter_context(apart))
+            survey = self._surveyed(judge)
+            if isinstance(judge.candidate, Isolated):
+                judge.candidate.worker.renew_patience()
+            report = survey.finished()
+            with contextlib.suppress(NoAnswerError):
+                report.notes += filter(None, [_precision_note(survey, self._surveyed)])
+        report.notes += self.notes
+        if options.baseline and self.name not in options.baseline.failures:
+            report.notes.append(f"{options.baseline.name} has no report on {self.name}.")
+        return report
+
+    def _surveyed(self, judge: Judge) -> Survey:
+        survey = Survey(judge, Report(self.name), self.replay)
+        self.put_calls_to(survey)
         return survey
 
-    with using(overrides={}):
-        survey = surveyed(judge)
-        report = survey.finished()
-        report.notes += filter(None, [_precision_note(survey, surveyed)])
-    return report
+    def put_calls_to(self, survey: Survey) -> None:
+        """Have `survey` take each call of this check."""
+        judge, options, op = survey.judge, self.options, self.judge.reference.op
+        if self.examples:
+            survey.take_examples(self.examples)
+        elif op and options.exhaustive:
+            is_own = judge.candidate.function is op.function and not options.isolate
+            sweep = Sweep(
+                op.name, None if is_own else judge.candidate, options.oracle, options.arrays,
+                options.max_ulp, options.flush_subnormals, judge.triage,
+            )  # fmt: skip
+            for dtype in swept_dtypes(op, options.dtypes):
+                survey.take_sweep(sweep, dtype, options.executor)
+        elif op:
+            is_every = options.dtypes is None
+            _take_own_calls(
+                survey, op, EVERY_DTYPE if options.dtypes is None else options.dtypes, is_every
+            )
+        for call in self.given:
+            survey.take(call)
 
 
 def _take_own_calls(survey: Survey, op: Op, chosen: list[DType], is_every: bool) -> None:
@@ -199,9 +295,9 @@ def _frozen(reference: Reference, example: Example) -> set[int]:
 
 def _precision_note(survey: Survey, surveyed: Callable[[Judge], Survey]) -> str | None:
     """Name the finest precision, if any, under which a check that failed would find nothing."""
-    if not survey.witnesses or not survey.witnesses.keys() <= _ABOUT_VALUES:
+    if not survey.new or any(x.finding.kind not in _ABOUT_VALUES for x in survey.new):
         return None
-    judge, call = survey.judge, next(iter(survey.witnesses.values())).call
+    judge, call = survey.judge, next(iter(survey.new)).call
     traced = judge.traced(call)
     if traced is None or not any(node.op is prims.matmul for node in traced.graph.nodes):
         return None
@@ -216,31 +312,6 @@ def _precision_note(survey: Survey, surveyed: Callable[[Judge], Survey]) -> str 
         if is_lower and not lower(call).findings:
             if not traced.is_quick:
                 return f"this call would pass with precision={name!r}."
-            if not (other := surveyed(lower)).witnesses and other.finished().ok:
+            if not (other := surveyed(lower)).new and other.finished().ok:
                 return f"the kernel would pass with precision={name!r}."
     return None
-
-
-def _require_options(
-    candidate: object, arrays: str, max_ulp: object, seed: object, precision: object
-) -> None:
-    if precision not in (None, *PRECISIONS):
-        raise ValueError(f"check: precision must be one of {(*PRECISIONS,)}, got {precision!r}.")
-    if candidate is not None and not callable(candidate):
-        raise TypeError(f"check: the candidate must be a function or None, got {candidate!r}.")
-    if arrays not in ARRAYS:
-        raise ValueError(f"check: arrays must be one of {ARRAYS}, got {arrays!r}.")
-    if max_ulp is not None and not (isinstance(max_ulp, numbers.Real) and float(max_ulp) >= 0):
-        raise ValueError(f"check: max_ulp must be a number that is 0 or more, got {max_ulp!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise ValueError(f"check: seed must be an int that is 0 or more, got {seed!r}.")
-
-
-def _as_dtypes(given: object) -> list[DType]:
-    """Dtypes from one or several, in any spelling, PyTorch's too."""
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    try:
-        return list(dict.fromkeys(as_dtype(pytorch.from_dtype(x)) for x in several))
-    except TypeError:
-        known = all_dtypes.listed(all_dtypes.ALL)
-        raise TypeError(f"check: dtypes must be among {known}; got {given!r}.") from None

@@ -1,5 +1,6 @@
 """What was learnt from one call: the ways in which it is wrong, and how closely it was judged."""
 
+import enum
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,15 +8,36 @@ import numpy as np
 from decomp.oracle.calls import shortest, spelled
 from decomp.oracle.candidates import Run
 from decomp.oracle.comparing import Comparison, Kind
+from decomp.oracle.expected import Expected
+from decomp.oracle.triggers import Signature
 from prims import dtypes
 from prims.core import Array
+
+
+class Fatal(enum.StrEnum):
+    """The ways in which a call can end its process, which only an isolated check survives."""
+
+    CRASH = "crash"
+    HANG = "hang"
+
+
+#: Every kind of finding, in the order of a report.
+KINDS: tuple[Fatal | Kind, ...] = (*Fatal, *Kind)
+
+
+class DiedError(Exception):
+    """The process that ran a call died, or had to be killed."""
+
+    def __init__(self, kind: Fatal, how: str) -> None:
+        super().__init__(how)
+        self.kind = kind
 
 
 @dataclass(frozen=True)
 class Finding:
     """One way in which the outcome of a call is wrong."""
 
-    kind: Kind
+    kind: Kind | Fatal
     expected: str
     actual: str
     #: The worst element, and the shape of the tensor that it is in.
@@ -25,6 +47,23 @@ class Finding:
     bound: float | None = None
     #: Where the wrong elements lie, in words.
     where: str | None = None
+    #: The rest is filled in by a Triage.
+    signature: Signature | None = None
+    #: The places of the failures in a baseline that had it already.
+    known: frozenset[int] = frozenset()
+    #: Whether it spares most elements of a pointwise result.
+    is_sparse: bool = False
+
+    @property
+    def conditions(self) -> frozenset[str]:
+        """What is notable about the call and the wrong elements."""
+        return self.signature.conditions if self.signature else frozenset()
+
+    @property
+    def error_class(self) -> list[str]:
+        """The name of the error that it is about, if it is about one."""
+        said = {"raised": [self.actual], "missing error": [self.expected]}
+        return [text.partition(":")[0] for text in said.get(self.kind, ())]
 
 
 @dataclass
@@ -38,6 +77,8 @@ class Verdict:
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     run: Run = field(default_factory=Run)
+    #: By the same names, what each was compared with.
+    expected: dict[str, Expected] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[Array]:
@@ -45,24 +86,26 @@ class Verdict:
         return [comparison.error for comparison in self.comparisons.values()]
 
 
-def findings_of(comparison: Comparison, actual: Array, wanted: Array) -> list[Finding]:
-    """For each kind of wrong value in a result, its worst element."""
-    findings = []
-    for kind, wrong in comparison.wrong.items():
-        if np.any(wrong):
-            allowed = np.broadcast_to(comparison.allowed, actual.shape)
-            with np.errstate(all="ignore"):
-                excess = np.where(wrong, comparison.error / (allowed + 1), -1)
-            index = tuple(map(int, np.unravel_index(np.argmax(excess), actual.shape)))
-            shown = (spelled(shortest(np.asarray(x[index]))) for x in (wanted, actual))
-            finding = Finding(kind, next(shown), next(shown), index, actual.shape)
-            if comparison.excess:
-                finding = replace(finding, actual=f"{finding.actual} ({comparison.excess})")
-            elif kind is Kind.VALUE and actual.dtype in dtypes.INEXACT:
-                error, bound = float(comparison.error[index]), float(allowed[index])
-                finding = replace(finding, ulp=error, bound=bound)
-            findings.append(finding)
-    return findings
+def result_name(position: int, several: bool) -> str:
+    """What a verdict calls one of the results."""
+    return f"result {position}" if several else "the result"
+
+
+def worst_element(
+    kind: Kind, places: Array, comparison: Comparison, actual: Array, wanted: Array
+) -> Finding:
+    """The finding about the wrong elements at these flat `places` of a result."""
+    allowed = np.broadcast_to(comparison.allowed, actual.shape)
+    with np.errstate(all="ignore"):
+        worst = places[np.argmax(comparison.error.flat[places] / (allowed.flat[places] + 1))]
+    index = tuple(map(int, np.unravel_index(worst, actual.shape)))
+    shown = (spelled(shortest(np.asarray(x[index]))) for x in (wanted, actual))
+    finding = Finding(kind, next(shown), next(shown), index, actual.shape)
+    if comparison.excess:
+        return replace(finding, actual=f"{finding.actual} ({comparison.excess})")
+    if kind is Kind.VALUE and actual.dtype in dtypes.INEXACT:
+        return replace(finding, ulp=float(comparison.error[index]), bound=float(allowed[index]))
+    return finding
 
 
 def mismatch(actual: object, wanted: object) -> Finding | None:

@@ -7,6 +7,7 @@ from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
 from decomp.oracle.findings import Finding
 from decomp.oracle.freedoms import unjudged
+from decomp.oracle.oracles import Unsupported
 from prims import dtypes
 from prims.core import Array, Op, Shape
 
@@ -29,6 +30,8 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     if any(run.error or not run.results for run in own):
         return []
     run = _gradients(candidate, call)
+    if isinstance(run.error, Unsupported):
+        raise run.error
     if run.error is not None:
         return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
     judged = np.logical_and.reduce(fit) & np.logical_not(unjudged(op, call)) if separable else True

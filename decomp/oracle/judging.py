@@ -1,20 +1,18 @@
 """Judging what a candidate does with one call."""
 
-import contextlib
 import functools
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from decomp.oracle import pytorch
 from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.calls import GIVEN, Call, described, spelled
-from decomp.oracle.candidates import Candidate, Run, same_bits
+from decomp.oracle.candidates import Candidate, Cotangents, Run, same_bits
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
-from decomp.oracle.findings import Finding, Verdict, findings_of, mismatch, outline
+from decomp.oracle.findings import DiedError, Finding, Verdict, mismatch, outline, result_name
 from decomp.oracle.freedoms import adjusted, equivalents, unjudged, with_ties_broken
 from decomp.oracle.gradients import gradient_findings
 from decomp.oracle.noise.formats import Precision
@@ -23,9 +21,12 @@ from decomp.oracle.oracles import Answer, NoAnswerError, Oracle, Unsupported
 from decomp.oracle.patterns import described_errors
 from decomp.oracle.references import Reference, Traced, UnreadableError
 from decomp.oracle.simulated import Simulated, SimulatedOutput, cotangent
+from decomp.oracle.triage import Triage
+from decomp.oracle.triggers import Circumstances
 from prims import dtypes
 from prims.core import Array, Op
 from prims.lazy import lazy
+from prims.prim import Prim
 from refs.core import Result
 
 #: The most elements of an argument that a finding spells out.
@@ -54,14 +55,17 @@ class Judge:
     #: The places of the inputs whose gradients the candidate need not give.
     frozen: Collection[int] = ()
     seed: int = 0
+    triage: Triage = field(default_factory=Triage)
 
     def __call__(self, call: Call, repeats: bool = False) -> Verdict:
         """Run the candidate and judge it; if it `repeats`, twice more, once on poisoned memory."""
         case = _Case(self, call)
         cotangents = functools.partial(cotangent, self.seed) if case.goes_backward else None
-        first = self.candidate.run(call, cotangents)
-        if isinstance(first.error, Unsupported):
-            raise first.error
+        if isinstance(case.op, Prim) and (refusal := Candidate(case.op.function).run(call).error):
+            return Verdict([], refusal)  # A graph has no such node, so no kernel ever meets it.
+        first = self._run(call, cotangents)
+        if isinstance(first.error, DiedError):
+            return case.verdict(Answer([]), first)
         try:
             answer = self.oracle(call) if self.oracle else case.simulated.answer()
         except NoAnswerError as error:
@@ -69,9 +73,9 @@ class Judge:
         verdict = case.verdict(answer, first)
         if not repeats or verdict.findings or answer.error:
             return verdict
-        again = self.candidate.run(call, cotangents)
-        with self._poisoning(first):
-            poisoned = self.candidate.run(call, cotangents)
+        sizes = [x.nbytes for x in first.results if isinstance(x, np.ndarray)]
+        again = self._run(call, cotangents)
+        poisoned = self._run(call, cotangents, sizes * (2 + len(first.handed)))
         if not again.matches(first):
             verdict.notes.append("the kernel is not repeatable: the same call gave other bits.")
         for run in (again, poisoned):
@@ -80,6 +84,14 @@ class Judge:
                     later.notes.append("new memory was filled with NaN, so output is unwritten.")
                 return later
         return replace(verdict, run=poisoned)
+
+    def _run(
+        self, call: Call, cotangents: Cotangents | None, poison: list[int] | None = None
+    ) -> Run:
+        run = self.candidate.run(call, cotangents, poison)
+        if isinstance(error := run.error or run.backward_error, Unsupported):
+            raise error
+        return run
 
     def verdict(self, call: Call, answer: Answer, run: Run) -> Verdict:
         """What is wrong with a `run` of the candidate."""
@@ -109,18 +121,6 @@ class Judge:
             return Bound(2)
         return replace(bound, ulps=2 * bound.ulps, growth=2 * bound.growth) if rounded else bound
 
-    @contextlib.contextmanager
-    def _poisoning(self, earlier: Run) -> Iterator[None]:
-        """NumPy has no switch for it, but hands out again the memory that was freed last."""
-        if self.candidate.arrays == "torch":
-            with pytorch.poisoning():
-                yield
-            return
-        sizes = [x.nbytes for x in earlier.results if isinstance(x, np.ndarray)]
-        freed = [np.full(size, 0xFF, np.uint8) for size in sizes * (2 + len(earlier.handed))]
-        del freed
-        yield
-
 
 class _Case:
     """One call before a judge. It is simulated only if that is needed, and then once."""
@@ -129,6 +129,7 @@ class _Case:
         self.judge, self.call, self.op = judge, call, judge.reference.op
         self.goes_backward = judge.backward and bool(call.label)
         self._notes: list[str] = []
+        self._circumstances = Circumstances(self.op, call)
 
     @lazy
     def simulated(self) -> Simulated:
@@ -143,6 +144,16 @@ class _Case:
         return self.judge.reference.written.run(self.call) if is_op else self.simulated.written
 
     def verdict(self, answer: Answer, run: Run) -> Verdict:
+        verdict = self._forward(answer, run)
+        verdict.findings = self.judge.triage.of_call(verdict.findings, self._circumstances)
+        if verdict.run is run:
+            self._judge_gradients(verdict, run)
+            verdict.findings = self.judge.triage.of_call(verdict.findings, self._circumstances)
+        return verdict
+
+    def _forward(self, answer: Answer, run: Run) -> Verdict:
+        if isinstance(run.error, DiedError):
+            return Verdict([Finding(run.error.kind, "a result or an error", str(run.error))])
         if answer.error is not None:
             missing = Finding(Kind.MISSING_ERROR, described(answer.error), "no error")
             return Verdict([] if run.error else [missing], answer.error)
@@ -159,7 +170,7 @@ class _Case:
             with_ties_broken(self.op, self.call, run.results, wanted) if self.op else run.results
         )
         for position, actual in enumerate(results):
-            name = f"result {position}" if run.several else "the result"
+            name = result_name(position, run.several)
             if finding := mismatch(actual, wanted[position]):
                 verdict.findings.append(finding)
             elif isinstance(actual, np.ndarray) and isinstance(answer.results[position], Expected):
@@ -167,7 +178,6 @@ class _Case:
                 self._record(verdict, name, comparison, actual, answer.results[position])
             elif self.op:
                 verdict.comparisons[name] = Comparison({}, np.zeros(()), 0.0, 0.0)
-        self._judge_gradients(verdict, run)
         return verdict
 
     def _record(
@@ -179,12 +189,14 @@ class _Case:
         expected: Expected,
         kind: Kind | None = None,
     ) -> None:
-        verdict.comparisons[name] = comparison
-        for finding in findings_of(comparison, actual, expected.value):
-            if self.call.label:
-                where = described_errors(comparison.wrong[finding.kind], actual, expected.high)
-                finding = replace(finding, where=f"in {name}, {where}")
-            verdict.findings.append(replace(finding, kind=kind or finding.kind))
+        verdict.comparisons[name], verdict.expected[name] = comparison, expected
+        triage, places = self.judge.triage, dict[Kind, str]()
+        found = triage.of_elements(comparison, actual, expected.value, self._circumstances, kind)
+        for way, finding in found:
+            if self.call.label and way not in places:
+                where = described_errors(comparison.wrong[way], actual, expected.high)
+                places[way] = f"in {name}, {where}"
+            verdict.findings.append(replace(finding, where=places.get(way)))
 
     def _compare(self, actual: Array, answer: Answer, position: int) -> Comparison:
         """Both bounds must hold, but the worst case knows no jumps and no rounded operands."""

@@ -33,7 +33,7 @@ class NoAnswerError(Exception):
 
 
 class Unsupported(NoAnswerError):
-    """The call is outside the candidate's domain, so there is nothing to compare."""
+    """Raised by a kernel for a call outside its domain, which `check` then counts as skipped."""
 
 
 Oracle: TypeAlias = Callable[[Call], Answer]

@@ -44,6 +44,21 @@ def is_module(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("torch.nn"), "Module", ()))
 
 
+def has_gpu() -> bool:
+    """Whether PyTorch is in use, and has a GPU."""
+    return "torch" in sys.modules and bool(library().cuda.is_available())
+
+
+def has_lost_its_gpu() -> bool:
+    """Whether every further launch will fail, as it does after an illegal memory access."""
+    try:
+        if "torch" in sys.modules and library().cuda.is_initialized():
+            library().cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
 def to_dtype(dtype: dtypes.DType) -> Any:
     """PyTorch's dtype of the same name."""
     return getattr(library(), dtype.name)

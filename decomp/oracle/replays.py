@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import refs
+from decomp.files import write_whole
 from decomp.oracle import pytorch
 from decomp.oracle.calls import GIVEN, Call, shortest, spelled
 from decomp.oracle.judging import Judge
@@ -55,7 +55,7 @@ def replay_of(call: Call, judge: Judge) -> Replay:
     return Replay(source, "; ".join(lines))
 
 
-class _Source(str):
+class Source(str):
     """Python that is spelled as it stands."""
 
     def __repr__(self) -> str:
@@ -66,13 +66,13 @@ def _as(arrays: str, call: Call, sources: list[str] | list[None]) -> Call:
     """The call with Python for each array: its source, or else its elements."""
     remaining = iter(sources)
 
-    def source(x: Array) -> _Source:
+    def source(x: Array) -> Source:
         if arrays == "torch":
             elements = spelled(shortest(x)).replace("np.", "torch.")
             shaped = "" if x.size else f".reshape({x.shape})"
-            return _Source(f"torch.tensor({elements}, dtype=torch.{x.dtype.name}){shaped}")
+            return Source(f"torch.tensor({elements}, dtype=torch.{x.dtype.name}){shaped}")
         found = next(remaining) or spelled(x)
-        return _Source(f"refs.from_numpy({found})" if arrays == "refs" else found)
+        return Source(f"refs.from_numpy({found})" if arrays == "refs" else found)
 
     typed = call.map(pytorch.to_dtype, np.dtype) if arrays == "torch" else call
     return typed.map(source)
@@ -107,14 +107,8 @@ def _loading_state(call: Call, judge: Judge) -> list[str]:
 def _saved(contents: bytes, suffix: str) -> str:
     """The path of a temporary file that is named for its contents, so that a rerun adds none."""
     digest = hashlib.sha256(contents).hexdigest()[:12]
-    descriptor, partial = tempfile.mkstemp(suffix, "primref-")
-    path = Path(partial).with_name(f"primref-{digest}{suffix}")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(contents)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    path = Path(tempfile.gettempdir(), f"primref-{digest}{suffix}")
+    write_whole(path, contents, private=True)
     return str(path)
 
 

@@ -5,17 +5,20 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from decomp.oracle.patterns import ErrorMap
+from decomp.oracle.triggers import Signature
 from prims.core import Array
 
+#: That of a report as JSON, which a later check may read as its baseline.
+VERSION = 1
 _WIDEST_TEXT = 400
 
 
 @dataclass(frozen=True)
 class Failure:
-    """One kind of fault, shown by the smallest call that was found to have it."""
+    """One fault, shown by the smallest call that was found to have it."""
 
-    #: 'raised', 'missing error', 'structure', 'dtype', 'shape', 'mutation', 'aliasing',
-    #: 'special value', 'value', 'zero sign' or 'gradient'.
+    #: 'crash', 'hang', 'raised', 'missing error', 'structure', 'dtype', 'shape', 'mutation',
+    #: 'aliasing', 'special value', 'value', 'zero sign' or 'gradient'.
     kind: str
     #: The call as Python, for `import numpy as np, prims, refs`.
     call: str
@@ -38,18 +41,27 @@ class Failure:
     where: str | None = None
     #: If the call was saved to a file, the Python that checks it again.
     replay: str | None = None
+    #: The conditions that every call which failed in this way meets, such as 'a strided input'.
+    trigger: tuple[str, ...] = ()
+    #: 'subnormals', 'extreme range' or 'the sign of zero', if it concerns nothing else.
+    minor: str | None = None
+    #: By these a later check knows it again, when this report is its baseline.
+    signatures: tuple[Signature, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         at = "" if self.index is None else f" at {list(self.index)}"
         off = "" if self.ulp is None else f" (off by {self.ulp:.3g} ULP; bound {self.bound:.3g})"
-        on = f", on {self.trial}" if self.trial else ""
         lines = [
-            f"{self.kind}: {_counted(self.count, 'call')} in {', '.join(self.dtypes)}{on}",
+            _heading(self),
             f"  {_cut_short(self.call)}",
             f"  expected {_cut_short(self.expected)}{at}",
             f"  actual   {_cut_short(self.actual)}{off}",
         ]
-        further = {"wrong   ": self.where, "replay  ": self.replay}
+        further = {
+            "wrong   ": self.where,
+            "trigger ": ", ".join(x for x in self.trigger if x != self.minor),
+            "replay  ": self.replay,
+        }
         return "\n".join([*lines, *(f"  {key} {x}" for key, x in further.items() if x)])
 
 
@@ -63,6 +75,8 @@ class Tally:
     values: int = 0
     max_ulp: float = 0.0
     failed: int = 0
+    #: Further calls, which the kernel declared outside its domain.
+    skipped: int = 0
 
 
 @dataclass(repr=False)
@@ -70,7 +84,7 @@ class Report:
     """The outcome of `check`. It prints as a table, and is true if it is `ok`."""
 
     op: str
-    #: One for each kind of fault.
+    #: One for each kind of fault and trigger, the minor ones last. With a baseline, the new ones.
     failures: list[Failure] = field(default_factory=list)
     #: By the name of the dtype.
     tallies: dict[str, Tally] = field(default_factory=dict)
@@ -85,6 +99,16 @@ class Report:
     doubt: str | None = field(default=None, init=False)
     #: For a user's calls, the errors in the first result that failed or else in the first of all.
     error_map: ErrorMap | None = field(default=None, init=False)
+    #: With a baseline, the failures that it has too, and those of its own that are gone.
+    known: list[Failure] = field(default_factory=list, init=False)
+    mended: list[Failure] = field(default_factory=list, init=False)
+    #: For a table, the report on each of its rules.
+    reports: list["Report"] = field(default_factory=list, init=False)
+
+    @property
+    def skipped(self) -> int:
+        """How many calls the kernel declared outside its domain."""
+        return sum(tally.skipped for tally in self.tallies.values())
 
     @property
     def values(self) -> int:
@@ -116,11 +140,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report in the types of strict JSON."""
-        failures = [
-            {key: _plain(x) for key, x in vars(failure).items() if key not in ("args", "kwargs")}
-            for failure in self.failures
-        ]
         return {
+            "version": VERSION,
             "op": self.op,
             "ok": self.ok,
             "status": self.status,
@@ -130,13 +151,18 @@ class Report:
                 name: {key: _plain(x) for key, x in vars(tally).items()}
                 for name, tally in self.tallies.items()
             },
-            "failures": failures,
+            "skipped": self.skipped,
+            "failures": list(map(_as_dict, self.failures)),
+            "known": list(map(_as_dict, self.known)),
+            "mended": list(map(_as_dict, self.mended)),
             "notes": self.notes,
-        }
+        } | ({"reports": [x.to_dict() for x in self.reports]} if self.reports else {})
 
     def details(self) -> str:
         """The failures and the notes."""
         lines = list(map(str, self.failures))
+        for word, failures in (("known", self.known), ("mended", self.mended)):
+            lines += [f"{word} {_heading(x)}\n  {_cut_short(x.call)}" for x in failures]
         if self.error_map and self.ok:
             lines.append(
                 f"sensitivity: a relative error of {self.sensitivity:.2g} would have failed."
@@ -157,6 +183,38 @@ class Report:
         return "\n".join([f"{self.op}: {self.status}", *table, self.details()]).rstrip()
 
 
+def combined(name: str, reports: list[Report]) -> Report:
+    """One report for several. It is ok only if all of them are."""
+    whole = Report(name)
+    whole.reports = reports
+    for report in reports:
+        whole.failures += report.failures
+        whole.known += report.known
+        whole.mended += report.mended
+        whole.notes += [f"{report.op}: {x}" for x in (report.status, *report.notes)]
+        for dtype, tally in report.tallies.items():
+            total = vars(whole.tallies.setdefault(dtype, Tally()))
+            for key, x in vars(tally).items():
+                total[key] = max(total[key], x) if key == "max_ulp" else total[key] + x
+    whole.failures.sort(key=lambda failure: failure.minor is not None)
+    whole.sensitivity = max(
+        (x.sensitivity for x in reports if x.sensitivity is not None), default=None
+    )
+    whole.doubt = next((f"{x.op}: {x.status}" for x in reports if not (x.ok or x.failures)), None)
+    return whole
+
+
+def _heading(failure: Failure) -> str:
+    on = f", on {failure.trial}" if failure.trial else ""
+    minor = f" (minor: it concerns only {failure.minor})" if failure.minor else ""
+    calls = f"{_counted(failure.count, 'call')} in {', '.join(failure.dtypes)}"
+    return f"{failure.kind}: {calls}{on}{minor}"
+
+
+def _as_dict(failure: Failure) -> dict[str, object]:
+    return {key: _plain(x) for key, x in vars(failure).items() if key not in ("args", "kwargs")}
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
@@ -171,4 +229,8 @@ def _plain(x: object) -> object:
     """JSON has no infinity, so the largest float stands for it."""
     if isinstance(x, float):
         return min(x, math.nextafter(math.inf, 0))
-    return list(x) if isinstance(x, tuple) else x
+    if isinstance(x, Signature):
+        return {key: _plain(part) for key, part in vars(x).items()}
+    if isinstance(x, frozenset):
+        return sorted(x)
+    return list(map(_plain, x)) if isinstance(x, tuple) else x

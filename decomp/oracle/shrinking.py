@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from decomp.oracle.calls import Call
-from decomp.oracle.comparing import Kind
 from decomp.oracle.findings import Finding
+from decomp.oracle.triggers import OF_ELEMENTS, broadcasts
 from prims import dtypes
 from prims.core import Array
 
@@ -48,10 +48,10 @@ def descended(
             return call, finding
 
 
-def _alike(a: Finding, b: Finding) -> bool:
-    """Whether two findings are of one kind, and about one class of error if about any."""
-    said = {Kind.RAISED: (a.actual, b.actual), Kind.MISSING_ERROR: (a.expected, b.expected)}
-    return a.kind == b.kind and len({text.partition(":")[0] for text in said.get(a.kind, ())}) < 2
+def _alike(new: Finding, old: Finding) -> bool:
+    """Whether `new` may stand for `old`: it is no lesser, and a baseline knows both or neither."""
+    ours, theirs = ((x.kind, x.error_class, bool(x.known)) for x in (new, old))
+    return ours == theirs and new.conditions & OF_ELEMENTS <= old.conditions
 
 
 def _key(call: Call) -> str:
@@ -61,7 +61,7 @@ def _key(call: Call) -> str:
 def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
     """Simpler calls, those that would gain most first."""
     shapes = [x.shape for x in call.arrays()]
-    if finding.index is not None and all(_broadcasts(shape, finding.shape) for shape in shapes):
+    if finding.index is not None and all(broadcasts(shape, finding.shape) for shape in shapes):
         index, shape = finding.index, finding.shape
         yield call.map(lambda x: np.array([np.broadcast_to(x, shape)[index]]) if x.ndim else x)
     yield call.map(lambda x: np.array(x, order="C"))
@@ -78,11 +78,6 @@ def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
         yield call.map(np.ones_like)
     yield call.map(lambda x: np.full_like(x, x.flat[0]) if x.size > 8 else x)
     yield from (_rounded(call, digits) for digits in (1, 3))
-
-
-def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    pairs = zip(shape[::-1], to[::-1], strict=False)
-    return len(shape) <= len(to) and all(a in (1, b) for a, b in pairs)
 
 
 def _cut(call: Call, size: int, part: slice) -> Call:

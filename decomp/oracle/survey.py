@@ -1,11 +1,11 @@
 """Gathering the verdicts on many calls into a report."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from decomp.oracle.candidates import Run
 from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.entries import has_inputs
 from decomp.oracle.examples import Examples, Trial
-from decomp.oracle.findings import Finding, Verdict
+from decomp.oracle.findings import Fatal, Finding, Verdict
+from decomp.oracle.grouping import Findings, Group, Shrink
 from decomp.oracle.inputs.variations import ESSENTIAL, VARIATIONS
 from decomp.oracle.judging import Judge
 from decomp.oracle.noise.simulation import TooLargeToCheckError
@@ -24,6 +25,7 @@ from decomp.oracle.replays import Replay, replay_of
 from decomp.oracle.report import Failure, Report, Tally
 from decomp.oracle.shrinking import descended, shrunk
 from decomp.oracle.sweeps import Sweep, patterns
+from decomp.oracle.triggers import OF_ELEMENTS, Circumstances
 from prims import dtypes
 from prims.dtypes import DType
 
@@ -32,15 +34,8 @@ _MOST_POINTS = 20_000
 _TOO_COARSE = 0.1
 #: The findings that leave the values to be judged on further calls.
 _ABOUT_MEMORY = (Kind.MUTATION, Kind.ALIASING)
-
-
-class _Witness(NamedTuple):
-    """The first call that had a kind of fault."""
-
-    call: Call
-    finding: Finding
-    #: Gives a simpler one, if it may be changed.
-    shrink: Callable[[], tuple[Call, Finding]] | None = None
+#: The findings that leave no values to be judged.
+_BLINDING = (*Fatal, Kind.RAISED, Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE)
 
 
 @dataclass
@@ -49,9 +44,16 @@ class Survey:
 
     judge: Judge
     report: Report
-    witnesses: dict[Kind, _Witness] = field(default_factory=dict)
-    #: For each kind of fault, the number of calls that had it in each dtype.
-    _counts: dict[Kind, Counter[str]] = field(default_factory=dict)
+    #: Spells a failing call.
+    replay: Callable[[Call, Judge], Replay] = replay_of
+    #: The findings that the baseline lacks, and those that it has.
+    new: Findings = field(default_factory=Findings)
+    _known: Findings = field(default_factory=Findings)
+    #: The places of the baseline's failures that were met again.
+    _met: set[int] = field(default_factory=set)
+    _failing_calls: int = 0
+    _ended_early: bool = False
+    _skipped: Counter[str] = field(default_factory=Counter)
     _unanswered: Counter[str] = field(default_factory=Counter)
     _notes: dict[str, None] = field(default_factory=dict)
     _refusal: BaseException | None = None
@@ -61,21 +63,27 @@ class Survey:
     _widened: list[str] = field(default_factory=list)
     _previous: Run = field(default_factory=Run)
 
-    def take(self, call: Call, dtype: str | None = None, repeats: bool = False) -> Verdict:
+    def take(
+        self,
+        call: Call,
+        dtype: str | None = None,
+        repeats: bool = False,
+        shrink: Shrink | None = None,
+    ) -> Verdict:
         """Judge a call, and count it under `dtype` or else under that of its first array."""
+        dtype = dtype or next((x.dtype.name for x in call.arrays()), "inputs")
         try:
             verdict = self.judge(call, repeats)
         except NoAnswerError as error:
-            self._take_unanswered(error)
+            self._take_unanswered(error, dtype)
             return Verdict()
-        dtype = dtype or next((x.dtype.name for x in call.arrays()), "inputs")
         self._is_all_given &= bool(call.label)
         if call.label:
             self._take_given(call, verdict)
         tally = self.report.tallies.setdefault(dtype, Tally())
         tally.calls += 1
         tally.refusals += verdict.refusal is not None
-        tally.failed += bool(verdict.findings)
+        tally.failed += any(not x.known for x in verdict.findings)
         for name, comparison in verdict.comparisons.items():
             tally.values += comparison.values
             tally.max_ulp = max(tally.max_ulp, float(comparison.error.max(initial=0)))
@@ -83,12 +91,11 @@ class Survey:
             self._sensitivities[name] = min(least, comparison.sensitivity)
         self._refusal = self._refusal or verdict.refusal
         self._keep_points(call, verdict)
-        for finding in {x.kind: x for x in reversed(verdict.findings)}.values():
-            self._record(call, finding, dtype)
+        self._record(call, verdict.findings, dtype, shrink)
         return verdict
 
     def take_examples(self, examples: Examples) -> None:
-        """Judge the calls that an example stands for, until one gives wrong results."""
+        """Judge the calls that an example stands for, unless its own results are far off."""
         reference, untried = self.judge.reference, []
         is_brief = examples.is_brief(reference, self.judge.backward)
         if reference.state and not self.judge.shares_state:
@@ -102,16 +109,18 @@ class Survey:
                 if (call := examples.call(trial, reference)) is None:
                     untried += [trial.variation.name] if trial.variation else []
                     continue
-                known = set(self.witnesses)
-                verdict = self.take(call, repeats=not index)
+                shrink = functools.partial(self._at_smaller_sizes, examples, trial)
+                verdict = self.take(call, repeats=not index, shrink=shrink)
             except TooLargeToCheckError:
                 self._notes[f"not tried, since that takes too much memory: {trial.sizes}."] = None
                 continue
-            for kind in self.witnesses.keys() - known:
-                self._let_shrink(kind, examples, trial)
-            if any(finding.kind not in _ABOUT_MEMORY for finding in verdict.findings):
+            gross = [x for x in verdict.findings if not x.conditions & OF_ELEMENTS]
+            if not index and any(finding.kind not in _ABOUT_MEMORY for finding in gross):
+                if all(finding.known for finding in gross):
+                    self._notes["the example itself fails, so no other call was tried."] = None
+                self._ended_early = True
                 break
-        if is_brief and not self.witnesses:
+        if is_brief and not self.new:
             rest = "; ".join(variation.name for variation in VARIATIONS[ESSENTIAL:])
             self._notes[f"not tried, since the reference is a whole network: {rest}."] = None
         if untried:
@@ -124,19 +133,23 @@ class Survey:
         for outcome in sweep.outcomes(dtype, executor):
             x, error = np.reshape(outcome.worst, (-1, 2)).T
             tally.calls += outcome.calls
-            tally.failed += bool(outcome.findings)
+            tally.failed += any(not x.known for x in outcome.findings)
             tally.values += outcome.values
             tally.max_ulp = max(tally.max_ulp, float(error.max(initial=0)))
             self.report.points.setdefault(dtype.name, []).append((x, error))
             for reason in outcome.unanswered:
-                self._take_unanswered(reason)
-            for finding in outcome.findings:
-                self._record(Call((patterns(dtype, outcome.wrong_block),), {}), finding, dtype.name)
+                self._take_unanswered(reason, dtype.name)
+            call = Call((patterns(dtype, outcome.wrong_block),), {})
+            self._record(call, outcome.findings, dtype.name)
         self._is_all_given = False
 
-    def _take_unanswered(self, error: NoAnswerError) -> None:
-        self._unanswered[str(error).partition("\n")[0]] += 1
-        if not isinstance(error, Unsupported):
+    def _take_unanswered(self, error: NoAnswerError, dtype: str) -> None:
+        why = str(error).partition("\n")[0]
+        if isinstance(error, Unsupported):
+            self.report.tallies.setdefault(dtype, Tally()).skipped += 1
+            self._skipped[why or "no reason given"] += 1
+        else:
+            self._unanswered[why] += 1
             self.report.doubt = "some results could not be compared."
 
     def _take_given(self, call: Call, verdict: Verdict) -> None:
@@ -144,7 +157,10 @@ class Survey:
         previous, self._previous = self._previous, verdict.run
         if not previous.is_intact():
             twice = "the buffer that it had returned for the call before"
-            verdict.findings.append(Finding(Kind.ALIASING, "new memory", twice))
+            verdict.findings += self.judge.triage.of_call(
+                [Finding(Kind.ALIASING, "new memory", twice)],
+                Circumstances(self.judge.reference.op, call),
+            )
         elif verdict.findings and previous.results and verdict.run.matches(previous):
             verdict.notes.append(
                 "the kernel gave the results of the call before, as a cache would."
@@ -161,26 +177,30 @@ class Survey:
         drawn = [(name, x) for name, x in verdict.comparisons.items() if x.error.size]
         wrong = [(name, x) for name, x in drawn if not x.right().all()]
         is_first = self.report.error_map is None and self._is_all_given
-        if drawn and (is_first or (wrong and not self.witnesses.keys() - _ABOUT_MEMORY)):
+        if drawn and (
+            is_first or (wrong and all(x.finding.kind in _ABOUT_MEMORY for x in self.new))
+        ):
             self.report.error_map = _error_map(call, *(wrong or drawn)[0])
 
-    def _record(self, call: Call, finding: Finding, dtype: str) -> None:
-        shrinks = self.judge.reference.op and call.label in ("", GIVEN)
-        shrink = (lambda: shrunk(call, finding, self._findings)) if shrinks else None
-        self.witnesses.setdefault(finding.kind, _Witness(call, finding, shrink))
-        self._counts.setdefault(finding.kind, Counter())[dtype] += 1
+    def _record(
+        self, call: Call, findings: list[Finding], dtype: str, shrink: Shrink | None = None
+    ) -> None:
+        if self.judge.reference.op and call.label in ("", GIVEN):
+            shrink = functools.partial(shrunk, findings_of=self._findings)
+        self._failing_calls += bool(findings)
+        for finding in findings:
+            self._met |= finding.known
+            among = self._known if finding.known else self.new
+            among.add(self._failing_calls, dtype, call, finding, shrink)
 
-    def _let_shrink(self, kind: Kind, examples: Examples, trial: Trial) -> None:
-        witness = self.witnesses[kind]
-
+    def _at_smaller_sizes(
+        self, examples: Examples, trial: Trial, call: Call, finding: Finding
+    ) -> tuple[Call, Finding]:
         def judged(smaller: Trial) -> tuple[Call, list[Finding]]:
-            call = examples.call(smaller, self.judge.reference)
-            return (call, self._findings(call)) if call else (witness.call, [])
+            found = examples.call(smaller, self.judge.reference)
+            return (found, self._findings(found)) if found else (call, [])
 
-        def shrink() -> tuple[Call, Finding]:
-            return descended(trial, *witness[:2], lambda x, _: examples.smaller(x), judged)
-
-        self.witnesses[kind] = witness._replace(shrink=shrink)
+        return descended(trial, call, finding, lambda x, _: examples.smaller(x), judged)
 
     def _findings(self, call: Call) -> list[Finding]:
         try:
@@ -206,8 +226,19 @@ class Survey:
     def finished(self) -> Report:
         """The report, with each failure shrunk."""
         report, reference = self.report, self.judge.reference
-        report.failures += [self._failure(kind) for kind in Kind if kind in self.witnesses]
+        report.failures += map(self._failure, self.new.grouped())
+        report.known += map(self._failure, self._known.grouped())
+        report.mended += self._mended()
+        if any(x.kind in list(Fatal) for x in (*report.failures, *report.known)):
+            report.notes.append("the kernel's process died or was killed, and was started anew.")
         self._weigh()
+        if self._skipped:
+            reasons = "; ".join(f"{why} ({n})" for why, n in self._skipped.most_common(3))
+            total = sum(x.calls + x.skipped for x in report.tallies.values())
+            more = "; ..." * (len(self._skipped) > 3)
+            report.notes.append(f"{report.skipped} of {total} calls were skipped: {reasons}{more}")
+        if ignored := self.judge.triage.ignored:
+            report.notes.append(f"ignored: {', '.join(sorted(ignored))}.")
         report.notes += self._notes
         if self._widened:
             report.notes.append(
@@ -222,6 +253,19 @@ class Survey:
                 f"{reference.name} is random or has no inputs of its own; pass some as inputs."
             )
         return report
+
+    def _mended(self) -> list[Failure]:
+        """A failure may still be there if it is ignored, or if its calls were not all compared."""
+        report, triage = self.report, self.judge.triage
+        if report.doubt or self._ended_early or any(x.kind in _BLINDING for x in report.failures):
+            return []
+        tried = {name for name, tally in report.tallies.items() if tally.calls}
+        gone = (x for place, x in enumerate(triage.baseline) if place not in self._met)
+        return [
+            x
+            for x in gone
+            if tried.issuperset(x.dtypes) and triage.ignored.isdisjoint([x.kind, *x.trigger])
+        ]
 
     def _weigh(self) -> None:
         """Say how wrong a result could have been. One that must be zero has no relative error."""
@@ -241,16 +285,15 @@ class Survey:
             report.notes.append(f"zero on every call, but for rounding: {', '.join(zeros[:6])}.")
         report.notes += [report.doubt] if report.doubt else []
 
-    def _failure(self, kind: Kind) -> Failure:
-        call, finding, shrink = self.witnesses[kind]
-        call, finding = shrink() if shrink else (call, finding)
+    def _failure(self, group: Group) -> Failure:
+        call, finding = group.call, group.finding
         try:
-            replay = replay_of(call, self.judge)
+            replay = self.replay(call, self.judge)
         except OSError as error:
             replay = Replay("(the call could not be saved)")
             self._notes[f"a failing call could not be saved: {error}"] = None
         return Failure(
-            str(kind),
+            str(finding.kind),
             replay.call,
             call.args,
             call.kwargs,
@@ -259,11 +302,14 @@ class Survey:
             finding.index if np.prod(finding.shape) > 1 else None,
             finding.ulp,
             finding.bound,
-            self._counts[kind].total(),
-            tuple(self._counts[kind]),
+            len(group.calls),
+            tuple(dict.fromkeys(group.calls.values())),
             trial=None if call.label in ("", GIVEN) else call.label,
             where=finding.where,
             replay=replay.check,
+            trigger=tuple(sorted(group.trigger.difference(finding.error_class))),
+            minor=group.minor,
+            signatures=group.general_signatures(),
         )
 
 

@@ -16,6 +16,7 @@ from decomp.oracle.findings import Finding
 from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.references import Reference
+from decomp.oracle.triage import Triage
 from decomp.oracle.truth import screen
 from prims import dtypes
 from prims.core import Array, Op
@@ -58,6 +59,7 @@ class Sweep:
     arrays: str
     max_ulp: float | None
     flush_subnormals: bool
+    triage: Triage = field(default_factory=Triage)
 
     def chunk(self, dtype_name: str, start: int, stop: int) -> Chunk:
         """Judge the patterns from `start` to `stop`, as far as the first block that is wrong."""
@@ -65,7 +67,7 @@ class Sweep:
         candidate = self.candidate or Candidate(op.function)
         oracle = oracle_for(op, self.oracle, self.arrays)
         judge = Judge(Reference.of_op(op), candidate, oracle, self.max_ulp, self.flush_subnormals)
-        dtype = dtypes.as_dtype(dtype_name)
+        judge, dtype = replace(judge, triage=self.triage), dtypes.as_dtype(dtype_name)
         sample = Call((np.ones(1, dtype),), {})
         (expected,) = oracle(sample).results
         ulps = judge.bound(op, sample, expected).ulps

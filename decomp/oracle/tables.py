@@ -1,5 +1,6 @@
 """Candidates that depend on a table: registered decompositions, and any function under `use`."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,8 @@ from decomp.oracle.candidates import Candidate
 from decomp.oracle.oracles import Unsupported
 from decomp.table import is_decomposition
 from prims.core import STATE, Op, using
+
+_DECLINED = "the decomposition declines the call"
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,20 @@ class _UnderTable:
         with using(overrides=self.overrides):
             result = self.function(*args, **kwargs)
         if result is NotImplemented and is_decomposition(self.function):
-            raise Unsupported("the decomposition declines the call")
+            raise Unsupported(_DECLINED)
         return result
+
+
+def skipping_what_it_declines(rule: Callable[..., object]) -> Callable[..., object]:
+    """A table leaves a declined call to the op, whose right result would count for the rule's."""
+
+    @functools.wraps(rule)
+    def skipping(*args: object, **kwargs: object) -> object:
+        if (result := rule(*args, **kwargs)) is NotImplemented:
+            raise Unsupported(_DECLINED)
+        return result
+
+    return skipping
 
 
 def with_table(function: Callable[..., object]) -> Callable[..., object]:
