@@ -23,7 +23,7 @@ _MOST_GROUPS = 3
 
 
 @dataclass
-class Group:
+class Fault:
     """Findings of one kind that have a trigger in common, and a call that shows it."""
 
     call: Call
@@ -51,7 +51,7 @@ class Group:
             for x in self.signatures
         )
 
-    def _explains(self, other: "Group", is_last: bool) -> bool:
+    def _explains(self, other: "Fault", is_last: bool) -> bool:
         """A fault at particular values says nothing of other classes of values."""
         ours, theirs = self.trigger & OF_ELEMENTS, other.trigger & OF_ELEMENTS
         if self.is_sparse and ours.intersection(CLASSES) != theirs.intersection(CLASSES):
@@ -59,7 +59,7 @@ class Group:
         is_coarse = is_last or bool(ours.intersection(CLASSES))
         return (ours if is_coarse else self.trigger) <= other.trigger
 
-    def absorb(self, other: "Group", is_last: bool = False) -> bool:
+    def absorb(self, other: "Fault", is_last: bool = False) -> bool:
         """Take in the findings of `other`, if this trigger explains them."""
         if not self._explains(other, is_last):
             return False
@@ -74,9 +74,9 @@ class Findings:
     """The findings so far. One call is kept for each kind and set of conditions."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Kind | Fatal, frozenset[str]], Group] = {}
+        self._kept: dict[tuple[Kind | Fatal, frozenset[str]], Fault] = {}
 
-    def __iter__(self) -> Iterator[Group]:
+    def __iter__(self) -> Iterator[Fault]:
         return iter(self._kept.values())
 
     def __len__(self) -> int:
@@ -88,13 +88,13 @@ class Findings:
         """Note a finding on the call of this `number`."""
         trigger = _trigger(call, finding)
         group = self._kept.setdefault(
-            (finding.kind, trigger), Group(call, finding, trigger, shrink)
+            (finding.kind, trigger), Fault(call, finding, trigger, shrink)
         )
         group.calls[number] = dtype
         group.signatures |= {finding.signature} if finding.signature else set()
         group.is_sparse &= finding.is_sparse
 
-    def grouped(self) -> list[Group]:
+    def grouped(self) -> list[Fault]:
         """The faults, each with its call shrunk. The minor ones come last."""
         groups = [
             x for kind in KINDS for x in _grouped([x for x in self if x.finding.kind is kind])
@@ -109,8 +109,8 @@ def _trigger(call: Call, finding: Finding) -> frozenset[str]:
     return finding.conditions - ({call.label} - {GIVEN})
 
 
-def _grouped(pending: list[Group]) -> list[Group]:
-    def gravity(group: Group) -> tuple[object, ...]:
+def _grouped(pending: list[Fault]) -> list[Fault]:
+    def gravity(group: Fault) -> tuple[object, ...]:
         trigger = group.trigger
         return (
             bool(group.minor),
@@ -119,7 +119,7 @@ def _grouped(pending: list[Group]) -> list[Group]:
             len(trigger),
         )
 
-    pending, groups = sorted(pending, key=gravity), list[Group]()
+    pending, groups = sorted(pending, key=gravity), list[Fault]()
     while pending:
         group, *pending = pending
         if group.shrink:

@@ -15,7 +15,7 @@ from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.entries import has_inputs
 from decomp.oracle.examples import Examples, Trial
 from decomp.oracle.findings import Fatal, Finding, Verdict
-from decomp.oracle.grouping import Findings, Group, Shrink
+from decomp.oracle.grouping import Fault, Findings, Shrink
 from decomp.oracle.inputs.variations import ESSENTIAL, VARIATIONS
 from decomp.oracle.judging import Judge
 from decomp.oracle.noise.simulation import TooLargeToCheckError
@@ -285,7 +285,7 @@ class Survey:
             report.notes.append(f"zero on every call, but for rounding: {', '.join(zeros[:6])}.")
         report.notes += [report.doubt] if report.doubt else []
 
-    def _failure(self, group: Group) -> Failure:
+    def _failure(self, group: Fault) -> Failure:
         call, finding = group.call, group.finding
         try:
             replay = self.replay(call, self.judge)
