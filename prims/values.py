@@ -45,7 +45,9 @@ def layers(value: Value) -> list[Value]:
 
 def array_under(value: Value) -> Array | None:
     """The array that holds the data of `value`; None under a trace."""
-    bottom = value if type(value) is np.ndarray else layers(value)[-1]
+    bottom: object = value
+    while isinstance(bottom, Tracer):
+        bottom = getattr(bottom, "primal", None)
     return bottom if isinstance(bottom, np.ndarray) else None
 
 

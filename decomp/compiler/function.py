@@ -110,6 +110,8 @@ class Jitted(Generic[P, R]):
             return program, [], []
         if program.uses_history or (program.enables_grad and is_tracked):
             return _GRADIENTS, [], []
+        if state.inference and program.reads_grad_mode:
+            return "it asks whether inference mode is on", [], []
         if program.at_start and any(as_tensor(given[i]).storage_offset() for i in program.at_start):
             return "it reads a storage offset that is not 0", [], []
         if program.written and _overlap([*arrays, *program.captured], set(program.written)):

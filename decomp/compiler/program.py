@@ -73,6 +73,7 @@ class Executable:
         self._read = assumed.read
         #: Whether it uses a tensor from outside that requires grad, and if it turns grad mode on.
         self.uses_history, self.enables_grad = bool(assumed.histories), assumed.enables_grad
+        self.reads_grad_mode = assumed.reads_grad_mode
         #: The places of the arrays that must start their storage.
         self.at_start = graph.convention.guards.at_start
         records = map(storage_of, [*self.captured, *(array for array, _ in self._read)])

@@ -29,6 +29,8 @@ def is_grad_enabled() -> bool:
 
 def is_inference_mode_enabled() -> bool:
     """Whether this is inside `inference_mode`."""
+    if trace := active_trace():
+        trace.assumed.reads_grad_mode |= not STATE.get().inference
     return STATE.get().inference
 
 

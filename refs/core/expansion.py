@@ -213,6 +213,9 @@ def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
         # A body may refuse a gradient, so a call that records one counts apart.
         return frozen((value.shape, x._layout().strides)), value.dtype, bool(recorded_layers(value))
 
-    each = [other(x) if type(x) is Tensor else frozen(x, other) for x in arguments.values()]
+    each = [
+        other(x) if type(x) is Tensor else x if x is None else frozen(x, other)
+        for x in arguments.values()
+    ]
     key = op, dtypes.get_default_dtype(), not STATE.get().vmaps, *each
     return _SLOTS.get(key) or _SLOTS.put(key, Slot()), tensors

@@ -6,6 +6,8 @@ import threading
 import weakref
 from collections.abc import Callable
 
+import numpy as np
+
 import prims
 from prims import dtypes
 from prims.core import STATE, Interpreter, Tracer, Value, using
@@ -154,6 +156,8 @@ def accumulate_grad(x: Tensor, value: Value, in_place: bool) -> None:
     with _ACCUMULATING:
         if x._grad is None:
             x._grad = reordered(grad, like_input(x))
+        elif in_place and type(value) is type(x._grad._current()) is np.ndarray:
+            x._grad += grad  # No tape can see this, so it needs no change of mode.
         elif in_place:
             with using(grad=False):
                 x._grad += grad

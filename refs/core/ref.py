@@ -34,8 +34,6 @@ REFS: dict[str, Ref] = {}
 
 #: A call is planned once the body has accepted it this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 2
-#: When a plan raises one of these, the body is run to raise it in the name of the op.
-_RAISED_AGAIN = (MemoryError, OutOfRangeError)
 _OTHER_SPELLINGS = {
     "axis": "dim",
     "keepdims": "keepdim",
@@ -174,8 +172,10 @@ class Ref(Op):
             transformed = transformed or any(type(x) is not np.ndarray for x in values)
             slot.plan = self._plan(arguments, transformed)
         if slot.plan:
-            with suppress(*_RAISED_AGAIN):
+            try:
                 return slot.plan.run(tensors, values, self.result is Result.FRESH)
+            except (MemoryError, OutOfRangeError):
+                pass  # The body raises it again, in the name of the op.
         result = self.open(arguments)
         slot.calls += 1
         return result

@@ -197,11 +197,12 @@ class Tensor(Methods, Handle):
             return self._source.layout
         if self._strides is not None:
             return Layout(self._strides, self._offset)
+        array = self._value if type(self._value) is np.ndarray else array_under(self._value)
         # NumPy gives an empty array strides of 0.
-        if (array := array_under(self._value)) is None or not array.size:
+        if array is None or not array.size:
             return Layout(dense_strides(self.shape))
         # Without any batch dims.
-        return Layout(strides_of(array)[array.ndim - self.ndim :], self._offset)
+        return Layout(strides_of(array)[array.ndim - self._value.ndim :], self._offset)
 
     def _is_row_major(self) -> bool:
         """Whether its elements lie in order, without gaps."""

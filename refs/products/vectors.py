@@ -92,7 +92,7 @@ def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
             f"cross: expected as many dims on both sides, and size 3 along dim {dim}; "
             f"got shapes {input.shape} and {other.shape}."
         )
-    a, b = widened(input).split(1, dim), widened(other).split(1, dim)
+    a, b = ([x.narrow(dim, i, 1) for i in range(3)] for x in map(widened, (input, other)))
     parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return cast(cat(parts, dim), input.dtype)
 

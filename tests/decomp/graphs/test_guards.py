@@ -252,6 +252,13 @@ def test_grad_mode_that_the_function_turns_on_or_reads():
                 graph(x)
 
 
+def test_jit_tells_a_function_of_inference_mode():
+    fast = decomp.jit(lambda x: x * refs.is_inference_mode_enabled())
+    for mode, expected in ((refs.no_grad, 0), (refs.inference_mode, 1)):
+        with mode():
+            assert fast(refs.ones(1)).item() == expected
+
+
 def test_a_graph_that_was_told_of_no_gradient_refuses_one():
     graph = decomp.trace(lambda x: x * (2 if x.requires_grad else 3), refs.ones(1))
     assert graph(refs.ones(1)).item() == 3

@@ -54,3 +54,12 @@ def test_the_loop_agrees_with_the_ref_of_one_tensor(name, dtype, monkeypatch):
 def test_numbers_that_differ_at_all_are_not_taken_for_one(numbers):
     results = foreach.mul([refs.tensor([1])] * 2, numbers)
     assert [repr(x.item()) for x in results] == list(map(repr, numbers))
+
+
+def test_small_tensors_that_are_joined_give_what_each_does_in_turn():
+    xs, ends = ([refs.full(shape, float(k)) for shape in ((3,), (), (0,), (2, 2))] for k in (0, 8))
+    foreach.lerp_(xs, ends, 0.25)
+    assert [x.tolist() for x in xs] == [[2] * 3, 2, [], [[2] * 2] * 2]
+    a, b, c = (refs.full((2,), float(k)) for k in (0, 0, 8))
+    foreach.lerp_([a, b, a], [c, a, c], 0.5)
+    assert (a.tolist(), b.tolist()) == ([6, 6], [2, 2])
