@@ -18,7 +18,7 @@ from prims.core import STATE, Op, Spec, Value, bind
 from prims.errors import TracingError
 from prims.generator import Generator
 from prims.graph import leaves, substitute
-from prims.layout import Layout
+from prims.layout import Layout, dense_strides, memory_order
 from prims.signatures import Arguments
 from prims.symbolic import Symbolic, expect
 from prims.transforms.tape import Tape, recorded_layers
@@ -131,8 +131,11 @@ class Expansion(NamedTuple):
             if not isinstance(leaf, Returned):
                 return value
             tensor = leaf.attach(value, tensors)
-            if leaf.argument is None and not self.unknowns:
+            if leaf.argument is None:
                 tensor._strides = leaf.layout.strides
+                if self.unknowns:  # Each call has symbols of its own for what depends on data.
+                    order = memory_order(leaf.spec.shape, [leaf.layout.strides])
+                    tensor._strides = dense_strides(tensor.shape, order)
             return (
                 tensor
                 if leaf.chosen_from is None

@@ -37,8 +37,8 @@ def _progression(start: float, step: float, count: int, dtype: DType) -> Tensor:
     fixed = not any(isinstance(x, Symbolic) for x in (start, step, count))
     if dtype != float32 or not fixed or not step or not math.isfinite(start / step):
         steps = cast(index, dtype) if definitely(step == 1) else cast(index, dtype) * step
-        # Adding a start of 0 keeps a negative step from making the first term -0.
-        return steps if definitely(start == 0) and definitely(step >= 0) else steps + start
+        # Adding a start of 0 keeps a step that is not positive from giving -0.
+        return steps if definitely(start == 0) and definitely(step > 0) else steps + start
     # Counting from the term nearest zero avoids cancellation.
     nearest = min(max(round(-start / step), 0), count - 1)
     origin, offset = start + nearest * step, cast(index - nearest, dtype)

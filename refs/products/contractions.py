@@ -192,7 +192,7 @@ def _paired_dims(dims: object, a: Tensor, b: Tensor) -> Sequence[Dims]:
     return range(-dims, 0), range(dims)
 
 
-@ref(out="exact", autocast=True)
+@ref(out="exact", autocast=True, saves={"a": ["out"], "b": ["out"]})
 def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
     """The sum of products along pairs of dims: two lists of them, or `a`'s last and `b`'s first."""
     require_same_dtype("tensordot", a, b)
@@ -215,7 +215,13 @@ def _inner_order(out: Tensor, input: Tensor, other: Tensor) -> Shape | None:
     return None if input.ndim and other.ndim else pointwise_order(out, input, other)
 
 
-@ref(out=True, method=True, order=_inner_order, autocast=True)
+@ref(
+    out=True,
+    method=True,
+    order=_inner_order,
+    autocast=True,
+    saves={"input": ["out"], "other": ["out"]},
+)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sum of products along the last dim of both; the plain product if either is 0-d."""
     if not input.ndim or not other.ndim:

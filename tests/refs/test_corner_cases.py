@@ -32,6 +32,7 @@ def evaluated(code):
         ("refs.where(t([True]), 1e5, t([1.0]).half())", [inf]),
         ("t([np.float16(1), np.float16(2.5)], dtype=refs.int8)", [1, 2]),
         ("refs.arange(0, -2.0, -1, dtype=refs.float64)", [0.0, -1.0]),
+        ("refs.linspace(0, 0, 2)", [0.0, 0.0]),
         ("t([-0.0, -0.0]).cumsum(0)", [0.0, 0.0]),
         ("t([complex(inf, 1), 1]).mean().real", inf),
         ("F.kl_div(refs.ones(0, 3), refs.ones(0, 3), reduction='batchmean')", nan),

@@ -66,7 +66,10 @@ _EXACT = [
         {a} + {b} ; {a} * {b} ; {a} * {k} ; {k} - {a} ; {a} + {k} ; {a}.add({b}, alpha=2)
         {a}.addcmul({b}, {c}) ; {a} * {a}.shape[{d}] ; {a} + ({a}.numel() - 1) // 2
         {a} + T.arange({a}.shape[-1]) ; {a} + 1 if {a}.shape[{d}] > 2 else {a} - 1
-        {a}.sum() ; {a}.sum(({d}, {e}), {keep}) ; {a}.nansum({d}) ; {a}.trace() ; {a}.diff(dim={d})
+        {a}.sum() ; {a}.sum(({d}, {e}), {keep}) ; {a}.nansum({d}) ; {a}.trace()
+    """),
+    Template("{a}.diff(dim={d})", needs_elements=True),
+    *_each("""
         {a}.sum_to_size({b}.shape) ; {a} @ {b}.mT ; {a}.mT @ {b} ; {a}.inner({b}) ; {a}.mv({b})
         {a}.dot({b}) ; {a}.outer({b}) ; {a}.bmm({b}.mT)
         ({a}.flatten() + 1).kron({b}.flatten() + 1)

@@ -326,3 +326,15 @@ os._exit(0)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_child_can_compile_after_a_fork_during_a_compile():
     subprocess.run([sys.executable, "-c", FORKING], check=True)
+
+
+@GRAPHS
+def test_a_result_whose_size_depends_on_data_keeps_its_order(route):
+    def f(x):
+        places = x.nonzero()
+        places.contiguous().zero_()
+        return places
+
+    assert route(f, rows())(rows()).tolist() == [[0, 1], [0, 2], [1, 0], [1, 1], [1, 2]]
+    with pytest.raises(TracingError, match="breaks the guard"):  # One row is contiguous.
+        route(f, rows())(rows().eq(5).float())

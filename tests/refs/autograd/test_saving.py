@@ -22,6 +22,8 @@ def operands():
         ("x.lerp(y, 0.25)", [0.75, 0.75]),
         ("y.lerp(x, 0.25)", [0.25, 0.25]),
         ("refs.kron(x, y)", [8, 8]),
+        ("x[:, None].inner(y[:, None])", [8, 8]),
+        ("refs.tensordot(x[:, None], y[None], 1)", [8, 8]),
         ("refs.hypot(x * 1, y)", [0.6, -5 / 13]),
         ("refs.copysign(x * 1, y)", [1, -1]),
     ],
