@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
-import prims
 from decomp.names import resolve
 from decomp.oracle import pytorch
 from decomp.oracle.baselines import Baseline
@@ -17,7 +16,7 @@ from decomp.oracle.examples import Example, Examples
 from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.isolation import TIMEOUT, Isolated, isolated
 from decomp.oracle.judging import Judge
-from decomp.oracle.noise.formats import PRECISIONS, Precision
+from decomp.oracle.noise.formats import Precision
 from decomp.oracle.options import EVERY_DTYPE, Options, as_dtypes
 from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.references import Reference
@@ -298,17 +297,13 @@ def _precision_note(survey: Survey, surveyed: Callable[[Judge], Survey]) -> str 
     if not survey.new or any(x.finding.kind not in _ABOUT_VALUES for x in survey.new):
         return None
     judge, call = survey.judge, next(iter(survey.new)).call
-    traced = judge.traced(call)
-    if traced is None or not any(node.op is prims.matmul for node in traced.graph.nodes):
+    if (traced := judge.traced(call)) is None:
         return None
     operands = [x.dtype for x in call.inputs()]
-    # float16 has the digits of tf32, and whole networks are not run in fp8.
-    skipped = [*["float16"] * (not traced.is_quick), *["fp8"] * traced.is_network]
-    for name in (name for name in PRECISIONS if name not in skipped):
+    declared = Precision.of(operands, judge.precision)
+    for name in traced.precisions():
         lower = replace(judge, precision=name)
-        is_lower = Precision.of(operands, name).is_wider_than(
-            Precision.of(operands, judge.precision)
-        )
+        is_lower = Precision.of(operands, name).is_wider_than(declared)
         if is_lower and not lower(call).findings:
             if not traced.is_quick:
                 return f"this call would pass with precision={name!r}."

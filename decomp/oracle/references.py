@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+import prims
 import refs
 from decomp.oracle import pytorch
 from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries.registry import ENTRIES
+from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
 from prims import dtypes
 from prims.cache import Cache, frozen
@@ -26,8 +28,8 @@ from refs.core import is_tensor, wrap
 
 #: A fused kernel comes to far fewer prims than this.
 _MOST_PRIMS = 1000
-#: A quick graph's values have fewer elements than this in all, and each counts as so many more.
-_MOST_ELEMENTS, _PER_PRIM = 2**21, 2**12
+#: Work is the number of elements in all of a graph's values, and so many more for each value.
+_LITTLE, _MUCH, _PER_PRIM = 2**21, 2**24, 2**12
 
 
 class UnreadableError(ValueError):
@@ -56,13 +58,26 @@ class Traced:
     @lazy
     def is_network(self) -> bool:
         """Whether it is as deep as a whole network, which is tried on fewer calls."""
-        return len(self.graph.nodes) > _MOST_PRIMS
+        return len(self.graph.nodes) > (_MOST_PRIMS if self._work < _MUCH else _MOST_PRIMS // 3)
 
-    @lazy
+    @property
     def is_quick(self) -> bool:
         """Whether a second check costs little."""
+        return self._work < _LITTLE
+
+    def precisions(self) -> list[str]:
+        """Those that are worth a simulation each, to see whether they explain a failure."""
+        if not any(node.op is prims.matmul for node in self.graph.nodes):
+            return []
+        if self.is_network:
+            return ["tf32"] if sum(map(size_of, self.graph.inputs)) < _LITTLE else []
+        # float16 has the digits of tf32.
+        return [name for name in PRECISIONS if self.is_quick or name != "float16"]
+
+    @lazy
+    def _work(self) -> int:
         values = [*self.graph.inputs, *(x for node in self.graph.nodes for x in node.writes())]
-        return sum(_PER_PRIM + size_of(x) for x in values) < _MOST_ELEMENTS
+        return sum(_PER_PRIM + size_of(x) for x in values)
 
 
 @dataclass(frozen=True)

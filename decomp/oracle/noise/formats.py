@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from prims.core import Array
 from prims.dtypes import DType
 
 _EXPONENT_BITS = 0x7FF << 52
+_BLOCK = 2**14
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,18 @@ class Format:
         """The float64 `x` on the format's grid, stretched by `scale`. Overflow gives NaN."""
         if x.dtype.kind == "c":
             return self.rounded(x.real, scale) + 1j * self.rounded(x.imag, scale)
-        y = np.asarray(x / scale)
-        binade = (y.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        step = np.clip(binade, self.smallest_normal, 2.0**1023) * self.eps
-        y = np.asarray((np.trunc if truncate else np.rint)(y / step) * (step * scale))
+        order: Literal["C", "F"] = "F" if x.flags.f_contiguous else "C"
+        flat = x.ravel(order)
+        y = np.empty_like(flat)
+        for start in range(0, x.size, _BLOCK):  # In blocks, whose temporaries stay in the cache.
+            block = np.divide(flat[start : start + _BLOCK], scale, out=y[start : start + _BLOCK])
+            step = (block.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+            np.minimum(np.maximum(step, self.smallest_normal, out=step), 2.0**1023, out=step)
+            step *= self.eps
+            (np.trunc if truncate else np.rint)(np.divide(block, step, out=block), out=block)
+            block *= step
+            block *= scale
+        y = y.reshape(x.shape, order=order)
         if self.largest < 2.0**127 and max(-x.min(initial=0), x.max(initial=0)) > self.largest:
             y[(np.abs(x) > self.largest) & np.isfinite(x)] = np.nan
         return y

@@ -126,7 +126,13 @@ class Model:
         return self._jittered(rounded, apart) if apart else rounded
 
     def _jittered(self, x: Ensemble, sigma: float) -> Ensemble:
-        return x.map(lambda _, run: run * (1 + sigma * self.noise.like(run)))
+        def change(_: int, run: Array) -> Array:
+            found = np.asarray(self.noise.like(run) * sigma)
+            found += 1
+            found *= run
+            return found
+
+        return x.map(change)
 
     def _magnified(self, x: Ensemble, elementwise: bool) -> Ensemble:
         if not x.is_float or (elementwise and (x.is_whole or not x.noisy)):
