@@ -20,7 +20,7 @@ from decomp.oracle.inputs.given import as_pair, plain
 from decomp.oracle.inputs.sizes import Choice, Sizes
 from decomp.oracle.inputs.variations import Variation
 from decomp.oracle.noise.simulation import TooLargeToCheckError, require_memory
-from decomp.oracle.references import Reference
+from decomp.oracle.references import Reference, Traced
 from prims import dtypes
 from prims.core import Op
 from refs.core import is_tensor
@@ -106,11 +106,9 @@ class Examples:
         for choice in self._sizes.edges(np.random.default_rng(self._seed)) if self._sizes else ():
             yield from (Trial(choice), Trial(choice, variations.SPIKES))
 
-    def is_brief(self, reference: Reference, backward: bool) -> bool:
-        """Whether only the essential variations are tried, to keep a deep reference quick."""
-        return reference.traced(
-            replace(self.first.call, state=reference.state), backward
-        ).is_network
+    def traced(self, reference: Reference, backward: bool) -> Traced:
+        """The reference's graph at the ordinary sizes."""
+        return reference.traced(replace(self.first.call, state=reference.state), backward)
 
     def smaller(self, trial: Trial) -> Iterator[Trial]:
         """The trial at smaller sizes that are allowed."""

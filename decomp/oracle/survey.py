@@ -95,9 +95,10 @@ class Survey:
         return verdict
 
     def take_examples(self, examples: Examples) -> None:
-        """Judge the calls that an example stands for, unless its own results are far off."""
+        """Judge the calls that an example stands for, until a dear one or itself is far off."""
         reference, untried = self.judge.reference, []
-        is_brief = examples.is_brief(reference, self.judge.backward)
+        traced = examples.traced(reference, self.judge.backward)
+        is_brief, is_quick = traced.is_network, traced.is_quick
         if reference.state and not self.judge.shares_state:
             self._notes[
                 "the parameters were not varied: the kernel is no module with just those."
@@ -118,6 +119,9 @@ class Survey:
             if not index and any(finding.kind not in _ABOUT_MEMORY for finding in gross):
                 if all(finding.known for finding in gross):
                     self._notes["the example itself fails, so no other call was tried."] = None
+                self._ended_early = True
+                break
+            if any(x.kind not in _ABOUT_MEMORY and not x.known for x in gross) and not is_quick:
                 self._ended_early = True
                 break
         if is_brief and not self.new:

@@ -16,6 +16,7 @@ import numpy as np
 from decomp.oracle.expected import last_place
 from decomp.oracle.noise.ensembles import RUNS, Ensemble, eps_of, widened
 from decomp.oracle.noise.formats import Format
+from decomp.oracle.noise.sums import square_of
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
@@ -120,21 +121,23 @@ class Spread:
         # Backward kernels follow their reference's steps less closely than forward ones do.
         self._margin = 1.5 if is_gradient else 1.0
         self._bias = (0.3 if is_coarse else 1.0) / self._margin
+        self._is_double = eps_of(dtype) == eps_of(dtypes.float64)
         self._flat = self._clipped(exact)
-        # The squares of float64's errors could underflow, so they are taken relative to this.
-        self._unit = max(
-            float(np.abs(self._flat).max(initial=0, where=np.isfinite(self._flat))), 1e-290
-        )
-        self._squares = np.zeros(exact.size)
+        self._norms = np.zeros(exact.size)
         self._samples: list[Array] = []
         self._sample = _sample(exact.size)
 
     def add(self, y: Ensemble) -> None:
         """Take in more runs."""
+        squares = np.zeros(self.exact.size)
         for run in range(RUNS):
             deviation = y.deviation(run).ravel()
             self._samples.append(deviation[self._sample])
-            self._squares += np.square(np.abs(deviation) / self._unit)
+            if self._is_double:  # The squares of its errors could underflow.
+                np.hypot(self._norms, np.abs(deviation), out=self._norms)
+            else:
+                squares += square_of(deviation)
+        np.hypot(self._norms, np.sqrt(squares), out=self._norms)
 
     def assess(self, actual: Array, written: Array, is_smooth: bool) -> Assessment | None:
         """The verdict on `actual`, or None if that takes more runs.
@@ -143,7 +146,7 @@ class Spread:
         Unless the reference `is_smooth` here, a lone error may be from a jump that no run saw yet.
         """
         runs, shape = len(self._samples), self.exact.shape
-        own = np.sqrt(self._squares / runs) * (self._unit * self._margin)
+        own = self._norms * (self._margin / math.sqrt(runs))
         ulp = self._last_place(own)
         sigma, statistics = self._holding(self._error(written), own, ulp)
         error, tolerance = self._error(actual), _limit(MOST_RUNS, own.size) * sigma + ulp
@@ -179,8 +182,7 @@ class Spread:
         alone = np.fmin.reduce(tolerance / np.abs(self._flat), initial=np.inf) * self._doubt**2
         least = max(min(float(alone), statistics.sensitivity), eps_of(self.dtype) / 2)
         # Of a result that must be zero, the exact run's own rounding error is left.
-        is_double = self.dtype in (dtypes.float64, dtypes.complex128)
-        return math.inf if least > (1 if is_double else 1e4) else least
+        return math.inf if least > (1 if self._is_double else 1e4) else least
 
     def _clipped(self, x: Array) -> Array:
         """`x` as flat floats, brought into the dtype's range."""

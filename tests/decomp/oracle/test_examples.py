@@ -208,7 +208,10 @@ class TestVerdicts:
         sensitivity = gaining(0).sensitivity
         assert gaining(2 * sensitivity).status == "FAILED" and gaining(sensitivity / 10).ok
 
-    @pytest.mark.parametrize("reference", [lambda x: x * 0, lambda x: (x - x.mean()).mean()])
+    @pytest.mark.parametrize(
+        "reference",
+        [lambda x: x * 0, lambda x: (x - x.mean()).mean(), lambda x: x.sum(0, True) - x.sum()],
+    )
     def test_a_result_that_is_always_zero_is_inconclusive(self, reference):
         report = decomp.check(reference, reference, like=refs.randn(50))
         assert (report.status, report.ok, report.failures) == ("INCONCLUSIVE", False, [])
