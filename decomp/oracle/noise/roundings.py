@@ -260,7 +260,7 @@ class Model:
         y = self._with(f, y, Deviation(random, bias))
         # A ref adds up what must be zero to find its own rounding error, and takes that out.
         # A kernel with the textbook's formula keeps the error, so here it must not cancel.
-        if f.op is prims.reduce and np.any(square_of(y.exact) < _VANISHING**2 * count * squares):
+        if f.op is prims.reduce and np.any(square_of(y.exact) <= _VANISHING**2 * count * squares):
             y = self.noise.redrawn(y)
         return replace(y, chain=Chain(terms * inner, terms * inner))
 

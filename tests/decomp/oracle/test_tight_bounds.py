@@ -120,6 +120,12 @@ def test_equal_terms_of_a_product_may_round_one_way():
     assert status(product, emulations.fused_multiply_add, like) == "ok"
 
 
+def test_a_norm_of_a_constant_row_may_keep_the_error_of_its_mean():
+    reference, compute, _ = OPERATORS["layer_norm"]
+    like = np.full((2, 300), 7.3, f32), *normal(300, 300)
+    assert status(reference, as_kernel(compute, Machine("chain", 2, "fma", f32)), like) == "ok"
+
+
 def test_a_variance_in_one_pass_fails_on_a_large_mean():
     def kernel(x):
         mean = x.mean(-1, keepdims=True)
