@@ -28,7 +28,7 @@ class Tape(Interpreter):
 
     def process(self, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
         """Apply `op`, and record it."""
-        if isinstance(op, CallOp) and not op.pointwise:
+        if not op.pointwise and isinstance(op, CallOp):
             return self._call(op, operands) if len(op.graph.outputs) == 1 else op.open(operands)
         tracked = [i for i, x in enumerate(operands) if type(x) is Tracked and x.owner is self]
         primals = list(operands)

@@ -147,7 +147,11 @@ class Pointwise(Ref):
         arguments = {}
         for name, x in given.items():
             role = self.roles[name]
-            if not is_tensor(x) and role is not Role.STATIC:
+            if (
+                not isinstance(x, Tensor)
+                and role is not Role.STATIC
+                and x is not self.defaults[name]
+            ):
                 x = self._converted(name, x, given)
             arguments[name] = x
         return arguments
@@ -183,10 +187,12 @@ class Pointwise(Ref):
         """The plan for prepared arguments. Making it checks all that does not depend on values."""
         each: list[object] = [all_dtypes.get_default_dtype()]
         for name, x in arguments.items():
-            if is_tensor(x) and self.roles[name] is not Role.STATIC:
-                each.append((x.dtype, not x.ndim))
+            if x is self.defaults[name]:
+                each.append(None)
+            elif isinstance(x, Tensor) and self.roles[name] is not Role.STATIC:
+                each.append((x._value.dtype, not x._value.shape))
             elif self._is_fixed(name, x):
-                each.append((frozen(x, lambda other: other), x is self.defaults[name]))
+                each.append((frozen(x, lambda other: other),))
             else:
                 each.append(number_type(x))
         return self._plans.get(key := tuple(each)) or self._plans.put(
@@ -325,7 +331,8 @@ class Pointwise(Ref):
 
     def call(self, arguments: Arguments) -> Any:
         """Run the op on prepared arguments, in the way that the state asks for."""
-        overrides, trace = STATE.get().overrides, active_trace()
+        state = STATE.get()
+        overrides, trace = state.overrides, state.trace and active_trace()
         if self in overrides:
             self.checked_plan(arguments)
             return laid_out(overrides[self](arguments), self.result, tensors_in(arguments))

@@ -4,7 +4,6 @@ It serves plain row-major tensors of one dtype, beside numbers that are the same
 Whatever holds for the first item then holds for each, so nothing can fail halfway.
 """
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,20 +11,17 @@ import numpy as np
 
 import prims
 from prims import dtypes
-from prims.compile.blocks import BLOCK, SMALL
+from prims.compile.blocks import BLOCK
 from prims.compile.call import CallOp
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
-from prims.core import Array, Rule
+from prims.core import Rule
 from prims.graph import Variable
-from prims.memory import owner_of, storage_of
+from prims.memory import storage_of
 from prims.values import quiet
 from refs.core import Tensor, is_tensor, wrap
 from refs.core.pointwise import Pointwise
 from refs.core.variants import plain_arrays
-
-#: From this many steps on, the calls for a small tensor cost more than copying it twice.
-_MANY_STEPS = 8
 
 
 def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
@@ -46,6 +42,9 @@ def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
             call = code.kernel_call(node)
         elif varies[0]:
             call = code.call(np.where, node.args)
+            if not any(varies[1:]):  # If one number is chosen throughout, it needs no array.
+                any_holds = code.call(np.count_nonzero, node.args[:1])
+                call += f" if {any_holds} else {code.name(node.args[2])}"
         else:
             call = "{1} if {0} else {2}".format(*map(code.name, node.args))
         if not any(varies):
@@ -58,28 +57,6 @@ def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
     code.lines.append(f"for {items}, out in zip({items}, outs):")
     code.lines += [f"    {line}" for line in (*body, write)]
     return code.define()
-
-
-def _is_worth_joining(op: CallOp, lists: Mapping[str, list[Array]], in_place: bool) -> bool:
-    """Whether `_joined` is quicker than a loop, and gives the same."""
-    targets, *others = lists.values()
-    if len(op.inlined.nodes) < _MANY_STEPS or any(x.size > SMALL for x in targets):
-        return False
-    if not all(arrays[0].ndim for arrays in lists.values()):  # It may be broadcast.
-        return False
-    # In a loop, an item would read what an earlier one has written.
-    written = {id(owner_of(x)) for x in targets if in_place}
-    read = (id(owner_of(x)) for arrays in others for x in arrays)
-    return not in_place or (len(written) == len(targets) and written.isdisjoint(read))
-
-
-def _joined(op: CallOp, *inputs: Array | list[Array]) -> None:
-    """As a `_loop` of `op`, but with each list joined into one array, to make each call once."""
-    *operands, outs = inputs
-    result = op.run(*(np.concatenate(x, axis=None) if type(x) is list else x for x in operands))
-    start = 0
-    for out in outs:
-        out.reshape(-1)[:] = result[start : (start := start + out.size)]
 
 
 def _are_one_number(numbers: Sequence[Any]) -> bool:
@@ -126,8 +103,7 @@ def run_uniform(
     outs = targets if in_place else [np.empty(x.shape, dtype) for x in targets]
     values = zip(plan.inputs, op.values(plan, arguments), strict=True)
     listed = tuple(name in lists for name in plan.inputs)
-    joins = _is_worth_joining(plan.op, lists, in_place)
-    loop = functools.partial(_joined, plan.op) if joins else plan.op.derived(_loop, listed)
+    loop = plan.op.derived(_loop, listed)
     for storage, out in zip(storages, outs, strict=False):
         storage.write(out, out)
     quiet().run(loop, *(lists.get(name, value) for name, value in values), outs)

@@ -56,7 +56,7 @@ def test_numbers_that_differ_at_all_are_not_taken_for_one(numbers):
     assert [repr(x.item()) for x in results] == list(map(repr, numbers))
 
 
-def test_small_tensors_that_are_joined_give_what_each_does_in_turn():
+def test_each_item_of_the_loop_sees_what_earlier_ones_wrote():
     xs, ends = ([refs.full(shape, float(k)) for shape in ((3,), (), (0,), (2, 2))] for k in (0, 8))
     foreach.lerp_(xs, ends, 0.25)
     assert [x.tolist() for x in xs] == [[2] * 3, 2, [], [[2] * 2] * 2]
