@@ -26,8 +26,6 @@ _APART = 0.15
 _MAGNIFIED = 6
 #: A kernel merges the sums of several prims into chains of at most this many terms.
 _LONGEST_MERGED = 2**15
-#: A sum that is this small beside its terms is zero but for the roundings of float64.
-_VANISHING = 2.0**-36
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,7 +258,7 @@ class Model:
         y = self._with(f, y, Deviation(random, bias))
         # A ref adds up what must be zero to find its own rounding error, and takes that out.
         # A kernel with the textbook's formula keeps the error, so here it must not cancel.
-        if f.op is prims.reduce and np.any(square_of(y.exact) <= _VANISHING**2 * count * squares):
+        if f.op is prims.reduce and _vanishes(y):
             y = self.noise.redrawn(y)
         return replace(y, chain=Chain(terms * inner, terms * inner))
 
@@ -282,6 +280,12 @@ _RULES: dict[Prim, Callable[[Model, BoundPrim, Sequence[Ensemble]], Ensemble]] =
     prims.fft: Model.fft,
     **dict.fromkeys((prims.reduce, prims.scan, prims.fold, prims.scatter), Model.combine),
 }
+
+
+def _vanishes(x: Ensemble) -> bool:
+    """Whether it is no larger than its own errors."""
+    errors = sum(np.nansum(square_of(x.deviation(run))) for run in range(RUNS))
+    return bool(np.nansum(square_of(x.exact)) < errors)
 
 
 def _is_number(x: Ensemble) -> bool:
