@@ -31,6 +31,7 @@ from decomp.oracle.report import Report
 from decomp.oracle.survey import Survey
 from prims import dtypes
 from prims.core import Array, using
+from refs.shapes.queries import MemoryFormat
 
 VERSION = 1
 _CALLS, _RESULTS = "primref.calls", "primref.results"
@@ -164,6 +165,8 @@ def _encoded(x: object, stored: Callable[[Array], str]) -> object:
             return {"complex": _encoded([x.real, x.imag], stored)}
         case slice():
             return {"slice": _encoded([x.start, x.stop, x.step], stored)}
+        case MemoryFormat():
+            return {"memory_format": x.name}
         case list() | tuple():
             return [_encoded(part, stored) for part in x]
         case None | bool() | int() | float() | str():
@@ -185,6 +188,8 @@ def _decoded(x: object, tensors: Mapping[str, Array]) -> object:
             return complex(*(float(str(_decoded(part, tensors))) for part in (real, imag)))
         case {"slice": [start, stop, step]}:
             return slice(start, stop, step)
+        case {"memory_format": str(name)}:
+            return MemoryFormat[name]
         case {"ellipsis": True}:
             return ...
         case list():

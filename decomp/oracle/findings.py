@@ -51,7 +51,7 @@ class Finding:
     signature: Signature | None = None
     #: The places of the failures in a baseline that had it already.
     known: frozenset[int] = frozenset()
-    #: Whether it spares most elements of a pointwise result.
+    #: Whether it spares most elements of a pointwise result, and most magnitudes.
     is_sparse: bool = False
 
     @property

@@ -51,6 +51,7 @@ _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from {} import serve_stdio; se
 class _Process:
     """A worker, as its parent sees it."""
 
+    pid: int
     requests: IO[bytes]
     replies: IO[bytes]
     kill: Callable[[], object]
@@ -210,18 +211,21 @@ def _forked(candidate: Candidate) -> _Process:
         if not status:
             os.kill(pid, signal.SIGKILL)
 
-    return _Process(open(asking, "wb"), open(answered, "rb"), kill, wait, True)
+    return _Process(pid, open(asking, "wb"), open(answered, "rb"), kill, wait, True)
 
 
 def _spawned() -> _Process:
     command = [sys.executable, "-c", _SERVE.format(__name__), *map(str, sys.path)]
     child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert child.stdin and child.stdout
-    return _Process(child.stdin, child.stdout, child.kill, child.wait, False)
+    return _Process(child.pid, child.stdin, child.stdout, child.kill, child.wait, False)
 
 
 def _end(process: _Process) -> None:
     process.kill()
+    if os.name == "posix":  # Whatever the kernel has started goes with it.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     for pipe in (process.requests, process.replies):
         with contextlib.suppress(OSError):
@@ -298,6 +302,8 @@ def _serve(candidate: Candidate, requests: IO[bytes], replies: IO[bytes]) -> NoR
         resource = importlib.import_module("resource")
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        os.setsid()
+        os.register_at_fork(after_in_child=replies.close)  # Or a crash would not close the pipe.
     previous = Run()
     while True:
         try:

@@ -23,6 +23,7 @@ from prims.core import Array
 
 #: What `ignore` may name.
 IGNORABLE = (*map(str, KINDS), *sorted(MINOR))
+_WIDE = 2**8
 
 
 def ignored_kinds(given: object) -> frozenset[str]:
@@ -72,12 +73,14 @@ class Triage:
             if (kind or way) in self.ignored or not np.any(wrong):
                 continue
             wrong = np.broadcast_to(wrong, actual.shape)
-            share = wrong.mean() if wrong.size > 3 else 0.0
+            is_few = wrong.size < 4 or bool(wrong.mean() < 0.5)
+            spares_most = is_few and circumstances.is_elementwise(actual)
             for part, signature, x in _parts(way, wrong, comparison, actual, wanted, circumstances):
                 if signature.conditions & self.ignored:
                     continue
                 for chosen, known in self._by_baseline(kind or way, signature, x, len(part)):
                     inputs = None if x is None else interval_around(x[chosen])
+                    is_sparse = spares_most and not (inputs and _is_wide(inputs))
                     yield (
                         way,
                         replace(
@@ -85,7 +88,7 @@ class Triage:
                             kind=kind or way,
                             signature=replace(signature, inputs=inputs),
                             known=known,
-                            is_sparse=bool(share < 0.5) and circumstances.is_elementwise(actual),
+                            is_sparse=is_sparse,
                         ),
                     )
 
@@ -107,6 +110,12 @@ class Triage:
         for place, failure in enumerate(self.baseline):
             if failure.kind == kind:
                 yield from ((place, old) for old in failure.signatures if old.admits(signature))
+
+
+def _is_wide(interval: tuple[float, float]) -> bool:
+    """Whether it spans so many binades that its fault is one of a formula, not of some values."""
+    low, high = sorted(map(abs, interval))
+    return high > _WIDE * low
 
 
 def _parts(

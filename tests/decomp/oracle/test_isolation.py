@@ -49,6 +49,13 @@ def test_a_crash_is_no_way_to_refuse():
     assert isolated(lambda x: os.abort(), np.array([True])).failures[0].kind == "crash"
 
 
+def test_a_crash_is_seen_while_a_child_of_the_kernel_lives():
+    def kernel(x):
+        return os.abort() if os.fork() else time.sleep(99)
+
+    assert isolated(kernel, X[:1], timeout=20).failures[0].kind == "crash"
+
+
 def test_a_check_that_gave_up_is_not_ok(monkeypatch):
     monkeypatch.setattr(isolation, "_MOST_FORKS", 1)
     report = isolated(lambda x: os.abort() if x.size > 2 else -x, X[:2], X, X[:1], ignore="crash")
