@@ -93,7 +93,8 @@ class Report:
     #: By dtype, pairs of an input and the error in ULPs there, for plotting.
     points: dict[str, list[tuple[Array, Array]]] = field(default_factory=dict)
     #: The least relative error of a whole result that would have failed, for the result where that
-    #: is largest. It is infinite if all must be zero, and None if none was weighed.
+    #: is largest. It is infinite if all must be zero, and None if none was weighed or wrong values
+    #: are tolerated.
     sensitivity: float | None = field(default=None, init=False)
     #: Why a check that found nothing wrong is inconclusive, if it is.
     doubt: str | None = field(default=None, init=False)
@@ -163,7 +164,7 @@ class Report:
         lines = list(map(str, self.failures))
         for word, failures in (("known", self.known), ("mended", self.mended)):
             lines += [f"{word} {_heading(x)}\n  {_cut_short(x.call)}" for x in failures]
-        if self.error_map and self.ok:
+        if self.error_map and self.ok and self.sensitivity is not None:
             lines.append(
                 f"sensitivity: a relative error of {self.sensitivity:.2g} would have failed."
             )

@@ -276,7 +276,8 @@ class Survey:
         report, found = self.report, self._sensitivities
         zeros = [name for name, least in found.items() if least == math.inf]
         name = max(found.keys() - zeros, key=lambda name: (found[name], name), default=None)
-        if found:
+        tolerated = {*self.judge.triage.ignored, *(x.kind for x in report.known if not x.minor)}
+        if found and tolerated.isdisjoint([Kind.VALUE, Kind.GRADIENT]):
             report.sensitivity = math.inf if name is None else found[name]
         if not (self._is_all_given and report.values) or report.failures:
             return

@@ -4,8 +4,11 @@ import json
 import tempfile
 
 import pytest
+import safetensors.torch
+import torch
 
 from decomp.cli import main
+from decomp.files import read_metadata
 
 PROBLEM = """
 import torch
@@ -61,6 +64,35 @@ def test_a_fault_is_reported_and_drawn(command, tmp_path):
     status, out, _ = command("--set batch_size=4 --plot map.svg", wrong)
     assert status == 1 and "in the last column, as zero" in out
     assert "in the last column" in (tmp_path / "map.svg").read_text("utf-8")
+
+
+def test_a_solution_that_crashes_is_reported(command):
+    status, out, _ = command(solution=SOLUTION.replace('print("noise")', "import os; os.abort()"))
+    assert status == 1 and "crash: 1 call in float32, on the example" in out
+
+
+def test_a_problem_is_checked_through_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "problem.py").write_text(PROBLEM, "utf-8")
+    line = "check problem.py --set batch_size=4 features=8"
+    assert main(f"{line} --export calls".split()) == 0
+    metadata, tensors = read_metadata(tmp_path / "calls"), safetensors.torch.load_file("calls")
+
+    def kernel(call, eps):
+        x = tensors[call["arguments"]["0"]["tensor"]]
+        state = {name: tensors[x["tensor"]] for name, x in call["state"].items()}
+        y = torch.nn.functional.linear(x, state["linear.weight"], state["linear.bias"])
+        return torch.nn.functional.layer_norm(
+            y, (8,), state["norm.weight"], state["norm.bias"], eps
+        )
+
+    answered = {"format": "primref.results", "version": "1", "calls_id": metadata["id"]}
+    for eps, status in ((1e-5, 0), (1e-3, 1)):
+        calls = enumerate(json.loads(metadata["calls"]))
+        results = {f"{number}.result.0": kernel(call, eps) for number, call in calls}
+        safetensors.torch.save_file(results, "got", answered)
+        assert main(f"{line} --calls calls --results got".split()) == status
 
 
 def test_a_lower_precision_is_named_and_can_be_declared(command):

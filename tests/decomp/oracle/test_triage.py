@@ -120,6 +120,10 @@ class TestIgnore:
         )
         assert {x.kind for x in report.failures} >= {"value"}
 
+    def test_no_sensitivity_is_claimed_where_wrong_values_pass(self):
+        report = decomp.check("neg", lambda x: -2 * x, like=(X,), ignore=["value", "special value"])
+        assert report.sensitivity is None and "would have failed" not in str(report)
+
     def test_an_unknown_kind_is_refused(self):
         with pytest.raises(ValueError, match=r"'values' is none.*'zero sign'"):
             decomp.check("neg", ignore=["values"])
