@@ -139,10 +139,7 @@ class Executable:
             if isinstance(step, Unfused):
                 nodes.append(step.node)
                 continue
-            launch = Launch(
-                step,
-                has_numbers,
-            )
+            launch = Launch(step, has_numbers)
             for index, x in enumerate(launch.results):
                 old, position = updates.get(x, (None, 0))
                 is_dead = old is not None and old not in viewed and last_read.get(old, 0) <= time
