@@ -1,5 +1,6 @@
 """The thirteen dtypes, their categories, and the default floating dtype."""
 
+import functools
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -115,6 +116,7 @@ def finfo(dtype: DType) -> Any:
     return ml_dtypes.finfo(INFO[dtype].real)
 
 
+@functools.cache
 def limits(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest finite value of `dtype`, or of its parts if it is complex."""
     if dtype in INEXACT:

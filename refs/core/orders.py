@@ -115,7 +115,7 @@ def ordering(op: Op, function: Callable[..., R]) -> Callable[..., R]:
     @functools.wraps(function)
     def ordered(*args: object, **kwargs: object) -> R:
         result = function(*args, **kwargs)
-        if type(result) is Tensor and len(result._value.shape) < 2:
+        if getattr(result, "ndim", 2) < 2:
             return result
         has_out = kwargs.pop("out", None) is not None
         if has_out or not any(map(_is_strided, (*args, *kwargs.values()))):

@@ -332,7 +332,7 @@ class Pointwise(Ref):
     def call(self, arguments: Arguments) -> Any:
         """Run the op on prepared arguments, in the way that the state asks for."""
         state = STATE.get()
-        overrides, trace = state.overrides, state.trace and active_trace()
+        overrides, trace = state.overrides, active_trace() if state.trace else None
         if self in overrides:
             self.checked_plan(arguments)
             return laid_out(overrides[self](arguments), self.result, tensors_in(arguments))
