@@ -11,7 +11,7 @@ from decomp.oracle.baselines import Baseline
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
-from decomp.oracle.entries import calls_for
+from decomp.oracle.entries import calls_for, has_formula
 from decomp.oracle.examples import Example, Examples
 from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.isolation import TIMEOUT, Isolated, isolated
@@ -199,6 +199,7 @@ class Check:
             with contextlib.suppress(NoAnswerError):
                 report.notes += filter(None, [_precision_note(survey, self._surveyed)])
         report.notes += self.notes
+        report.oracle = _kind_of_oracle(judge.reference.op, options.oracle)
         if options.baseline and self.name not in options.baseline.failures:
             report.notes.append(f"{options.baseline.name} has no report on {self.name}.")
         return report
@@ -290,6 +291,12 @@ def _frozen(reference: Reference, example: Example) -> set[int]:
     state = [getattr(x, "requires_grad", False) for x in reference.written.state.values()]
     marks = [x or not any(group) for group in (example.requires_grad, state) for x in group]
     return {place for place, is_marked in enumerate(marks) if not is_marked}
+
+
+def _kind_of_oracle(op: Op | None, oracle: object) -> str:
+    if oracle != "exact":
+        return "function" if callable(oracle) else "torch"
+    return "reference" if op is None else "formula" if has_formula(op) else "ref"
 
 
 def _precision_note(survey: Survey, surveyed: Callable[[Judge], Survey]) -> str | None:

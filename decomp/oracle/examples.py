@@ -14,9 +14,9 @@ from decomp.oracle.calls import Call, laid_out
 from decomp.oracle.candidates import tensors_among
 from decomp.oracle.entries import entry_of
 from decomp.oracle.inputs import variations
-from decomp.oracle.inputs.draws import Regime
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.given import as_pair, plain
+from decomp.oracle.inputs.regimes import Regime
 from decomp.oracle.inputs.sizes import Choice, Sizes
 from decomp.oracle.inputs.variations import Variation
 from decomp.oracle.noise.simulation import TooLargeToCheckError, require_memory

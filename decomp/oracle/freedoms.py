@@ -42,6 +42,15 @@ def equivalents(op: Op, call: Call) -> list[Call]:
     return [Call(tuple(args), kwargs) for args, kwargs in spelt]
 
 
+def lacked_keyword(op: Op, call: Call, error: BaseException | None) -> str | None:
+    """A seldom used keyword of one of our calls, if `error` says that a kernel does not have it."""
+    if call.label or not isinstance(error, TypeError):
+        return None
+    return next(
+        (x for x in entry_of(op).seldom if x in call.kwargs and repr(x) in str(error)), None
+    )
+
+
 def with_ties_broken(
     op: Op, call: Call, actual: list[object], wanted: list[object]
 ) -> list[object]:

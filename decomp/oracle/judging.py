@@ -1,6 +1,7 @@
 """Judging what a candidate does with one call."""
 
 import functools
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,7 @@ from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
 from decomp.oracle.findings import DiedError, Finding, Verdict, mismatch, outline, result_name
-from decomp.oracle.freedoms import adjusted, equivalents, unjudged, with_ties_broken
+from decomp.oracle.freedoms import adjusted, equivalents, lacked_keyword, unjudged, with_ties_broken
 from decomp.oracle.gradients import gradient_findings
 from decomp.oracle.noise.formats import Precision
 from decomp.oracle.noise.simulation import TooLargeToCheckError
@@ -31,6 +32,8 @@ from refs.core import Result
 
 #: The most elements of an argument that a finding spells out.
 _MOST_SHOWN = 64
+#: From this many terms on, a sum among our own calls is held to the tight bound too.
+_LONG_SUM = 512
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class Judge:
         run = self.candidate.run(call, cotangents, poison)
         if isinstance(error := run.error or run.backward_error, Unsupported):
             raise error
+        if self.reference.op and (keyword := lacked_keyword(self.reference.op, call, run.error)):
+            raise Unsupported(f"the kernel takes no {keyword}=")
         return run
 
     def verdict(self, call: Call, answer: Answer, run: Run) -> Verdict:
@@ -207,7 +212,8 @@ class _Case:
             return worst
         tight = self._tight(self.simulated.results[position], actual)
         if not tight.right().all():
-            return tight if self.call.label and not equivalents(self.op, self.call) else worst
+            counts = self.call.label or self._hides_in_a_long_sum(worst)
+            return tight if counts and not equivalents(self.op, self.call) else worst
         # Which of several equal elements one of our ops names is a part of its definition.
         is_defined = has_inputs(self.op) and actual.dtype not in dtypes.INEXACT
         if self.simulated.simulation.took_liberties and not is_defined:
@@ -218,12 +224,13 @@ class _Case:
         return replace(worst, allowed=allowed, sensitivity=sensitivity)
 
     def _is_simulated(self, op: Op, worst: Comparison) -> bool:
-        """Our own calls are simulated only to see whether rounded operands explain an error."""
+        """Our own calls are simulated only if that may explain an error, or expose one."""
         judge = self.judge
         if not judge.simulates or judge.max_ulp is not None or has_formula(op):
             return False
         precision = Precision.of((x.dtype for x in self.call.arrays()), judge.precision)
-        if not (self.call.label or (precision.matrices and worst.wrong[Kind.VALUE].any())):
+        may_explain = precision.matrices and worst.wrong[Kind.VALUE].any()
+        if not (self.call.label or may_explain or self._hides_in_a_long_sum(worst)):
             return False
         try:
             return bool(self.simulated)
@@ -231,6 +238,13 @@ class _Case:
             why = described(error.__cause__ or error)
             self._notes += [f"only the worst-case bound was applied: {why}"] * bool(self.call.label)
             return False
+
+    def _hides_in_a_long_sum(self, worst: Comparison) -> bool:
+        """Whether an error passes only by the room that the worst case gives to many terms."""
+        terms = max((n for x in self.call.arrays() for n in x.shape), default=0)
+        if terms < _LONG_SUM or not worst.right().all():
+            return False
+        return bool(np.any(worst.error > 2 + np.divide(worst.allowed, math.sqrt(terms))))
 
     def _tight(self, output: SimulatedOutput, actual: Array) -> Comparison:
         judge = self.judge

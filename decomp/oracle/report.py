@@ -12,6 +12,14 @@ from prims.core import Array
 VERSION = 1
 _WIDEST_TEXT = 400
 
+_ORACLES = {
+    "formula": "the op's formula, which is written apart from its ref.",
+    "ref": "the op's own definition without rounding, so a fault in its logic would not show.",
+    "torch": "PyTorch's eager mode.",
+    "function": "the function that was given.",
+    "reference": "the reference that was given, without rounding.",
+}
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -98,6 +106,8 @@ class Report:
     sensitivity: float | None = field(default=None, init=False)
     #: Why a check that found nothing wrong is inconclusive, if it is.
     doubt: str | None = field(default=None, init=False)
+    #: What the verdict rests on: 'formula', 'ref', 'torch', 'function' or 'reference'.
+    oracle: str | None = field(default=None, init=False)
     #: For a user's calls, the errors in the first result that failed or else in the first of all.
     error_map: ErrorMap | None = field(default=None, init=False)
     #: With a baseline, the failures that it has too, and those of its own that are gone.
@@ -157,6 +167,7 @@ class Report:
             "known": list(map(_as_dict, self.known)),
             "mended": list(map(_as_dict, self.mended)),
             "notes": self.notes,
+            "oracle": self.oracle,
         } | ({"reports": [x.to_dict() for x in self.reports]} if self.reports else {})
 
     def details(self) -> str:
@@ -181,7 +192,8 @@ class Report:
             if x.values or x.failed
         ]
         table = rows if len(rows) > 1 else []
-        return "\n".join([f"{self.op}: {self.status}", *table, self.details()]).rstrip()
+        source = [f"oracle: {_ORACLES[self.oracle]}"] if table and self.oracle else []
+        return "\n".join([f"{self.op}: {self.status}", *table, *source, self.details()]).rstrip()
 
 
 def combined(name: str, reports: list[Report]) -> Report:

@@ -103,6 +103,9 @@ class Unrounded(Trace):
             return super().process(op, operands, attrs)  # That opens it.
         if op.traits.random:
             raise ValueError("exact: a random op has no exact value.")
+        if op is prims.item:
+            op.infer(operands, attrs)
+            return self._array(operands[0]).item()
         arrays = [x for x in map(self.exact, operands) if isinstance(x, np.ndarray)]
         working = [x for x in map(self._working, operands) if x is not None]
         static = len(working) == len(operands)
@@ -119,8 +122,6 @@ class Unrounded(Trace):
                 fragile = sum(getattr(x, "fragile", False) for x in operands) > 0
         else:
             spec = op.infer(operands, attrs)
-            if op is prims.item:
-                return self._array(operands[0]).item()
             if static and (op in _DECIDING or spec.dtype in dtypes.INTEGRAL):
                 # PyTorch defines which pixel is nearest, and the like, by arithmetic that rounds.
                 result = op.execute(working, attrs)

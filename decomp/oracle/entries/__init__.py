@@ -20,7 +20,10 @@ from decomp.oracle.entries import (  # noqa: F401
     products,
     reductions,
     shapes,
+    sorting,
+    spectral,
     transcendental,
+    windows,
 )
 from decomp.oracle.entries.registry import ENTRIES, Entry
 from decomp.oracle.inputs.draws import Calls, Draw

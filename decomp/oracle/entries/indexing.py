@@ -3,201 +3,220 @@
 Where a write may name one place twice and PyTorch does not say which wins, none does.
 """
 
-import itertools
+import math
 
 import numpy as np
 
 import refs
 from decomp.oracle.calls import call
+from decomp.oracle.entries.reductions import factors
 from decomp.oracle.entries.registry import family
-from decomp.oracle.inputs.draws import SUMMED, Calls, Draw, regimes
-from prims.core import Array, Number
+from decomp.oracle.inputs.draws import Calls, Draw, resized
+from decomp.oracle.inputs.regimes import SUMMED, regimes
+from prims.core import Array, Shape
 from refs.nn import functional as F
 
-_CUBE = (3, 4, 5)
-_DIMS = (1, 0, 2, -1, -3)
-#: The shapes of a tensor and of its mask.
-_MASKED = (((3, 4), (3, 4)), ((3, 4), (4,)), ((4,), (3, 1)), ((), ()), ((0,), (0,)))
+_COMBINED = regimes("ties negative constant zero nan")
 
 
 def _at(*positions: int) -> Array:
     return np.array(positions, np.int64)
 
 
-@family(refs.gather)
+def _written_by(d: Draw, how: object) -> tuple[Shape, int, int]:
+    """A shape, a dim, and a number of positions along it, as many as suit `how` they combine."""
+    shape, dim = d.along(least=1)
+    count = d.size("positions")
+    # The exact value of a product takes a pass for each factor.
+    least = {"set": count, "prod": count // 4}.get(str(how), 0)
+    return resized(shape, dim, max(shape[dim], least)), dim, count
+
+
+def indexed(d: Draw, how: object = None) -> tuple[Shape, int, Array]:
+    """A shape, a dim, and positions along it that differ from lane to lane."""
+    shape, dim, count = _written_by(d, how)
+    size, lanes = shape[dim], resized(shape, dim, count)
+    return shape, dim, d.distinct(size, *lanes, dim=dim) if how == "set" else d.index(size, *lanes)
+
+
+def _listed(d: Draw, how: object = None) -> tuple[Shape, int, Array]:
+    """A shape, a dim, and one list of positions along it."""
+    shape, dim, count = _written_by(d, how)
+    return shape, dim, (d.distinct if how == "set" else d.index)(shape[dim], count)
+
+
+def _narrower(d: Draw, index: Array, dim: int) -> Array:
+    """An index need not span the other dims."""
+    cut = tuple(slice(None if axis == dim % index.ndim else -1) for axis in range(index.ndim))
+    return d.pick("index", index, index[cut].copy())
+
+
+@family(refs.gather, seldom=("sparse_grad",))
 def _gather(d: Draw) -> Calls:
-    for dim, shape in itertools.product(_DIMS, (_CUBE, (2, 3, 2))):
-        yield call(d(*_CUBE), dim, d.index(_CUBE[dim], *shape))
-    yield call(d(300), 0, d.index(300, 70))
-    yield call(d(2, 3), 1, d.index(3, 2, 7))
-    yield call(d(), 0, d.index(1))
-    yield call(d(2, 3), 1, d.index(3, 2, 0))
+    shape, dim, index = indexed(d)
+    yield call(d(*shape), dim, _narrower(d, index, dim))
+    yield from (call(d(), 0, d.index(1)), call(d(3), 0, _at(1), sparse_grad=False))
     yield from (call(d(3), 0, _at(i)) for i in (3, -1))
-    yield call(d(2, 3), 1, d.index(3, 4, 3))
-    yield call(d(2, 3), 1, d.index(3, 2))
+    yield from (call(d(2, 3), 1, d.index(3, *shape)) for shape in ((4, 3), (2,)))
 
 
 @family(refs.take_along_dim)
 def _take_along_dim(d: Draw) -> Calls:
-    yield from (call(d(*_CUBE), d.index(_CUBE[dim], *_CUBE), dim) for dim in _DIMS)
-    yield call(d(3, 4), d.index(4, 1, 6), dim=1)
-    yield call(d(1, 4), d.index(4, 3, 2), dim=-1)
-    yield call(d(3, 4), d.index(12, 2, 3))
-    yield call(d(3, 4), d.index(4, 3), dim=1)
+    shape, dim, index = indexed(d)
+    yield call(d(*shape), index, dim=dim)
+    yield from (call(d(3, 4), d.index(4, 1, 6), 1), call(d(1, 4), d.index(4, 3, 2), -1))
+    yield from (call(d(3, 4), d.index(12, 2, 3)), call(d(3, 4), d.index(4, 3), 1))
 
 
 @family(refs.take)
 def _take(d: Draw) -> Calls:
-    yield from (call(d(3, 4), d.index(12, *shape, low=-12)) for shape in ((2, 5), (7,), (), (0,)))
+    x = d(*d.shape(2, 1, 3, 0, least=1))
+    count = d.size("positions")
+    yield call(x, d.index(x.size, *d.pick("index", (count,), (2, count), ()), low=-x.size))
     yield from (call(d(3, 4), _at(i)) for i in (12, -13))
 
 
 @family(refs.index_select)
 def _index_select(d: Draw) -> Calls:
-    for dim, shape in itertools.product(_DIMS, ((6,), (1,), (), (0,))):
-        yield call(d(*_CUBE), dim, d.index(_CUBE[dim], *shape))
-    yield call(d(300, 2), 0, d.index(300, 70))
-    yield call(d(), 0, _at(0))
+    shape, dim, index = _listed(d)
+    yield call(d(*shape), dim, index)
+    yield from (call(d(), 0, _at(0)), call(d(3, 2), 0, d.index(3)))
     yield from (call(d(3), 0, index) for index in (_at(3), _at(-1), d.index(3, 2, 2)))
 
 
-@family(refs.scatter)
+@family(refs.scatter, seldom=("reduce", "value"))
 @family(refs.scatter_add, regimes=SUMMED)
+@family(refs.scatter_reduce, regimes=_COMBINED)
 def _scatter(d: Draw) -> Calls:
     overwrites = d.serves(refs.scatter)
-    for dim, shape in itertools.product(_DIMS, (_CUBE, (2, 3, 2))):
-        size = _CUBE[dim]
-        index = d.distinct(size, *shape, dim=dim) if overwrites else d.index(size, *shape)
-        yield call(d(*_CUBE), dim, index, d(*_CUBE))
-    yield call(d(), 0, d.index(1), d())
-    yield call(d(2, 3), 1, d.index(3, 2, 0), d(2, 0))
-    yield from (call(d(3), 0, _at(i), d(1)) for i in (3, -1))
-    yield call(d(3), 0, _at(0, 1), d(1))
+    how = (
+        [d.pick("reduce", "sum", "amax", "mean", "prod", "amin")] if d.takes("include_self") else []
+    )
+    shape, dim, index = indexed(d, *["set"] if overwrites else how)
+    x, source, index = d(*shape), d(*index.shape), _narrower(d, index, dim)
+    source = factors(d, source) if how == ["prod"] else source
+    written = d.pick("source", source, d.number(2.5)) if overwrites else source
+    yield call(x, dim, index, written, *how, **d.options("include_self"))
+    yield call(d(), 0, d.index(1), d(), *how)
+    yield from (call(d(3), 0, index, d(1), *how) for index in (_at(3), _at(-1), _at(0, 1)))
+    yield call(d(3), 0, _at(0), d(1), reduce="median")
     if overwrites:
-        yield call(d(3, 4), 1, d.index(4, 3, 2), d.number(2.5))
-    else:
-        yield call(d(2), 0, d.index(2, 600), d(600))
-
-
-@family(refs.scatter_reduce, regimes=regimes("ties negative constant zero nan"))
-def _scatter_reduce(d: Draw) -> Calls:
-    for dim, include_self in itertools.product((1, 0), (False, True)):
-        for reduce in ("sum", "amax", "mean", "prod", "amin"):
-            index = d.index(3, 4, 4)
-            yield call(d(4, 4), dim, index, d(4, 5), reduce, include_self=include_self)
-    yield call(d(3), 0, d.index(3, 0), d(0), "mean", include_self=False)
-    yield call(d(3), 0, _at(0), d(1), "median")
-    yield call(d(3), 0, _at(3), d(1), "sum")
+        yield call(x, dim, index, value=d.number(2))
+        yield from (call(x, dim, index, d.number(2), reduce=how) for how in ("add", "multiply"))
 
 
 @family(refs.index_copy, refs.index_fill)
 @family(refs.index_add, regimes=SUMMED)
+@family(refs.index_reduce, regimes=_COMBINED)
 def _index_write(d: Draw) -> Calls:
-    def source(*shape: int) -> Array | Number:
-        return d.number(2.5) if d.serves(refs.index_fill) else d(*shape)
-
-    for dim, count in itertools.product(_DIMS, (3, 1, 0)):
-        shape = list(_CUBE)
-        size, shape[dim] = shape[dim], count
-        index = d.distinct(size, count) if d.serves(refs.index_copy) else d.index(size, count)
-        yield call(d(*_CUBE), dim, index, source(*shape))
-    yield from (call(d(3), 0, _at(i), source(1)) for i in (3, -1))
-    yield call(d(3, 2), 0, _at(0, 1), source(3, 2))
-    if d.takes("alpha"):
-        yield from (call(d(3), 0, _at(2, 0, 2), d(3), alpha=d.number(x)) for x in (2, -1, 0.5))
-        yield call(d(2), 0, d.index(2, 600), d(600))
-    if d.serves(refs.index_fill):
-        yield call(d(3), 0, _at(2, 0), d())
-
-
-@family(refs.index_reduce, regimes=regimes("ties negative nan"))
-def _index_reduce(d: Draw) -> Calls:
-    for reduce, own in itertools.product(("mean", "amax", "prod", "amin", "sum"), (False, True)):
-        yield call(d(2, 4), 1, d.index(3, 5), d(2, 5), reduce, include_self=own)
+    how = [d.pick("reduce", "mean", "amax", "prod", "amin")] if d.takes("reduce") else []
+    shape, dim, index = _listed(d, *["set"] if d.serves(refs.index_copy) else how)
+    source = d(*resized(shape, dim, len(index)))
+    source = factors(d, source) if how == ["prod"] else source
+    fills = d.serves(refs.index_fill)
+    written = d.pick("value", d.number(2.5), d()) if fills else source
+    options = d.options("include_self", alpha=[*map(d.number, (2, -0.5))])
+    yield call(d(*shape), dim, index, written, *how, **options)
+    yield from (call(d(3), 0, _at(i), written if fills else d(1), *how) for i in (3, -1))
+    yield call(d(3, 2), 0, _at(0, 1), d(3, 2), *how)
+    yield from (call(d(3), 0, _at(0), d(1), "sum") for _ in how)
 
 
 @family(refs.put, regimes=regimes("large nan"))
 def _put(d: Draw) -> Calls:
-    yield call(d(3, 4), d.distinct(12, 5) - 6, d(5))
-    yield call(d(3, 4), d.index(12, 4, 5), d(20), accumulate=True)
+    x, options = d(*d.shape(2, 1, 3, least=1)), d.options("accumulate")
+    count = d.size("positions") if options else (x.size + 1) // 2
+    index = d.index(x.size, count) if options else d.distinct(x.size, count)
+    yield call(x, index - x.size * d.mask(count), d(count), **options)
     yield call(d(3), _at(3), d(1))
 
 
 @family(refs.index_put, regimes=regimes("large constant nan"))
 def _index_put(d: Draw) -> Calls:
-    for accumulate in (True, False):
-        rows = d.index(4, 6, low=-4) if accumulate else d.distinct(4, 3) - 4
-        for indices, shape in (
-            ((rows,), (len(rows), 5)),
-            ((rows,), (5,)),
-            ((rows, d.index(5, len(rows))), (len(rows),)),
-            ((rows[:, None], _at(4, 0)), ()),
-            ((d.mask(4, 5),), ()),
-            ((d.index(4, 0),), (0, 5)),
-            ((_at(4),), ()),
-            ((_at(0, 1),), (3,)),
-        ):
-            yield call(d(4, 5), indices, d(*shape), accumulate=accumulate)
-    yield call(d(2), (d.index(2, 600),), d(600), True)
+    shape, options = d.shape(2, 3, least=1), d.options("accumulate")
+    size, count = shape[0], d.size("positions") if options else (shape[0] + 1) // 2
+    rows = d.index(size, count, low=-size) if options else d.distinct(size, count) - size
+    indices, written = d.pick(
+        "indices",
+        ((rows,), (count, *shape[1:])),
+        ((rows,), shape[1:]),
+        ((rows, d.index(shape[1], count)), (count, *shape[2:])),
+        ((rows[:, None], _at(0)), ()),
+        ((d.mask(*shape),), ()),
+    )
+    yield call(d(*shape), indices, d(*written), **options)
+    yield from (call(d(4, 5), (_at(4),), d()), call(d(4, 5), (_at(0, 1),), d(3)))
 
 
 @family("__getitem__")
 def _subscript(d: Draw) -> Calls:
-    every, rows = slice(None), d.index(3, 2, low=-3)
+    shape, every = d.shape(3, 4, least=3), slice(None)
+    x, rows = d(*shape), d.index(shape[0], d.size("positions"), low=-shape[0])
+    yield call(x, d.pick("index", rows, (every, slice(1, None, 2)), (..., -2), d.mask(*shape[:2])))
+    x, rows = d(3, 4, 5), d.index(3, 2, low=-3)
     for index in (
-        *(1, -1, slice(1, None), (every, slice(-9, 9, 2))),
-        *((..., -2), (None, 0, None), (), slice(2, 1)),
-        *(rows, (rows, rows), (every, rows, rows), (rows, every, rows), (rows[:, None], rows)),
-        *(d.mask(3), d.mask(3, 4), (..., d.mask(5)), (every, d.index(4, 0)), True),
+        *(1, -1, slice(1, None), (every, slice(-9, 9, 2)), (None, 0, None), (), slice(2, 1)),
+        *((rows, rows), (every, rows, rows), (rows, every, rows), (rows[:, None], rows)),
+        *(d.mask(3), (..., d.mask(5)), (every, d.index(4, 0)), True),
         *(3, (0, 0, 0, 0), _at(3), d.mask(2), slice(None, None, -1)),
     ):
-        yield call(d(*_CUBE), index)
+        yield call(x, index)
 
 
-@family(refs.masked_select)
-def _masked_select(d: Draw) -> Calls:
-    for a, b in (*_MASKED, ((70,), (70,)), ((2,), (3,))):
-        yield call(d(*a), d.mask(*b))
-
-
-@family(refs.masked_scatter)
-def _masked_scatter(d: Draw) -> Calls:
-    for a, b in _MASKED:
-        yield call(d(*a), d.mask(*b), d(5, 3))
-    yield call(d(3), np.ones(3, bool), d(2))
+@family(refs.masked_select, refs.masked_scatter)
+def _masked(d: Draw) -> Calls:
+    shape = d.shape()
+    source = [d(math.prod(shape) + 1)] if d.takes("source") else []
+    yield call(d(*shape), d.mask(*d.broadcasting("mask", shape)), *source)
+    yield from (call(d(*a), d.mask(*b), *source) for a, b in (((4,), (3, 1)), ((2,), (3,))))
+    yield from (call(d(3), np.ones(3, bool), d(2)) for _ in source)
 
 
 @family(refs.nonzero, refs.argwhere, regimes=regimes("ties zero special"))
 def _nonzero(d: Draw) -> Calls:
-    for shape in ((3, 4), (70,), (2, 2, 3), (), (2, 0)):
-        x = np.where(d.mask(*shape), d(*shape), d.of(0))
-        yield call(x)
-        if d.takes("as_tuple"):
-            yield call(x, as_tuple=True)
+    shape = d.shape()
+    yield call(np.where(d.mask(*shape), d(*shape), d.of(0)), **d.options("as_tuple"))
 
 
 @family(F.one_hot, regimes=())
 def _one_hot(d: Draw) -> Calls:
-    for shape, classes in itertools.product(((5,), (2, 3), (), (0,)), (-1, 6)):
-        yield call(d.index(4, *shape), classes)
+    classes = d.count("classes", least=1, usual=4)
+    yield call(d.index(classes, *d.shape(2, 1, 3, 0)), **d.options(num_classes=[classes + 2]))
     yield from (call(_at(0, i), num_classes=3) for i in (3, -1))
+
+
+def _table(d: Draw, least: int = 2) -> tuple[Array, dict[str, object]]:
+    """A weight, and the options that embeddings share. Eager renormalises its rows in place."""
+    entries, width = max(d.size("entries", least=2, usual=6), least), d.size("width", least=1)
+    options = d.options(padding_idx=(0, -1)) | d.options(max_norm=[0.5])
+    if "max_norm" in options:
+        return d.plain(entries, width), options | d.options(norm_type=[1.0])
+    return d(entries, width), options
 
 
 @family(F.embedding)
 def _embedding(d: Draw) -> Calls:
-    yield from (call(d.index(6, *shape), d(6, 3)) for shape in ((2, 4), (5,), (), (0,)))
-    yield from (call(_at(0, 5, 1), d(6, 3), padding_idx=i) for i in (0, -1, 6))
-    yield call(d.index(300, 40), d(300, 2))
-    yield call(_at(0, 2, 2), d.plain(4, 3), max_norm=0.5)
-    yield from (call(_at(i), d(6, 3)) for i in (6, -1))
+    weight, options = _table(d)
+    count = d.size("positions")
+    yield call(d.index(len(weight), *d.pick("rank", (count,), (2, count), ())), weight, **options)
+    yield from (call(_at(i), weight) for i in (6, -1))
+    yield call(_at(0, 5), weight, padding_idx=6)
+    yield call(_at(0, 5), weight, scale_grad_by_freq=True, sparse=False)
 
 
 @family(F.embedding_bag, regimes=regimes("negative large constant ties"))
 def _embedding_bag(d: Draw) -> Calls:
-    for mode in ("mean", "sum", "max"):
-        yield call(d.index(6, 7), d(6, 3), _at(0, 2, 2, 6), mode=mode)
-        yield call(d.index(6, 2, 4), d(6, 3), mode=mode)
-        yield call(_at(1, 1, 0, 1, 2), d(3, 2), _at(0, 2), mode=mode, padding_idx=1)
-        yield call(d.index(6, 5), d(6, 3), _at(0, 1, 5), mode=mode, include_last_offset=True)
-        yield call(d.index(6, 5), d(6, 3), _at(0, 3), mode=mode, per_sample_weights=d.plain(5))
-    yield call(d.index(6, 5), d(6, 3))
+    size, bags = d.count("bag", least=1, usual=3), d.count("bags", least=1, usual=3)
+    # The rounding errors of a few rows that are added again and again would not cancel.
+    weight, options = _table(d, size // 8)
+    index = d.index(len(weight), bags, size)
+    options |= d.options("mode")
+    if d.has("offsets"):
+        index, starts = index.ravel(), np.sort([0, *d.rng.integers(0, index.size, bags - 1)])
+        options |= d.options("include_last_offset")
+        options["offsets"] = _at(*starts, *[index.size] * ("include_last_offset" in options))
+    if options.get("mode") == "sum":
+        options |= d.optional(per_sample_weights=d.plain(*index.shape))
+    yield call(index, weight, **options)
+    yield from (call(index[0], weight), call(index, weight, per_sample_weights=d(*index.shape)))
+    yield call(index, weight, scale_grad_by_freq=True, sparse=False)

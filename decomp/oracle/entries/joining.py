@@ -1,86 +1,69 @@
-"""Entries of the ops that take several tensors and join, embed or compare them."""
+"""Entries of the ops that take several tensors and join or compare them."""
 
 import refs
 from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
-from decomp.oracle.inputs.draws import Calls, Draw, regimes
+from decomp.oracle.inputs.draws import Calls, Draw, resized
+from decomp.oracle.inputs.regimes import Regime, regimes
 from prims.core import Shape
 
-
-@family(refs.cat, refs.stack)
-def _joined_along(d: Draw) -> Calls:
-    for dim in (0, 1, -1, -2, 2, -3, 3):
-        yield call([d(2, 3), d(2, 3), d(2, 3)], dim)
-        yield call((d(2, 3), d(2, 1), d(2, 0)), dim=dim)
-    yield from _joined(d)
-    yield call([d(0), d(2, 3)], 1)
-
-
-@family(refs.hstack, refs.vstack, refs.dstack, refs.column_stack)
-def _joined(d: Draw) -> Calls:
-    for shapes in _GROUPS:
-        yield call([d(*shape) for shape in shapes])
-    yield call([])
-
-
-_GROUPS: list[list[tuple[int, ...]]] = [
-    [(3,), (3,)], [(2, 3), (2, 3)], [(2, 1, 2), (2, 1, 2)], [(), ()], [(0,), (0,)],
-    [(0, 2), (0, 2)], [(2, 3)], [(2,), (3,)], [(2,), (2, 3)], [(3,), (2, 3), ()], [(2, 1), (1, 3)],
-    [(4,)] * 40,
+#: The shapes of tensors that only some of the ops take together.
+_GROUPS: list[list[Shape]] = [
+    [(), ()], [(0,), (2, 3)], [(2,), (3,)], [(2,), (2, 3)], [(3,), (2, 3), ()], [(2, 1), (1, 3)],
 ]  # fmt: skip
+
+
+@family(refs.cat, refs.stack, refs.hstack, refs.vstack, refs.dstack, refs.column_stack)
+def _joined(d: Draw) -> Calls:
+    (shape, dim), count = d.along(), d.count("tensors", 1, 131, usual=3)
+    more = (0, 2, -shape[dim]) if d.serves(refs.cat) else (0, 0, 0)
+    d.afforded((count, *shape))
+    tensors = [d(*resized(shape, dim, shape[dim] + more[i % 3])) for i in range(count)]
+    yield call(
+        d.pick("sequence", tensors, tuple(tensors)), **{"dim": dim} if d.takes("dim") else {}
+    )
+    yield from (call([d(*shape) for shape in shapes]) for shapes in ([], *_GROUPS))
 
 
 @family(refs.broadcast_tensors, refs.block_diag)
 def _several(d: Draw) -> Calls:
-    yield from (call(*(d(*shape) for shape in shapes)) for shapes in _GROUPS[:-1])
-
-
-@family(refs.meshgrid)
-def _meshgrid(d: Draw) -> Calls:
-    for indexing in ("ij", "xy", "yx"):
-        for shapes in ([(2,), (3,)], [(2,), (3,), (4,)], [(3,)], [(), (2,)], [(2, 2), (2,)]):
-            yield call(*(d(*shape) for shape in shapes), indexing=indexing)
+    shape = d.shape(2, 1, 3)
+    for shapes in ([shape, d.broadcasting("other", (1,) * len(shape)), (1,)], *_GROUPS):
+        yield call(*(d(*shape) for shape in shapes))
 
 
 @family(refs.broadcast_shapes, regimes=())
 def _broadcast_shapes(d: Draw) -> Calls:
-    yield from (call(*shapes) for shapes in _GROUPS)
+    shape = d.shape()
+    yield from (call(*shapes) for shapes in ([d.broadcasting("other", shape), shape], *_GROUPS))
+
+
+@family(refs.meshgrid)
+def _meshgrid(d: Draw) -> Calls:
+    lengths = (d.size("first"), d.size("second"), 2)[: d.pick("tensors", 2, 1, 3)]
+    yield call(*map(d, lengths), indexing=d.pick("indexing", "ij", "xy"))
+    yield from (call(d(*shape), d(2), indexing="xy") for shape in ((), (2, 2)))
 
 
 @family(refs.repeat_interleave)
 def _repeat_interleave(d: Draw) -> Calls:
-    yield from (call(d(2, 3), n, dim) for n in (2, 1, 0, -1) for dim in (None, 0, -1))
-    yield from (call(d(2, 3), d.index(4, n), dim=1) for n in (3, 1, 2))
-    yield call(d(2, 3), d.index(3, 6))
-
-
-def _embedded(op: object, *rows: tuple[Shape, *tuple[object, ...]]) -> None:
-    """Each row has the shape of what is written into a (3, 4) tensor, then the other arguments."""
-    family(op)(lambda d: (call(d(3, 4), d(*shape), *rest) for shape, *rest in rows))
-
-
-_embedded(refs.select_scatter, ((4,), 0, 1), ((3,), -1, -1), ((3,), 1, 4), ((2,), 0, 0))
-_embedded(
-    refs.slice_scatter,
-    ((3, 2), 1, 1, 3),
-    ((3, 2), -1, None, None, 2),
-    ((2, 4), 0, -2, 9),
-    ((0, 4), 0, 2, 1),
-    ((3, 4),),
-    ((3, 3), 1, 0, 2),
-)
-_embedded(refs.diagonal_scatter, ((3,),), ((2,), 2), ((2,), -1), ((2,), 1, 1, 0), ((4,),))
-_embedded(
-    refs.as_strided_scatter, ((2, 2), (2, 2), (4, 1)), ((3,), (3,), (3,), 2), ((2,), (3,), (1,))
-)
+    shape, dim = d.along(least=1)
+    x, along, times = d(*shape), d.pick("dim", {"dim": dim}, {}), d.count("times", most=4099)
+    each = d.index(4, shape[dim] if along else x.size)
+    yield call(x, d.pick("repeats", times, each, each[:1]), **along)
+    yield from (call(x, -1), call(x, d.index(4, 7), dim=1))
+    yield from (call(d(3), d.index(3, 3, low=2), output_size=n) for n in (6, 5))
 
 
 @family(refs.equal, refs.allclose, regimes=regimes("special"))
 def _same(d: Draw) -> Calls:
-    x = d(3, 4)
-    yield from (call(x, other) for other in (x.copy(), d(3, 4), x[:1].copy(), x.T.copy()))
-    yield call(d(0), d(0))
+    x = d(*d.shape())
+    other = x.copy()
+    if d.pick("differs", False, True) or d.plan.regime is Regime.LATE:
+        other.flat[-1:] = d.of(x.flat[-1:] == 0)
+    yield call(x, other, **d.options("equal_nan", rtol=[0.0], atol=[0.0]))
+    yield from (call(x, other) for other in (x[:1].copy(), x.T.copy()))
     if d.takes("rtol"):
-        yield call(x, x.copy(), equal_nan=True)
         yield call(d.of([1, 2]), d.of([1, 4]), rtol=0.625, atol=0.0)
         yield call(d.of([1, 4]), d.of([1, 2]), rtol=0.625, atol=0.0)
+        yield call(d.of([1, 4]), d.of([1, 2]), atol=3.0)

@@ -1,27 +1,28 @@
 """Entries of losses, and of the distances that they are built on."""
 
-import itertools
-from collections.abc import Callable
+import math
+from functools import partial
 
 import numpy as np
 
 from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
-from decomp.oracle.inputs.draws import Calls, Draw, Regime, regimes
-from prims.core import Array, Attrs
+from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.regimes import Regime, regimes
+from prims.core import Array
 from refs.nn import functional as F
 
-_REDUCTIONS = ("none", "mean", "sum")
+_DEPRECATED = ("size_average", "reduce")
 _LOSSES = regimes("ties spread offset large small zero nan")
+_MARGINS = (0.5, 2.0, 0.0, -1.0)
+_loss = partial(family, seldom=_DEPRECATED)
 
 
-def _reduced(tensors: Callable[..., tuple[Array, ...]], *options: Attrs) -> Calls:
-    """Calls under each reduction, on `tensors(*shape)`."""
-    for reduction, option in itertools.product(_REDUCTIONS, ({}, *options)):
-        yield call(*tensors(4, 5), reduction=reduction, **option)
-    yield from (call(*tensors(*shape)) for shape in ((300,), (), (0,), (2, 3, 2)))
-    yield call(*tensors(0), reduction="sum")
-    yield call(*tensors(3), reduction="average")
+def _reduced(d: Draw, *tensors: Array, **options: object) -> Calls:
+    reductions = ["none", "sum", *["batchmean"] * d.serves(F.kl_div)]
+    options |= d.options(reduction=reductions, size_average=[False], reduce=[False])
+    yield call(*tensors, **options)
+    yield from (call(*tensors, reduction=reduction) for reduction in ("mean", "average"))
 
 
 def _signs(d: Draw, *shape: int) -> Array:
@@ -30,99 +31,100 @@ def _signs(d: Draw, *shape: int) -> Array:
 
 def _probabilities(d: Draw, *shape: int) -> Array:
     """Numbers from 0 to 1, both ends and their neighbourhoods among them."""
-    x = d.rng.random(shape)
-    return d.of(np.choose(d.index(7, *shape), [x, x, x, x**20, 1 - x**12, 0, 1]))
+    kinds, x = d.index(7, *shape), d.rng.random(shape)
+    return d.of(np.choose(kinds, [x, x, x, x**20, 1 - x**12, 0, 1]))
 
 
-@family(F.l1_loss, F.mse_loss, F.smooth_l1_loss, F.huber_loss, regimes=(*_LOSSES, Regime.INFINITE))
+@family(
+    *(F.l1_loss, F.mse_loss, F.smooth_l1_loss, F.huber_loss),
+    regimes=(*_LOSSES, Regime.INFINITE),
+    seldom=(*_DEPRECATED, "weight"),
+)
 def _regression(d: Draw) -> Calls:
-    options = [
-        {key: x} for key in filter(d.takes, ("beta", "delta")) for x in (0.25, 2.0, 0.0, -1.0)
-    ]
-    yield from _reduced(lambda *shape: (d(*shape), d(*shape)), *options)
-    yield call(d(3, 1), d(4), reduction="none")
-    yield call(d(3), d(4))
+    shape = d.shape(2, 1, 3, 0)
+    options = d.options(beta=(0.25, 2.0, 0.0), delta=(0.25, 2.0))
+    options |= d.optional(weight=d.between(0.25, 2, *shape))
+    yield from _reduced(d, d(*shape), d(*shape), **options)
+    yield from (call(d(3, 1), d(4), reduction="none"), call(d(3), d(4)))
+    for name in filter(d.takes, ("beta", "delta")):
+        yield from (call(d(3), d(3), **{name: x}) for x in (0.0, -1.0))
 
 
-@family(F.binary_cross_entropy, regimes=())
+@_loss(F.binary_cross_entropy, regimes=())
 def _binary_cross_entropy(d: Draw) -> Calls:
-    yield from _reduced(
-        lambda *shape: (_probabilities(d, *shape), _probabilities(d, *shape)),
-        {"weight": d.between(0, 2, 5)},
-    )
+    shape = d.shape(2, 1, 3, 0)
+    weight = d.optional(weight=d.between(0, 2, *shape[-1:]))
+    yield from _reduced(d, _probabilities(d, *shape), _probabilities(d, *shape), **weight)
     yield call(d.of([0, 1, 0, 1, 1e-30]), d.of([0, 0, 1, 1, 1]), reduction="none")
     yield from (call(d.of([x]), d.of([1])) for x in (1.5, -0.5))
     yield call(d.between(0, 1, 3), d.between(0, 1, 3, 1))
 
 
-@family(F.binary_cross_entropy_with_logits, regimes=_LOSSES)
+@_loss(F.binary_cross_entropy_with_logits, regimes=_LOSSES)
 def _with_logits(d: Draw) -> Calls:
-    weights = {"weight": d.between(0, 2, 4, 5), "pos_weight": d.between(0, 4, 5)}
-    yield from _reduced(
-        lambda *shape: (d(*shape), _probabilities(d, *shape)),
-        *({key: x} for key, x in weights.items()),
-        weights,
-    )
+    shape = d.shape(2, 1, 3, 0)
+    weights = d.optional(weight=d.between(0, 2, *shape), pos_weight=d.between(0, 4, *shape[-1:]))
+    yield from _reduced(d, d(*shape), _probabilities(d, *shape), **weights)
     yield call(d(3), d.between(0, 1, 3, 1))
 
 
-@family(F.kl_div, regimes=regimes("negative spread zero"))
+@_loss(F.kl_div, regimes=regimes("negative spread zero"))
 def _kl_div(d: Draw) -> Calls:
-    yield from _reduced(lambda *shape: (d(*shape), _probabilities(d, *shape)))
-    for reduction in (*_REDUCTIONS, "batchmean"):
-        yield call(d(3, 4), d.between(-9, 0, 3, 4), reduction=reduction, log_target=True)
-    yield call(d(3, 4), _probabilities(d, 3, 4), reduction="batchmean")
+    shape, in_logs = d.shape(2, 1, 3, 0), d.options("log_target")
+    target = d.between(-9, 0, *shape) if in_logs else _probabilities(d, *shape)
+    return _reduced(d, d(*shape), target, **in_logs)
 
 
-@family(F.poisson_nll_loss, regimes=regimes("negative small zero nan"))
+@_loss(F.poisson_nll_loss, regimes=regimes("negative small zero nan"))
 def _poisson(d: Draw) -> Calls:
-    yield from _reduced(lambda *shape: (d(*shape), d.of(d.index(5, *shape))), {"full": True})
-    for eps in (2.0**-12, 0.5):
-        counts = d.of(d.index(5, 9))
-        yield call(_probabilities(d, 9), counts, log_input=False, eps=eps, reduction="none")
+    shape, options = d.shape(2, 1, 3, 0), d.options("log_input", "full")
+    x = d.between(-2, 2, *shape) if d.plan.regime is Regime.LATE else d(*shape)
+    if "log_input" in options:
+        x, options["eps"] = _probabilities(d, *shape), d.pick("eps", 0.5, 2.0**-12)
+    return _reduced(d, x, d.of(d.index(5, *shape)), **options)
 
 
-_MARGINS = [{"margin": x} for x in (0.5, 2.0, 0.0, -1.0)]
-
-
-@family(F.hinge_embedding_loss, regimes=_LOSSES)
+@_loss(F.hinge_embedding_loss, regimes=_LOSSES)
 def _hinge(d: Draw) -> Calls:
-    yield from _reduced(lambda *shape: (d(*shape), _signs(d, *shape)), *_MARGINS)
+    shape = d.shape(2, 1, 3, 0)
+    return _reduced(d, d(*shape), _signs(d, *shape), **d.options(margin=_MARGINS))
 
 
-@family(F.margin_ranking_loss, regimes=_LOSSES)
+@_loss(F.margin_ranking_loss, regimes=_LOSSES)
 def _ranking(d: Draw) -> Calls:
-    yield from _reduced(lambda *shape: (d(*shape), d(*shape), _signs(d, *shape)), *_MARGINS)
+    shape = d.shape(2, 1, 3, 0)
+    yield from _reduced(d, d(*shape), d(*shape), _signs(d, *shape), **d.options(margin=_MARGINS))
     yield call(d(3), d(3, 1), _signs(d, 3))
 
 
-@family(F.triplet_margin_loss, regimes=regimes("ties offset small zero"))
+@_loss(F.triplet_margin_loss, regimes=regimes("ties offset small zero"))
 def _triplet(d: Draw) -> Calls:
-    options: list[Attrs] = [*_MARGINS, {"p": 1}, {"swap": True}, {"eps": 0.25}]
-    yield from _reduced(lambda *shape: (d(*shape), d(*shape), d(*shape)), *options)
+    shape, options = d.shape(2, 1, 3), d.options("swap", margin=(0.5, 2.0), p=(1, 3), eps=[0.25])
+    yield from _reduced(d, d(*shape), d.plain(*shape), d(*shape), **options)
+    yield from (call(d(3), d(3), d(3), margin=margin) for margin in (0.0, -1.0))
 
 
-@family(F.nll_loss, F.cross_entropy, regimes=regimes("spread offset negative large constant nan"))
+@_loss(F.nll_loss, F.cross_entropy, regimes=regimes("spread offset negative large constant nan"))
 def _classification(d: Draw) -> Calls:
-    options: list[dict[str, object]] = [{}, {"weight": d.between(0.25, 2, 5)}]
-    if d.serves(F.cross_entropy):
-        options += [option | {"label_smoothing": 0.25} for option in options]
-    for reduction, option in itertools.product(_REDUCTIONS, options):
-        yield call(d(6, 5), d.index(5, 6), reduction=reduction, **option)
-        yield call(d(4, 5), np.array([1, -100, 4, 0]), reduction=reduction, **option)
-        yield call(d(4, 5), np.array([1, 2, 4, 2]), ignore_index=2, reduction=reduction, **option)
-        yield call(d(2, 5, 3), d.index(5, 2, 3), reduction=reduction, **option)
-        if d.serves(F.cross_entropy):
-            yield call(d(3, 5), _probabilities(d, 3, 5), reduction=reduction, **option)
-    yield call(d(5), d.index(5))
-    yield call(d(3, 300), d.index(300, 3))
-    yield call(d(300, 2), d.index(2, 300))
-    yield call(d(2, 3, 2, 2), d.index(3, 2, 2, 2))
-    yield call(d(2, 3), np.full(2, -100))
-    yield call(d(0, 3), d.index(3, 0))
-    yield from (call(d(2, 3), np.array(target)) for target in ([0, 3], [0, -1], [0, 1, 2]))
-    masked = d.of([[0.5, -np.inf, -1], [-np.inf, 2, 0]])
-    yield call(masked, np.array([0, 2]), reduction="none")
+    classes, rank = d.size("classes", least=1), d.pick("rank", 2, 1, 3, 4)
+    batch = [d.size("batch", usual=6)] if rank > 1 else []
+    space = [d.count("positions", least=1, usual=3), 2][: rank - 2] if rank > 2 else []
+    x = d(*batch, classes, *space)
+    options = d.optional(weight=d.between(0.25, 2, classes)) | d.options(
+        label_smoothing=(0.25, 1.0)
+    )
+    kinds = ["class", "ignored", "ignore_index", *["probabilities"] * d.serves(F.cross_entropy)]
+    target, kind = d.index(classes, *batch, *space), d.pick("target", *kinds)
+    target.flat[-1:] = classes - 1
+    if kind == "ignored":
+        target.flat[1::3] = -100
+    elif kind == "ignore_index":
+        target.flat[1::3] = options["ignore_index"] = classes // 2
+    elif kind == "probabilities":
+        target = _probabilities(d, *x.shape)
+    yield from _reduced(d, x, target, **options)
+    yield from (call(d(2, 3), np.array(x)) for x in ([0, 3], [0, -1], [0, 1, 2], [-100, -100]))
+    yield call(d.of([[0.5, -np.inf, -1], [-np.inf, 2, 0]]), np.array([0, 2]), reduction="none")
 
 
 _VECTORS = regimes("ties offset large small zero nan")
@@ -130,15 +132,14 @@ _VECTORS = regimes("ties offset large small zero nan")
 
 @family(F.cosine_similarity, regimes=_VECTORS)
 def _cosine_similarity(d: Draw) -> Calls:
-    yield from (call(d(3, 5), d(3, 5), dim, eps) for eps in (2.0**-12, 2.0) for dim in (1, 0))
-    for a, b in (((2, 300), (2, 300)), ((3, 1, 4), (2, 4)), ((3, 1), (3, 4)), ((2, 3), (2, 4))):
+    shape, dim = d.along()
+    yield call(d(*shape), d(*shape), dim=dim, eps=d.pick("eps", 2.0**-12, 2.0))
+    for a, b in (((3, 1, 4), (2, 4)), ((3, 1), (3, 4)), ((2, 3), (2, 4))):
         yield call(d(*a), d(*b), dim=-1, eps=2.0**-12)
-    yield call(d.plain(3, 5), d.plain(3, 5))
+    yield call(d(3, 5), d(3, 5))
 
 
 @family(F.pairwise_distance, regimes=_VECTORS)
 def _pairwise_distance(d: Draw) -> Calls:
-    yield from (
-        call(d(*a), d(*b)) for a, b in (((3, 5), (3, 5)), ((300,), (300,)), ((2, 1, 4), (3, 4)))
-    )
-    yield from (call(d(3, 5), d(3, 5), p, 0.25, keepdim=p == 1) for p in (1.0, 3.0, np.inf))
+    shape, options = d.shape(2, 1, 3), d.options("keepdim", p=(1.0, 3.0, math.inf), eps=[0.25])
+    yield call(d(*shape), d(*d.pick("other", shape, shape[-1:])), **options)

@@ -9,9 +9,10 @@ from sympy import Expr
 from decomp.names import resolve
 from decomp.oracle.entries.notation import Formula
 from decomp.oracle.expected import Expected
-from decomp.oracle.inputs.draws import MOVED, Calls, Draw, Inputs, Regime
+from decomp.oracle.inputs.draws import Calls, Draw, Inputs
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
+from decomp.oracle.inputs.regimes import MOVED, Regime
 from prims.core import Array, Op
 from prims.signatures import Arguments
 from refs import Tensor
@@ -39,6 +40,8 @@ class Entry:
     equivalents: Callable[..., list[Arguments]] | None = None
     #: Whether hardware often approximates it, though it can be rounded correctly.
     approximated: bool = False
+    #: Keywords that are so seldom used that a kernel need not have them.
+    seldom: tuple[str, ...] = ()
     #: `()`: the op in refs as PyTorch and most kernels spell it, where ours is more careful. Inside
     #: a larger reference, a kernel may round as that does.
     textbook: Callable[..., Tensor] | None = None
@@ -52,6 +55,7 @@ class Facts(TypedDict, total=False):
     equivalents: Callable[..., list[Arguments]]
     approximated: bool
     textbook: Callable[..., Tensor]
+    seldom: tuple[str, ...]
 
 
 ENTRIES: dict[Op, Entry] = {}
@@ -71,11 +75,12 @@ def family(
     formula: Definition | None = None,
     **facts: Unpack[Facts],
 ) -> Callable[[Generate], Generate]:
-    """A decorator that enters `ops` with the calls that a function lists. See Family."""
+    """A decorator that enters `ops` with the calls that a function describes. See Family."""
 
-    def enter(listing: Generate) -> Generate:
-        register(Entry(Family(listing, regimes, strided), formula, **facts), *ops)
-        return listing
+    def enter(description: Generate) -> Generate:
+        inputs = Family(description, regimes, strided, facts.get("seldom", ()))
+        register(Entry(inputs, formula, **facts), *ops)
+        return description
 
     return enter
 

@@ -1,132 +1,175 @@
-"""Random arguments for the calls of an op: arrays of one dtype whose values follow a regime."""
+"""The words in which the valid calls of an op are described: axes, choices and random data.
 
-import enum
+A description asks its Draw for each size and each choice by name. The Draw answers as its CallPlan
+says, and records what was asked, from which `families.py` makes further plans.
+"""
+
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decomp.names import resolve
 from decomp.oracle.calls import Call
-from decomp.oracle.inputs.values import as_dtype, specials
+from decomp.oracle.inputs.regimes import Regime, drawn
+from decomp.oracle.inputs.values import as_dtype
 from prims import dtypes
 from prims.core import Array, Number, Op, Shape
 from prims.dtypes import DType
+from prims.signatures import Arguments
 
+T = TypeVar("T")
 Calls: TypeAlias = Iterator[Call]
+#: The index of an option for each choice, by name.
+Picks: TypeAlias = Mapping[str, int]
+
+#: The usual sizes. They differ, so that mixing up two axes shows.
+_SMALL = (4, 3, 5, 2, 6)
+_RANKS = (2, 1, 3, 4, 0, 5)
 
 
-class Regime(enum.Enum):
-    """A kind of data."""
+@dataclass(frozen=True)
+class CallPlan:
+    """Which call to make. A choice that it omits takes its first option, and an axis is small."""
 
-    ORDINARY = enum.auto()
-    #: A few values, each many times, both zeros among them.
-    TIES = enum.auto()
-    #: All below zero, so that a zero from padding or from an initial value shows.
-    NEGATIVE = enum.auto()
-    #: A large mean with a small spread.
-    OFFSET = enum.auto()
-    #: So far apart that their exponentials overflow and underflow.
-    SPREAD = enum.auto()
-    #: Small beside an `eps`.
-    SMALL = enum.auto()
-    #: Near the top of a half-precision or integer dtype, so that a total overflows it.
-    LARGE = enum.auto()
-    #: So large or so small that their squares leave the range.
-    HUGE = enum.auto()
-    MINUTE = enum.auto()
-    CONSTANT = enum.auto()
-    ZERO = enum.auto()
-    NAN = enum.auto()
-    #: A few infinities, and some zeros for them to meet in a product.
-    INFINITE = enum.auto()
-    #: Mostly minus infinity, as after masking.
-    MASKED = enum.auto()
-    #: The special values of the dtype.
-    SPECIAL = enum.auto()
+    picks: Picks = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    regime: Regime = Regime.ORDINARY
+    #: The most elements of one tensor.
+    budget: float = math.inf
 
 
-def regimes(names: str) -> tuple[Regime, ...]:
-    """The regimes with these names."""
-    return tuple(Regime[name] for name in names.upper().split())
+@dataclass(frozen=True)
+class Axis:
+    """A size that is free between two limits."""
+
+    least: int
+    most: float
+    #: Whether kernels cut it into tiles, as they do rows and channels but not a batch or a window.
+    is_tiled: bool
 
 
-#: For ops that only move values, that compare them, that add them up, and that normalise them.
-MOVED = regimes("special")
-ORDERED = regimes("ties negative offset large constant nan infinite masked special")
-SUMMED = regimes("ties negative offset large small constant zero nan infinite")
-NORMALISED = regimes("negative offset large small constant zero nan")
+@dataclass(frozen=True)
+class Options:
+    """A parameter, or another matter, that has a few options."""
+
+    options: int
+    #: Whether it is between leaving out a tensor and passing it.
+    is_operand: bool = False
+
+
+class OverBudgetError(Exception):
+    """A tensor has more elements than the plan allows."""
 
 
 @dataclass
 class Draw:
-    """Makes the arguments of calls of one op. Calling it with a shape gives data in the regime."""
+    """Makes the arguments of one call of an op. Calling it with a shape gives data."""
 
     op: Op
     dtype: DType
     rng: np.random.Generator
-    regime: Regime = Regime.ORDINARY
+    plan: CallPlan = field(default_factory=CallPlan)
+    #: What the description has asked for so far, and the option that it got; for an axis, 0.
+    asked: dict[str, Axis | Options] = field(default_factory=dict)
+    picked: dict[str, int] = field(default_factory=dict)
+
+    def size(self, name: str, least: int = 0, most: float = math.inf, usual: int = 0) -> int:
+        """The length of an axis that kernels cut into tiles."""
+        return self._length(name, Axis(least, most, True), usual)
+
+    def count(self, name: str, least: int = 0, most: float = math.inf, usual: int = 2) -> int:
+        """A length that is long in its turn, but not together with the others."""
+        return self._length(name, Axis(least, most, False), usual)
+
+    def _length(self, name: str, axis: Axis, usual: int) -> int:
+        self.asked[name], self.picked[name] = axis, 0
+        place = [key for key, x in self.asked.items() if isinstance(x, Axis)].index(name)
+        usual = usual or _SMALL[(place + sum(self.plan.picks.values())) % len(_SMALL)]
+        return int(min(max(self.plan.sizes.get(name, usual), axis.least), axis.most))
+
+    def pick(self, name: str, *options: T) -> T:
+        """One of the options. The first is the usual one."""
+        self.asked[name] = Options(len(options))
+        self.picked[name] = self.plan.picks.get(name, 0) % len(options)
+        return options[self.picked[name]]
+
+    def has(self, parameter: str) -> bool:
+        """Whether to pass this optional tensor, if the op takes it."""
+        if not self.takes(parameter):
+            return False
+        is_passed = self.pick(parameter, False, True)
+        self.asked[parameter] = Options(2, is_operand=True)
+        return is_passed
+
+    def optional(self, **tensors: Array) -> Arguments:
+        """Each of these tensors that the op takes, or not."""
+        return {name: x for name, x in tensors.items() if self.has(name)}
+
+    def options(self, *declared: str, **values: Sequence[object]) -> Arguments:
+        """For each of these parameters that the op takes, one of its values, or its default.
+
+        The values of a flag or a mode are `declared` by the op itself.
+        """
+        chosen = {}
+        for name in filter(self.takes, (*declared, *values)):
+            p = self.op.signature.parameters[name]
+            known = values.get(name) or self.op.traits.modes.get(name) or [not p.default]
+            left_out = [] if p.default is p.empty else [p.empty]
+            if (x := self.pick(name, *left_out, *known)) is not p.empty:
+                chosen[name] = x
+        return chosen
+
+    def shape(self, *ranks: int, least: int = 0, most: float = math.inf) -> Shape:
+        """A shape of one of these ranks, or of any up to 5."""
+        rank = self.pick("rank", *(ranks or _RANKS))
+        tiled = [self.size(name, least, most) for name in ("columns", "rows")[:rank]]
+        return (*self.batch(rank - len(tiled), least, most), *tiled[::-1])
+
+    def batch(self, rank: int, least: int = 0, most: float = math.inf) -> Shape:
+        """The sizes of so many leading dims."""
+        return (1, 3, 2, self.count("batch", least, most))[-rank:] if rank > 0 else ()
+
+    def dim(self, rank: int, name: str = "dim") -> int:
+        """A dim at either end or in between, counted from either end."""
+        return self.pick(name, -1, 0, min(1, rank - 1), -min(2, rank))
+
+    def along(
+        self,
+        *ranks: int,
+        least: int = 0,
+        most: float = math.inf,
+        length: int | None = None,
+        lanes: int = 0,
+    ) -> tuple[Shape, int]:
+        """A shape of at least so many `lanes`, and a dim whose `length` is an axis unless given."""
+        length = self.size("length", least, most) if length is None else length
+        rank = self.pick("rank", *(ranks or _RANKS[:4]))
+        dim, rows = self.dim(rank), [self.size("rows", lanes)] if rank > 1 else []
+        shape = [*self.batch(rank - 2, lanes), *rows]
+        shape.insert(dim % rank, length)
+        return tuple(shape), dim
+
+    def broadcasting(self, name: str, shape: Shape) -> Shape:
+        """`shape`, or one that broadcasts to it."""
+        ones = (1,) * len(shape)
+        return self.pick(name, shape, shape[-1:], (*shape[:-1], *ones[:1]), ())
+
+    def afforded(self, shape: Shape) -> Shape:
+        """`shape`, if a tensor of it is within the budget."""
+        if math.prod(shape) > self.plan.budget:
+            raise OverBudgetError
+        return shape
 
     def __call__(self, *shape: int) -> Array:
-        if self.regime is Regime.SPECIAL:
-            return np.array(self.rng.choice(specials(self.dtype), shape))
-        if self.dtype == dtypes.bool_:
-            share = {Regime.ZERO: 0, Regime.CONSTANT: 1, Regime.LARGE: 1}.get(self.regime, 0.5)
-            return np.array(self.rng.random(shape) < share)
-        if self.dtype in dtypes.INTEGER:
-            return self.of(self._integers(shape))
-        if self.dtype in dtypes.COMPLEX:
-            return self.of(self._reals(shape) + 1j * self._reals(shape))
-        return self.of(self._reals(shape))
+        return self.under(self.plan.regime, *shape)
 
-    def _integers(self, shape: Shape) -> Array:
-        low, high = (int(x) for x in dtypes.limits(self.dtype))
-        ranges = {
-            Regime.TIES: (max(low, -1), 2),
-            Regime.NEGATIVE: (-9, -1) if low else (1, 9),
-            Regime.OFFSET: (high // 64 * 5, high // 64 * 5 + 9),
-            Regime.LARGE: (high - 9, high),
-            Regime.CONSTANT: (3, 3),
-            Regime.ZERO: (0, 0),
-        }
-        low, high = ranges.get(self.regime, (max(low, -9), 9))
-        return self.rng.integers(low, high, shape, endpoint=True)
-
-    def _reals(self, shape: Shape) -> Array:
-        rng, info = self.rng, dtypes.finfo(self.dtype)
-        x, chance = rng.standard_normal(shape), rng.random(shape)
-        few = chance <= max(min(0.2, 3 / max(x.size, 1)), chance.min(initial=1))
-        match self.regime:
-            case Regime.TIES:
-                return rng.choice([-1.5, -1.0, -0.0, 0.0, 1.0, 1.0, 2.0, 2.0], shape)
-            case Regime.NEGATIVE:
-                return -1 - np.abs(x)
-            case Regime.OFFSET:
-                return math.ldexp(rng.choice([-1.1, 1.1]), info.nmant // 2 + 2) + x
-            case Regime.SPREAD:
-                return x * float(-np.log(dtypes.finfo(dtypes.computation(self.dtype)).tiny))
-            case Regime.SMALL:
-                return x * float(rng.choice([1e-3, 1e-4 if info.bits == 16 else 1e-7]))
-            case Regime.LARGE:
-                return (0.5 + chance / 2) * float(rng.choice([900, 60000]))
-            case Regime.HUGE:
-                return x * math.pow(info.max, 0.6)
-            case Regime.MINUTE:
-                return x * math.pow(info.tiny, 0.7)
-            case Regime.CONSTANT:
-                return np.full(shape, rng.choice([-3.0, 1.0, 1.5]))
-            case Regime.ZERO:
-                return np.zeros(shape)
-            case Regime.NAN:
-                return np.where(few, np.nan, x)
-            case Regime.INFINITE:
-                return np.where(few, np.copysign(np.inf, x), x * (chance < 0.8))
-            case Regime.MASKED:
-                return np.where(chance < 0.7, -np.inf, x)
-        return x
+    def under(self, regime: Regime, *shape: int) -> Array:
+        """Data in this regime, whatever the plan's."""
+        return drawn(regime, self.dtype, self.rng, self.afforded(shape))
 
     def serves(self, *ops: object) -> bool:
         """Whether the calls are those of one of `ops`."""
@@ -136,10 +179,10 @@ class Draw:
         """Whether the op has this parameter."""
         return parameter in self.op.signature.parameters
 
-    def sample(self, calls: list[Call], count: float) -> list[Call]:
-        """`count` of the calls on average, in their order."""
-        chosen = self.rng.permutation(len(calls))[: int(max(count, 0) + self.rng.random())]
-        return [calls[index] for index in sorted(chosen)]
+    def sample(self, items: Sequence[T], share: float) -> list[T]:
+        """That share of the items on average, in their order."""
+        chosen = self.rng.permutation(len(items))[: int(share * len(items) + self.rng.random())]
+        return [items[index] for index in sorted(chosen)]
 
     def of(self, values: ArrayLike) -> Array:
         """`values` in the dtype."""
@@ -147,26 +190,30 @@ class Draw:
 
     def plain(self, *shape: int) -> Array:
         """Ordinary data whatever the regime, as for a weight."""
-        return Draw(self.op, self.dtype, self.rng)(*shape)
+        return self.under(Regime.ORDINARY, *shape)
 
     def between(self, low: float, high: float, *shape: int) -> Array:
         """Uniform data whatever the regime."""
-        return self.of(self.rng.uniform(low, high, shape))
+        return self.of(self.rng.uniform(low, high, self.afforded(shape)))
 
     def index(self, size: int, *shape: int, low: int = 0) -> Array:
-        """Positions below `size`, which may repeat."""
-        return np.array(self.rng.integers(low, size, shape))
+        """Positions below `size`, which may repeat. The last one is among them."""
+        positions = np.array(self.rng.integers(low, size, self.afforded(shape)))
+        positions.flat[1:2] = size - 1
+        return positions
 
     def distinct(self, size: int, *shape: int, dim: int = -1) -> Array:
-        """Positions below `size` that do not repeat along `dim`."""
+        """Positions below `size` that do not repeat along `dim`, starting with the last one."""
         full = list(shape)
         full[dim] = size
-        order = np.argsort(self.rng.random(full), dim)
+        keys = self.rng.random(self.afforded(tuple(full)))
+        np.moveaxis(keys, dim, 0)[-1:] = 0
+        order = np.argsort(keys, dim)
         return np.ascontiguousarray(np.take(order, range(shape[dim]), dim))
 
     def mask(self, *shape: int) -> Array:
         """Bools."""
-        return np.array(self.rng.random(shape) < 0.5)
+        return np.array(self.rng.random(self.afforded(shape)) < 0.5)
 
     def number(self, x: float) -> Number:
         """The Python number nearest to `x` that the dtype holds."""
@@ -182,6 +229,11 @@ class Draw:
         if self.dtype in dtypes.INTEGRAL or self.dtype == dtypes.float64:
             return dtypes.float32 if self.dtype == dtypes.float64 else dtypes.float64
         return dtypes.complex128 if self.dtype in dtypes.COMPLEX else dtypes.float64
+
+
+def resized(shape: Shape, dim: int, length: int) -> Shape:
+    """`shape` with another length along `dim`."""
+    return tuple(length if axis == dim % len(shape) else n for axis, n in enumerate(shape))
 
 
 class Inputs(Protocol):

@@ -9,6 +9,7 @@ import numpy as np
 
 from decomp.oracle.calls import Call, Operand, stepped, transposed
 from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.families import Planner
 from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
 from prims import dtypes
 from prims.core import Array, Attrs, Number, Op
@@ -22,8 +23,10 @@ from refs.core.pointwise import Pointwise, Role
 SECOND, EITHER, BOTH = ((1,),), ((1,), (0,)), ((1,), (0,), (0, 1))
 #: How many values a sweep has at full effort.
 _SWEEP = 2048
-#: Around the widths of vectors, and past the blocks that kernels work in.
-_LENGTHS = (1, 3, 7, 9, 17, 33, 67, 129, 257)
+#: Around the widths of vectors.
+_LENGTHS = (1, 3, 7, 9, 17, 67)
+#: After how many elements a large tensor repeats. It is a prime, so no tile is a multiple of it.
+_PERIOD = 61
 _MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
 
 
@@ -67,7 +70,8 @@ class Elementwise:
         maker = _CallMaker(self, draw, int(_SWEEP * effort * (0.4 if slow else 1)))
         yield from maker.essential()
         further = [*maker.further(), *(maker.mixed() if mixed else ())]
-        yield from draw.sample(further, effort * len(further))
+        yield from draw.sample(further, effort)
+        yield from Planner(maker.described, draw, effort).large()
 
 
 class _CallMaker:
@@ -143,6 +147,27 @@ class _CallMaker:
         yield from self._numbers()
         yield from self._shapes()
         yield from self._short()
+
+    def described(self, d: Draw) -> Calls:
+        """A call of any size. Its tensors repeat a few values, of which some are special."""
+        shape = d.afforded(d.shape(1, 2))
+        tensors = [*self.operands, *self.masks]
+        shapes = dict.fromkeys(tensors, shape)
+        if len(tensors) > 1:
+            shapes[tensors[1]] = d.pick("broadcast", shape, shape[-1:], (*shape[:-1], 1))
+        special = self._moderate(specials(self.dtype))
+        if self.inputs.safe and self.dtype in dtypes.INTEGER:
+            special = special[special > dtypes.limits(self.dtype)[0]]
+        operands = []
+        for name, x in zip(self.operands, self.ordinary(_PERIOD), strict=True):
+            x[: len(special)] = special
+            x[: len(special) : 2] = self.rng.permutation(special[::2])
+            operands.append(np.resize(x, shapes[name]))
+        others: dict[str, object] = {name: d.mask(*shapes[name]) for name in self.masks}
+        setting = {name: d.number(2.0 ** (i - 1)) for i, name in enumerate(self.parameters)}
+        settings: list[Attrs] = [{}, *filter(None, [setting]), *self.modes]
+        others |= d.pick("setting", *settings)
+        yield self.call(self._nonzero(operands), others)
 
     def _sweeps(self) -> Iterator[list[Array]]:
         dtype, rng, size, arity = self.dtype, self.rng, self.size, len(self.operands)

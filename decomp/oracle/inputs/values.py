@@ -97,3 +97,17 @@ def everyday(dtype: DType, rng: np.random.Generator, count: int) -> Array:
         ),
         dtype,
     )
+
+
+def inexact_in(source: DType, target: DType) -> Array:
+    """Values of `source` at which rounding to `target`, truncating and wrapping differ."""
+    wanted = [0, 1, 2, 0.25, 0.5, 0.75, 1.5, 2.5, 99.75, 127, 200.5, 300, 40_000.5, 2**31 + 2**8]
+    for narrow in (dtypes.bfloat16, dtypes.float16, dtypes.float32):
+        gap = float(dtypes.finfo(narrow).eps)
+        wanted += [(1 + k * gap / 4) * scale for k in (1, 2, 3, 6) for scale in (1, 4 / gap)]
+    limits = [dtypes.limits(dtypes.INFO[source].real or source)]
+    limits += [dtypes.limits(target)] * (source in dtypes.INEXACT and target in dtypes.INTEGER)
+    # Half of the range is safe from being rounded out of it.
+    low, high = max(x[0] for x in limits) / 2, max(min(x[1] for x in limits) / 2, 1)
+    x = np.array([x for x in _signed(wanted) if low <= x <= high])
+    return as_dtype(x + 1j * x[::-1] if source in dtypes.COMPLEX else x, source)

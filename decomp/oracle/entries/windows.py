@@ -1,0 +1,229 @@
+"""Entries of the layers that slide a window or resample: convolution, pooling, padding."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+import refs
+from decomp.oracle.calls import call
+from decomp.oracle.entries.registry import family
+from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.regimes import regimes
+from prims.core import Array, Shape
+from prims.signatures import Arguments
+from refs.nn import functional as F
+
+_WINDOWED = regimes("negative ties large constant nan")
+#: A description that also takes the number of spatial dims.
+Spatial: TypeAlias = Callable[..., Calls]
+
+
+def _by_rank(*ops: object, also: str = "") -> Callable[[Spatial], Spatial]:
+    """`family` for the ops on one, two and three spatial dims."""
+
+    def register(calls: Spatial) -> Spatial:
+        for rank, op in enumerate(ops, 1):
+            family(op, regimes=_WINDOWED + regimes(also))(partial(calls, rank=rank))
+        return calls
+
+    return register
+
+
+def _each(x: object, rank: int) -> Shape:
+    return x if isinstance(x, tuple) else (x if isinstance(x, int) else 0,) * rank
+
+
+def _space(d: Draw, least: Shape) -> Shape:
+    """Spatial sizes of at least `least`."""
+    sizes = [d.size(name, 1, usual=n) for name, n in (("width", 6), ("height", 5))[: len(least)]]
+    sizes += [d.count("depth", 1, usual=4)] if least[2:] else []
+    return tuple(map(max, sizes[::-1], least))
+
+
+def _images(d: Draw, channels: int, space: Shape) -> Array:
+    return d(*d.batch(d.pick("batched", 1, 0)), channels, *space)
+
+
+def _steps(d: Draw, rank: int, paddings: Sequence[object] = ()) -> Arguments:
+    """A stride, a padding and a dilation: each a number, or a tuple of unequal ones."""
+    options = d.options(padding=(1, (1, 2, 0)[:rank] if paddings else (1, 0, 1)[:rank], *paddings))
+    if options.get("padding") != "same":
+        options |= d.options(stride=(2, (3, 1, 2)[:rank]))
+    return options | d.options(dilation=(2, (1, 3, 2)[:rank]))
+
+
+def _reach(kernel: Shape, options: Arguments) -> Shape:
+    """How many elements a window spans along each dim."""
+    dilation = _each(options.get("dilation", 1), len(kernel))
+    return tuple(step * (n - 1) + 1 for n, step in zip(kernel, dilation, strict=True))
+
+
+@_by_rank(F.conv1d, F.conv2d, F.conv3d)
+@_by_rank(F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)
+def _convolution(d: Draw, rank: int, transposed: bool = False) -> Calls:
+    transposed |= not d.takes("transposed") and d.takes("output_padding")
+    channels, out = d.size("channels", 1, usual=2), d.size("filters", 1, usual=3)
+    groups = d.pick("groups", 1, 2, 0)
+    if not groups:  # Each channel has two filters of its own.
+        groups, channels, out = channels, 1, 2
+    width = d.count("kernel", 1, 521, usual=d.pick("window", 4, 3, 1))
+    named = () if d.takes("output_padding") else ("same", "valid")
+    options = _steps(d, rank, (3, *named) if not transposed else ())
+    # Padded to the same size, a wide kernel would cost its square.
+    width = min(width, 33) if options.get("padding") == "same" else width
+    kernel = ((2, 3, width) if 1 < width < 16 else (1, 1, width))[-rank:]
+    if transposed and (stride := options.get("stride")):
+        options |= d.options(output_padding=[tuple(n - 1 for n in _each(stride, rank))])
+    x = _images(
+        d, channels * groups, _space(d, (3,) * rank if transposed else _reach(kernel, options))
+    )
+    weight = d.plain(
+        *((channels * groups, out) if transposed else (out * groups, channels)), *kernel
+    )
+    options |= d.optional(bias=d.plain(out * groups)) | ({"groups": groups} if groups > 1 else {})
+    yield call(x, weight, **options)
+    wrong: list[Arguments] = [{"stride": 0}, {"padding": -1}, {"bias": d(7)}, {"groups": 5}]
+    if transposed:
+        wrong += [{"stride": 2, "output_padding": 2}]
+    else:
+        wrong += [{"padding": "same", "stride": 2}, {"dilation": 9}]
+    yield from (call(x, weight, **options) for options in wrong)
+    yield call(d(1, 7, *x.shape[2:]), weight)
+
+
+@family(refs.convolution, regimes=_WINDOWED)
+def _general_convolution(d: Draw) -> Calls:
+    rank, transposed = d.pick("rank", 2, 1), d.pick("transposed", False, True)
+    made = next(_convolution(d, rank, transposed))
+    (x, weight), given = made.args, {"stride": 1, "dilation": 1} | made.kwargs
+    steps = [_each(given.get(name), rank) for name in ("stride", "padding", "dilation")]
+    rest = transposed, _each(given.get("output_padding"), rank), given.get("groups", 1)
+    yield call(x if x.ndim == weight.ndim else x[None], weight, given.get("bias"), *steps, *rest)
+
+
+@_by_rank(F.avg_pool1d, F.avg_pool2d, F.avg_pool3d, also="infinite")
+@_by_rank(F.max_pool1d, F.max_pool2d, F.max_pool3d, also="infinite masked")
+def _pooling(d: Draw, rank: int) -> Calls:
+    width = d.count("kernel", 2, 4099, usual=3)
+    kernel = d.pick("window", (2, 2, width)[-rank:], 2, 3)
+    options = _steps(d, rank) | d.options("ceil_mode", "count_include_pad", "return_indices")
+    x = _images(d, d.size("channels", 1), _space(d, _reach(_each(kernel, rank), options)))
+    yield call(x, kernel, **options, **d.options(divisor_override=[5]))
+    yield from (call(x, *window) for window in ((1, 3), (2, 1, 2), (9,), (0,), (2, 0)))
+    if d.takes("divisor_override"):
+        yield call(x, 2, divisor_override=0)
+
+
+@_by_rank(F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d)
+@_by_rank(F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d)
+def _adaptive_pooling(d: Draw, rank: int) -> Calls:
+    space, width = _space(d, (1,) * rank), d.count("output", 1, 4099, usual=4)
+    kept = [(None, 2, None)[-rank:]] * (rank > 1)
+    size = d.pick("output_size", (3, 2, width)[-rank:], 1, 7, space, *kept)
+    x = _images(d, d.size("channels", 1), space)
+    yield call(x, size, **d.options("return_indices"))
+    yield call(x, -1)
+
+
+@family(F.unfold)
+@family(F.fold, regimes=_WINDOWED)
+def _columns(d: Draw) -> Calls:
+    kernel, options = d.pick("window", (2, 3), 2), _steps(d, 2)
+    reach = _reach(_each(kernel, 2), options)
+    channels, space = d.size("channels", 1), _space(d, reach)
+    if d.serves(F.unfold):
+        x = _images(d, channels, space)
+        yield from (call(x, kernel, **options), call(x, 9), call(x, 2, 0))
+        return
+    steps = _each(options.get("padding"), 2), _each(options.get("stride", 1), 2)
+    counts = [
+        (n + 2 * pad - r) // step + 1 for n, r, pad, step in zip(space, reach, *steps, strict=True)
+    ]
+    x = _images(d, channels * math.prod(_each(kernel, 2)), (math.prod(counts),))
+    yield from (call(x, space, kernel, **options), call(d(2, 8, 11), (5, 4), 2))
+
+
+@family(F.pad)
+def _pad(d: Draw) -> Calls:
+    rank, options = d.pick("rank", 2, 1, 3), d.options(mode=("reflect", "replicate", "circular"))
+    amount = d.count("amount", 0, 1031)
+    amounts = d.pick("pad", (amount, 1, 0, 2, 1, 0), (1, amount, 2, 1, 0, 1), (-1, 2, 1, -1, 0, 0))
+    x = _images(d, d.size("channels", 1), _space(d, (3, 3, max(amounts[:2]) + 2)[-rank:]))
+    yield call(x, amounts[: 2 * rank], **options or d.options(value=[d.number(2.5)]))
+    for mode in ("constant", "reflect", "replicate", "circular", "wrap"):
+        yield from (call(d(2, 2, 4), pad, mode) for pad in ((0, 0), (3, 3), (4, 0), (5, 0), (1,)))
+
+
+@family(F.pixel_shuffle, F.pixel_unshuffle, F.channel_shuffle)
+def _shuffle(d: Draw) -> Calls:
+    factor, (*batch, channels, height, width) = d.pick("factor", 2, 3, 1), d.shape(3, 4, 5, least=1)
+    if d.serves(F.pixel_unshuffle):
+        x = d(*batch, channels, height * factor, width * factor)
+    else:
+        x = d(*batch[:1] or [1] * d.takes("groups"), channels * factor**2, height, width)
+    yield from (call(x, factor), call(x, 7), call(x, 0), call(d(4, 2), 2))
+
+
+def _by_the_sizes(
+    input: Array, scale_factor: float | Sequence[float] | None, mode: str, **_: object
+) -> list[Arguments]:
+    """Where a size stays or doubles, some of eager's nearest kernels ignore the factor."""
+    if mode != "nearest" or scale_factor is None:
+        return []
+    factors = np.broadcast_to(scale_factor, input.ndim - 2).tolist()
+    ratios = [math.floor(n * f) / n for n, f in zip(input.shape[2:], factors, strict=True)]
+    return [
+        {"scale_factor": [r if r in (1, 2) else f for r, f in zip(ratios, factors, strict=True)]}
+    ]
+
+
+def _coprime(n: int, to: int) -> int:
+    """No sample then falls on the border between two pixels, where rounding picks the side."""
+    return n if math.gcd(n, to) == 1 else _coprime(n + 1, to)
+
+
+@family(F.interpolate, regimes=regimes("negative constant"), equivalents=_by_the_sizes)
+def _interpolate(d: Draw) -> Calls:
+    modes = [("nearest", 2), ("nearest", 1), ("nearest", 3), ("nearest-exact", 2), ("area", 2)]
+    mode, rank = d.pick(
+        "mode", *modes, ("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3)
+    )
+    space, blends = _space(d, (1,) * rank), "linear" in mode or "cubic" in mode
+    options = d.options(align_corners=(True, False)) if blends else {}
+    options |= d.options("antialias") if mode.startswith("bi") else {}
+    if blends and max(space) > 1031:  # Only doubling leaves such large coordinates unrounded.
+        options = {"scale_factor": 2.0}
+    elif d.pick("by", "size", "factor") == "size":
+        wanted = (2, 3, d.count("output", 1, 1031, usual=7))[-rank:]
+        options["size"] = tuple(map(_coprime, wanted, space))
+    else:
+        factors = (3.0, 1.75, 2.5) if blends else (1.0, 4.0, 2.0)
+        options["scale_factor"] = d.pick("factor", factors[-rank:], 2.0)
+        options |= d.options(recompute_scale_factor=[True])
+    yield call(d(d.count("batch", 1), d.size("channels", 1), *space), mode=mode, **options)
+    yield call(d(1, 2, 4, 4), scale_factor=(1.2, 2.2))
+    yield call(d(1, 1, 5), scale_factor=1.75, mode="linear", recompute_scale_factor=True)
+    x = d(1, 1, 4)
+    yield from (
+        call(x),
+        call(x, 2, 2.0),
+        call(x, 2, mode="bilinear"),
+        call(x, 2, align_corners=True),
+    )
+
+
+@family(F.grid_sample, regimes=regimes("negative constant"))
+def _grid_sample(d: Draw) -> Calls:
+    options = d.options("mode", "padding_mode", align_corners=(True, False))
+    rank = 2 if options.get("mode") == "bicubic" else d.pick("rank", 2, 3)
+    batch, points = d.count("batch", 1), (2, d.count("lines", 1), d.count("points", 1, usual=5))
+    x = d(batch, d.size("channels", 1), *_space(d, (1,) * rank))
+    # Sixteenths scale without rounding, so that a tie between two pixels is a true one.
+    grid = d.index(24, batch, *points[-rank:], rank, low=-24) / 16
+    grid.reshape(-1, rank)[-1] = 1
+    yield call(x, d.of(grid), **options)
+    yield call(d(2, 1, 3, 2, 4), d.between(-2.5, 2.5, 2, 2, 2, 2, 3), padding_mode="reflection")
+    yield call(d(1, 1, 3, 3), d.plain(1, 2, 2, 3), align_corners=False)
