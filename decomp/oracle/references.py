@@ -70,7 +70,8 @@ class Traced:
         if not any(node.op is prims.matmul for node in self.graph.nodes):
             return []
         if self.is_network:
-            return ["tf32"] if sum(map(size_of, self.graph.inputs)) < _LITTLE else []
+            is_small = self._work < _MUCH and sum(map(size_of, self.graph.inputs)) < _LITTLE
+            return ["tf32"] if is_small else []
         # float16 has the digits of tf32.
         return [name for name in PRECISIONS if self.is_quick or name != "float16"]
 
