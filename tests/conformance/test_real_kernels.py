@@ -92,6 +92,16 @@ def test_the_gradients_of_flash_attention_pass_and_one_that_is_a_little_off_fail
     assert [x.where for x in report.failures] == ["in the gradient of k, all, by a factor of 1.01"]
 
 
+def test_autograd_may_go_through_the_maximum_of_a_softmax():
+    def kernel(x, target):
+        peak = x.max(-1, True).values
+        return (peak + (x - peak).exp().sum(-1, True).log() - x.gather(1, target[:, None])).mean()
+
+    like = torch.randn(12, 1000), torch.randint(1000, (12,))
+    report = decomp.check(F.cross_entropy, kernel, like=like, backward=True)
+    assert report.ok and report.sensitivity < 1e-5
+
+
 class Norm(nn.LayerNorm):
     def __init__(self, fault=None):
         super().__init__(40)

@@ -99,7 +99,9 @@ def _attention_mask(d: Draw, batch: Shape, queries: int, keys: int) -> Array:
     return d.of(np.where(seen, 0, -np.inf)) if kind == "infinite" else seen
 
 
-@family(F.scaled_dot_product_attention, regimes=regimes("negative constant small zero"))
+@family(
+    F.scaled_dot_product_attention, regimes=regimes("negative constant small zero"), shifts=True
+)
 def _attention(d: Draw) -> Calls:
     keys, queries = d.size("keys", least=1, usual=5), d.size("queries", least=1, usual=3)
     width = d.size("width", least=1, usual=4)

@@ -127,7 +127,7 @@ def _spread(d: Draw) -> Calls:
     yield from (call(d(3, 4), 0, True, True), call(d(3, 4), correction=0, keepdim=True))
 
 
-@family(refs.logsumexp, regimes=EXPONENTIAL)
+@family(refs.logsumexp, regimes=EXPONENTIAL, shifts=True)
 def _logsumexp(d: Draw) -> Calls:
     return _reduction(d, "several")
 
@@ -142,7 +142,15 @@ def _norm(d: Draw) -> Calls:
     yield call(d(3, 4), keepdim=True)
 
 
-@family(refs.softmax, F.softmax, refs.log_softmax, F.log_softmax, F.softmin, regimes=EXPONENTIAL)
+@family(
+    refs.softmax,
+    F.softmax,
+    refs.log_softmax,
+    F.log_softmax,
+    F.softmin,
+    regimes=EXPONENTIAL,
+    shifts=True,
+)
 def _softmax(d: Draw) -> Calls:
     yield from _scan(d)
     if d.dtype in dtypes.FLOATING:

@@ -45,6 +45,8 @@ class Entry:
     #: `()`: the op in refs as PyTorch and most kernels spell it, where ours is more careful. Inside
     #: a larger reference, a kernel may round as that does.
     textbook: Callable[..., Tensor] | None = None
+    #: Whether it subtracts a maximum, which a kernel may differentiate through.
+    shifts: bool = False
 
 
 class Facts(TypedDict, total=False):
@@ -56,6 +58,7 @@ class Facts(TypedDict, total=False):
     approximated: bool
     textbook: Callable[..., Tensor]
     seldom: tuple[str, ...]
+    shifts: bool
 
 
 ENTRIES: dict[Op, Entry] = {}
