@@ -88,12 +88,13 @@ class _Statistics:
         sizes = np.hypot([_rms(run) for run in runs], _rms(rounding))
         self._rms_limit = 2 + 7 * float(sizes.std()) + 4 / math.sqrt(count)
         # A bias is an offset, or a gain: the errors' part along a constant, or along the result.
+        # Roundings can all err one way: by `bias` sigma, half an ULP, or two library errors.
+        least_gain = max(eps_of(dtype) / 2, 4 * eps_of(dtypes.computation(dtype)))
         self._biases: list[tuple[Array, float]] = []
         for along in (self._sigma.min(initial=np.inf) / self._sigma, exact):
             unit = np.conj(along) / (count * (_rms(along) or 1))
             chance = math.hypot(_rms(runs @ unit), float(np.linalg.norm(rounding * unit)))
-            # Roundings can err one way, by `bias` standard deviations or half an ULP.
-            one_way = max(bias, eps_of(dtype) / 2 * float(np.abs(exact * unit).sum()))
+            one_way = max(bias, least_gain * float(np.abs(exact * unit).sum()))
             self._biases.append((unit, max(_limit(MOST_RUNS) * chance, one_way)))
         # An estimate from few runs may be too small, and the claim must hold after more of them.
         margin = math.sqrt(_limit(len(runs)) / _limit(MOST_RUNS))

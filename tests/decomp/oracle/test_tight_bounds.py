@@ -38,7 +38,7 @@ def status(reference, kernel, like, **options):
     return decomp.check(reference, kernel, like=like, **options).status
 
 
-@pytest.mark.parametrize("seed", range(3 * len(OPERATORS)))
+@pytest.mark.parametrize("seed", [*range(3 * len(OPERATORS)), 522])
 def test_an_honest_kernel_is_not_accused(seed):
     _, reference, kernel, like = honest_case(seed)
     decomp.check(reference, kernel, like=like, seed=seed).raise_if_failed()
