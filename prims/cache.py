@@ -21,6 +21,14 @@ class Cache(OrderedDict[Hashable, V]):
         super().__init__()
         self.limit = limit
 
+    def recall(self, key: Hashable) -> V | None:
+        """`get`, which also makes the entry the newest, where one-off keys would crowd it out."""
+        try:
+            self.move_to_end(key)
+        except KeyError:
+            return None
+        return self.get(key)
+
     def put(self, key: Hashable, value: V) -> V:
         """Keep `value`, and return it."""
         self[key] = value

@@ -37,6 +37,8 @@ def test_a_cache_drops_its_oldest_entry():
     cache = Cache(2)
     assert [cache.put(key, key * 2) for key in (1, 2, 3)] == [2, 4, 6]
     assert dict(cache) == {2: 4, 3: 6}
+    assert (cache.recall(2), cache.recall(1), cache.put(4, 8)) == (4, None, 8)
+    assert list(cache) == [2, 4]
 
 
 def test_a_key_tells_apart_what_a_body_could():

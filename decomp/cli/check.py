@@ -37,7 +37,7 @@ from decomp.oracle.entries import has_inputs
 from decomp.oracle.exported_calls import export_calls, judge_results
 from decomp.oracle.isolation import TIMEOUT
 from decomp.oracle.noise.formats import PRECISIONS
-from decomp.oracle.options import Options
+from decomp.oracle.options import CheckOptions
 from decomp.oracle.plot import plot, require_plottable
 from decomp.oracle.report import VERSION, Report
 from decomp.oracle.triage import ignored_kinds
@@ -285,7 +285,7 @@ def _report(options: argparse.Namespace, name: str) -> Report:
 
 def _check(options: argparse.Namespace, name: str) -> Check:
     is_isolated = options.isolate and bool(options.candidate)
-    chosen = Options(
+    chosen = CheckOptions(
         dtypes=options.dtype and list(dict.fromkeys(options.dtype)),
         oracle=load_function(options.oracle) if ":" in options.oracle else options.oracle,
         arrays=options.arrays,

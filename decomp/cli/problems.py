@@ -18,12 +18,12 @@ from decomp.oracle import pytorch
 from decomp.oracle.calls import described
 from decomp.oracle.checking import Check
 from decomp.oracle.noise.simulation import require_memory
-from decomp.oracle.options import Options
+from decomp.oracle.options import CheckOptions
 from decomp.oracle.references import RandomError
 from prims.graph import leaves, substitute
 
 
-def problem_check(path: Path, arguments: argparse.Namespace, options: Options) -> Check:
+def problem_check(path: Path, arguments: argparse.Namespace, options: CheckOptions) -> Check:
     """The check of the `ModelNew` in the candidate's file against the `Model` in the problem's.
 
     If the kernel runs elsewhere, the Model stands in for it.

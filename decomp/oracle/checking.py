@@ -17,7 +17,7 @@ from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.isolation import TIMEOUT, Isolated, isolated
 from decomp.oracle.judging import Judge
 from decomp.oracle.noise.formats import Precision
-from decomp.oracle.options import EVERY_DTYPE, Options, as_dtypes
+from decomp.oracle.options import EVERY_DTYPE, CheckOptions, as_dtypes
 from decomp.oracle.oracles import NoAnswerError, oracle_for
 from decomp.oracle.references import Reference
 from decomp.oracle.replays import Replay, replay_of
@@ -92,7 +92,7 @@ def check(
     Raises:
         ValueError: if the reference or the baseline cannot be read, or the example is too large.
     """
-    options = Options(
+    options = CheckOptions(
         dtypes=None if dtypes is None else as_dtypes(dtypes),
         oracle=oracle,
         arrays=arrays,
@@ -119,7 +119,7 @@ def check(
     return prepared.report()
 
 
-def _check_table(table: Table, candidate: object, options: Options) -> Report:
+def _check_table(table: Table, candidate: object, options: CheckOptions) -> Report:
     """Each rule is checked alone, and is called as a table calls it."""
     if any(x is not None for x in (candidate, options.like, options.inputs)):
         raise TypeError(
@@ -141,7 +141,7 @@ class Check:
 
     name: str
     judge: Judge
-    options: Options
+    options: CheckOptions
     examples: Examples | None
     #: Calls to try after the others.
     given: list[Call]
@@ -154,7 +154,7 @@ class Check:
         cls,
         op: object,
         candidate: Callable[..., object] | None,
-        options: Options,
+        options: CheckOptions,
         name: str | None = None,
     ) -> "Check":
         """Whatever keeps the check from running is raised here, before the kernel is called."""

@@ -25,7 +25,7 @@ _MOST_SECONDS = 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CheckOptions:
     """The options of one check. A wrong one is refused when they are put together."""
 
     dtypes: list[DType] | None = None

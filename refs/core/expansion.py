@@ -221,4 +221,4 @@ def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
         for x in arguments.values()
     ]
     key = op, dtypes.get_default_dtype(), not STATE.get().vmaps, *each
-    return _SLOTS.get(key) or _SLOTS.put(key, Slot()), tensors
+    return _SLOTS.recall(key) or _SLOTS.put(key, Slot()), tensors
