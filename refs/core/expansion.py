@@ -25,6 +25,7 @@ from prims.transforms.tape import Tape, recorded_layers
 from prims.transforms.tracing import Trace
 from prims.values import array_under
 from refs.core.aliasing import View, ViewStep, unrolled
+from refs.core.orders import reordered
 from refs.core.results import shares_memory
 from refs.core.tensor import Tensor, wrap
 
@@ -45,6 +46,12 @@ class Returned:
     creation_meta: str | None = None
     #: The argument whose strides decided whether it is a view of that or a copy.
     chosen_from: int | None = None
+
+    def in_order(self, new: Tensor) -> Tensor:
+        """A new result in the order that the trace declared for it, which no prim brings about."""
+        if new._layout().strides == self.layout.strides:
+            return new
+        return reordered(new, memory_order(self.spec.shape, [self.layout.strides]))
 
     def attach(self, value: Value, tensors: Sequence[Tensor]) -> Tensor:
         """The Tensor for `value`, aliasing the real arguments as this output does the stand-ins."""
@@ -97,6 +104,8 @@ class Expansion(NamedTuple):
                     value = prims.clone(value)
                 elif unusable:
                     value = np.array(array, order="K")
+                if not row_major and array.ndim > 1 and array.size:
+                    return leaf.in_order(wrap(value))
             return leaf.attach(value, tensors)
 
         result = self.result

@@ -76,6 +76,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Sel
 def _median_along(input: Tensor, dim: int, keepdim: bool) -> Selection:
     x, dim, order = _ordered("median", input, dim, False)
     require_elements("median", x, (dim,))
+    expect(x.shape[dim] > 0)  # No prim below refuses a symbolic size of 0.
     length, nans = x.shape[dim], sum(x.isnan(), dim, keepdim=True)
     rank = where(nans > 0, length - nans, (length - 1) // 2)
     return picked(input, dim, prims.gather(order, rank, dim), keepdim)

@@ -221,7 +221,7 @@ def _through(graph, route="direct"):
 def _symbolic(route, program, rng, seed):
     if any(step.template.fixes_size for step in program.steps):
         return None
-    large = program._replace(sizes={"n": 7, "m": 6})
+    large = program._replace(sizes={"n": 11, "m": 10})
     try:
         _evaluated(torch, large, _DIRECT)
     except Exception:  # It suits only some sizes.

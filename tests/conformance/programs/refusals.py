@@ -25,9 +25,12 @@ REFUSALS = [
     ),
     Refusal("graph's gradient", "wrote to under no_grad", "lowering", "overwrote under `no_grad`"),
     Refusal(_GRAPHS, "writes to x\\d, which shares memory", "lowering", "may not share memory"),
-    Refusal("symbolic.*|restrided", "depends on the strides of", "lowering", "with other strides"),
+    Refusal(
+        "symbolic.*|restrided", "depends on the strides of", "lowering", "must have the strides"
+    ),
     Refusal(_GRAPHS, "program: the target is expanded", "autograd", "to an expanded target"),
     Refusal("graph's gradient", "modified by an in-place", "autograd", "was since written to"),
+    Refusal("graph's gradient", "a traced detach", "lowering", "give a `detach()` a new history"),
     Refusal("vmapped", "cannot write a batched value", "autograd", "Writing a batched value into"),
     Refusal("vmapped", "dynamic shape", "autograd", "A result of dynamic shape"),
 ]

@@ -27,3 +27,9 @@ def test_one_graph_serves_every_length(name):
     graph = decomp.lower(decomp.trace(function, spec))
     for x in (normal(1, 5), normal(6, 5), normal(37, 5)):
         np.testing.assert_allclose(np.asarray(graph(x)), oracle(x), atol=1e-13)
+
+
+def test_a_lowered_median_refuses_a_dim_of_no_elements():
+    spec = decomp.TensorSpec((sympy.Symbol("n"),) * 2, refs.float32)
+    with pytest.raises(RuntimeError, match="guard n > 0"):
+        decomp.lower(decomp.trace(lambda x: x.median(0).values, spec))(refs.ones(0, 0))
