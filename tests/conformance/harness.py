@@ -144,21 +144,23 @@ def _dtypes(info, check, chosen):
     return [dtype for dtype in chosen or check.dtypes if dtype in info.supported_dtypes("cpu")]
 
 
-def outcomes(name, check, dtypes=None, limit=None):
-    """The Outcome of each call of the op `name` under a check.
+def each_outcome(name, check, dtypes=None, limit=None):
+    """The Outcome of each call of the op `name` under a check, as it is made.
 
     `limit` is the most samples for each variant and dtype, chosen alike on every run. Error inputs
     are few, and are all run.
     """
+    for info in catalogue.entries(name):
+        for dtype in _dtypes(info, CHECKS[check], dtypes):
+            yield from _outcomes(info, check, dtype, None if check == "errors" else limit)
+
+
+def outcomes(name, check, dtypes=None, limit=None):
+    """All those Outcomes. A RuntimeWarning of NumPy's counts as an error."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", RuntimeWarning)
-        return [
-            outcome
-            for info in catalogue.entries(name)
-            for dtype in _dtypes(info, CHECKS[check], dtypes)
-            for outcome in _outcomes(info, check, dtype, None if check == "errors" else limit)
-        ]
+        return list(each_outcome(name, check, dtypes, limit))
 
 
 def verdict(check, outcomes):

@@ -28,7 +28,7 @@ class Known(NamedTuple):
     row: str
     #: From our elements, eager's and the operands', whether each is as the row says.
     bound: Callable | None = None
-    #: With this in place of PyTorch's function, the call must agree in full.
+    #: With this in place of PyTorch's function, the call must agree, or be within the bound.
     stand_in: Callable | None = None
     #: Where to look for it, if all dtypes would take long.
     dtypes: tuple = ()
@@ -43,7 +43,10 @@ class Known(NamedTuple):
             return False
         if self.stand_in:
             with mock.patch(f"torch.{name}", self.stand_in(name)):
-                return not compare(trial).differences
+                return all(self.bound and self._bounds(x) for x in compare(trial).differences)
+        return self._bounds(difference)
+
+    def _bounds(self, difference):
         if difference.got is None or self.bound is None:
             return difference.got is None and self.bound is None
         with np.errstate(all="ignore"):
@@ -102,6 +105,11 @@ def _copied_to_out(name):
     return through_a_copy
 
 
+def _in_float32(name):
+    function = catalogue.member(torch, name)
+    return lambda x, grid, *args: function(x.float(), grid.float(), *args).to(x.dtype)
+
+
 def _of_contiguous(name):
     function = catalogue.member(torch, name)
     return lambda x, *args: function(x.contiguous(), *args)
@@ -155,6 +163,15 @@ KNOWN = [
         "Coordinates in the hundreds",
         _within(1e-2),
         dtypes=(torch.float32,),
+    ),
+    Known(
+        "nn.functional.grid_sample",
+        "references",
+        r"float16\[2, 3, 345, 456\]",
+        "Half-precision `grid_sample`",
+        _within(1e-2, 2**-7),
+        stand_in=_in_float32,
+        dtypes=(torch.bfloat16,),
     ),
     Known(
         "nn.functional.embedding_bag",

@@ -99,6 +99,12 @@ EXAMPLES = [
         (2, 1),
     ),
     (
+        "expanded operand has to be converted",
+        "(t([[1], [2]]).expand(3, 2, 1) + T.ones(2, 4, 3).permute(2, 0, 1)).is_contiguous()",
+        True,
+        False,
+    ),
+    (
         "DLPack export",
         "x = np.arange(2)[::-1]; np.shares_memory(np.from_dlpack(T.from_numpy(x)), x)",
         ValueError,

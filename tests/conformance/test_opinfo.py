@@ -23,11 +23,12 @@ def test_an_op_agrees_with_pytorch(name):
     assert {x.status for x, _ in outcomes} & {Status.COMPARED, Status.NO_VALUES}, "nothing compared"
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.row)
 def test_a_known_difference_is_still_one(known):
     assert any(
         known in outcome.excuses
         for check in known.checks.split()
         for name in known.ops.split()
-        for outcome in harness.outcomes(name, check, known.dtypes)
+        for outcome in harness.each_outcome(name, check, known.dtypes)
     ), "Take it off the list."

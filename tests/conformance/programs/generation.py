@@ -162,11 +162,13 @@ class EagerRun:
         template, (first, *rest) = step.template, [self.names[x] for x in step.operands]
         if template.jumps and not all(map(self.is_exact, (first, *rest))):
             raise UndeterminedError("a rounding error could decide a branch")
-        needs_elements = template.needs_elements or (
-            template.rounds and not first.is_floating_point()
-        )
+        needs_elements = template.needs_elements or not first.is_floating_point()
         if needs_elements and not all(x.numel() for x in (first, *rest)):
             raise UndeterminedError("eager treats empty operands apart")
+        if len({x.dtype for x in (first, *rest)}) > 1 and any(
+            0 in x.stride() for x in (first, *rest)
+        ):
+            raise UndeterminedError("eager's converted copy of an expanded operand sets the order")
         if template.distinct and np.unique(first.numpy()).size < first.numel():
             raise UndeterminedError("it may pick any of equal elements")
         if template.writes and (

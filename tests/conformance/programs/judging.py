@@ -221,10 +221,11 @@ def _through(graph, route="direct"):
 def _symbolic(route, program, rng, seed):
     if any(step.template.fixes_size for step in program.steps):
         return None
-    large = program._replace(sizes={"n": 11, "m": 10})
+    row_major = tuple(x._replace(layout="plain") for x in program.inputs)
+    large = program._replace(sizes={"n": 11, "m": 10}, inputs=row_major)
     try:
         _evaluated(torch, large, _DIRECT)
-    except Exception:  # It suits only some sizes.
+    except Exception:  # It suits only some sizes or strides.
         return None
     small = {"symbolic at 0": 0, "symbolic at 1": 1}.get(route)
     sizes = {"n": rng.choice([2, 3, 4, 6]), "m": rng.choice([2, 3, 5])}
