@@ -23,7 +23,8 @@ def _fft(d: Draw) -> Calls:
 @family(fft.fftn, fft.ifftn, fft.rfftn, fft.irfftn, fft.hfftn, fft.ihfftn, regimes=FOURIER)
 def _fftn(d: Draw) -> Calls:
     shape = d.shape(2, 3, least=2)
-    options = d.options("norm", dim=((0, 1), (0, -1)))
+    # Eager corrupts its heap on some calls that leave the last dim of a real tensor alone.
+    options = d.options("norm", dim=((-2, -1), (len(shape) - 1, len(shape) - 2)))
     a, b = (shape[dim] for dim in options.get("dim", (-2, -1)))
     yield call(d(*shape), **options, **d.options(s=((a + 2, b - 1), (-1, b + 1), (1, 2))))
     yield from (call(d(2, 0)), call(d(3, 4), dim=(0, 0)), call(d(5)), call(d(1, 2)))

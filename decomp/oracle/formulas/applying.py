@@ -47,6 +47,8 @@ from refs.core.pointwise import Pointwise, Role
 SYMBOL = ...
 #: The relative step over which slopes are measured.
 _STEP = 2.0**-20
+#: Past this many elements, looking for equal ones is worth its cost.
+_LARGE = 128
 
 
 @functools.lru_cache(1024)
@@ -96,6 +98,16 @@ class Application:
         """The application to the elements with the indices `which`."""
         values = {name: taken(x, which) for name, x in self.values.items()}
         return replace(self, values=values, shape=which.shape)
+
+    def distinct(self) -> tuple[Array, Array]:
+        """An index for each distinct point, and for each element the place of its point."""
+        varying = (np.ascontiguousarray(x) for x in self.values.values() if x.size > 1)
+        bits = [x.view(f"u{min(x.itemsize, 8)}").reshape(self.size, -1).T for x in varying]
+        keys = [row for rows in bits for row in rows]
+        order, places = np.lexsort(keys), np.empty(self.size, np.int64)
+        is_new = np.append(True, np.any([np.diff(key[order]) != 0 for key in keys], 0))
+        places[order] = np.cumsum(is_new) - 1
+        return order[is_new], places
 
     def box(self, term: Term, arithmetic: Arithmetic) -> Box:
         """A flat box around the values of one of the terms."""
@@ -214,7 +226,16 @@ def _has_special_function(term: Term) -> bool:
 
 
 def expected(applied: Application, dtype: DType, accuracy: Accuracy) -> Expected:
-    """The result in `dtype`."""
+    """The result in `dtype`. In a large call, a point that repeats is evaluated once."""
+    if applied.size <= _LARGE or all(x.size == 1 for x in applied.values.values()):
+        return _evaluated(applied, dtype, accuracy)
+    which, places = applied.distinct()
+    found = _evaluated(applied.at(which), dtype, accuracy)
+    spread = {key: x[places] for key, x in vars(found).items() if type(x) is not bool}
+    return replace(found, **spread).reshaped(applied.shape)
+
+
+def _evaluated(applied: Application, dtype: DType, accuracy: Accuracy) -> Expected:
     strict = accuracy is Accuracy.STRICT
     # Only mpmath knows a special function to the last bit of a double.
     rough = accuracy is Accuracy.DOUBLE and _has_special_function(applied.terms[-1])
