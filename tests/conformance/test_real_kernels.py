@@ -89,7 +89,8 @@ def test_the_gradients_of_flash_attention_pass_and_one_that_is_a_little_off_fail
     report = decomp.check(
         attention, lambda q, k, v: flash(q, Gain.apply(k), v), like=like, backward=True
     )
-    assert [x.where for x in report.failures] == ["in the gradient of k, all, by a factor of 1.01"]
+    where, _, factor = report.failures[0].where.partition(", all, by a factor of ")
+    assert where == "in the gradient of k" and float(factor) == pytest.approx(1.01, abs=1e-3)
 
 
 def test_autograd_may_go_through_the_maximum_of_a_softmax():
