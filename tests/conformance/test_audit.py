@@ -5,6 +5,7 @@ import random
 import mpmath as mp
 import numpy as np
 import pytest
+import torch
 
 import decomp
 from decomp.names import all_names, resolve
@@ -42,6 +43,14 @@ def test_eager_as_the_oracle_finds_a_fault():
 def test_an_op_that_eager_lacks_has_no_such_oracle():
     with pytest.raises(ValueError, match=r"PyTorch has no prims\.add"):
         decomp.check("prims.add", oracle="torch")
+
+
+def test_a_nan_that_bfloat16_conv2d_leaks_is_found():
+    x, weight = torch.ones(1, 1, 8, 8), torch.ones(1, 1, 3, 3)
+    x[0, 0, 4, 4] = torch.nan
+    if torch.conv2d(x.bfloat16(), weight.bfloat16()).isnan().sum() == 9:
+        pytest.skip("this processor's kernel does not leak")
+    assert "special value" in {x.kind for x in audit("conv2d", dtypes=["bfloat16"]).failures}
 
 
 def f32(*values):

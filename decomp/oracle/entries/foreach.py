@@ -20,7 +20,8 @@ def _foreach(d: Draw) -> Calls:
         yield call([d(2, length) for _ in range(count)], [d(length, 3) for _ in range(count)])
         yield call([d(2, 3)], [d(2, 3)])
         return
-    shapes = [(length,), (2, 3), (), *[(2,)] * count][:count]
+    first = d.pick("shape", (length,), (2, length), (length, 2))
+    shapes = [first, (length + 1,), (), *[(2,)] * count][:count]
     tensors, others, thirds = ([d(*shape) for shape in shapes] for _ in range(3))
     numbers = [d.number(1.5 + i % 3) for i in range(count)]
     rests: list[tuple[object, ...]] = [()]

@@ -110,7 +110,7 @@ def _scatter(d: Draw) -> Calls:
 @family(refs.index_reduce, regimes=_COMBINED)
 def _index_write(d: Draw) -> Calls:
     how = [d.pick("reduce", "mean", "amax", "prod", "amin")] if d.takes("reduce") else []
-    shape, dim, index = _listed(d, *["set"] if d.serves(refs.index_copy) else how)
+    shape, dim, index = _listed(d, *["set"] if d.serves(refs.index_copy, refs.index_fill) else how)
     source = d(*resized(shape, dim, len(index)))
     source = factors(d, source) if how == ["prod"] else source
     fills = d.serves(refs.index_fill)
@@ -118,6 +118,7 @@ def _index_write(d: Draw) -> Calls:
     options = d.options("include_self", alpha=[*map(d.number, (2, -0.5))])
     yield call(d(*shape), dim, index, written, *how, **options)
     yield from (call(d(3), 0, _at(i), written if fills else d(1), *how) for i in (3, -1))
+    yield from [call(d(3), 0, _at(2, 0, 2), written)] * fills
     yield call(d(3, 2), 0, _at(0, 1), d(3, 2), *how)
     yield from (call(d(3), 0, _at(0), d(1), "sum") for _ in how)
 

@@ -58,9 +58,10 @@ def _stft(d: Draw) -> Calls:
 def _windows(d: Draw) -> Calls:
     rest = d.pick("rest", (), (False,), *[(False, 0.3, 0.9), (True, 0.75)] * d.takes("alpha"))
     yield call(d.size("length", usual=9), *rest, dtype=d.dtype)
-    yield from (call(2), call(-1))
+    yield from (call(2), call(-1), call(5, dtype=d.wider))
 
 
 @family(fft.fftfreq, fft.rfftfreq, regimes=())
 def _frequencies(d: Draw) -> Calls:
     yield call(d.size("n", least=1), **d.options(d=[0.25]), dtype=d.dtype)
+    yield call(5, dtype=d.wider)

@@ -12,6 +12,7 @@ from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import regimes
+from prims import dtypes
 from prims.core import Array, Shape
 from prims.signatures import Arguments
 from refs.nn import functional as F
@@ -69,12 +70,14 @@ def _convolution(d: Draw, rank: int, transposed: bool = False) -> Calls:
     groups = d.pick("groups", 1, 2, 0)
     if not groups:  # Each channel has two filters of its own.
         groups, channels, out = channels, 1, 2
-    width = d.count("kernel", 1, 521, usual=d.pick("window", 4, 3, 1))
+    width = d.count("kernel", 1, 4099, usual=d.pick("window", 4, 3, 1))
     named = () if d.takes("output_padding") else ("same", "valid")
     options = _steps(d, rank, (3, *named) if not transposed else ())
     # Padded to the same size, a wide kernel would cost its square.
     width = min(width, 33) if options.get("padding") == "same" else width
     kernel = ((2, 3, width) if 1 < width < 16 else (1, 1, width))[-rank:]
+    if rank > 1:
+        kernel = d.pick("widest", *((*kernel[i:], *kernel[:i]) for i in range(rank)))
     if transposed and (stride := options.get("stride")):
         options |= d.options(output_padding=[tuple(n - 1 for n in _each(stride, rank))])
     x = _images(
@@ -92,6 +95,10 @@ def _convolution(d: Draw, rank: int, transposed: bool = False) -> Calls:
         wrong += [{"padding": "same", "stride": 2}, {"dilation": 9}]
     yield from (call(x, weight, **options) for options in wrong)
     yield call(d(1, 7, *x.shape[2:]), weight)
+    if d.dtype in dtypes.FLOATING:  # A kernel that pads its weights with zeros spreads a NaN.
+        x = d(1, 1, *(8,) * rank)
+        x[(0, 0, *(4,) * rank)] = np.nan
+        yield call(x, d(1, 1, *(3,) * rank))
 
 
 @family(refs.convolution, regimes=_WINDOWED)
