@@ -131,7 +131,7 @@ def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | Non
         elif not definitely(size == 1):
             runs.append((size, stride))
     result, dim = [0] * len(target), len(target)
-    for count, stride in runs:
+    for count, stride in runs[:-1]:
         end = dim
         while dim and (
             not definitely(math.prod(target[dim:end]) == count) or definitely(target[dim - 1] == 1)
@@ -140,6 +140,8 @@ def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | Non
             result[dim] = stride * math.prod(target[dim + 1 : end])
         if not definitely(math.prod(target[dim:end]) == count):
             return None
+    # The last run has the elements that are left, even where symbolic sizes do not show that.
+    result[:dim] = (runs[-1][1] * math.prod(target[d + 1 : dim]) for d in range(dim))
     return tuple(result)
 
 

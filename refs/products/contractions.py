@@ -12,7 +12,7 @@ import prims
 from prims.errors import type_name
 from prims.layout import broadcast_shapes
 from prims.promotion import join
-from prims.symbolic import expect
+from prims.symbolic import definitely, expect
 from refs.core import (
     INEXACT,
     Dims,
@@ -136,7 +136,9 @@ def _contract(a: _Term, b: _Term, needed: set[Label], sizes: Mapping[Label, int]
 def _without_broadcast(term: _Term, sizes: Mapping[Label, int]) -> _Term:
     """`term` without its dims of size 1 that stand for longer ones."""
     pairs = zip(term.labels, term.tensor.shape, strict=True)
-    labels = [label for label, size in pairs if size == sizes[label]]
+    labels = [
+        label for label, size in pairs if not definitely(size == 1) or definitely(sizes[label] == 1)
+    ]
     return _Term(prims.reshape(term.tensor, [sizes[label] for label in labels]), labels)
 
 
@@ -162,7 +164,7 @@ def _product(terms: list[_Term], output: list[Label]) -> _Term:
     return terms[0]
 
 
-@ref(result=Result.VIEW, autocast=True)
+@ref(result=Result.VIEW, autocast=True, saves={"args": ["out"]})
 def einsum(*args: object) -> Tensor:
     """The product of the operands, summed along every label that the output lacks.
 

@@ -4,6 +4,7 @@ import prims
 from prims.dtypes import bool_, int64, uint8
 from prims.symbolic import definitely
 from refs.core import Dims, DType, Result, Tensor, canonical_dim, cast, ref, sizes
+from refs.core.access import chosen_from
 from refs.elementwise import where
 from refs.reductions.axes import reduce, reduced_dims, summand
 
@@ -80,4 +81,9 @@ def sum_to_size(input: Tensor, *shape: Dims, size: Dims | None = None) -> Tensor
             raise RuntimeError(f"sum_to_size: {target} is not expandable to {input.shape}.")
         if definitely(wanted == 1) and not definitely(input.shape[dim] == 1):
             dims.append(dim)
-    return prims.reshape(sum(input, dims), target) if dims or not target else input
+    if not dims and target:
+        return input
+    total = prims.reshape(sum(input, dims), target)
+    # At a symbolic size of 1 there may be nothing to sum, and then the result is `input`.
+    is_certain = lead or [dim for dim in dims if definitely(input.shape[dim] != 1)]
+    return total if is_certain else chosen_from(total, input)

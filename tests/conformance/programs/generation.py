@@ -12,6 +12,7 @@ from tests.conformance.programs.templates import OPERATORS, VIEWS, WRITES, Templ
 
 #: Greater values, or more of them, would make rounding errors and runs too large.
 _GREATEST, _MOST_ELEMENTS = 64, 1000
+_ONE_FLOAT = ({torch.float32}, {torch.float64})
 LAYOUTS = ("plain", "permuted", "stepped", "offset", "narrowed", "expanded")
 
 
@@ -159,15 +160,14 @@ class EagerRun:
 
     def require_determined(self, step):
         """Raise if eager could give any of several results for a step."""
-        template, (first, *rest) = step.template, [self.names[x] for x in step.operands]
-        if template.jumps and not all(map(self.is_exact, (first, *rest))):
+        template, operands = step.template, [self.names[x] for x in step.operands]
+        first, *rest = operands
+        if template.jumps and not all(map(self.is_exact, operands)):
             raise UndeterminedError("a rounding error could decide a branch")
-        needs_elements = template.needs_elements or not first.is_floating_point()
-        if needs_elements and not all(x.numel() for x in (first, *rest)):
+        needs_elements = template.needs_elements or {x.dtype for x in operands} not in _ONE_FLOAT
+        if needs_elements and not all(x.numel() for x in operands):
             raise UndeterminedError("eager treats empty operands apart")
-        if len({x.dtype for x in (first, *rest)}) > 1 and any(
-            0 in x.stride() for x in (first, *rest)
-        ):
+        if len({x.dtype for x in operands}) > 1 and any(0 in x.stride() for x in operands):
             raise UndeterminedError("eager's converted copy of an expanded operand sets the order")
         if template.distinct and np.unique(first.numpy()).size < first.numel():
             raise UndeterminedError("it may pick any of equal elements")

@@ -338,3 +338,21 @@ def test_a_result_whose_size_depends_on_data_keeps_its_order(route):
     assert route(f, rows())(rows()).tolist() == [[0, 1], [0, 2], [1, 0], [1, 1], [1, 2]]
     with pytest.raises(TracingError, match="breaks the guard"):  # One row is contiguous.
         route(f, rows())(rows().eq(5).float())
+
+
+def test_a_sum_to_size_that_is_its_input_at_a_size_of_one_is_guarded():
+    f = through(lambda x: x.sum_to_size(1, 3))
+    graph = lowered(f, decomp.TensorSpec((N, 3)))
+    assert_does_the_same(graph, f, rows)
+    with pytest.raises(TracingError, match="guard n > 1"):
+        graph(refs.zeros(1, 3))
+
+
+def test_a_reshape_is_a_view_where_symbolic_sizes_do_not_show_that_they_divide():
+    f = seen_by(lambda x: x[::2].reshape(-1, 2))
+    assert_does_the_same(lowered(f, decomp.TensorSpec((2, N))), f, lambda: refs.ones(2, 4))
+
+
+def test_einsum_takes_a_size_that_depends_on_data():
+    graph = lowered(lambda x: refs.einsum("i,i->", x[x > 0], x), refs.ones(3))
+    assert graph(refs.full((3,), 2.0)).item() == 12

@@ -24,6 +24,7 @@ def operands():
         ("refs.kron(x, y)", [8, 8]),
         ("x[:, None].inner(y[:, None])", [8, 8]),
         ("refs.tensordot(x[:, None], y[None], 1)", [8, 8]),
+        ("refs.einsum('i,j->ij', x, y)", [8, 8]),
         ("refs.hypot(x * 1, y)", [0.6, -5 / 13]),
         ("refs.copysign(x * 1, y)", [1, -1]),
     ],
