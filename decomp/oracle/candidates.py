@@ -128,7 +128,9 @@ class Candidate:
 
     @property
     def _library(self) -> Any:
-        return pytorch.library() if self.arrays == "torch" else refs
+        if self.arrays == "torch":
+            return pytorch.library()
+        return refs
 
     def _gradients(
         self, results: list[Any], inputs: list[Any], cotangents: Cotangents
