@@ -1,6 +1,7 @@
 """Running a function on a call: handing it arrays of its own kind, and watching what it does."""
 
 import contextlib
+import importlib
 import itertools
 import operator
 import warnings
@@ -127,10 +128,9 @@ class Candidate:
         return refs.from_numpy(copied(x)) if self.arrays == "refs" else copied(x)
 
     @property
-    def _library(self) -> Any:
-        if self.arrays == "torch":
-            return pytorch.library()
-        return refs
+    def _library(self) -> ModuleType:
+        """A kind of tensor that has gradients is named after its package."""
+        return importlib.import_module(self.arrays)
 
     def _gradients(
         self, results: list[Any], inputs: list[Any], cotangents: Cotangents
