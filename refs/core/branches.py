@@ -7,6 +7,7 @@ side of it is written and the other is then read.
 from __future__ import annotations
 
 import itertools
+import math
 from typing import NamedTuple
 
 from prims.core import Shape, Value
@@ -21,6 +22,8 @@ class Choice(NamedTuple):
     value: Value
     strides: Shape
     copied: bool
+    #: The shape of the view or the copy.
+    shape: Shape
 
 
 class Branch:
@@ -50,10 +53,11 @@ class Branch:
                     "a transform returned a view of its argument, and a trace cannot follow a "
                     "write from one to the other. Return a clone() from the transformed function."
                 )
-            value, strides, copied = branch.choice
+            value, strides, copied, shape = branch.choice
             trace.assumed.strides.append(value)
             if copied:
                 expect_generic(value.shape, strides)
+                _expect_straddling(value.shape, strides, shape)
 
 
 def expect_generic(shape: Shape, strides: Shape) -> None:
@@ -63,3 +67,16 @@ def expect_generic(shape: Shape, strides: Shape) -> None:
         expect(size > 1)
     for (_, outer), (size, inner) in itertools.pairwise(dims):
         expect(outer != size * inner)
+
+
+def _expect_straddling(shape: Shape, strides: Shape, target: Shape) -> None:
+    """Guard against the symbolic sizes at which no dim of `target` straddles a jump in memory."""
+    dims = [dim for dim in zip(shape, strides, strict=True) if not definitely(dim[0] <= 1)]
+    edges = [math.prod(target[dim:]) for dim in range(1, len(target))]
+    for dim in range(1, len(dims)):
+        jump = math.prod(size for size, _ in dims[dim:])
+        is_even = definitely(dims[dim - 1][1] == dims[dim][0] * dims[dim][1])
+        if not is_even and not any(definitely(jump == edge) for edge in edges):
+            for edge in edges:
+                expect(jump != edge)
+            return

@@ -166,7 +166,8 @@ class Tensor(Methods, Handle):
         if STATE.get().trace is None or array_under(x._value) is not None:
             return self
         result = x._view(x._current(), (), x._layout()) if self is x else self
-        choice = Choice(layers(x._value)[-1], x._layout().strides, result._source is None)
+        is_copy = result._source is None
+        choice = Choice(layers(x._value)[-1], x._layout().strides, is_copy, result.shape)
         result._branch = Branch(x._own_branch(create=True), choice)
         return result
 

@@ -126,6 +126,7 @@ _BINARY = " ".join(
     }
 )
 _WITH_A_NUMBER = r"\(([\d.]+, [^,]*|[^,]*, [\d.]+)\)"
+_ATTENTION = "nn.functional.scaled_dot_product_attention"
 _POOLS = " ".join(name for name in catalogue.OPERATORS if "_pool" in name)
 _TRANSFORMS = " ".join(
     ["einsum", "stft", *(x for x in catalogue.OPERATORS if re.search("fft[2n]?$", x))]
@@ -150,12 +151,13 @@ KNOWN = [
     ),
     # Rounding.
     Known(
-        "nn.functional.conv_transpose3d nn.functional.scaled_dot_product_attention",
+        f"nn.functional.conv_transpose3d nn.functional.poisson_nll_loss {_ATTENTION}",
         _VALUES,
-        r"\((float32|complex64)",
+        r"\((float32|complex64|int64)",
         "Long sums that cancel",
         _within(2e-4),
     ),
+    Known(_ATTENTION, "gradients", "reverse", "Long sums that cancel", _within(2e-13)),
     Known(
         "nn.functional.interpolate nn.functional.grid_sample",
         "references",
@@ -211,6 +213,14 @@ KNOWN = [
         _OTHER_ZERO,
         "`sinc` of a whole number",
         lambda got, want, x, *_: (x == np.round(x)) & (x != 0),
+        dtypes=(torch.float16,),
+    ),
+    Known(
+        "nn.functional.tanhshrink",
+        "references",
+        _OTHER_ZERO,
+        "`tanhshrink` that underflows",
+        lambda got, want, x: np.signbit(got) == np.signbit(x),
         dtypes=(torch.float16,),
     ),
     Known(

@@ -32,6 +32,7 @@ COLUMN_MAJOR = {
     "x.cfloat().angle()": (4, 1),
     "x.long().isnan()": (1, 3),
     "x.cfloat().conj()": (1, 3),
+    "F.huber_loss(x[0], x, reduction='none')": (4, 1),
     "2**x": (4, 1),
     "x[:1].expand(3, 4).double()": (4, 1),
     "x[:1].long().expand(3, 4).erf()": (4, 1),

@@ -95,7 +95,7 @@ def smooth_l1_loss(
     return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
 
 
-@ref(order=input_first)
+@ref(order=lambda input, out: pointwise_order(out, input))
 def huber_loss(
     input: Tensor,
     target: Tensor,

@@ -222,7 +222,7 @@ def _symbolic(route, program, rng, seed):
     if any(step.template.fixes_size for step in program.steps):
         return None
     row_major = tuple(x._replace(layout="plain") for x in program.inputs)
-    large = program._replace(sizes={"n": 11, "m": 14}, inputs=row_major)
+    large = program._replace(sizes={"n": 11, "m": 13}, inputs=row_major)
     try:
         _evaluated(torch, large, _DIRECT)
     except Exception:  # It suits only some sizes or strides.

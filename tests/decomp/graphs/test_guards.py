@@ -356,3 +356,11 @@ def test_a_reshape_is_a_view_where_symbolic_sizes_do_not_show_that_they_divide()
 def test_einsum_takes_a_size_that_depends_on_data():
     graph = lowered(lambda x: refs.einsum("i,i->", x[x > 0], x), refs.ones(3))
     assert graph(refs.full((3,), 2.0)).item() == 12
+
+
+def test_a_size_at_which_a_reshape_regroups_nothing_is_guarded():
+    f = through(lambda x: x.t().reshape(-1, 2))
+    graph = lowered(f, decomp.TensorSpec((N, 4)))
+    assert_does_the_same(graph, f, lambda: refs.ones(3, 4))
+    with pytest.raises(TracingError, match="breaks the guard"):
+        graph(refs.ones(2, 4))
