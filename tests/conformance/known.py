@@ -157,6 +157,7 @@ KNOWN = [
         "Long sums that cancel",
         _within(2e-4),
     ),
+    Known("stft", _VALUES, "return_complex=False", "Long sums that cancel", _within(2e-14)),
     Known(_ATTENTION, "gradients", "reverse", "Long sums that cancel", _within(2e-13)),
     Known(
         "nn.functional.interpolate nn.functional.grid_sample",
