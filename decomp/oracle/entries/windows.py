@@ -68,8 +68,10 @@ def _convolution(d: Draw, rank: int, transposed: bool = False) -> Calls:
     transposed |= not d.takes("transposed") and d.takes("output_padding")
     channels, out = d.size("channels", 1, usual=2), d.size("filters", 1, usual=3)
     groups = d.pick("groups", 1, 2, 0)
-    if not groups:  # Each channel has two filters of its own.
-        groups, channels, out = channels, 1, 2
+    if groups == 2:  # A long axis stays just past its tile.
+        channels, out = (-(-n // 2) if n > 32 else n for n in (channels, out))
+    elif not groups:  # Each channel has two filters of its own.
+        groups, channels, out = max(channels, -(-out // 2)), 1, 2
     width = d.count("kernel", 1, 4099, usual=d.pick("window", 4, 3, 1))
     named = () if d.takes("output_padding") else ("same", "valid")
     options = _steps(d, rank, (3, *named) if not transposed else ())
