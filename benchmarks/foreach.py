@@ -6,6 +6,8 @@ import torch
 import refs
 from benchmarks.timing import best_times, duration, print_table
 
+CASES = (200, 1000, "mul_ and add_"), (200, 1000, "lerp_"), (20, 100_000, "lerp_")
+
 
 def adam_step(lib, count, size, spelling):
     """A step on `count` float32 parameters of `size` elements, and those parameters."""
@@ -36,7 +38,7 @@ def adam_step(lib, count, size, spelling):
 
 def main():
     rows = []
-    for case in (200, 1000, "mul_ and add_"), (200, 1000, "lerp_"), (20, 100_000, "lerp_"):
+    for case in CASES:
         (ours, got), (theirs, expected) = (adam_step(lib, *case) for lib in (refs, torch))
         ours(), theirs()
         np.testing.assert_allclose(got[-1].detach(), expected[-1].detach(), atol=1e-6)

@@ -6,6 +6,8 @@ import torch
 import refs
 from benchmarks.timing import best_times, duration, print_table
 
+LAYERS = (16, 32), (64, 128), (784, 128)
+
 
 def per_example_gradients(module, inputs, hidden):
     random, F = np.random.default_rng(0), module.nn.functional
@@ -26,7 +28,7 @@ def per_example_gradients(module, inputs, hidden):
 
 def main():
     rows = []
-    for inputs, hidden in ((16, 32), (64, 128), (784, 128)):
+    for inputs, hidden in LAYERS:
         calls = {m: per_example_gradients(m, inputs, hidden) for m in (refs, torch)}
         np.testing.assert_allclose(calls[refs]()["w1"], calls[torch]()["w1"], atol=1e-4)
         ours, theirs = best_times(calls).values()
