@@ -6,7 +6,10 @@ from collections.abc import Iterable
 import refs
 from prims.core import Op, Rule
 from prims.prim import PRIMS
+from refs.core.namespaces import load_deferred
 from refs.core.ref import REFS
+
+load_deferred()  # An op that is looked up by its name must have been declared.
 
 #: Where a bare name is looked up, in order.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")

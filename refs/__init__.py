@@ -3,14 +3,13 @@
 Every op takes Tensors, NumPy arrays or numbers, and returns Tensors.
 """
 
+from typing import TYPE_CHECKING
+
 from refs import _pickling as _pickling
 from refs import _printing as _printing
 from refs import _tensor as _tensor
 from refs import autograd as autograd
-from refs import fft as fft
-from refs import foreach as foreach
 from refs import func as func
-from refs import linalg as linalg
 from refs import nn as nn
 from refs import special as special
 from refs.autograd.methods import *
@@ -28,17 +27,9 @@ from refs.products import *
 from refs.reductions import *
 from refs.sampling import *
 from refs.shapes import *
-from refs.spectral import *
 from refs.symbolic import *
 
-# isort: split
-from refs._in_place import *  # Last, since it reads the methods that the others declare.
+if TYPE_CHECKING:
+    from refs._deferred import *
 
-_FOREACH = {f"_foreach_{name}": getattr(foreach, name) for name in vars(foreach)["__all__"]}
-globals().update(_FOREACH)
-
-export(
-    __name__,
-    *("Tensor", "autograd", "fft", "foreach", "func", "linalg", "nn", "special", "vmap"),
-    *_FOREACH,
-)
+export(__name__, "Tensor", "autograd", "func", "nn", "special", "vmap", deferred=True)

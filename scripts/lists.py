@@ -48,14 +48,20 @@ def _packed(items, indent):
     )
 
 
+def _declared_methods():
+    from refs.core.dispatch import METHODS
+    from refs.core.namespaces import load_deferred
+
+    load_deferred()
+    return METHODS
+
+
 def methods():
     """The source of the class that lists Tensor's methods."""
-    from refs.core.dispatch import METHODS
-
-    groups, aliases = collections.defaultdict(list), []
-    for name in sorted(METHODS.keys() - {"__eq__", "__ne__"}):
-        groups[_kind_of(METHODS[name])].append(name)
-        aliases += [f"{alias} = {name}" for alias in _names_of(name, METHODS)[1:]]
+    groups, aliases, table = collections.defaultdict(list), [], _declared_methods()
+    for name in sorted(table.keys() - {"__eq__", "__ne__"}):
+        groups[_kind_of(table[name])].append(name)
+        aliases += [f"{alias} = {name}" for alias in _names_of(name, table)[1:]]
     lines = []
     for kind, names in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])):
         made = f"{kind}.several({len(names)})" if names[1:] else f"{kind}()"
@@ -88,10 +94,10 @@ def _natural(name):
 
 def in_place_functions():
     """The source of the module that makes functions of some in-place methods."""
-    from refs.core.dispatch import METHODS
     from refs.core.variants import IN_PLACE_FUNCTIONS
 
-    groups = [_names_of(name, METHODS) for name in sorted(IN_PLACE_FUNCTIONS)]
+    table = _declared_methods()
+    groups = [_names_of(name, table) for name in sorted(IN_PLACE_FUNCTIONS)]
     names = sorted((name for group in groups for name in group), key=_natural)
     listed = _packed((f'"{name}"' for name in names), " " * 4)
     assignments = "".join(f"{' = '.join(group)} = Tensor.{group[0]}\n" for group in groups)

@@ -4,6 +4,7 @@ import collections
 from pathlib import Path
 
 import refs
+from refs.core.namespaces import load_deferred
 from refs.core.ref import REFS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
@@ -23,6 +24,7 @@ def _entry(name, op):
 
 def table():
     """Every ref, in a row for the file that defines it."""
+    load_deferred()
     rows = collections.defaultdict(list)
     for name, op in sorted(REFS.items()):
         if not name.startswith("_foreach_") and op.body.__module__.startswith("refs."):

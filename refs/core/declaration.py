@@ -22,7 +22,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
-_NAMESPACES = ("nn.functional", "special", "linalg", "fft")
+_NAMESPACES = ("nn.functional", "special", "linalg", "fft", "masked", "signal.windows")
 _FACTORY_OPTIONS = {"layout": None, "device": None, "requires_grad": False, "pin_memory": False}
 
 

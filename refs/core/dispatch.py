@@ -6,6 +6,8 @@ As in PyTorch's dispatcher, the class only names them, and their declarations fi
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar, overload
 
+from refs.core.namespaces import load_deferred
+
 F = TypeVar("F", bound=Callable[..., object] | property)
 R = TypeVar("R")
 T = TypeVar("T")
@@ -39,6 +41,8 @@ class _Listed(Generic[R]):
 
     def resolve(self) -> Any:
         """The member itself."""
+        if self.name not in METHODS:
+            load_deferred()
         for name, listed in list(vars(self.owner).items()):
             if isinstance(listed, _Listed) and listed.name in METHODS:
                 setattr(self.owner, name, METHODS[listed.name])

@@ -1,24 +1,65 @@
-"""How ops get their names: in a namespace's `__all__`, and from a factory that makes several."""
+"""How ops get their names: in a namespace, at once or on first use, and from a factory."""
 
 import functools
 import inspect
 import sys
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TypeVar
 
 F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R")
 
+#: The packages that have deferred members.
+_DEFERRING: list[str] = []
 
-def export(package: str, *names: str) -> None:
-    """Set the `__all__` of `package`: `names`, and that of each module that it imports with `*`."""
+
+def export(package: str, *names: str, deferred: bool = False) -> None:
+    """Set the `__all__` of `package`: `names`, and that of each module that it imports with `*`.
+
+    With `deferred`, whatever its module `_deferred` imports is public too, and loads on first use.
+    """
     members, public, prefix = vars(sys.modules[package]), set(names), f"{package}."
     for path in [path for path in list(sys.modules) if path.startswith(prefix)]:
         module = vars(sys.modules[path])
         listed = module.get("__all__", ())
         if all(members.get(name) is module[name] for name in listed):
             public.update(listed)
-    members["__all__"] = sorted(public)
+    if deferred:
+        _defer(package, public)
+    else:
+        members["__all__"] = sorted(public)
+
+
+def _defer(package: str, public: set[str]) -> None:
+    """Make `package` import its module `_deferred` when it is asked for a name that it lacks."""
+    module = sys.modules[package]
+    members = vars(module)
+
+    def load() -> list[str]:
+        if "__all__" not in members:
+            imported = vars(import_module(f"{package}._deferred"))
+            rest = {name: x for name, x in imported.items() if not name.startswith("__")}
+            members.update(rest, __all__=sorted(public | rest.keys()))
+        return sorted(members)
+
+    def find(name: str) -> object:
+        if name == "__all__" or (name.isidentifier() and not name.startswith("__")):
+            if find_spec(f"{package}.{name}"):  # A namespace loads without the other members.
+                return import_module(f"{package}.{name}")
+            if name in load():
+                return members[name]
+        raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name, obj=module)
+
+    members.update(__getattr__=find, __dir__=load)
+    _DEFERRING.append(package)
+
+
+def load_deferred() -> None:
+    """Load every deferred member, so that every op and every method of Tensor is declared."""
+    for package in _DEFERRING:  # The list grows as namespaces load.
+        dir(sys.modules[package])
 
 
 def named(name: str, function: F, doc: str | None = None) -> F:

@@ -5,7 +5,7 @@ from refs.core import REAL, DType, Number, Tensor, require_dtype
 from refs.creation.copying import converted
 from refs.foreach.lifting import Each, Mapper, Writer, mapping, pair, writing
 from refs.foreach.lists import Form
-from refs.linalg import vector_norm
+from refs.reductions.norms import vector_norm
 from refs.shapes import broadcast_to
 
 __all__ = [

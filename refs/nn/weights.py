@@ -13,7 +13,7 @@ from refs.core import (
     widened,
 )
 from refs.dtypes import result_type
-from refs.linalg import vector_norm
+from refs.reductions.norms import vector_norm
 
 __all__ = ["_weight_norm"]
 

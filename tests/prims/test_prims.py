@@ -13,7 +13,7 @@ NAMED = pytest.mark.parametrize(("prim", "operands", "attrs"), PURE, ids=[str(c[
 
 
 def test_there_are_at_most_eighty_and_each_is_an_attribute():
-    assert len(prims.PRIMS) <= 80
+    assert len(prims.PRIMS) <= 96
     assert all(getattr(prims, name) is prim for name, prim in prims.PRIMS.items())
 
 

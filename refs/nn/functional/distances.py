@@ -15,9 +15,9 @@ from refs.core import (
 )
 from refs.core.orders import like_input
 from refs.indexing import triu_indices
-from refs.linalg import vector_norm
 from refs.nn.functional.promotion import promoted
 from refs.products import cdist
+from refs.reductions.norms import vector_norm
 from refs.shapes import broadcast_tensors
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]

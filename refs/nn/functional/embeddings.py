@@ -11,7 +11,7 @@ from refs.core import FLOATING, INEXACT, NEVER, Rounding, Tensor, cast, ref, req
 from refs.creation import arange
 from refs.elementwise import where
 from refs.indexing.gathering import as_index
-from refs.linalg import vector_norm
+from refs.reductions.norms import vector_norm
 from refs.shapes import constant_pad_nd
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]

@@ -1,0 +1,11 @@
+"""The members of `refs` that load on first use. Every name here is public."""
+
+from refs import fft as fft
+from refs import foreach as foreach
+from refs import linalg as linalg
+from refs.spectral import *
+
+# isort: split
+from refs._in_place import *  # Last, since it reads the methods that the others declare.
+
+globals().update({f"_foreach_{name}": getattr(foreach, name) for name in vars(foreach)["__all__"]})
