@@ -4,8 +4,8 @@ from decomp.aten.exported import from_exported
 from decomp.aten.pt2 import load_pt2
 from decomp.compiler.approximations import approximation_table
 from decomp.compiler.function import jit
-from decomp.graphs.graph import Graph
-from decomp.graphs.tracing import TensorSpec, trace
+from decomp.graphs.graph import Graph, trace
+from decomp.graphs.tracing import TensorSpec
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.rewriting import lower
 from decomp.lowering.targets import TARGETS

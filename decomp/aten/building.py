@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
     specs = substitute(program.arguments, lambda x: _spec(x, types))
     arguments = {name: trees.as_passed(x) for name, x in specs.items()}
     # A weight may have the name of an argument, though not of an input.
-    keys = {name: name + "_" * (name in arguments) for name in state}
+    keys = {name: (path := program.paths[name]) + "_" * (path in arguments) for name in state}
 
     def function(given: dict[str, Any]) -> object:
         tensors = {id(array): as_tensor(array) for array in program.weights.values()}
@@ -131,7 +132,9 @@ def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
                 scope.read(target).copy_(scope.read(value))
         return substitute(program.result, scope.read)
 
-    return capture(function, arguments, "model", {keys[name]: x for name, x in state.items()})
+    flat, convention = capture(function, arguments, "model", {keys[n]: x for n, x in state.items()})
+    weights = {program.paths[name]: x for name, x in program.weights.items() if name not in state}
+    return Graph(flat, replace(convention, weights=weights))
 
 
 def _spec(leaf: object, types: Mapping[str, TensorType | int | SizeText]) -> object:

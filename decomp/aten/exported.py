@@ -191,4 +191,5 @@ def _program(exported: torch.export.ExportedProgram) -> program.AtenProgram:
         updates,
         ranges,
         exported._guards_code,
+        paths,
     )

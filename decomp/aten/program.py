@@ -140,6 +140,8 @@ class AtenProgram(NamedTuple):
     ranges: dict[str, tuple[int | None, int | None]]
     #: Further conditions, in Python's notation.
     guards: Sequence[str]
+    #: The model's name for each weight.
+    paths: Mapping[str, str]
 
 
 def split_outputs(

@@ -229,7 +229,7 @@ def _program(archive: Archive, name: str, model: Any) -> program.AtenProgram:
     paths, arguments = {}, []
     for (kind, spec), given in zip(specs, block.inputs, strict=True):
         if kind in _WEIGHTS:
-            paths[program.name_of(given)] = spec[f"{kind}_name"]
+            paths[program.name_of(given)] = _typed(str, spec[f"{kind}_name"])
         elif kind in ("user_input", "constant_input"):
             arguments.append(given)
         elif kind != "token":
@@ -248,4 +248,5 @@ def _program(archive: Archive, name: str, model: Any) -> program.AtenProgram:
         updates,
         {name: (x["min_val"], x["max_val"]) for name, x in model["range_constraints"].items()},
         [_typed(str, text) for text in _typed(list, model.get("guards_code", []))],
+        paths,
     )

@@ -1,55 +1,10 @@
 """The containers that a model's arguments and results come in, rebuilt without their classes."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
-from weakref import WeakValueDictionary
+from collections.abc import Sequence
+from typing import Any
 
 from decomp.aten.program import ProgramError, quoted
-
-
-class Record(tuple[object, ...]):
-    """A named tuple, a dataclass or a ModelOutput: `out.logits`, `out["logits"]` or `out[0]`.
-
-    `collections.namedtuple` would compile the names of the fields, which come from a file.
-    """
-
-    __slots__ = ()
-    _fields: tuple[str, ...] = ()
-
-    def __new__(cls, *items: object) -> Self:
-        return super().__new__(cls, items)
-
-    @classmethod
-    def _make(cls, items: Iterable[object]) -> Self:
-        return cls(*items)
-
-    def _asdict(self) -> dict[str, object]:
-        return dict(zip(self._fields, self, strict=True))
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._asdict()[key] if isinstance(key, str) else super().__getitem__(key)
-
-    def __getattr__(self, name: str) -> object:
-        if name in self._fields:
-            return self[name]
-        if name in ("keys", "values", "items"):
-            return getattr(self._asdict(), name)
-        raise AttributeError(f"this result has the fields {self._fields}, and no {name!r}.")
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return record, (self._fields, tuple(self))
-
-    def __repr__(self) -> str:
-        return f"Record({', '.join(f'{name}={x!r}' for name, x in self._asdict().items())})"
-
-
-_RECORDS: WeakValueDictionary[tuple[str, ...], type[Record]] = WeakValueDictionary()
-
-
-def record(fields: Sequence[str], items: Sequence[object]) -> Record:
-    """A Record of `items`. The same fields give the same class, so that trees match."""
-    key = tuple(fields)
-    return _RECORDS.setdefault(key, type("Record", (Record,), {"_fields": key}))(*items)
+from decomp.graphs.records import Record, record
 
 
 def container(kind: str, context: Any, items: Sequence[object], is_result: bool) -> object:

@@ -6,7 +6,7 @@ import itertools
 
 from decomp.cli.console import UsageError, say, say_json
 from decomp.cli.loading import dtype_named
-from decomp.graphs.tracing import trace
+from decomp.graphs.graph import trace
 from decomp.lowering.rewriting import lower
 from decomp.names import resolve
 from decomp.oracle.calls import Call

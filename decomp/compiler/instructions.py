@@ -11,7 +11,8 @@ import prims
 from decomp.compiler import halves
 from decomp.compiler.approximations import APPROXIMATED, approximation_table
 from decomp.compiler.assembly import Assembly
-from decomp.graphs.tracing import TensorSpec, trace
+from decomp.graphs.graph import trace
+from decomp.graphs.tracing import TensorSpec
 from decomp.lowering.rewriting import lower
 from prims import dtypes
 from prims.core import Attrs, Op

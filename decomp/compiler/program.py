@@ -11,8 +11,7 @@ import numpy as np
 from decomp.compiler.launch import Launch
 from decomp.compiler.placement import placements
 from decomp.graphs.calling import Input, Output, own
-from decomp.graphs.graph import Graph
-from decomp.graphs.tracing import trace
+from decomp.graphs.graph import Graph, trace
 from decomp.lowering.rewriting import lower
 from prims.compile.emitter import program
 from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ import optree
 
 import prims
 from decomp.graphs.guards import Guards
+from decomp.graphs.records import with_records
 from decomp.names import displayed
 from prims.core import STATE, Array, Tracer, using
 from prims.errors import TracingError
+from prims.expressions import Expr
 from prims.graph import Environment, Variable
 from prims.memory import owner_of
 from prims.symbolic import Symbolic, expect, sym_max
@@ -77,6 +79,10 @@ class Convention:
     #: Why the flat graph's derivative is not the function's, if it is not.
     underivable: str | None
     guards: Guards
+    #: By name, the symbols as the user made them.
+    declared: dict[str, Expr]
+    #: The constants that have a name, such as a model's parameters.
+    weights: Mapping[str, Array] = field(default_factory=dict)
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call the function that `run` computes the flat graph of."""
@@ -99,7 +105,7 @@ class Convention:
                     raise self._refusal(f"lacks its argument {displayed(name)}.")
                 continue
             try:
-                found = structure.flatten_up_to(arguments[name])
+                found = _leaves_in(structure, arguments[name])
             except ValueError:
                 raise self._refusal(
                     f"was traced with {displayed(name)} as {structure}, but got "
@@ -218,6 +224,14 @@ class Convention:
 
     def _refusal(self, problem: str) -> CallError:
         return CallError(f"the graph {displayed(self.name)} {problem}")
+
+
+def _leaves_in(structure: optree.PyTreeSpec, argument: Any) -> list[Any]:
+    """The leaves of `argument`. A loaded graph knows a named tuple only by its fields."""
+    try:
+        return structure.flatten_up_to(argument)
+    except ValueError:
+        return structure.flatten_up_to(with_records(argument))
 
 
 def _same(a: Any, b: Any) -> bool:

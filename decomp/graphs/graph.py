@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from decomp.graphs import printing
 from decomp.graphs.calling import Convention, are_concrete
 from decomp.graphs.kernels import Kernels
+from decomp.graphs.tracing import capture
 from prims.compile.emitter import program
 from prims.compile.fusion import fuse
-from prims.core import Value
+from prims.core import Attrs, Value
 from prims.errors import TooLargeError
 from prims.graph import FlatGraph
 from prims.lazy import lazy
@@ -76,3 +78,31 @@ class Graph:
             return quiet().run(self._program, *values)
         except MemoryError as error:
             raise TooLargeError(f"a value of the graph is too large. {error}.") from None
+
+
+def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """The functional graph of `function(*args, **kwargs)`, with each ref as one node.
+
+    Tensors, arrays and TensorSpecs, in any nesting of tuples, lists and dicts, become its inputs;
+    their data is not read. Every other argument is a constant of the graph.
+    """
+    if not callable(function):
+        raise TypeError(f"trace: expected a function, got {type(function).__name__}.")
+    names = _positional_names(function, len(args), kwargs)
+
+    def call(arguments: dict[str, Any]) -> Any:
+        return function(*(arguments[n] for n in names), **{n: arguments[n] for n in kwargs})
+
+    name = getattr(function, "__name__", "<lambda>")
+    arguments = dict(zip(names, args, strict=True)) | kwargs
+    return Graph(*capture(call, arguments, "graph" if name == "<lambda>" else name))
+
+
+def _positional_names(function: Callable[..., Any], count: int, taken: Attrs) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        parameters = []
+    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in taken]
+    spare = (f"arg{i}" for i in range(2 * count + len(taken)))
+    return [*names, *(name for name in spare if name not in names and name not in taken)][:count]

@@ -1,9 +1,8 @@
-"""Tracing a function of Tensors into a Graph."""
+"""Recording a function of Tensors as a flat graph and a calling convention."""
 
 from __future__ import annotations
 
 import enum
-import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,13 +14,13 @@ import optree
 
 import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
-from decomp.graphs.graph import Graph
 from decomp.graphs.guards import Guards
 from prims import dtypes
-from prims.core import STATE, Attrs, Spec, Tracer, Value
+from prims.core import STATE, Spec, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError, UntraceableError
-from prims.graph import Node, Variable
+from prims.expressions import Expr
+from prims.graph import FlatGraph, Node, Variable
 from prims.layout import Layout
 from prims.symbolic import GENERIC_SIZE, Symbolic
 from prims.transforms.tape import Tape
@@ -66,6 +65,8 @@ class Recording(Trace):
         super().__init__("refs")
         self.origin: tuple[str, ...] = ()
         self._sizes: dict[str, Symbolic] = {}
+        #: By name, the symbols of the TensorSpecs, with whatever the user assumed of them.
+        self.declared: dict[str, Expr] = {}
         #: What was made with grad mode off, and its stop_gradient once that is needed.
         self.constant: dict[Variable, Variable | None] = {}
         #: What was written with grad mode off over a value that would have kept its history.
@@ -76,6 +77,7 @@ class Recording(Trace):
         if isinstance(size, int | Symbolic):
             return size
         for symbol in sorted(size.free_symbols, key=str):
+            self.declared.setdefault(symbol.name, symbol)
             # Unequal examples, so that tracing does not take two symbols for one.
             example = GENERIC_SIZE * (len(self._sizes) + 1)
             self._sizes.setdefault(symbol.name, Symbolic.size(symbol.name, example))
@@ -128,40 +130,12 @@ def origin(module: str) -> Iterator[None]:
         recording.origin = before
 
 
-def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
-    """The functional graph of `function(*args, **kwargs)`, with each ref as one node.
-
-    Tensors, arrays and TensorSpecs, in any nesting of tuples, lists and dicts, become its inputs;
-    their data is not read. Every other argument is a constant of the graph.
-    """
-    if not callable(function):
-        raise TypeError(f"trace: expected a function, got {type(function).__name__}.")
-    names = _positional_names(function, len(args), kwargs)
-
-    def call(arguments: dict[str, Any]) -> Any:
-        return function(*(arguments[n] for n in names), **{n: arguments[n] for n in kwargs})
-
-    name = getattr(function, "__name__", "<lambda>")
-    arguments = dict(zip(names, args, strict=True)) | kwargs
-    return capture(call, arguments, "graph" if name == "<lambda>" else name)
-
-
-def _positional_names(function: Callable[..., Any], count: int, taken: Attrs) -> list[str]:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = []
-    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in taken]
-    spare = (f"arg{i}" for i in range(2 * count + len(taken)))
-    return [*names, *(name for name in spare if name not in names and name not in taken)][:count]
-
-
 def capture(
     function: Callable[[dict[str, Any]], Any],
     arguments: Mapping[str, Any],
     name: str,
     state: Mapping[str, Any] | None = None,
-) -> Graph:
+) -> tuple[FlatGraph, Convention]:
     """The graph of a function that takes one dict: a stand-in for each of `arguments` and `state`.
 
     Args:
@@ -207,7 +181,7 @@ def capture(
     strides = [layout_of(x).strides if is_tensor(x) else () for x in stand_ins]
 
     with recording.recording(tape=Tape(), overrides=STATE.get().overrides):
-        derived = _derive_symbols(inputs)
+        derived = derive_symbols(inputs)
         found, structure = optree.tree_flatten(function(given), none_is_leaf=True)
         results, outputs = _results(found, stand_ins)
         written = _written(inputs, stand_ins)
@@ -220,20 +194,18 @@ def capture(
         ]
         recording.inputs, recording.constant = [traced for _, traced in inputs], {}
         flat = recording.graph(returned)
-    return Graph(
-        flat,
-        Convention(
-            name,
-            parameters,
-            held,
-            derived,
-            inputs,
-            structure,
-            results,
-            recorded,
-            recording.underivable,
-            Guards.of(recording, strides, flat.outputs),
-        ),
+    return flat, Convention(
+        name,
+        parameters,
+        held,
+        derived,
+        inputs,
+        structure,
+        results,
+        recorded,
+        recording.underivable,
+        Guards.of(recording, strides, flat.outputs),
+        recording.declared,
     )
 
 
@@ -242,7 +214,7 @@ def traced_value(leaf: Any) -> Any:
     return layers(value_of(leaf))[-1] if is_tensor(leaf) else leaf
 
 
-def _derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
+def derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
     """Add an input for each symbol that is no size by itself, and say how a call finds it."""
     sizes = [
         (index, dim, size)

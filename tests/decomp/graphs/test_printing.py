@@ -49,7 +49,7 @@ def odd_graph():
         with origin(ODD):
             return {ODD: op(given[ODD], ODD)}
 
-    yield capture(model, {ODD: decomp.TensorSpec((sympy.Symbol(ODD),))}, ODD)
+    yield decomp.Graph(*capture(model, {ODD: decomp.TensorSpec((sympy.Symbol(ODD),))}, ODD))
     del REFS[ODD]
 
 

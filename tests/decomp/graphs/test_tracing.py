@@ -240,7 +240,7 @@ def test_capture_keeps_state_weights_ranges_numbers_and_modules():
             return refs.nn.functional.linear(given["x"], weight) * given["scale"]
 
     arguments = {"x": TensorSpec((n, 100)), "scale": scale}
-    low = decomp.lower(capture(model, arguments, "model", {"count": count}))
+    low = decomp.lower(decomp.Graph(*capture(model, arguments, "model", {"count": count})))
     assert_array_equal(low(scale=0.5, x=weight[:2]), np.full((2, 100), 50))
     assert_array_equal(low(weight[:4], 2.0), np.full((4, 100), 200))
     with pytest.raises(RuntimeError, match="n <= 4"):
