@@ -1,6 +1,11 @@
-"""The thirteen dtypes, their categories, and the default floating dtype."""
+"""The dtypes, their categories, and the default floating dtype.
+
+Thirteen have arithmetic. The float8 dtypes and the unsigned integers wider than a byte are storage
+dtypes: they are only stored, moved, compared and converted.
+"""
 
 import functools
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -31,6 +36,10 @@ class Info(NamedTuple):
     complex: DType
     #: The signed integer dtype of its width, for working on bits; itself if none is as wide.
     bits: DType
+    #: For a storage dtype, the one with arithmetic that it is carried in; else itself.
+    carrier: DType
+    #: What a float too large for it is converted to, if it is floating: inf, NaN or its highest.
+    overflow: float
 
 
 INFO: dict[DType, Info] = {}
@@ -45,11 +54,15 @@ def _declare(
     accumulation: type | None = None,
     real: type | None = None,
     complex: type | None = None,
+    carrier: type | None = None,
+    overflow: float = math.inf,
 ) -> DType:
     dtype: DType = np.dtype(scalar)
     bits = f"i{dtype.itemsize}" if dtype.itemsize <= 8 else None
-    related = (np.dtype(x or scalar) for x in (computation, accumulation, real, complex, bits))
-    INFO[dtype] = Info(short_name, category, *related)
+    related = (computation, accumulation, real, complex, bits, carrier)
+    INFO[dtype] = Info._make(
+        (short_name, category, *(np.dtype(x or scalar) for x in related), overflow)
+    )
     return dtype
 
 
@@ -67,13 +80,33 @@ complex32 = _declare(ml_dtypes.complex32, "c32", complex, computation=np.complex
 complex64 = _declare(np.complex64, "c64", complex, accumulation=np.complex128, real=np.float32)
 complex128 = _declare(np.complex128, "c128", complex, real=np.float64)
 
-BOOL, INTEGER, FLOATING, COMPLEX = (
+uint16 = _declare(np.uint16, "u16", int, carrier=np.int32)
+uint32 = _declare(np.uint32, "u32", int, carrier=np.int64)
+#: Its carrier keeps its bits, and so its products and its equalities, but not its order.
+uint64 = _declare(np.uint64, "u64", int, carrier=np.int64)
+_float8 = functools.partial(_declare, category=float, carrier=np.float32)
+float8_e4m3fn = _float8(ml_dtypes.float8_e4m3fn, "f8_e4m3", overflow=448.0)
+float8_e5m2 = _float8(ml_dtypes.float8_e5m2, "f8_e5m2")
+float8_e4m3fnuz = _float8(ml_dtypes.float8_e4m3fnuz, "f8_e4m3fnuz", overflow=math.nan)
+float8_e5m2fnuz = _float8(ml_dtypes.float8_e5m2fnuz, "f8_e5m2fnuz", overflow=math.nan)
+float8_e8m0fnu = _float8(ml_dtypes.float8_e8m0fnu, "f8_e8m0", overflow=math.nan)
+
+#: Every dtype that a tensor can have.
+STORABLE = frozenset(INFO)
+#: The storage dtypes. Of the sets below, only those named ANY hold them beside others.
+STORAGE = frozenset(dtype for dtype in INFO if INFO[dtype].carrier != dtype)
+BOOL, ANY_INTEGER, ANY_FLOATING, COMPLEX = (
     frozenset(dtype for dtype in INFO if INFO[dtype].category is kind) for kind in TYPES
 )
+ANY_INTEGRAL, ANY_INEXACT = BOOL | ANY_INTEGER, ANY_FLOATING | COMPLEX
+ANY_REAL = ANY_INTEGRAL | ANY_FLOATING
+WIDE_UNSIGNED, FLOAT8 = ANY_INTEGER & STORAGE, ANY_FLOATING & STORAGE
+INTEGER, FLOATING = ANY_INTEGER - STORAGE, ANY_FLOATING - STORAGE
 INTEGRAL = BOOL | INTEGER
 INEXACT = FLOATING | COMPLEX
 REAL = INTEGRAL | FLOATING
 NUMERIC = INTEGER | INEXACT
+#: The thirteen that have arithmetic.
 ALL = BOOL | NUMERIC
 #: The dtypes of half precision, which compute in single.
 HALF = frozenset(dtype for dtype in ALL if INFO[dtype].computation != dtype)
@@ -85,17 +118,17 @@ PINNED: ContextVar[DType | None] = ContextVar("default dtype", default=None)
 
 
 def as_dtype(dtype: Any) -> DType:
-    """One of the thirteen dtypes, from a NumPy spelling of it or from a Python type."""
+    """One of our dtypes, from a NumPy spelling of it or from a Python type."""
     if dtype is None:
         raise TypeError("expected a dtype, got None")
     found: DType = np.dtype(dtype)
     if not found.isnative:
         found = found.newbyteorder("=")
-    if found not in ALL:
+    if found not in STORABLE:
         name = "longdouble" if found.char in "gG" else np.dtype(found.type).name.rstrip("_")
         name = "string" if found.kind in "SUT" else name
         raise TypeError(
-            f"the {name} dtype ({found}) is not supported. Convert to one of: {listed(ALL)}."
+            f"the {name} dtype ({found}) is not supported. Convert to one of: {listed(STORABLE)}."
         )
     return found
 
@@ -119,9 +152,8 @@ def finfo(dtype: DType) -> Any:
 @functools.cache
 def limits(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest finite value of `dtype`, or of its parts if it is complex."""
-    if dtype in INEXACT:
-        highest = float(finfo(dtype).max)
-        return -highest, highest
+    if dtype in ANY_INEXACT:
+        return float(finfo(dtype).min), float(finfo(dtype).max)
     return (0, 1) if dtype == bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
@@ -134,7 +166,7 @@ def set_default_dtype(d: DType) -> None:
     """Make the floating dtype `d` the one that Python floats take, in every thread."""
     dtype = as_dtype(d)
     if dtype not in FLOATING:
-        raise TypeError(f"set_default_dtype: {dtype} is not a floating dtype.")
+        raise TypeError(f"set_default_dtype: {dtype} is not a floating dtype with arithmetic.")
     DEFAULT[0] = dtype
 
 

@@ -9,14 +9,15 @@ import numpy as np
 from prims import dtypes
 from prims.core import Tracer
 from prims.dtypes import DType, as_dtype
-from prims.errors import type_name
+from prims.errors import DTypeError, type_name
 from prims.values import Handle, as_value, number_type
 
 
 class ELEMENTWISE_TYPE_PROMOTION_KIND(enum.Enum):  # noqa: N801 (PyTorch's name)
     """How an op's dtypes follow from the promoted dtype of its operands.
 
-    'Widened' means float16 and bfloat16 to float32, and complex32 to complex64.
+    'Widened' means float16 and bfloat16 to float32, complex32 to complex64, and a storage dtype to
+    its carrier.
     """
 
     #: Compute in the promoted dtype (nextafter).
@@ -77,9 +78,19 @@ def corresponding_real_dtype(dtype: DType) -> DType:
     return dtypes.INFO[dtype].real
 
 
+def _unpromotable(a: DType, b: DType | str) -> DTypeError:
+    return DTypeError(
+        f"{a} and {b} do not promote: a float8 dtype promotes with no other, and uint16, uint32 "
+        "and uint64 only with floating ones. Convert an operand with .to()."
+    )
+
+
 @functools.cache
 def join(a: DType, b: DType) -> DType:
     """The dtype that two tensors with dimensions promote to."""
+    refusing = dtypes.FLOAT8 if {a, b} & dtypes.FLOATING else dtypes.STORAGE
+    if a != b and {a, b} & refusing:
+        raise _unpromotable(a, b)
     if {a, b} == {dtypes.uint8, dtypes.int8}:
         return dtypes.int16
     if {a, b} == {dtypes.float16, dtypes.bfloat16}:
@@ -101,6 +112,16 @@ def get_higher_dtype(a: Any, b: Any) -> DType | None:
     return functools.reduce(join, found) if found else None
 
 
+def _require_promotable(dimensioned: list[DType], zero_dim: list[DType], highest: type) -> None:
+    """A storage dtype must promote with the rest of its tier, and with a tier that it outranks."""
+    first, *rest = (functools.reduce(join, tier) for tier in (dimensioned, zero_dim) if tier)
+    if first in dtypes.FLOAT8 and highest is complex:
+        raise _unpromotable(first, "a complex number")
+    for second in dtypes.STORAGE.intersection(rest):
+        if not is_weakly_lesser_type(dtype_to_type(second), dtype_to_type(first)):
+            join(first, second)
+
+
 def promoted_dtype(*args: Any) -> DType:
     """The dtype that tensors and numbers promote to, before an op's kind is applied."""
     kinds: list[type] = []
@@ -118,6 +139,8 @@ def promoted_dtype(*args: Any) -> DType:
     if not kinds:
         raise ValueError("there is nothing to promote: pass at least one tensor or number")
     highest = max(kinds, key=dtypes.TYPES.index)
+    if not dtypes.STORAGE.isdisjoint(dimensioned + zero_dim):
+        _require_promotable(dimensioned, zero_dim, highest)
     for tier in (dimensioned, zero_dim):
         if highest is complex:
             tier[:] = [dtypes.INFO[dtype].complex for dtype in tier]
@@ -128,9 +151,9 @@ def promoted_dtype(*args: Any) -> DType:
 
 def apply_kind(dtype: DType, kind: Kind) -> tuple[DType, DType]:
     """The computation dtype and the result dtype, for operands that promote to `dtype`."""
-    if kind is Kind.INT_TO_FLOAT and dtype in dtypes.INTEGRAL:
+    if kind is Kind.INT_TO_FLOAT and dtype in dtypes.ANY_INTEGRAL:
         dtype = dtypes.get_default_dtype()
-    widened = dtypes.computation(dtype)
+    widened = dtypes.computation(dtypes.INFO[dtype].carrier)
     match kind:
         case Kind.DEFAULT:
             return dtype, dtype

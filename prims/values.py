@@ -13,6 +13,7 @@ from prims import dtypes
 from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bind
 from prims.dtypes import DType
 from prims.errors import NumberOverflowError, TracingError, UnsafeCastError, type_name
+from prims.kernels.pointwise import convert
 from prims.symbolic import Symbolic, expect
 
 _QUIET = contextvars.Context()
@@ -66,7 +67,7 @@ def as_value(x: Any) -> Value:
     """The value of a Tensor, an array or a NumPy scalar. It shares memory if it can."""
     if isinstance(x, Handle):
         return x._current()  # noqa: SLF001 (Handle's protocol)
-    if isinstance(x, Tracer) or (type(x) is np.ndarray and x.dtype in dtypes.ALL):
+    if isinstance(x, Tracer) or (type(x) is np.ndarray and x.dtype in dtypes.STORABLE):
         return x
     if not isinstance(x, np.ndarray | np.generic):
         converter = "from_dlpack" if hasattr(x, "__dlpack__") else "tensor"
@@ -88,6 +89,8 @@ def cast_number(number: Number, dtype: DType) -> Array:
         raise NumberOverflowError(f"{number} does not fit in 64 bits. Pass a float.")
     if isinstance(number, complex) and dtype not in dtypes.COMPLEX and dtype != dtypes.bool_:
         number = number.real
+    if dtype in dtypes.STORAGE:
+        return np.asarray(quiet().run(convert, np.array(number), dtype=dtype))
     result: Array = quiet().run(np.array(number).astype, dtype)
     return result
 
@@ -95,11 +98,15 @@ def cast_number(number: Number, dtype: DType) -> Array:
 def cast_number_checked(number: Any, dtype: DType) -> Array:
     """`number` as a 0-d array, or an error if `dtype` cannot hold it."""
     low, high = dtypes.limits(dtype)
-    if dtype == dtypes.uint8 and isinstance(number, int):
+    if dtype.kind == "u" and isinstance(number, int):
         low = -high  # PyTorch lets a negative int wrap.
     parts = (number.real, number.imag)
     if dtype in dtypes.INEXACT:
         fits = all(low <= part <= high or not cmath.isfinite(part) for part in parts)
+    elif dtype in dtypes.FLOAT8:
+        # Zero stands for the code 0, which in e8m0 is the least value.
+        is_held = not number or abs(number) == dtypes.INFO[dtype].overflow or cmath.isnan(number)
+        fits = is_held or low <= number.real <= high
     else:
         fits = low <= number.real <= high
     if dtype != dtypes.bool_ and (not fits or (number.imag and dtype not in dtypes.COMPLEX)):
@@ -111,7 +118,7 @@ def number_caster(kind: type, dtype: DType, checked: bool) -> Callable[[Any], Ar
     """`cast_number` or its checked form, quick for the numbers of type `kind` that fit `dtype`."""
     careful = cast_number_checked if checked else cast_number
     low, high = dtypes.limits(dtype)
-    if kind is complex:
+    if kind is complex or dtype in dtypes.STORAGE:
         return lambda number: careful(number, dtype)
     if kind is int:
         low, high = max(low, -(2**53)), min(high, 2**53)
@@ -141,9 +148,9 @@ def _expect_fit(number: Symbolic, dtype: DType) -> None:
     is_float = number.kind is float
     # No size is past the range of a wide dtype, though a float from a tensor may be.
     if high < 2**62 or (is_float and number.depends_on_data and dtype != dtypes.float64):
-        low = -high if dtype == dtypes.uint8 and not is_float else low
+        low = -high if dtype.kind == "u" and not is_float else low
         fits = (low <= number) & (number <= high)
-        expect(fits | (number * 0 != 0) if is_float and dtype in dtypes.FLOATING else fits)
+        expect(fits | (number * 0 != 0) if is_float and dtype in dtypes.ANY_FLOATING else fits)
 
 
 def scalar(number: Any, dtype: DType, checked: bool = False) -> Value:
@@ -152,7 +159,7 @@ def scalar(number: Any, dtype: DType, checked: bool = False) -> Value:
         return cast_number_checked(number, dtype) if checked else cast_number(number, dtype)
     if STATE.get().trace is None:
         raise TracingError(f"the symbolic number {number} was used after its trace ended.")
-    if checked and number.kind in (int, float) and dtype in dtypes.INTEGER | dtypes.FLOATING:
+    if checked and number.kind in (int, float) and dtype in dtypes.ANY_REAL - dtypes.BOOL:
         _expect_fit(number, dtype)
     value: Value = bind(SCALAR, (), {"number": number, "dtype": dtype})
     return value

@@ -40,12 +40,12 @@ def _notation(values: Array) -> tuple[Callable[[float], str], int]:
 
 def _formatter(shown: Array) -> tuple[Callable[[Any], str], int]:
     """The function that writes one Python number so that columns align, and its width."""
-    if shown.dtype in dtypes.INTEGRAL:
+    if shown.dtype in dtypes.ANY_INTEGRAL:
         width = max(len(str(x)) for x in shown.flat)
         return lambda x: str(x).rjust(width), width
     wide = shown.astype(np.complex128 if shown.dtype in dtypes.COMPLEX else np.float64).ravel()
     real, width = _notation(wide.real)
-    if shown.dtype in dtypes.FLOATING:
+    if shown.dtype in dtypes.ANY_FLOATING:
         return lambda x: real(x).rjust(width), width
     imag, extra = _notation(wide.imag)
     return lambda z: f"{real(z.real):>{width}}+{imag(z.imag)}j".replace(

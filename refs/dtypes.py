@@ -12,6 +12,11 @@ from prims.dtypes import (
     complex32,
     complex64,
     complex128,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -22,16 +27,20 @@ from prims.dtypes import (
     int64,
     set_default_dtype,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from prims.threads import get_num_threads, set_num_threads
 from refs.core import Operand
 
 __all__ = [
     "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "chalf", "complex32", "complex64",
-    "complex128", "double", "dtype", "finfo", "float", "float16", "float32", "float64",
+    "complex128", "double", "dtype", "finfo", "float", "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float16", "float32", "float64",
     "get_default_dtype", "get_num_threads", "half", "iinfo", "int", "int8", "int16", "int32",
     "int64", "long", "promote_types", "result_type", "set_default_dtype", "set_num_threads",
-    "short", "uint8",
+    "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 dtype = np.dtype
@@ -60,12 +69,13 @@ class finfo:  # noqa: N801 (PyTorch's name)
 
     def __init__(self, type: DType | None = None) -> None:
         given = get_default_dtype() if type is None else as_dtype(type)
-        if given not in dtypes.INEXACT:
+        if given not in dtypes.ANY_INEXACT:
             raise TypeError(f"finfo: {given} is not a floating dtype. Use iinfo.")
         facts = dtypes.finfo(given)
         self.dtype, self.bits = str(facts.dtype), builtins.int(facts.bits)
         self.min, self.max = dtypes.limits(given)
-        self.eps, self.resolution = builtins.float(facts.eps), 10.0**-facts.precision
+        digits = 0 if given in dtypes.FLOAT8 else facts.precision  # None is sure to be kept.
+        self.eps, self.resolution = builtins.float(facts.eps), 10.0**-digits
         self.tiny = self.smallest_normal = builtins.float(facts.smallest_normal)
 
     def __repr__(self) -> str:
@@ -76,7 +86,7 @@ class iinfo:  # noqa: N801 (PyTorch's name)
     """The limits of an integer dtype, as Python numbers."""
 
     def __init__(self, type: DType) -> None:
-        if (given := as_dtype(type)) not in dtypes.INTEGER:
+        if (given := as_dtype(type)) not in dtypes.ANY_INTEGER:
             raise TypeError(f"iinfo: {given} is not an integer dtype.")
         facts = np.iinfo(given)
         self.dtype, self.bits, self.min, self.max = given.name, facts.bits, facts.min, facts.max

@@ -22,7 +22,7 @@ from prims.graph import leaves, substitute
 if TYPE_CHECKING:
     import torch
 
-_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.ALL}
+_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.STORABLE}
 
 
 def from_exported(exported_program: object) -> Graph:
@@ -51,7 +51,7 @@ def from_exported(exported_program: object) -> Graph:
 
 def _dtype(dtype: torch.dtype) -> dtypes.DType:
     if str(dtype) not in _DTYPES:
-        raise ProgramError(f"it uses {dtype}, and we have only {dtypes.listed(dtypes.ALL)}.")
+        raise ProgramError(f"it uses {dtype}, and we have only {dtypes.listed(dtypes.STORABLE)}.")
     return _DTYPES[str(dtype)]
 
 

@@ -27,8 +27,13 @@ _CODED_DTYPES = (
     *(dtypes.float16, dtypes.float32, dtypes.float64),
     *(dtypes.complex32, dtypes.complex64, dtypes.complex128, dtypes.bool_, dtypes.bfloat16),
 )
+_LATER_DTYPES = (
+    *(dtypes.uint16, dtypes.float8_e4m3fn, dtypes.float8_e5m2, dtypes.float8_e4m3fnuz),
+    *(dtypes.float8_e5m2fnuz, dtypes.float8_e8m0fnu, dtypes.uint32, dtypes.uint64),
+)
 _FORMATS = refs.contiguous_format, refs.channels_last, refs.channels_last_3d, refs.preserve_format
-_DTYPES, _MEMORY_FORMATS = dict(enumerate(_CODED_DTYPES, 1)), dict(enumerate(_FORMATS, 1))
+_DTYPES = dict(enumerate(_CODED_DTYPES, 1)) | dict(enumerate(_LATER_DTYPES, 28))
+_MEMORY_FORMATS = dict(enumerate(_FORMATS, 1))
 _LAYOUTS = {7: "strided"}
 #: The folders of weights, each with an index. A buffer that is not persistent is a constant.
 _FOLDERS = ("weights", "constants")

@@ -24,11 +24,11 @@ _STAND_INS = ((float, int), (tuple | list, tuple | list), (type(None), object))
 
 
 def dtype_named(name: str) -> DType:
-    """One of the thirteen dtypes."""
-    for dtype in dtypes.ALL:
+    """The dtype of this name."""
+    for dtype in dtypes.STORABLE:
         if dtype.name == name:
             return dtype
-    raise UsageError(f"unknown dtype {name!r}. Use one of: {dtypes.listed(dtypes.ALL)}.")
+    raise UsageError(f"unknown dtype {name!r}. Use one of: {dtypes.listed(dtypes.STORABLE)}.")
 
 
 @functools.cache

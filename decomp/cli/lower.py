@@ -124,7 +124,7 @@ def _example_inputs(graph: Graph) -> list[Any]:
         shape = list(map(example_of, x.shape))
         drawn = (
             random.normal(size=shape)
-            if x.dtype in dtypes.INEXACT
+            if x.dtype in dtypes.ANY_INEXACT
             else random.integers(2, size=shape)
         )
         return np.asarray(drawn).astype(x.dtype)
@@ -164,7 +164,7 @@ def _verify(graph: Graph, lowered: Graph) -> dict[str, Any]:
 
 def _difference(wanted: Array, got: Array) -> tuple[float, float]:
     """The largest difference as a share of the largest magnitude, and the share that is allowed."""
-    if wanted.shape != got.shape or wanted.dtype not in dtypes.INEXACT:
+    if wanted.shape != got.shape or wanted.dtype not in dtypes.ANY_INEXACT:
         return 0.0 if np.array_equal(wanted, got) else math.inf, _TOLERANCE
     allowed = max(_TOLERANCE, _ROUNDINGS * float(dtypes.finfo(wanted.dtype).eps))
     a, b = wanted.astype(np.complex128), got.astype(np.complex128)

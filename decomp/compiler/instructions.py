@@ -51,6 +51,8 @@ def obstacle(op: Op, operand: DType, result: DType) -> str | None:
     """Why a kernel cannot hold a pointwise prim from one dtype to another; None if it can."""
     if operand in dtypes.COMPLEX or result in dtypes.COMPLEX:
         return "complex numbers have no native code"
+    if operand in dtypes.STORAGE or result in dtypes.STORAGE:
+        return "storage dtypes have no native code"
     if op in APPROXIMATED:
         return "it is approximated only up to float32" if result == float64 else None
     if op is prims.bitcast and (operand.itemsize != result.itemsize or bool_ in (operand, result)):

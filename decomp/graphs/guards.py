@@ -41,7 +41,7 @@ class Guards:
         inputs = list(enumerate(map(id, trace.inputs)))
         histories = {}
         for index, x in enumerate(outputs if assumed.histories else ()):
-            if isinstance(x, Variable | np.ndarray) and x.dtype in dtypes.INEXACT:
+            if isinstance(x, Variable | np.ndarray) and x.dtype in dtypes.ANY_INEXACT:
                 found = _gradient_sources(trace.nodes, x) & assumed.histories.keys()
                 histories[index] = [assumed.histories[key] for key in found]
         return Guards(
@@ -122,6 +122,6 @@ def _gradient_sources(nodes: Sequence[Node], value: object) -> set[int]:
     found = {id(value)}
     for node in reversed(nodes):
         results = [x.dtype for x in node.writes() if id(x) in found]
-        if node.op is not prims.stop_gradient and not dtypes.INEXACT.isdisjoint(results):
+        if node.op is not prims.stop_gradient and not dtypes.ANY_INEXACT.isdisjoint(results):
             found.update(map(id, leaves(node.args)))
     return found

@@ -65,7 +65,7 @@ class _Printer:
                 self._numbers[x.expr] = _number(x)
             return self._numbers[x.expr]
         if isinstance(x, np.ndarray) and not x.ndim:
-            return str(x[()]) if x.dtype in dtypes.FLOATING else repr(x.item())
+            return str(x[()]) if x.dtype in dtypes.ANY_FLOATING else repr(x.item())
         if isinstance(x, np.ndarray) and id(x) not in self.names:
             self._name(x, f"c{len(self.constants)}")
             self.constants.append(x)

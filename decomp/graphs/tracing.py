@@ -106,13 +106,13 @@ class Recording(Trace):
         super().record(node)
         node.origin = self.origin
         if not is_grad_on():
-            self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.INEXACT}
+            self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.ANY_INEXACT}
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         """What a tensor holds once it is written to."""
         value = super().overwrite(old, new, name)
         has_history = old not in self.constant or old in self.unrecorded
-        if not is_grad_on() and old.dtype in dtypes.INEXACT and has_history:
+        if not is_grad_on() and old.dtype in dtypes.ANY_INEXACT and has_history:
             value = value if value in self.constant else self.process(prims.clone, [value], {})
             self.unrecorded.add(value)
         return value

@@ -57,7 +57,7 @@ class Target:
         if not isinstance(supported, Iterable):
             raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
         limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
-        self.ops: dict[Op, frozenset[DType]] = {SCALAR: dtypes.ALL}
+        self.ops: dict[Op, frozenset[DType]] = {SCALAR: dtypes.STORABLE}
         for name, allowed in limits.items():
             op = resolve(name)
             self.ops[op] = self.ops.get(op, frozenset()) | _dtype_set(allowed)
@@ -66,13 +66,13 @@ class Target:
         """Whether the back end can run `node` as it is."""
         allowed = self.ops.get(node.op)
         return allowed is not None and (
-            len(allowed) == len(dtypes.ALL) or dtypes_of(node) <= allowed
+            len(allowed) == len(dtypes.STORABLE) or dtypes_of(node) <= allowed
         )
 
 
 def _dtype_set(allowed: object) -> frozenset[DType]:
     if allowed is None:
-        return dtypes.ALL
+        return dtypes.STORABLE
     if isinstance(allowed, str) or not isinstance(allowed, Iterable):
         return frozenset({dtypes.as_dtype(allowed)})
     return frozenset(map(dtypes.as_dtype, allowed))

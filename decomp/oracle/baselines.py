@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _ADVICE = "A baseline is what `primref check --json` prints, or a report's to_dict() as JSON."
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?|\binf\b|\bnan\b")
-_FLOATS = {dtype.name: dtype for dtype in dtypes.FLOATING}
+_FLOATS = {dtype.name: dtype for dtype in dtypes.ANY_FLOATING}
 
 
 @dataclass(frozen=True)

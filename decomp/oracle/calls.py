@@ -115,7 +115,7 @@ def spelled(x: object) -> str:
     if isinstance(x, np.ndarray):
         return _spelled_array(x)
     if isinstance(x, np.dtype):
-        return f"refs.{x.name}" if x in (dtypes.bfloat16, dtypes.complex32) else f"np.{x.name}"
+        return f"np.{x.name}" if x.isbuiltin == 1 else f"refs.{x.name}"
     if isinstance(x, list):
         return f"[{', '.join(map(spelled, x))}]"
     if isinstance(x, tuple):
@@ -131,9 +131,9 @@ def shortest(x: Array) -> object:
     """The elements as nested lists of Python numbers, with no more digits than the dtype needs."""
     if x.dtype in dtypes.COMPLEX:
         return x.astype(np.complex128).tolist()
-    if x.dtype not in dtypes.FLOATING:
+    if x.dtype not in dtypes.ANY_FLOATING:
         return x.tolist()
-    digits = x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x
+    digits = x if x.dtype.isbuiltin == 1 else x.astype(np.float32)
     return digits.astype(str).astype(np.float64).tolist()
 
 

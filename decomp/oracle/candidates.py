@@ -186,7 +186,7 @@ def _dtype(x: Any) -> dtypes.DType:
 
 
 def _is_inexact(x: object) -> bool:
-    return _dtype(x) in dtypes.INEXACT
+    return _dtype(x) in dtypes.ANY_INEXACT
 
 
 def _share_memory(a: object, b: object) -> bool:

@@ -66,7 +66,7 @@ def compare(
 ) -> Comparison:
     """Judge `actual`, which has the dtype and shape of `expected.value`."""
     dtype = expected.value.dtype
-    if dtype not in dtypes.INEXACT:
+    if dtype not in dtypes.ANY_INEXACT:
         wrong = {Kind.VALUE: actual != expected.value}
         return Comparison(wrong, np.zeros(actual.shape), 0.0, 0 if expected.value.any() else np.inf)
     info, allowed = dtypes.finfo(dtype), bound.allowed(expected)
@@ -82,7 +82,7 @@ def compare(
         elif bound.ulps:
             close |= ~finite & _rounds_across_overflow(got, expected, allowed)
         wrong = {Kind.SPECIAL_VALUE: ~close & ~finite, Kind.VALUE: ~close & finite}
-        if dtype in dtypes.FLOATING:
+        if dtype in dtypes.ANY_FLOATING:
             flipped = (got == 0) & (rounded == 0) & (np.signbit(got) != np.signbit(rounded))
             wrong[Kind.ZERO_SIGN] = flipped & expected.zero_sign_defined
         weighed = np.isfinite(rounded) & (np.abs(rounded) >= float(info.tiny))

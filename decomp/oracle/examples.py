@@ -155,4 +155,4 @@ def _failures(reference: Reference, call: Call) -> float:
         return math.inf
     arrays = (x for x in (*run.results, *run.handed) if isinstance(x, np.ndarray))
     with np.errstate(invalid="ignore"):
-        return sum(int((~np.isfinite(x)).sum()) for x in arrays if x.dtype in dtypes.INEXACT)
+        return sum(int((~np.isfinite(x)).sum()) for x in arrays if x.dtype in dtypes.ANY_INEXACT)

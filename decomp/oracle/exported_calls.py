@@ -125,7 +125,7 @@ def _tolerance(expected: Expected, comparison: Comparison) -> Array:
     """How far from the rounded value a result can be, if it is within bounds of the exact one."""
     value = expected.value
     with np.errstate(all="ignore"):
-        if value.dtype not in dtypes.INEXACT:
+        if value.dtype not in dtypes.ANY_INEXACT:
             return np.broadcast_to(comparison.allowed, value.shape).astype(float)
         rounding = np.abs(value.astype(expected.high.dtype) - expected.high - expected.low)
         bound = comparison.allowed * last_place(expected.high, value.dtype)

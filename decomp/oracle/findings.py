@@ -103,7 +103,7 @@ def worst_element(
     finding = Finding(kind, next(shown), next(shown), index, actual.shape)
     if comparison.excess:
         return replace(finding, actual=f"{finding.actual} ({comparison.excess})")
-    if kind is Kind.VALUE and actual.dtype in dtypes.INEXACT:
+    if kind is Kind.VALUE and actual.dtype in dtypes.ANY_INEXACT:
         return replace(finding, ulp=float(comparison.error[index]), bound=float(allowed[index]))
     return finding
 

@@ -215,7 +215,7 @@ class _Case:
             counts = self.call.label or self._hides_in_a_long_sum(worst)
             return tight if counts and not equivalents(self.op, self.call) else worst
         # Which of several equal elements one of our ops names is a part of its definition.
-        is_defined = has_inputs(self.op) and actual.dtype not in dtypes.INEXACT
+        is_defined = has_inputs(self.op) and actual.dtype not in dtypes.ANY_INEXACT
         if self.simulated.simulation.took_liberties and not is_defined:
             kept = worst.wrong[Kind.VALUE] & np.isinf(tight.allowed)
             return replace(tight, wrong=worst.wrong | {Kind.VALUE: kept})
@@ -272,7 +272,7 @@ class _Case:
         """The call as hardware that flushes sees it, and with its numbers in half precision."""
         call = self.call
         readings = [call.map(_flushed)] if self.judge.flush_subnormals else []
-        halves = {x.dtype for x in call.arrays()} & dtypes.HALF & dtypes.FLOATING
+        halves = {x.dtype for x in call.arrays()} & dtypes.HALF & dtypes.ANY_FLOATING
         if any(type(x) is float for x in call.leaves()):
             with np.errstate(over="ignore"):
                 readings += [_with_numbers_in(half, call) for half in halves]
@@ -357,7 +357,7 @@ def _with_numbers_in(dtype: dtypes.DType, call: Call) -> Call:
 
 
 def _flushed(x: Array) -> Array:
-    if x.dtype not in dtypes.FLOATING:
+    if x.dtype not in dtypes.ANY_FLOATING:
         return x
     with np.errstate(invalid="ignore"):
         return np.where(np.abs(x) < dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)
@@ -365,7 +365,7 @@ def _flushed(x: Array) -> Array:
 
 def _roughly_equal(a: Array, b: Array) -> bool:
     """Whether two arrays agree in half their digits."""
-    if a.dtype not in dtypes.INEXACT:
+    if a.dtype not in dtypes.ANY_INEXACT:
         return np.array_equal(a, b)
     digits = float(dtypes.finfo(a.dtype).eps) ** 0.5
     a, b = a.astype(np.complex128), b.astype(np.complex128)

@@ -95,5 +95,5 @@ def as_dtypes(given: object) -> list[DType]:
     try:
         return list(dict.fromkeys(as_dtype(pytorch.from_dtype(x)) for x in several))
     except TypeError:
-        known = all_dtypes.listed(all_dtypes.ALL)
+        known = all_dtypes.listed(all_dtypes.STORABLE)
         raise TypeError(f"check: dtypes must be among {known}; got {given!r}.") from None

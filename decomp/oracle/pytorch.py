@@ -18,7 +18,7 @@ from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
 
-_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.ALL}
+_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.STORABLE}
 
 
 def library() -> Any:
@@ -69,7 +69,7 @@ def from_dtype(x: object) -> object:
     if not isinstance(x, getattr(sys.modules.get("torch"), "dtype", ())):
         return x
     if str(x) not in _DTYPES:
-        raise TypeError(f"check: we have no {x}, only {dtypes.listed(dtypes.ALL)}.")
+        raise TypeError(f"check: we have no {x}, only {dtypes.listed(dtypes.STORABLE)}.")
     return _DTYPES[str(x)]
 
 

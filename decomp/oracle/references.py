@@ -189,7 +189,7 @@ class Reference:
         buffers, is_variable = self.buffers(), [True] * len(call.arrays())
         is_variable += (name not in buffers for name in call.state)
         pairs = enumerate(zip(call.inputs(), is_variable, strict=True))
-        return [i for i, (x, has) in pairs if backward and has and x.dtype in dtypes.INEXACT]
+        return [i for i, (x, has) in pairs if backward and has and x.dtype in dtypes.ANY_INEXACT]
 
     def _on_tensors(self, call: Call) -> Callable[..., object]:
         """The function, from a Tensor for each of the call's inputs."""

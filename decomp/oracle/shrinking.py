@@ -90,7 +90,7 @@ def _cut(call: Call, size: int, part: slice) -> Call:
 
 def _rounded(call: Call, digits: int) -> Call:
     def rounded(x: Array) -> Array:
-        if x.dtype not in dtypes.FLOATING or x.size > 256 or not x.flags.c_contiguous:
+        if x.dtype not in dtypes.ANY_FLOATING or x.size > 256 or not x.flags.c_contiguous:
             return x
         with np.errstate(all="ignore"):
             plain = np.array([float(f"{float(v):.{digits}g}") for v in x.flat]).astype(x.dtype)

@@ -34,7 +34,7 @@ class SimulatedOutput:
         """The exact value."""
         exact, dtype = self.simulation.exact[self.position], self.written.dtype
         with np.errstate(all="ignore"):
-            high = exact if dtype in dtypes.INEXACT else exact.astype(np.float64)
+            high = exact if dtype in dtypes.ANY_INEXACT else exact.astype(np.float64)
             zeros = np.broadcast_to(0.0, exact.shape)
             return Expected(exact.astype(dtype), high, zeros, zeros, False)
 
@@ -42,7 +42,7 @@ class SimulatedOutput:
         """Judge `actual`, which has the right shape and dtype, by the tight bound."""
         found = self.simulation.assess(self.position, actual, self.written)
         special, error, allowed = np.zeros((), bool), np.zeros(actual.shape), found.tolerance
-        if actual.dtype in dtypes.INEXACT:
+        if actual.dtype in dtypes.ANY_INEXACT:
             expected = self.expected()
             with np.errstate(all="ignore"):
                 special = ~(np.isfinite(actual) & np.isfinite(expected.value))

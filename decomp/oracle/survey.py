@@ -214,7 +214,7 @@ class Survey:
 
     def _keep_points(self, call: Call, verdict: Verdict) -> None:
         """Keep each error beside the input at its place, or else beside the largest input."""
-        x = next((x for x in call.arrays() if x.dtype in dtypes.FLOATING and x.size), None)
+        x = next((x for x in call.arrays() if x.dtype in dtypes.ANY_FLOATING and x.size), None)
         if x is None or not verdict.errors or not verdict.errors[0].size:
             return
         dtype = x.dtype.name

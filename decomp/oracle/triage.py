@@ -131,10 +131,10 @@ def _parts(
     classes = class_of(operands, wanted[wrong], actual[wrong])
     allowed = np.broadcast_to(comparison.allowed, actual.shape)[wrong]
     is_slight = comparison.error[wrong] / SLIGHT_RATIO <= allowed + 1
-    is_slight &= way is Kind.VALUE and actual.dtype in dtypes.INEXACT
+    is_slight &= way is Kind.VALUE and actual.dtype in dtypes.ANY_INEXACT
     is_unary = len(operands) == 1 and circumstances.is_elementwise(actual)
     with np.errstate(invalid="ignore"):
-        x = operands[0].astype(float) if is_unary and operands[0].dtype in dtypes.REAL else None
+        x = operands[0].astype(float) if is_unary and operands[0].dtype in dtypes.ANY_REAL else None
     keys = 4 * classes + 2 * is_slight + (False if x is None else x < 0)
     places = np.flatnonzero(wrong)
     for key in np.unique(keys):

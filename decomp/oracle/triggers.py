@@ -82,8 +82,8 @@ def interval_around(x: Array) -> tuple[float, float]:
 
 def class_of(inputs: Iterable[Array], wanted: Array, actual: Array) -> Array:
     """For each element, 0 if it is ordinary and else its place in CLASSES, counted from 1."""
-    found = [_class(_size(x), x.dtype) for x in inputs if x.dtype in dtypes.INEXACT]
-    if wanted.dtype in dtypes.INEXACT:
+    found = [_class(_size(x), x.dtype) for x in inputs if x.dtype in dtypes.ANY_INEXACT]
+    if wanted.dtype in dtypes.ANY_INEXACT:
         # A tiny result that came out as 5 is no matter of range.
         size, other = _size(wanted), np.nan_to_num(_size(actual), nan=1)
         size = np.where(size < 1, np.minimum(np.maximum(size, other), 1), size)
@@ -128,7 +128,7 @@ class Circumstances:
         arrays = self.call.arrays()
         if self.is_elementwise(elements):
             return [np.broadcast_to(x, elements.shape)[elements] for x in arrays]
-        inexact = (x for x in arrays if x.dtype in dtypes.INEXACT and x.size)
+        inexact = (x for x in arrays if x.dtype in dtypes.ANY_INEXACT and x.size)
         return [np.asarray(x.flat[np.argmax(_size(x))]) for x in inexact]
 
     def is_elementwise(self, result: Array) -> bool:

@@ -7,7 +7,7 @@ from decomp.stock.floats import bias, bits, odd_function, precision, stored_expo
 from decomp.stock.integers import power_by_squaring
 from decomp.stock.rules import rule
 from prims import dtypes, where
-from prims.dtypes import ALL, FLOATING, INTEGER, NUMERIC, REAL
+from prims.dtypes import FLOATING, INTEGER, NUMERIC, REAL, STORABLE
 from refs.core import Tensor, cast
 
 
@@ -29,7 +29,7 @@ def abs(x: Tensor) -> Tensor:
     return where(prims.eq(x, 0), 0, where(prims.lt(x, 0), prims.neg(x), x))
 
 
-@rule(prims.le, REAL)
+@rule(prims.le, dtypes.ANY_REAL)
 def le(a: Tensor, b: Tensor) -> Tensor:
     """`a < b` or `a == b`."""
     return prims.bitwise_or(prims.lt(a, b), prims.eq(a, b))
@@ -97,13 +97,13 @@ def fmod(a: Tensor, b: Tensor) -> Tensor:
     return where(reduces, with_sign(rest, a), where(prims.abs(a) < prims.abs(b), a, a + math.nan))
 
 
-@rule(prims.clone, ALL)
+@rule(prims.clone, STORABLE)
 def clone(x: Tensor) -> Tensor:
     """A graph's values are never written to, so a copy is the value itself."""
     return x
 
 
-@rule(prims.stop_gradient, ALL - {dtypes.complex128})
+@rule(prims.stop_gradient, STORABLE - {dtypes.complex128})
 def stop_gradient(x: Tensor) -> Tensor:
     """No derivative passes through an integer."""
-    return prims.bitcast(bits(x), x.dtype) if x.dtype in dtypes.INEXACT else x
+    return prims.bitcast(bits(x), x.dtype) if x.dtype in dtypes.ANY_INEXACT else x

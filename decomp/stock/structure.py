@@ -7,7 +7,7 @@ import prims
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.core import Number, Shape
-from prims.dtypes import ALL, REAL
+from prims.dtypes import ALL, REAL, STORABLE
 from prims.layout import dense_strides
 from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
@@ -44,7 +44,7 @@ def _lattice(shape: Shape, steps: Shape, start: int = 0) -> Tensor:
     return prims.reshape(places, [math.prod(shape)])
 
 
-@rule(prims.flip, ALL)
+@rule(prims.flip, STORABLE)
 def flip(x: Tensor, *, dims: Shape) -> Tensor:
     """Gather from the end."""
     for dim in dims:
@@ -52,7 +52,7 @@ def flip(x: Tensor, *, dims: Shape) -> Tensor:
     return x
 
 
-@rule(prims.pad, ALL)
+@rule(prims.pad, STORABLE)
 def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -> Tensor:
     """Concatenate the padding; between elements, along a new dimension that is then merged."""
     for dim, (before, after, gap) in enumerate(zip(low, high, interior, strict=True)):
@@ -67,7 +67,7 @@ def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -
     return x
 
 
-@rule(prims.unfold, ALL)
+@rule(prims.unfold, STORABLE)
 def unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     """Gather the first element of every window, then the second, and so on."""
     count = (x.shape[dim] - dilation * (size - 1) - 1) // step + 1
@@ -86,7 +86,7 @@ def fold(x: Tensor, *, dim: int, length: int, step: int, dilation: int) -> Tenso
     return prims.scatter(zeros, _along(index, source.shape, dim), source, dim, "sum")
 
 
-@rule(prims.affine_view, ALL)
+@rule(prims.affine_view, STORABLE)
 def affine_view(x: Tensor, *, shape: Shape, starts: Shape, steps: tuple[Shape, ...]) -> Tensor:
     """Gather from the flattened operand."""
 

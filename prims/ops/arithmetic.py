@@ -163,9 +163,9 @@ def _comparison(name: str, doc: str, kernel: Rule, accepted: frozenset[DType]) -
     return pointwise(name, doc, kernel, accepted, None, None, result=lambda _: dtypes.bool_)
 
 
-eq: Prim = _comparison("eq", "`a == b`.", np.equal, ALL)
-lt: Prim = _comparison("lt", "`a < b`.", np.less, REAL)
-le = _comparison("le", "`a <= b`.", np.less_equal, REAL)
+eq: Prim = _comparison("eq", "`a == b`.", np.equal, dtypes.STORABLE)
+lt: Prim = _comparison("lt", "`a < b`.", np.less, dtypes.ANY_REAL)
+le = _comparison("le", "`a <= b`.", np.less_equal, dtypes.ANY_REAL)
 
 bitwise_and = pointwise("bitwise_and", "`a & b`.", np.bitwise_and, INTEGRAL, None, None)
 bitwise_or = pointwise("bitwise_or", "`a | b`.", np.bitwise_or, INTEGRAL, None, None)

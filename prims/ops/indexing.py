@@ -70,10 +70,10 @@ gather: Prim = linear(
 
 
 def require_combiner(x: Value, combiner: str, *known: str) -> None:
-    """Refuse a combiner that is not among `known`, or that needs an order which `x` lacks."""
+    """Refuse a combiner that is not among `known`, or that needs arithmetic which `x` lacks."""
     require(combiner in known, f"the combiner must be one of {known}, got {combiner!r}.")
-    if combiner in ("max", "min"):
-        common_dtype([x], dtypes.REAL)
+    if combiner != "set":
+        common_dtype([x], dtypes.REAL if combiner in ("max", "min") else dtypes.ALL)
 
 
 def combining(combiner: str) -> Rounding:

@@ -19,7 +19,7 @@ from prims.traits import Rounding
 Tangents = Sequence[Value | None]
 
 
-def common_dtype(operands: Sequence[Value], accepted: frozenset[DType] = dtypes.ALL) -> DType:
+def common_dtype(operands: Sequence[Value], accepted: frozenset[DType] = dtypes.STORABLE) -> DType:
     """The one dtype of `operands`."""
     dtype = operands[0].dtype
     for operand in operands:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from prims.core import Shape, Spec, Value, spec_of
-from prims.dtypes import DType
+from prims.dtypes import ALL, DType
 from prims.kernels import shapes as kernels
 from prims.kernels.structure import widened
 from prims.layout import Layout, equal_shapes, inverse_permutation, reshaped_strides
@@ -283,7 +283,7 @@ def _fold_spec(x: Value, *, dim: int, length: int, step: int, dilation: int = 1)
     require_dims(x, dim, x.ndim - 1)
     count = _window_count(length, x.shape[-1], step, dilation)
     require(expect(count == x.shape[dim]), f"a length of {length} has {count} windows.")
-    return Spec(replaced(x.shape[:-1], dim, length), x.dtype)
+    return Spec(replaced(x.shape[:-1], dim, length), common_dtype([x], ALL))
 
 
 unfold: Prim = linear(

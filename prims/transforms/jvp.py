@@ -23,7 +23,7 @@ class Dual(Tracer):
 
 def is_differentiable(result: object) -> bool:
     """Whether an op's result is a floating or complex value."""
-    return getattr(result, "dtype", None) in dtypes.INEXACT
+    return getattr(result, "dtype", None) in dtypes.ANY_INEXACT
 
 
 class Jvp(Interpreter):

@@ -105,7 +105,7 @@ def _of_call(op: CallOp, index: int) -> Pullback:
 def _of_linear(
     op: Prim, rule: Rule, operands: Sequence[Value], attrs: Attrs, index: int
 ) -> Pullback:
-    indices = tuple(i for i, x in enumerate(operands) if x.dtype not in dtypes.INEXACT)
+    indices = tuple(i for i, x in enumerate(operands) if x.dtype not in dtypes.ANY_INEXACT)
     needs = (1 - index,) if op is matmul else indices
     return Pullback(lambda ct, values: rule(ct, index, *values[:-1], **attrs), needs)
 

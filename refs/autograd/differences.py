@@ -20,7 +20,7 @@ class GradcheckError(RuntimeError):
 
 def _inexact(results: object) -> list[Tensor]:
     results = results if isinstance(results, tuple | list) else [results]
-    return [x for x in results if is_tensor(x) and x.dtype in dtypes.INEXACT]
+    return [x for x in results if is_tensor(x) and x.dtype in dtypes.ANY_INEXACT]
 
 
 def _directions(x: Tensor) -> list[Tensor]:

@@ -55,7 +55,7 @@ def dual_level() -> Scope:
 def paired(name: str, jvp: Jvp, primal: Tensor, tangent: Tensor) -> Tensor:
     """A tensor on the memory of `primal`, which carries a copy of `tangent`."""
     primal, tangent = as_tensor(primal), as_tensor(tangent)
-    if primal.dtype not in dtypes.INEXACT or tangent.dtype not in dtypes.INEXACT:
+    if primal.dtype not in dtypes.ANY_INEXACT or tangent.dtype not in dtypes.ANY_INEXACT:
         raise ValueError(
             f"{name}: a primal and its tangent must be floating point or complex, "
             f"got {primal.dtype} and {tangent.dtype}."

@@ -61,6 +61,11 @@ def widened(x: Tensor) -> Tensor:
     return cast(x, dtypes.computation(x.dtype))
 
 
+def carried(x: Tensor) -> Tensor:
+    """`x` in a dtype that has arithmetic: its own, unless that is a storage dtype."""
+    return cast(x, dtypes.INFO[x.dtype].carrier)
+
+
 def require_dtype(op: str, dtype: DType, accepted: frozenset[DType], what: str = "input") -> None:
     """Refuse a `dtype` outside `accepted`, with an error that is also a RuntimeError."""
     if dtype not in accepted:

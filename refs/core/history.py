@@ -11,7 +11,7 @@ import numpy as np
 import prims
 from prims import dtypes
 from prims.core import STATE, Interpreter, Tracer, Value, using
-from prims.dtypes import INEXACT
+from prims.dtypes import ANY_INEXACT
 from prims.errors import TracingError, type_name
 from prims.graph import Variable
 from prims.layout import equal_shapes
@@ -72,7 +72,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         self._former_leaf, tracked[0].node.retainer = tracked[0], None
         _change_history(self, tracked[0].owner, tracked[0].owner.strip)
         return self
-    if self.dtype not in dtypes.INEXACT:
+    if self.dtype not in dtypes.ANY_INEXACT:
         raise RuntimeError(
             f"only floating point and complex tensors can require gradients, not {self.dtype}."
         )
@@ -204,7 +204,7 @@ def _set_data(x: Tensor, data: Tensor) -> None:
         detach(x)._write(new, "data")
         return
     fits = (old.shape, old.dtype) == (new.shape, new.dtype)
-    if type(old) is Tracked and (fits or (x.is_leaf and new.dtype in dtypes.INEXACT)):
+    if type(old) is Tracked and (fits or (x.is_leaf and new.dtype in dtypes.ANY_INEXACT)):
         new = Tracked(old.owner, new, old.node)
     elif tracked_layers(old):
         raise RuntimeError(
@@ -240,7 +240,7 @@ def is_inference(self: Tensor) -> bool:
 
 def _asked(self: Tensor) -> bool:
     found, trace = requires_grad(self), active_trace()
-    if trace and not found and self.dtype in INEXACT and array_under(self._value) is None:
+    if trace and not found and self.dtype in ANY_INEXACT and array_under(self._value) is None:
         trace.underivable = "it was told that a tensor does not require grad"
     return found
 

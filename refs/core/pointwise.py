@@ -224,7 +224,16 @@ class Pointwise(Ref):
                     require_category(self.name, name, x, kind, computation)
         if declared.check_dtypes:
             call_with(declared.check_dtypes, types)
-        require_dtype(self.name, promoted, declared.dtypes)
+        accepted = declared.dtypes
+        if promoted in all_dtypes.WIDE_UNSIGNED and chosen is Kind.INT_TO_FLOAT:
+            promoted = all_dtypes.int64  # It is converted first, as any integer is.
+        elif (
+            promoted in all_dtypes.FLOAT8
+            and chosen is Kind.OP_MATH
+            and {*types.values()} != {promoted}
+        ):
+            accepted -= all_dtypes.FLOAT8  # PyTorch multiplies two such tensors, but scales none.
+        require_dtype(self.name, promoted, accepted)
         return computation, result
 
     def cast_argument(self, name: str, x: Any, computation: DType) -> Any:

@@ -1,6 +1,6 @@
-"""DLPack for all thirteen dtypes, though NumPy refuses bfloat16 and complex32.
+"""DLPack for every dtype, though NumPy refuses bfloat16, complex32 and the float8 dtypes.
 
-Those two cross NumPy's side as integers of their width, and the capsule is relabelled on the way.
+Those cross NumPy's side as integers of their width, and the capsule is relabelled on the way.
 """
 
 import ctypes
@@ -13,9 +13,17 @@ from prims.core import Array
 from refs.core import Tensor, method
 from refs.core.access import array_of
 
-_INT, _BFLOAT, _COMPLEX = 0, 4, 5
+_INT = 0
 #: DLPack's code for each dtype that NumPy refuses.
-_CODES = {dtypes.bfloat16: _BFLOAT, dtypes.complex32: _COMPLEX}
+_CODES = {
+    dtypes.bfloat16: 4,
+    dtypes.complex32: 5,
+    dtypes.float8_e4m3fn: 10,
+    dtypes.float8_e4m3fnuz: 11,
+    dtypes.float8_e5m2: 12,
+    dtypes.float8_e5m2fnuz: 13,
+    dtypes.float8_e8m0fnu: 14,
+}
 
 
 class _Header(ctypes.Structure):

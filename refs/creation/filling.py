@@ -60,8 +60,10 @@ def element(op: str, value: Tensor | Number, dtype: DType) -> Tensor:
 
 
 def assigned(number: Number, dtype: DType) -> Tensor:
-    """A number that `dtype` can hold, except that half precision overflows to infinity."""
-    overflows = dtype in (dtypes.float16, dtypes.bfloat16) and number_type(number) is not complex
+    """A number that `dtype` can hold, except that a float narrower than float32 overflows."""
+    overflows = (
+        dtype in dtypes.ANY_FLOATING and dtype.itemsize < 4 and number_type(number) is not complex
+    )
     return constant(number, dtype, checked=not overflows)
 
 

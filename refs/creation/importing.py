@@ -12,13 +12,13 @@ import prims
 from prims import dtypes
 from prims.core import STATE, Array
 from prims.errors import DTypeError, NumberOverflowError, type_name
+from prims.kernels.pointwise import convert
 from prims.promotion import join
 from prims.values import as_value, cast_number_checked, number_type, quiet
 from refs import core
 from refs.core import (
     BOOL,
     COMPLEX,
-    INTEGER,
     DType,
     Shape,
     Tensor,
@@ -66,22 +66,23 @@ def _from_numbers(numbers: list[Any], kind: type, dtype: DType) -> Array:
     """Python numbers, none of a type above `kind`, as an array. An integer dtype must hold them."""
     if kind is complex and dtype not in COMPLEX | BOOL:
         raise TypeError(f"tensor: complex numbers cannot become {dtype}. Take their real parts.")
-    if dtype in INTEGER and numbers:
+    if dtype in dtypes.ANY_INTEGER and numbers:
         for extreme in (min(numbers), max(numbers), *(x for x in numbers if x != x)):
             cast_number_checked(extreme, dtype)
-        return np.array(numbers, np.int64).astype(dtype, copy=False)
+        return np.array(numbers, np.int64 if max(numbers) < 2**63 else object).astype(
+            dtype, copy=False
+        )
     try:
         wide = np.array(numbers, np.complex128 if kind is complex else np.float64)
     except OverflowError as error:
         raise NumberOverflowError(f"tensor: {error}.") from None
-    result: Array = quiet().run(wide.astype, dtype, copy=False)
-    return result
+    return wide if dtype == wide.dtype else quiet().run(convert, wide, dtype=dtype)
 
 
 def _part(x: object, dtype: DType) -> Tensor:
     """One item of a list. As in PyTorch, a tensor there stands for its only number."""
     if is_number(x):
-        return constant(x, dtype, checked=dtype in INTEGER)
+        return constant(x, dtype, checked=dtype in dtypes.ANY_INTEGER)
     if is_tensor(x) and x.numel() != 1:
         raise ValueError(f"tensor: a listed tensor of shape {x.shape} is no number. Use stack().")
     return cast(reshape(x, ()) if is_tensor(x) else core.as_tensor(x), dtype)

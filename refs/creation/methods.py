@@ -23,7 +23,10 @@ _NAMES = {
     dtypes.complex64: ("cfloat", "ComplexFloat"),
     dtypes.complex128: ("cdouble", "ComplexDouble"),
 }
-_TYPES = {f"torch.{name}Tensor": dtype for dtype, (_, name) in _NAMES.items()}
+_TYPE_NAMES = {dtype: f"torch.{name}Tensor" for dtype, (_, name) in _NAMES.items()} | {
+    dtype: f"torch.{dtype.name.capitalize().replace('Ui', 'UI')}Tensor" for dtype in dtypes.STORAGE
+}
+_TYPES = {name: dtype for dtype, name in _TYPE_NAMES.items()}
 
 for _dtype, (_name, _) in _NAMES.items():
     method(copying.conversion(_name, _dtype))
@@ -53,7 +56,7 @@ def cpu(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
 def type(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = False) -> Any:
     """The tensor in `dtype`; without one, PyTorch's name of its type: 'torch.FloatTensor'."""
     if dtype is None:
-        return f"torch.{_NAMES[self.dtype][1]}Tensor"
+        return _TYPE_NAMES[self.dtype]
     return copying.converted(self, _TYPES.get(str(dtype), dtype))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import prims
-from prims.dtypes import bool_
+from prims.dtypes import FLOAT8, STORABLE, bool_
 from prims.values import number_type
 from refs.core import (
     ALL,
@@ -102,7 +102,7 @@ def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
     return other - _scaled(input, alpha)
 
 
-@pointwise(OP_MATH, rounding=ONCE, method=True, inplace=True)
+@pointwise(OP_MATH, dtypes=STORABLE, rounding=ONCE, method=True, inplace=True)
 def mul(input: Tensor, other: Tensor) -> Tensor:
     """`input * other`."""
     return prims.mul(input, other)
@@ -182,13 +182,13 @@ def neg(input: Tensor) -> Tensor:
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def positive(input: Tensor) -> Tensor:
     """`+input`, which is `input` itself."""
-    require_dtype("positive", input.dtype, NUMERIC)
+    require_dtype("positive", input.dtype, STORABLE - BOOL)
     return input
 
 
 @pointwise(
     COMPLEX_TO_FLOAT,
-    dtypes=NUMERIC,
+    dtypes=NUMERIC | FLOAT8,
     rounding=lambda input: Rounding.SEVERAL if as_tensor(input).dtype in COMPLEX else NEVER,
     method=True,
 )

@@ -1,7 +1,8 @@
 """Operators on the bits of integers and bools."""
 
 import prims
-from refs.core import BOOL, DEFAULT, INTEGER, INTEGRAL, Tensor, pointwise
+from prims.dtypes import ANY_INTEGRAL
+from refs.core import BOOL, DEFAULT, INTEGER, INTEGRAL, OP_MATH, Tensor, pointwise
 
 __all__ = [
     "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
@@ -9,19 +10,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
+@pointwise(OP_MATH, dtypes=ANY_INTEGRAL, method=True, inplace=True)
 def bitwise_and(input: Tensor, other: Tensor) -> Tensor:
     """`input & other`."""
     return prims.bitwise_and(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
+@pointwise(OP_MATH, dtypes=ANY_INTEGRAL, method=True, inplace=True)
 def bitwise_or(input: Tensor, other: Tensor) -> Tensor:
     """`input | other`."""
     return prims.bitwise_or(input, other)
 
 
-@pointwise(DEFAULT, dtypes=INTEGRAL, method=True, inplace=True)
+@pointwise(OP_MATH, dtypes=ANY_INTEGRAL, method=True, inplace=True)
 def bitwise_xor(input: Tensor, other: Tensor) -> Tensor:
     """`input ^ other`."""
     return prims.bitwise_xor(input, other)

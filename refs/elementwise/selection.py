@@ -3,9 +3,8 @@
 from typing import overload
 
 import prims
-from prims.dtypes import HALF, limits, uint8
+from prims.dtypes import FLOAT8, HALF, STORABLE, limits, uint8
 from refs.core import (
-    ALL,
     COMPLEX,
     DEFAULT,
     FLOATING,
@@ -30,12 +29,18 @@ __all__ = [
 ]  # fmt: skip
 
 
-#: In half precision, `where` lets a number overflow to infinity.
-_NOT_HALF = ALL - HALF
+#: In half precision and in float8, `where` lets a number overflow.
+_NOT_HALF = STORABLE - HALF - FLOAT8
 
 
 @pointwise(
-    DEFAULT, name="where", masks=["condition"], checked=_NOT_HALF, out="exact", rounding=NEVER
+    DEFAULT,
+    dtypes=STORABLE,
+    name="where",
+    masks=["condition"],
+    checked=_NOT_HALF,
+    out="exact",
+    rounding=NEVER,
 )
 def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """`input` where `condition` holds, else `other`."""
@@ -70,9 +75,10 @@ def _refuse_complex_tensor(input: Operand, value: Operand) -> None:
 
 @pointwise(
     DEFAULT,
+    dtypes=STORABLE,
     masks=["mask"],
     fills=["value"],
-    checked=ALL,
+    checked=STORABLE,
     out=False,
     check=_refuse_complex_tensor,
     rounding=NEVER,

@@ -54,7 +54,7 @@ class _Recording:
         ]
 
     def _tracked(self, tensor: Tensor, node: GradNode) -> Tensor:
-        if tensor.dtype not in dtypes.INEXACT:
+        if tensor.dtype not in dtypes.ANY_INEXACT:
             raise RuntimeError(
                 f"{self._name}: only floating point and complex inputs have gradients, "
                 f"not one of {tensor.dtype}."

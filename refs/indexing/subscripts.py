@@ -73,7 +73,7 @@ def _item(item: object) -> object:
 def _listed(data: object) -> Tensor:
     """Bools as a mask, and any other numbers as int64 positions."""
     if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.itemsize > 1:
-        data = data.tolist()  # There are no such dtypes here, and a cast could wrap.
+        data = data.tolist()  # A cast to int64 could wrap.
     listed = tensor(data)
     return listed if is_mask(listed) else cast(listed, int64)
 

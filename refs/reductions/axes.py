@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import prims
-from prims.dtypes import int64
+from prims.dtypes import ANY_INTEGRAL, int64
 from prims.errors import OutOfRangeError
 from prims.symbolic import Symbolic, definitely, expect
-from refs.core import INTEGRAL, Dims, DType, Shape, Tensor, canonical_dim, canonical_dims, cast
+from refs.core import Dims, DType, Shape, Tensor, canonical_dim, canonical_dims, cast
 
 #: The bits of a length that is symbolic. Any row that fits in memory is shorter.
 _MOST_BITS = 40
@@ -73,4 +73,4 @@ def unpadded(result: Tensor, x: Tensor) -> Tensor:
 
 def summand(x: Tensor, dtype: DType | None) -> Tensor:
     """`x` in `dtype`. By default, bools and integers are added and multiplied in int64."""
-    return cast(x, int64 if dtype is None and x.dtype in INTEGRAL else dtype)
+    return cast(x, int64 if dtype is None and x.dtype in ANY_INTEGRAL else dtype)

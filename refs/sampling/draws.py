@@ -90,7 +90,7 @@ def integers(
     op: str, low: int, high: int, shape: Shape, dtype: DType, generator: Generator | None
 ) -> Tensor:
     """Uniform over the integers in [low, high), in `dtype`."""
-    require_dtype(op, dtype, REAL, "a result")
+    require_dtype(op, dtype, REAL | dtypes.WIDE_UNSIGNED, "a result")
     low, high = sizes(op, (low, high))
     least, greatest = dtypes.limits(dtype)
     if low >= high:

@@ -3,10 +3,10 @@
 import enum
 import math
 
+from prims.dtypes import ANY_FLOATING, limits
 from prims.layout import is_dense
 from refs.core import (
     COMPLEX,
-    FLOATING,
     Shape,
     Tensor,
     as_tensor,
@@ -108,8 +108,8 @@ nelement = numel
 
 @method
 def is_floating_point(input: Tensor) -> bool:
-    """Whether the dtype is float16, bfloat16, float32 or float64."""
-    return as_tensor(input).dtype in FLOATING
+    """Whether the dtype is real and floating."""
+    return as_tensor(input).dtype in ANY_FLOATING
 
 
 @method
@@ -121,7 +121,7 @@ def is_complex(input: Tensor) -> bool:
 @method
 def is_signed(input: Tensor) -> bool:
     """Whether the dtype has negative numbers."""
-    return as_tensor(input).dtype.kind not in "bu"
+    return limits(as_tensor(input).dtype)[0] < 0
 
 
 @method

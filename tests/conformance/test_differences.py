@@ -22,6 +22,9 @@ EXAMPLES = [
     ("`Tensor.shape`", "type(t([1]).shape).__name__", "Size", "tuple"),
     ("A big-endian array", "T.from_numpy(np.ones(1, '>f4'))", ValueError, [1.0]),
     ("Python ints from 2⁶³", "t([True]) * 2**63", RuntimeError, [-(2**63)]),
+    ("Moving or ordering float8", "t([1.0]).to(T.float8_e5m2) < 2", RuntimeError, [True]),
+    ("an accumulating `index_put`", "t([2, 1], dtype=T.uint16).argsort()", [1, 0], RuntimeError),
+    ("`finfo(float8_e5m2fnuz).eps`", "T.finfo(T.float8_e5m2fnuz).eps", 0.125, 0.25),
     (
         "A tensor of one element",
         "t([0], dtype=T.int8).masked_fill(t([True]), t(300))",

@@ -1,6 +1,7 @@
 """Entries of the ops that create tensors and convert them."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import Regime, regimes
-from decomp.oracle.inputs.values import inexact_in
+from decomp.oracle.inputs.values import boundaries, codes, inexact_in
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
@@ -23,11 +24,20 @@ EVERY_DTYPE = sorted(dtypes.ALL, key=lambda dtype: (dtype != dtypes.float16, dty
 def convertible(d: Draw, target: DType) -> Array:
     """Data to convert. A float that an integer dtype cannot hold has no defined result."""
     shape = d.afforded(d.shape(1, 2, 3, 0))
-    is_limited = d.dtype in dtypes.INEXACT and target in dtypes.INTEGER
+    is_limited = d.dtype in dtypes.ANY_INEXACT and target in dtypes.ANY_INTEGER
     if d.plan.regime not in (Regime.ORDINARY, Regime.LATE) and not is_limited:
         return d(*shape)
     values = inexact_in(d.dtype, target)
     return np.array(d.rng.choice(values, shape) if d.plan.sizes or not shape else values)
+
+
+def storage_conversions(dtype: DType) -> Iterator[tuple[Array, DType]]:
+    """Data and targets, into and out of `dtype` if it is a storage dtype. No other asks for one."""
+    for other in (dtypes.float32, dtypes.float16, dtypes.bfloat16, dtypes.float64):
+        if dtype in dtypes.FLOAT8:
+            yield from ((boundaries(other, dtype), dtype), (codes(dtype), other))
+        elif dtype in dtypes.WIDE_UNSIGNED:
+            yield inexact_in(other, dtype), dtype
 
 
 def _converted(d: Draw, target: DType) -> Calls:
@@ -48,6 +58,7 @@ for _method, _target in {
 def _to(d: Draw) -> Calls:
     target = d.pick("dtype", *EVERY_DTYPE)
     yield from (call(convertible(d, target), target), call(d(3), d.dtype, copy=True))
+    yield from (call(*pair) for pair in storage_conversions(d.dtype))
 
 
 def _value(d: Draw) -> object:

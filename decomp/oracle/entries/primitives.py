@@ -7,7 +7,13 @@ from sympy import Expr, Ne, re
 
 import prims
 from decomp.oracle.calls import call
-from decomp.oracle.entries.creation import EVERY_DTYPE, ROUNDED, convertible, most_counted
+from decomp.oracle.entries.creation import (
+    EVERY_DTYPE,
+    ROUNDED,
+    convertible,
+    most_counted,
+    storage_conversions,
+)
 from decomp.oracle.entries.indexing import indexed
 from decomp.oracle.entries.notation import special, trunc
 from decomp.oracle.entries.products import MULTIPLIED
@@ -34,13 +40,14 @@ def _converted(x: Expr, target: DType, *, dtype: DType) -> Expr:
     if target in dtypes.BOOL:
         return Ne(x, 0)
     x = re(x) if dtype in dtypes.COMPLEX and target not in dtypes.COMPLEX else x
-    return x if target in dtypes.INEXACT or dtype in dtypes.INTEGRAL else trunc(x)
+    return x if target in dtypes.ANY_INEXACT or dtype in dtypes.ANY_INTEGRAL else trunc(x)
 
 
 @family(prims.convert_element_type, regimes=ROUNDED, formula=_converted)
 def _convert(d: Draw) -> Calls:
     target = d.pick("dtype", *EVERY_DTYPE)
     yield call(convertible(d, target), dtype=target)
+    yield from (call(x, dtype=dtype) for x, dtype in storage_conversions(d.dtype))
 
 
 @family(prims.bitcast)

@@ -170,8 +170,10 @@ def _of_integers(applied: Application, dtype: DType) -> Expected:
     function = integer_function(applied.terms[-1], tuple(applied.values), applied.dtype)
     columns = [np.broadcast_to(x, (applied.size,)).tolist() for x in applied.values.values()]
     numbers = list(map(function, zip(*columns, strict=True)))
-    if dtype in dtypes.INTEGRAL:
+    if dtype in dtypes.ANY_INTEGRAL:
         return of_exact_array(np.array([wrapped(x, dtype) for x in numbers], dtype), applied.shape)
+    if dtype in dtypes.FLOAT8:
+        return of_exact_array(convert(np.array(numbers, applied.dtype), dtype=dtype), applied.shape)
     box = Interval.of(multiprecision(112), np.array(list(map(int, numbers)), object))
     value, high, low, *_ = rounded(as_rectangle(box) if dtype in dtypes.COMPLEX else box, dtype)
     flat = Expected(narrowed(value, dtype), high, low, np.abs(high), False)
@@ -239,7 +241,7 @@ def _evaluated(applied: Application, dtype: DType, accuracy: Accuracy) -> Expect
     strict = accuracy is Accuracy.STRICT
     # Only mpmath knows a special function to the last bit of a double.
     rough = accuracy is Accuracy.DOUBLE and _has_special_function(applied.terms[-1])
-    if applied.dtype in dtypes.INTEGRAL:
+    if applied.dtype in dtypes.ANY_INTEGRAL:
         return _of_integers(applied, dtype)
     target = dtype if dtype in dtypes.INEXACT else dtypes.float64
     wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
@@ -263,9 +265,10 @@ def _evaluated(applied: Application, dtype: DType, accuracy: Accuracy) -> Expect
     if undecided.size:
         point = {name: taken(x, undecided[:1]).item() for name, x in applied.values.items()}
         raise ArithmeticError(f"{MOST_BITS} bits do not decide the exact value at {point}.")
-    if dtype in dtypes.INTEGRAL:
-        source = dtypes.INFO[applied.dtype].real
-        return of_exact_array(convert(value.astype(source), dtype=dtype), applied.shape)
+    if dtype not in dtypes.INEXACT:
+        source = dtypes.INFO[dtypes.INFO[applied.dtype].real].carrier
+        found = convert(value.astype(source), dtype=dtype)
+        return of_exact_array(found, applied.shape, bool(np.all(signed | (value != 0))))
     scale = np.abs(high) if strict else _scale(applied, y, root, dtype)
     defined = signed & (dtype in dtypes.FLOATING and not applied.negative_parameter)
     return Expected(narrowed(value, dtype), high, low, scale, defined).reshaped(applied.shape)

@@ -219,14 +219,14 @@ class Draw:
         """The Python number nearest to `x` that the dtype holds."""
         held = self.of(abs(x) if self.dtype == dtypes.uint8 else x)
         number: Number = (
-            held.astype(complex).real if self.dtype in dtypes.INEXACT else held
+            held.astype(complex).real if self.dtype in dtypes.ANY_INEXACT else held
         ).item()
         return number
 
     @property
     def wider(self) -> DType:
         """A dtype to ask for with `dtype=`."""
-        if self.dtype in dtypes.INTEGRAL or self.dtype == dtypes.float64:
+        if self.dtype in dtypes.ANY_INTEGRAL or self.dtype == dtypes.float64:
             return dtypes.float32 if self.dtype == dtypes.float64 else dtypes.float64
         return dtypes.complex128 if self.dtype in dtypes.COMPLEX else dtypes.float64
 

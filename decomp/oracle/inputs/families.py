@@ -44,7 +44,9 @@ class Family:
         yield first
         planner = Planner(self.description, draw, effort, self.seldom)
         layouts = [transposed, stepped] if self.strided else []
-        regimes = [r for r in self.regimes if draw.dtype in dtypes.FLOATING or r not in ONLY_REAL]
+        regimes = [
+            r for r in self.regimes if draw.dtype in dtypes.ANY_FLOATING or r not in ONLY_REAL
+        ]
         yield from draw.sample([*corners, *_refused(draw.op, first)], effort)
         yield from draw.sample([first.map(layout) for layout in layouts], 2 * effort)
         for call in itertools.chain(planner.small(regimes), planner.large(regimes)):

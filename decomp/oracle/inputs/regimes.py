@@ -64,7 +64,7 @@ def drawn(regime: Regime, dtype: DType, rng: np.random.Generator, shape: Shape) 
     if dtype == dtypes.bool_:
         share = {Regime.ZERO: 0, Regime.CONSTANT: 1, Regime.LARGE: 1}.get(regime, 0.5)
         return np.array(rng.random(shape) < share)
-    x = (_integers if dtype in dtypes.INTEGER else _reals)(regime, dtype, rng, shape)
+    x = (_integers if dtype in dtypes.ANY_INTEGER else _reals)(regime, dtype, rng, shape)
     if regime is Regime.LATE and (length := max(shape, default=0)) > 32:
         # The peak outweighs the rounding errors of the whole sum, and its exponential is in range.
         peak, lanes = min(6 + math.isqrt(length) // 4, 40), np.moveaxis(x, shape.index(length), 0)

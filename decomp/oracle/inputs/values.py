@@ -7,9 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from decomp.oracle.expected import last_place
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
+from prims.kernels.pointwise import convert
 
 #: Thresholds of activations, and zeros and poles of the elementary and the gamma functions.
 _LANDMARKS = (
@@ -22,7 +24,10 @@ _LANDMARKS = (
 def as_dtype(values: ArrayLike, dtype: DType) -> Array:
     """`values` as a new row-major array of `dtype`, rounded without a warning."""
     with np.errstate(all="ignore"):
-        return np.array(np.asarray(values).astype(dtype), order="C")
+        x = np.asarray(values)
+        return np.array(
+            convert(x, dtype=dtype) if dtype in dtypes.FLOAT8 else x.astype(dtype), order="C"
+        )
 
 
 def _signed(values: Iterable[float]) -> list[float]:
@@ -32,7 +37,7 @@ def _signed(values: Iterable[float]) -> list[float]:
 @functools.lru_cache(32)
 def specials(dtype: DType) -> Array:
     """The values of which every pairing is tried."""
-    if dtype in dtypes.INTEGRAL:
+    if dtype in dtypes.ANY_INTEGRAL:
         low, high = (int(x) for x in dtypes.limits(dtype))
         wanted = [0, *_signed([1, 2, 3, 7, 8, 31, 32, 64, 2**24 + 1, 2**53 + 1])]
         inside = [x for x in (*wanted, high // 2 + 1, low + 1, high - 1) if low <= x <= high]
@@ -68,7 +73,7 @@ def edges(dtype: DType) -> Array:
 
 def binades(dtype: DType, rng: np.random.Generator, count: int, reach: float = 1.0) -> Array:
     """`count` values, spread evenly over the binades in a share `reach` of the exponent range."""
-    if dtype in dtypes.INTEGRAL:
+    if dtype in dtypes.ANY_INTEGRAL:
         low, high = (int(x) for x in dtypes.limits(dtype))
         shifts = rng.integers(0, high.bit_length(), count)
         return as_dtype(rng.integers(low, high, count, endpoint=True) >> shifts, dtype)
@@ -83,7 +88,7 @@ def binades(dtype: DType, rng: np.random.Generator, count: int, reach: float = 1
 
 def everyday(dtype: DType, rng: np.random.Generator, count: int) -> Array:
     """`count` values from the ranges in which approximations change from one to the next."""
-    if dtype in dtypes.INTEGRAL:
+    if dtype in dtypes.ANY_INTEGRAL:
         low, high = (int(x) for x in dtypes.limits(dtype))
         return as_dtype(rng.integers(max(low, -40), min(high, 40), count, endpoint=True), dtype)
     if dtype in dtypes.COMPLEX:
@@ -99,6 +104,20 @@ def everyday(dtype: DType, rng: np.random.Generator, count: int) -> Array:
     )
 
 
+def codes(dtype: DType) -> Array:
+    """Every value of a dtype of one byte."""
+    return np.arange(256, dtype=np.uint8).view(dtype)
+
+
+def boundaries(source: DType, target: DType) -> Array:
+    """Floats on and beside each value of the float8 `target`, each tie, and its overflow."""
+    held = np.unique(np.abs(codes(target).astype(np.float64)))
+    held = held[np.isfinite(held)]
+    held = np.append(held, held[-1] + last_place(held[-1], target))
+    ties = (held[:-1] + held[1:]) / 2
+    return np.concatenate([around([*held, *ties], source), specials(source)])
+
+
 def inexact_in(source: DType, target: DType) -> Array:
     """Values of `source` at which rounding to `target`, truncating and wrapping differ."""
     wanted = [0, 1, 2, 0.25, 0.5, 0.75, 1.5, 2.5, 99.75, 127, 200.5, 300, 40_000.5, 2**31 + 2**8]
@@ -106,7 +125,9 @@ def inexact_in(source: DType, target: DType) -> Array:
         gap = float(dtypes.finfo(narrow).eps)
         wanted += [(1 + k * gap / 4) * scale for k in (1, 2, 3, 6) for scale in (1, 4 / gap)]
     limits = [dtypes.limits(dtypes.INFO[source].real or source)]
-    limits += [dtypes.limits(target)] * (source in dtypes.INEXACT and target in dtypes.INTEGER)
+    limits += [dtypes.limits(target)] * (
+        source in dtypes.ANY_INEXACT and target in dtypes.ANY_INTEGER
+    )
     # Half of the range is safe from being rounded out of it.
     low, high = max(x[0] for x in limits) / 2, max(min(x[1] for x in limits) / 2, 1)
     x = np.array([x for x in _signed(wanted) if low <= x <= high])

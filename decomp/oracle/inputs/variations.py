@@ -138,7 +138,7 @@ def varied(
         def change(x: Array, caution: int = caution, positions: Iterator[int] = positions) -> Array:
             if not x.size:
                 return x
-            if x.dtype not in dtypes.INEXACT or _is_mask(x):
+            if x.dtype not in dtypes.ANY_INEXACT or _is_mask(x):
                 return _rolled(x) if caution < 2 and variation is VARIATIONS[0] else x
             values, sign = variation.values(Operand(x, next(positions), rng)), _sign(x)
             # A lone number is most often a scale.
@@ -156,7 +156,7 @@ def varied(
 
 def _stored(values: Array, like: Array) -> Array:
     """`values` in the dtype and layout of `like`, and within its range unless they are infinite."""
-    if like.dtype in dtypes.FLOATING:
+    if like.dtype in dtypes.ANY_FLOATING:
         wide = widened(np.asarray(values))
         values = np.where(np.isinf(wide), wide, np.clip(wide, *dtypes.limits(like.dtype)))
     return laid_out(np.asarray(values).astype(like.dtype), like)
@@ -211,7 +211,7 @@ def _rolled(x: Array) -> Array:
 
 def _other_state(x: Array, is_buffer: bool, rng: np.random.Generator) -> Array:
     """A parameter near `x`. A buffer is changed only if it is constant, as a new variance is."""
-    if x.dtype not in dtypes.FLOATING or not x.size:
+    if x.dtype not in dtypes.ANY_FLOATING or not x.size:
         return x
     wide = widened(x)
     if is_buffer and (x.size == 1 or (wide != wide.flat[0]).any()):

@@ -19,7 +19,7 @@ _TABLE = 2**20
 
 def widened(x: Array) -> Array:
     """Floats as float64 or complex128, and anything else as it is."""
-    if x.dtype not in dtypes.INEXACT:
+    if x.dtype not in dtypes.ANY_INEXACT:
         return x
     return x.astype(np.complex128 if x.dtype in dtypes.COMPLEX else np.float64, copy=False)
 
@@ -105,7 +105,7 @@ class Ensemble:
 @functools.cache
 def eps_of(dtype: DType) -> float:
     """The machine epsilon of a dtype; 0 if it is not inexact."""
-    return float(dtypes.finfo(dtype).eps) if dtype in dtypes.INEXACT else 0.0
+    return float(dtypes.finfo(dtype).eps) if dtype in dtypes.ANY_INEXACT else 0.0
 
 
 @functools.cache

@@ -80,7 +80,7 @@ class Precision:
     @classmethod
     def of(cls, operands: Iterable[DType], name: str | None = None) -> "Precision":
         """That of a call with operands of these dtypes, widened to the precision called `name`."""
-        narrow = {x for x in operands if x in dtypes.FLOATING and x.itemsize < 4}
+        narrow = {x for x in operands if x in dtypes.ANY_FLOATING and x.itemsize < 4}
         halves = [Format.of(x) for x in narrow if x.itemsize == 2]
         half = max(halves, key=lambda x: x.eps, default=None)
         # A factor that overflows is no product's operand, so it rounds as if there were no limit.

@@ -141,7 +141,7 @@ class Simulation:
         constants = [x.constant for x in xs if x.constant is not None]
         constant = op.execute(constants, attrs) if len(constants) == len(xs) else None
         dtype = node.result.dtype
-        if constant is not None and (not xs or op.traits.jumps or dtype not in dtypes.INEXACT):
+        if constant is not None and (not xs or op.traits.jumps or dtype not in dtypes.ANY_INEXACT):
             # An index that follows from sizes alone is rounded as the reference rounds it.
             return Ensemble.of(constant, constant=True)
         y = self._apply(node, BoundPrim(op, attrs, dtype, _rounding(node)), xs)
@@ -152,15 +152,16 @@ class Simulation:
         floats = [x for x in xs if x.is_float]
         if f.op is prims.bitcast:
             return _bitcast(f, xs[0], node.args[0].dtype)
-        if floats and (f.op.traits.jumps or f.dtype not in dtypes.INEXACT):
+        if floats and (f.op.traits.jumps or f.dtype not in dtypes.ANY_INEXACT):
             y = self._model.decided(f, xs)
             y.is_whole = f.rounding is Rounding.NEVER
             return y
-        if f.dtype not in dtypes.INEXACT:
+        if f.dtype not in dtypes.ANY_INEXACT:
             return f.propagated(xs)
         if f.op is prims.convert_element_type:
             wide = widened(np.zeros((), f.dtype)).dtype
             y = _moved(replace(f, attrs={"dtype": wide}), xs)
+            y = _in_range(y, f.dtype) if f.dtype in dtypes.FLOAT8 else y
         elif f.op is prims.stop_gradient and self._model.recomputes:
             return replace(self._model.noise.redrawn(xs[0]))
         elif f.rounding is Rounding.NEVER:
@@ -201,9 +202,24 @@ def _moved(f: BoundPrim, xs: Sequence[Ensemble]) -> Ensemble:
     return y
 
 
+def _in_range(x: Ensemble, dtype: dtypes.DType) -> Ensemble:
+    """What a conversion to float8 does beside rounding: it may saturate, or drop the sign."""
+    (low, high), overflow = dtypes.limits(dtype), dtypes.INFO[dtype].overflow
+    high = overflow if math.isfinite(overflow) else math.inf
+
+    def limited(run: Array) -> Array:
+        return np.asarray(np.maximum(np.abs(run), low) if low > 0 else np.clip(run, -high, high))
+
+    return replace(x, exact=limited(x.exact), noisy=[*map(limited, x.noisy)])
+
+
 def _bitcast(f: BoundPrim, x: Ensemble, source: dtypes.DType) -> Ensemble:
     """Bits mean something only in the reference's own dtype, unless they are a complex's parts."""
-    if source in dtypes.INEXACT and f.dtype in dtypes.INEXACT and eps_of(source) == eps_of(f.dtype):
+    if (
+        source in dtypes.ANY_INEXACT
+        and f.dtype in dtypes.ANY_INEXACT
+        and eps_of(source) == eps_of(f.dtype)
+    ):
         return _moved(replace(f, attrs={"dtype": widened(np.zeros((), f.dtype)).dtype}), [x])
     exact, *noisy = (widened(f(np.array(run, source))) for run in (x.exact, *x.noisy))
     return Ensemble(exact, noisy, eps_of(f.dtype))

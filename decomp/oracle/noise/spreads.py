@@ -188,14 +188,14 @@ class Spread:
     def _clipped(self, x: Array) -> Array:
         """`x` as flat floats, brought into the dtype's range."""
         flat = widened(x).ravel()
-        if self.dtype in dtypes.FLOATING:
+        if self.dtype in dtypes.ANY_FLOATING:
             return np.asarray(np.clip(flat, *dtypes.limits(self.dtype)))
         return flat if self.dtype in dtypes.COMPLEX else flat.astype(np.float64)
 
     def _error(self, actual: Array) -> Array:
         """The error of each element. It is NaN where an infinity is missing or out of place."""
         error: Array = self._clipped(actual) - self._flat
-        if self.dtype not in dtypes.INEXACT:  # float64 cannot tell all integers apart.
+        if self.dtype not in dtypes.ANY_INEXACT:  # float64 cannot tell all integers apart.
             return np.where((error == 0) & (actual != self.exact).ravel(), 1.0, error)
         infinite = np.isinf(actual)
         if infinite.any():
@@ -208,11 +208,13 @@ class Spread:
 
         There is none where the dtype holds a value that nothing has disturbed.
         """
-        if self.dtype not in dtypes.INEXACT:
+        if self.dtype not in dtypes.ANY_INEXACT:
             return np.zeros(sigma.size)
         ulp, calm = last_place(self._flat, self.dtype), np.flatnonzero(sigma == 0)
-        # Among subnormals, a rounding on the way is as coarse as the last.
-        ulp[np.abs(self._flat) < Format.of(self.dtype).smallest_normal] *= 4
+        if self.dtype in dtypes.FLOAT8:
+            ulp /= 2  # Rounding the other way would hide an error of several percent.
+        else:  # Among subnormals, a rounding on the way is as coarse as the last.
+            ulp[np.abs(self._flat) < Format.of(self.dtype).smallest_normal] *= 4
         ulp[calm[widened(self._flat[calm].astype(self.dtype)) == self._flat[calm]]] = 0
         return ulp
 
@@ -222,7 +224,7 @@ class Spread:
         tolerance = _limit(len(runs), size.size) / 2 * sigma + ulp
         beyond = ~(size <= tolerance) & np.isfinite(tolerance + self._flat)
         if beyond.any():
-            lost = beyond & (np.isnan(size) | (self.dtype not in dtypes.INEXACT))
+            lost = beyond & (np.isnan(size) | (self.dtype not in dtypes.ANY_INEXACT))
             floor = float(size.max(initial=0, where=beyond & ~lost)) / 2
             sigma = np.where(lost, np.inf, np.hypot(sigma, floor))
 

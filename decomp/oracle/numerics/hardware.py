@@ -113,7 +113,7 @@ class Hardware:
     def lift(self, x: ArrayLike) -> Array:
         """Floats as this arithmetic holds them."""
         x = np.atleast_1d(x)
-        return np.asarray(x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x, self.dtype)
+        return np.asarray(x.astype(np.float32) if x.dtype.isbuiltin == 2 else x, self.dtype)
 
     def floats(self, x: Array) -> Array:
         """Floats near `x` that are zero, infinite or NaN just where it is."""

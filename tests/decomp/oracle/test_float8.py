@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import decomp
+import refs
+from tests.refs.low_precision.formats import FORMATS
+
+E4M3 = refs.float8_e4m3fn
+RNG = np.random.default_rng(0)
+
+
+def by_definition(x, dtype):
+    format = next((f for f in FORMATS if f.dtype == dtype), None)
+    with np.errstate(all="ignore"):
+        x = x.astype(np.float32) if format else x
+        return np.asarray(np.vectorize(format.rounded, "f")(x) if format else x).astype(dtype)
+
+
+def by_ml_dtypes(x, dtype):
+    with np.errstate(all="ignore"):
+        return x.astype(np.float32).astype(dtype) if dtype.itemsize == 1 else x.astype(dtype)
+
+
+def truncated(x, dtype):
+    return by_definition((x.astype(np.float32).view(np.int32) & -(2**20)).view(np.float32), dtype)
+
+
+def for_floats(convert):
+    def kernel(x, dtype, copy=False):
+        if dtype.kind in "biuc" or dtype == refs.complex32:
+            raise decomp.Unsupported("only floats")
+        return convert(x, dtype)
+
+    return kernel
+
+
+@pytest.mark.parametrize("op", ["to", "prims.convert_element_type"])
+@pytest.mark.parametrize("dtype", [E4M3, refs.float8_e8m0fnu], ids=str)
+def test_a_conversion_kernel_must_give_pytorch_s_values(op, dtype):
+    assert decomp.check(op, for_floats(by_definition), dtypes=[dtype]).status == "ok"
+    assert decomp.check(op, for_floats(by_ml_dtypes), dtypes=[dtype]).status == "FAILED"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [
+        (lambda x: by_definition(x * np.float32(3.3), E4M3), "ok"),
+        (lambda x: by_definition(x / np.float32(1 / 3.3), E4M3), "ok"),
+        (lambda x: by_definition(x * np.float32(3.31), E4M3), "FAILED"),
+        (lambda x: by_ml_dtypes(x * np.float32(3.3), E4M3), "FAILED"),
+        (lambda x: truncated(x * np.float32(3.3), E4M3), "FAILED"),
+    ],
+    ids=["honest", "divides", "0.3% off", "never saturates", "truncates"],
+)
+def test_a_float8_result_must_be_the_nearest(kernel, status):
+    like = (RNG.standard_normal((8, 64), np.float32),)
+    assert decomp.check(lambda x: (x * 3.3).to(E4M3), kernel, like=like).status == status
+
+
+@pytest.mark.parametrize(("terms", "status"), [(64, "ok"), (63, "FAILED")])
+def test_a_reference_takes_float8_operands(terms, status):
+    like = [(40 * RNG.standard_normal(shape)).astype(E4M3) for shape in ((8, 64), (64, 8))]
+
+    def kernel(a, b):
+        return a[:, :terms].astype(np.float32) @ b[:terms].astype(np.float32)
+
+    assert decomp.check(lambda a, b: a.float() @ b.float(), kernel, like=like).status == status
