@@ -60,7 +60,7 @@ class Format:
         return result + 0.0 if self.name.endswith("uz") else result
 
     def boundaries(self):
-        """The float32s on and beside every value and every tie, and those at the ends of float32."""
+        """The float32s on and beside every value and every tie, and at the ends of float32."""
         grid = np.array(self.grid)
         with np.errstate(over="ignore"):
             on = np.concatenate(
