@@ -7,7 +7,7 @@ from decomp.compiler.function import jit
 from decomp.graphs.graph import Graph, trace
 from decomp.graphs.tracing import TensorSpec
 from decomp.lowering.blocked import LoweringError
-from decomp.lowering.rewriting import lower
+from decomp.lowering.lower import lower
 from decomp.lowering.targets import TARGETS
 from decomp.oracle.checking import check
 from decomp.oracle.divergence import Divergence, first_divergence

@@ -8,6 +8,8 @@ import inspect
 from prims.core import STATE, Op, Rule, using
 from prims.errors import type_name
 from prims.graph import leaves
+from prims.ops.arithmetic import convert_element_type
+from prims.ops.reductions import matmul
 from prims.signatures import Arguments, Spelling
 from prims.symbolic import Symbolic
 from refs.core.expansion import NeedsRealTensorsError, Returned, expand
@@ -22,10 +24,13 @@ class DecompositionError(RuntimeError):
 def fitted(function: Rule, op: Op, arguments: Arguments, keywords: bool = False) -> Spelling:
     """A call of `op` as a user's `function` takes it: by position, or attributes by `keywords`.
 
-    So it may name its parameters freely, and leave out those that stay at their defaults.
+    So it may name its parameters freely, and leave out those that stay at their defaults. A
+    matrix product that takes no `dtype` gets its operands in that dtype.
     """
     if not isinstance(op, Ref):
         operands, attrs = op.normal_form(arguments)
+        if op is matmul and attrs and not _takes(function, "dtype"):
+            return [convert_element_type(x, **attrs) for x in operands], {}
         return list(operands), attrs
     try:
         own = dict(inspect.signature(function).parameters)
@@ -52,6 +57,19 @@ def fitted(function: Rule, op: Op, arguments: Arguments, keywords: bool = False)
     return args, {key: x for key, x in kwargs.items() if key in wanted or key not in arguments}
 
 
+def label_of(rule: Rule) -> str:
+    """What a message calls a decomposition."""
+    return getattr(rule, "__qualname__", repr(rule))
+
+
+def _takes(function: Rule, keyword: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{keyword: None})
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def _own_result(op: Op, arguments: Arguments) -> object:
     operands, attrs = op.normal_form(arguments)
     return op.function(*operands, **attrs)
@@ -71,8 +89,7 @@ def decompose(op: Op, function: Rule, arguments: Arguments) -> object:
     if expected is NotImplemented or result is NotImplemented:
         return result
     if fault := _fault(expected, result, arguments):
-        label = getattr(function, "__qualname__", repr(function))
-        raise DecompositionError(f"the decomposition {label} of {op} {fault}")
+        raise DecompositionError(f"the decomposition {label_of(function)} of {op} {fault}")
     return result
 
 

@@ -87,7 +87,12 @@ class Table(Mapping[Any, Decomposition]):
 
 def rules_of(table: Table, op: Op) -> list[Decomposition]:
     """Every decomposition of `op`, the preferred one first."""
-    return [layer[op] for layer in table._layers if op in layer] + built_in(op)
+    return users_rules(table, op) + built_in(op)
+
+
+def users_rules(table: Table, op: Op) -> list[Decomposition]:
+    """What is registered for `op` in `table` and in the tables below it."""
+    return [layer[op] for layer in table._layers if op in layer]
 
 
 def registered(table: Table) -> list[tuple[Op, Decomposition]]:

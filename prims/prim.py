@@ -102,13 +102,18 @@ class Prim(Op):
         return self.normal_form(self.binder.bind(args, kwargs))
 
     def normal_form(self, arguments: Attrs) -> NormalForm:
-        """The operands and the attributes of a call, with tuples for sequences."""
+        """The operands and the attributes of a call, with tuples for sequences.
+
+        An optional `dtype` that is not set is left out, so that a kernel need not know of it.
+        """
         attrs = {
             name: tuple(x) if isinstance(x := arguments[name], list | range | tuple) else x
             for name in self._attrs
         }
-        if "dtype" in attrs:
+        if "dtype" in attrs and not (attrs["dtype"] is self.binder.defaults["dtype"] is None):
             attrs["dtype"] = as_dtype(attrs["dtype"])
+        else:
+            attrs.pop("dtype", None)
         given = tuple(arguments.values())
         return given[0] if self._arity is None else given[: self._arity], attrs
 

@@ -15,7 +15,7 @@ from decomp.cli.loading import load_module, split_name
 from decomp.cli.op_list import read_ops
 from decomp.graphs.graph import Graph
 from decomp.lowering.blocked import LoweringError
-from decomp.lowering.rewriting import lower
+from decomp.lowering.lower import lower
 from decomp.lowering.targets import TARGETS
 from decomp.names import displayed
 from decomp.oracle.calls import described

@@ -7,7 +7,7 @@ import itertools
 from decomp.cli.console import UsageError, say, say_json
 from decomp.cli.loading import dtype_named
 from decomp.graphs.graph import trace
-from decomp.lowering.rewriting import lower
+from decomp.lowering.lower import lower
 from decomp.names import resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate

@@ -13,7 +13,7 @@ from decomp.compiler.approximations import APPROXIMATED, approximation_table
 from decomp.compiler.assembly import Assembly
 from decomp.graphs.graph import trace
 from decomp.graphs.tracing import TensorSpec
-from decomp.lowering.rewriting import lower
+from decomp.lowering.lower import lower
 from prims import dtypes
 from prims.core import Attrs, Op
 from prims.dtypes import FLOATING, DType, bool_, float16, float32, float64, int16, int64

@@ -12,7 +12,10 @@ from decomp.compiler.launch import Launch
 from decomp.compiler.placement import placements
 from decomp.graphs.calling import Input, Output, own
 from decomp.graphs.graph import Graph, trace
-from decomp.lowering.rewriting import lower
+from decomp.lowering.lower import lower
+from decomp.lowering.targets import TARGETS
+from decomp.stock.products import HALVES
+from prims import dtypes, matmul
 from prims.compile.emitter import program
 from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule
 from prims.compile.passes import copied_operand, simplified
@@ -25,6 +28,9 @@ from prims.values import quiet
 from refs.core import value_of
 from refs.core.arguments import as_tensor
 from refs.core.tensor import wrap_new
+
+#: Our kernels widen half precision faster than NumPy's product would.
+_SUPPORTED = dict.fromkeys(TARGETS["prims"]) | {matmul.name: dtypes.ALL - HALVES}
 
 
 def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Graph, Trace]:
@@ -81,7 +87,7 @@ class Executable:
         self._convention = graph.convention
         #: The places of the arrays that it writes to.
         self.written = graph.convention.written
-        flat = simplified(lower(graph, "prims").flat, copied_operand)
+        flat = simplified(lower(graph, _SUPPORTED).flat, copied_operand)
         self._fresh: set[int] = set()
         self._in_place: set[int] = set()
         if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):

@@ -20,6 +20,8 @@ class Blocked:
     node: Node
     #: For each rule that applies, the calls in it that are blocked too. They may lead back here.
     rules: list[list[Blocked]] = field(default_factory=list)
+    #: Why each of the user's rules for it failed, in a sentence.
+    passed_over: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -113,4 +115,5 @@ def explain(blocked: Sequence[tuple[Node, Blocked]], target: Target) -> Lowering
         f"Supporting {', '.join(map(displayed, sorted(unblocking)))} would unblock it; "
         "so would registering decompositions into supported ops."
     )
+    lines += dict.fromkeys(f"Note that {why}" for call in calls for why in call.passed_over)
     return LoweringError("\n".join(lines), chains, unblocking)

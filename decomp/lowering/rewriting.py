@@ -1,23 +1,30 @@
-"""`lower`: choosing a rule for each unsupported call, and putting its nodes in the call's place."""
+"""Choosing a rule for each unsupported call, and putting its nodes in the call's place."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import traced_value
 from decomp.lowering.blocked import Blocked, explain
 from decomp.lowering.targets import Target
-from decomp.overriding import DecompositionError, decompose
-from decomp.stock.rules import StockRule, dropped, last_resort
-from decomp.table import Decomposition, Table, as_table, built_in, rules_of
+from decomp.names import displayed
+from decomp.overriding import DecompositionError, decompose, label_of
+from decomp.stock.rules import Goal, StockRule, alternatives, dropped, last_resort
+from decomp.table import Decomposition, Table, built_in, users_rules
 from prims.cache import frozen
-from prims.compile.passes import Builder, folded, identity
-from prims.core import Attrs, Value, using
+from prims.compile.passes import (
+    Builder,
+    copied_operand,
+    folded,
+    identity,
+    same_value,
+    without_shields,
+)
+from prims.core import Array, Attrs, Op, Value
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
 from prims.prim import Prim
 from prims.symbolic import Symbolic
@@ -31,31 +38,48 @@ from refs.core.tensor import wrap
 MOST_DEPTH = 100
 
 
-def lower(
-    graph: Graph, supported: object = "prims", table: Mapping[Any, Decomposition] | None = None
-) -> Graph:
-    """`graph` in `supported` ops alone, with constants folded and nothing computed needlessly.
+class PassedOver(NamedTuple):
+    """A user's rule that did not serve a call of its op."""
 
-    Args:
-        graph: what `trace` or `load_pt2` gave.
-        supported: "prims", "minimal", a collection of ops, or a dict from each op to the dtypes
-            that it is supported for, or to None for all.
-        table: the decompositions to try before the built-in ones; `decomposition_table` if None.
+    op: str
+    rule: str
+    reason: str
+    #: Whether that is as its author meant it: the rule declined, or nothing had to be lowered.
+    is_harmless: bool = True
 
-    Raises:
-        LoweringError: with every op that is blocked.
-    """
-    if not isinstance(graph, Graph):
-        raise TypeError(
-            f"lower: expected a Graph, got {type(graph).__name__}. Make one with decomp.trace."
-        )
-    lowering = Lowering(Target(supported), as_table(table))
-    with using(trace=None, vmaps=(), inference=False, overrides={}):
-        lowered, blocked = lowering.rewrite(graph.flat)
-    if blocked:
-        raise explain(blocked, lowering.target)
-    underivable = graph.convention.underivable or lowering.underivable
-    return Graph(lowered, replace(graph.convention, underivable=underivable))
+    def __str__(self) -> str:
+        return f"the rule {self.rule} of {displayed(self.op)} was passed over: {self.reason}."
+
+
+@dataclass(eq=False)
+class Rewrite:
+    """A graph, what it was lowered to, and how."""
+
+    source: FlatGraph
+    lowered: FlatGraph
+    #: The nodes of `lowered` that are not supported.
+    blocked: list[tuple[Node, Blocked]]
+    #: For each node of `source` that a rule replaced: the template, and for each leaf of the
+    #: node's operands, whether that is an input of it.
+    applied: dict[Node, tuple[Template, list[bool]]]
+    passed_over: list[PassedOver]
+
+    def within(self) -> Iterator[Rewrite]:
+        """This, and the rewrite of each rule that it used, however deep."""
+        found, seen = [self], {self}
+        for rewrite in found:
+            yield rewrite
+            fresh = dict.fromkeys(x.rewrite for x, _ in rewrite.applied.values())
+            found += [x for x in fresh if x not in seen]
+            seen.update(fresh)
+
+
+@dataclass(eq=False)
+class Template:
+    """A rule for one form of call. Its graphs lead from the operands to the result's leaves."""
+
+    rule: Decomposition
+    rewrite: Rewrite
 
 
 class _EndlessError(Exception):
@@ -72,48 +96,80 @@ def _form(x: Value) -> Hashable:
 
 
 class Lowering:
-    """The search for rules. Calls that differ only in their operands' data share one outcome."""
+    """The search for rules. Calls that differ only in their operands' data share one outcome.
 
-    def __init__(self, target: Target, table: Table) -> None:
-        self.target, self.table = target, table
+    `weights` holds by id the constants on which a supported op is not folded.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        table: Table,
+        inference: bool = False,
+        weights: Mapping[int, Array] | None = None,
+    ) -> None:
+        self.target, self.table, self.weights = target, table, dict(weights or {})
+        self.goal = Goal(inference, target.has, lambda op: bool(users_rules(table, op)))
         #: Why the lowered graph's derivative is not the original's, if it is not.
-        self.underivable: str | None = None
-        self._templates: dict[Hashable, FlatGraph] = {}
+        self.underivable = "it was lowered with inference=True" if inference else None
+        self._templates: dict[Hashable, Template] = {}
         #: In order, the calls that failed or are being tried. Those being tried count as blocked.
         self._blocked: dict[Hashable, Blocked] = {}
         self._trying: list[Blocked] = []
         #: The calls that a rule led back to while they were being tried.
         self._revisited: set[Blocked] = set()
 
-    def rewrite(self, graph: FlatGraph) -> tuple[FlatGraph, list[tuple[Node, Blocked]]]:
-        """`graph` with each call lowered that can be, and the nodes of it that cannot."""
-        builder, env = Builder(), Environment()
-        guards = list(graph.guards)
+    def rewrite(self, graph: FlatGraph) -> Rewrite:
+        """`graph` with each call lowered that can be."""
+        builder = Builder(*[same_value] * self.goal.inference, keeps=self._acts_on_weights)
+        env, guards = Environment(), list(graph.guards)
         stuck: dict[Node, Blocked] = {}
+        applied: dict[Node, tuple[Template, list[bool]]] = {}
+        passed_over: list[PassedOver] = []
 
         def step(original: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
             node = env.copy(original, operands, attrs)
+            if self.goal.inference and (operand := copied_operand(node)) is not None:
+                return operand
             if self.target.supports(node):
+                passed_over.extend(self._unused(node.op, "the op is supported, and so stays whole"))
                 return builder.add(node)
-            if (result := folded(node)) is not None:
+            # What acts on weights may hold a supported op, so it is folded only as a last resort.
+            outcome = self._outcome(node) if self._acts_on_weights(node) else None
+            if not isinstance(outcome, Template) and (result := folded(node)) is not None:
+                passed_over.extend(
+                    self._unused(node.op, "the call is on constants, and was folded")
+                )
+                self.weights |= by_identity(leaves(result) if outcome else [])
                 return result
-            outcome = self._outcome(node)
+            outcome = outcome or self._outcome(node)
             if isinstance(outcome, Blocked):
                 stuck[node] = outcome
                 builder.nodes.append(node)
                 return node.result
-            guards.extend(outcome.guards)
-            inputs = list(filter(_is_operand, leaves(operands)))
-            results = builder.inline(outcome, inputs, (*node.origin, node.op.name))
+            template, given = outcome.rewrite.lowered, leaves(operands)
+            applied[original] = outcome, list(map(_is_operand, given))
+            guards.extend(template.guards)
+            inputs = list(filter(_is_operand, given))
+            results = builder.inline(template, inputs, (*node.origin, node.op.name))
             return results[0] if type(node.result) is Variable else results or node.result
 
         outputs = env.run(graph, step)
         distinct = {g.expr: g for g in map(env.read, guards) if isinstance(g, Symbolic)}
         lowered = FlatGraph(graph.inputs, builder.nodes, outputs, [*distinct.values()]).pruned()
-        return lowered, [(node, stuck[node]) for node in lowered.nodes if node in stuck]
+        blocked = [(node, stuck[node]) for node in lowered.nodes if node in stuck]
+        return Rewrite(graph, lowered, blocked, applied, passed_over)
 
-    def _outcome(self, node: Node) -> FlatGraph | Blocked:
-        """A call in supported ops, as a graph from its operands to the leaves of its result."""
+    def _acts_on_weights(self, node: Node) -> bool:
+        if not self.weights or Variable in map(type, node.args):
+            return False
+        return any(id(x) in self.weights for x in leaves(node.args))
+
+    def _unused(self, op: Op, reason: str) -> list[PassedOver]:
+        return [PassedOver(op.name, label_of(x), reason) for x in users_rules(self.table, op)]
+
+    def _outcome(self, node: Node) -> Template | Blocked:
+        """A call in supported ops, or why it cannot be."""
         key = node.op, node.default_dtype, frozen(node.args, _form), frozen(dict(node.kwargs))
         if key in self._templates:
             return self._templates[key]
@@ -138,7 +194,8 @@ class Lowering:
             self._forget_failures(earlier)
         self._blocked.pop(key, None)
         # Two copies of a graph could not share the symbols that it makes from data.
-        if not any(_defines_symbols(node) for node in template.nodes if node.effectful):
+        effects = (node for node in template.rewrite.lowered.nodes if node.effectful)
+        if not any(map(_defines_symbols, effects)):
             self._templates[key] = template
         return template
 
@@ -146,29 +203,61 @@ class Lowering:
         while len(self._blocked) > kept:
             self._blocked.popitem()
 
-    def _first_that_ends(self, call: Blocked) -> FlatGraph | None:
+    def _built_in_rules(self, node: Node) -> list[Decomposition]:
+        """Those to try after the user's, in order."""
+        op = node.op
+        last = [last_resort(op)] if isinstance(op, Prim) else []
+        return [*alternatives(node, self.goal), *built_in(op), *last]
+
+    def _first_that_ends(self, call: Blocked) -> Template | None:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
-        op = call.node.op
-        for rule in rules_of(self.table, op) + ([last_resort(op)] if isinstance(op, Prim) else []):
+        op, passed_over = call.node.op, list[PassedOver]()
+        users = users_rules(self.table, op)
+
+        def note(rule: Decomposition, reason: str, is_harmless: bool = False) -> None:
+            if rule in users:
+                passed_over.append(PassedOver(op.name, label_of(rule), reason, is_harmless))
+
+        for rule in [*users, *self._built_in_rules(call.node)]:
             if (opened := _opened(call.node, rule, trace := Trace("refs"))) is None:
+                note(rule, "it declined the call", is_harmless=True)
                 continue
             try:
-                lowered, blocked = self.rewrite(opened)
+                rewrite = self.rewrite(opened)
             except _EndlessError:
                 # The rule that began the descent is that of the outermost call of a repeated op.
                 ops = [outer.node.op for outer in self._trying]
-                if ops.count(op) > 1 or (len(ops) > 1 and rule in built_in(op)):
+                if ops.count(op) > 1 or (len(ops) > 1 and rule not in users):
                     raise
+                note(rule, f"its rules nest more than {MOST_DEPTH} deep")
                 continue
-            if not blocked:
-                if trace.assumed.histories:
-                    self.underivable = f"{op} closes over a tensor that requires grad"
-                self.underivable = self.underivable or trace.underivable
-                if rule is dropped:
-                    self.underivable = "the target has neither stop_gradient nor bitcast"
-                return lowered
-            call.rules.append(list(dict.fromkeys(inner for _, inner in blocked)))
+            if rewrite.blocked:
+                call.rules.append(list(dict.fromkeys(inner for _, inner in rewrite.blocked)))
+                if rule in users:
+                    note(rule, self._lack(op, rewrite))
+                continue
+            if trace.assumed.histories:
+                self.underivable = f"{op} closes over a tensor that requires grad"
+            self.underivable = self.underivable or trace.underivable
+            if rule is dropped:
+                self.underivable = "the target has neither stop_gradient nor bitcast"
+            if self.goal.inference:
+                rewrite.lowered = without_shields(rewrite.lowered)
+            rewrite.passed_over += passed_over
+            return Template(rule, rewrite)
+        call.passed_over = list(map(str, passed_over))
         return None
+
+    def _lack(self, op: Op, rewrite: Rewrite) -> str:
+        missing = explain(rewrite.blocked, self.target).missing
+        if missing == {op.name}:
+            return "it leads back to the same call"
+        return f"it needs {', '.join(map(displayed, sorted(missing)))}, which the target lacks"
+
+
+def by_identity(operands: Iterable[object]) -> dict[int, Array]:
+    """By id, the arrays among `operands` that have a dimension. The others are mere numbers."""
+    return {id(x): x for x in operands if type(x) is np.ndarray and x.ndim}
 
 
 def _defines_symbols(node: Node) -> bool:
@@ -179,7 +268,7 @@ def _defines_symbols(node: Node) -> bool:
 def _opened(node: Node, rule: Decomposition, trace: Trace) -> FlatGraph | None:
     """The graph of `rule` for a call like `node`; None if the rule declines it."""
     op = node.op
-    label, stand_ins = getattr(rule, "__qualname__", repr(rule)), []
+    label, stand_ins = label_of(rule), []
 
     def stand_in(leaf: object) -> object:
         if not isinstance(leaf, Variable | np.ndarray):

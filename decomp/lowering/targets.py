@@ -1,5 +1,6 @@
 """What a back end supports: ops, each for some or all dtypes."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
@@ -30,6 +31,10 @@ TARGETS: Mapping[str, frozenset[str]] = MappingProxyType(
 
 #: What a call has only as masks and indices, unless it has nothing else.
 _AUXILIARY = ({dtypes.bool_}, {dtypes.bool_, dtypes.int64})
+#: The prims that compute in the dtype of their first operand, whatever their indices and results.
+_OF_FIRST_OPERAND = (
+    prims.gather, prims.scatter, prims.argreduce, prims.argsort, prims.nonzero, prims.matmul,
+)  # fmt: skip
 
 
 def dtypes_of(node: Node) -> frozenset[DType]:
@@ -38,7 +43,7 @@ def dtypes_of(node: Node) -> frozenset[DType]:
     found = {x.dtype for x in tensors if isinstance(x, Variable | np.ndarray)}
     if node.op in (prims.convert_element_type, prims.bitcast):
         return frozenset(found)
-    if node.op in (prims.gather, prims.scatter, prims.argreduce, prims.argsort):
+    if node.op in _OF_FIRST_OPERAND:
         return frozenset({node.args[0].dtype})
     return frozenset(found - _AUXILIARY[1] or found - _AUXILIARY[0] or found)
 
@@ -68,6 +73,16 @@ class Target:
         return allowed is not None and (
             len(allowed) == len(dtypes.STORABLE) or dtypes_of(node) <= allowed
         )
+
+    def has(self, op: Op, dtype: DType) -> bool:
+        """Whether the back end can run `op` in `dtype`."""
+        return dtype in self.ops.get(op, ())
+
+    def also(self, ops: Iterable[Op], dtype: DType) -> "Target":
+        """This target with `ops` in `dtype` too."""
+        wider = copy.copy(self)
+        wider.ops = self.ops | {op: self.ops[op] | {dtype} for op in ops}
+        return wider
 
 
 def _dtype_set(allowed: object) -> frozenset[DType]:

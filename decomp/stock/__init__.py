@@ -1,6 +1,22 @@
-"""The stock rules, which rewrite prims in terms of fewer prims, down to the minimal target."""
+"""The stock rules, which rewrite prims in terms of fewer prims, down to the minimal target.
 
-from decomp.stock import arithmetic, elementary, gaussian, integers, power, structure
+Beside them are the alternatives: other bodies for some ops, which suit some lowerings better.
+"""
+
+from decomp.stock import (
+    arithmetic,
+    elementary,
+    gaussian,
+    inference,
+    integers,
+    power,
+    products,
+    sorting,
+    structure,
+)
 from decomp.stock.rules import STOCK
 
-__all__ = ["STOCK", "arithmetic", "elementary", "gaussian", "integers", "power", "structure"]
+__all__ = [
+    "STOCK", "arithmetic", "elementary", "gaussian", "inference", "integers", "power", "products",
+    "sorting", "structure",
+]  # fmt: skip

@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import prims
+from decomp.names import resolve
 from prims import dtypes
-from prims.core import Op
+from prims.core import Op, Rule
 from prims.dtypes import FLOATING, DType
+from prims.graph import Node
 from prims.prim import Prim
 from refs.core import Tensor, as_tensor, cast, widened
 
@@ -55,6 +59,63 @@ def rule(
         return STOCK[prim][-1]
 
     return declare
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a lowering is for."""
+
+    #: Whether nothing will be differentiated.
+    inference: bool
+    #: Whether an op is supported for a dtype.
+    supports: Callable[[Op, DType], bool]
+    #: Whether the user has a rule for an op.
+    has_rule: Callable[[Op], bool]
+
+
+#: From the goal and the dtype of a call's first operand, whether a rule is to be tried.
+Condition: TypeAlias = Callable[[Goal, DType], bool]
+
+
+class Alternative:
+    """A decomposition that lowering prefers to the op's own, where it suits the goal better."""
+
+    def __init__(
+        self, body: Rule, covered: frozenset[DType], when: Condition, within: str | None
+    ) -> None:
+        functools.update_wrapper(self, body)
+        self.body, self.dtypes, self.when, self.within = body, covered, when, within
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.body(*args, **kwargs)
+
+
+ALTERNATIVES: dict[Op, list[Alternative]] = {}
+
+
+def alternative(
+    op: object, covered: frozenset[DType], when: Condition, within: str | None = None
+) -> Callable[[Rule], Alternative]:
+    """Declare a rule that is tried `when` it suits, on calls whose first operand is `covered`.
+
+    It takes the op's arguments, and may decline them. If it is as accurate as the op only in some
+    range of their values, `within` states that range.
+    """
+
+    def declare(body: Rule) -> Alternative:
+        declared = Alternative(body, covered, when, within)
+        ALTERNATIVES.setdefault(resolve(op), []).append(declared)
+        return declared
+
+    return declare
+
+
+def alternatives(node: Node, goal: Goal) -> list[Alternative]:
+    """Those to try for a call."""
+    if node.op not in ALTERNATIVES:
+        return []
+    dtype = getattr(node.args[0], "dtype", None)
+    return [x for x in ALTERNATIVES[node.op] if dtype in x.dtypes and x.when(goal, dtype)]
 
 
 def dropped(x: Tensor) -> Tensor:

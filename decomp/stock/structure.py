@@ -7,7 +7,7 @@ import prims
 from decomp.stock.rules import rule
 from prims import dtypes, where
 from prims.core import Number, Shape
-from prims.dtypes import ALL, REAL, STORABLE
+from prims.dtypes import ALL, REAL, STORABLE, DType
 from prims.layout import dense_strides
 from prims.ops.rules import replaced, without
 from prims.ops.shapes import slice_along
@@ -16,20 +16,22 @@ from refs.core import Tensor, as_tensor, cast, constant, widened
 
 _COMBINERS = {"sum": prims.add, "prod": prims.mul, "max": prims.maximum, "min": prims.minimum}
 #: A scan over a symbolic length takes the steps that this length needs, and guards on it.
-_LONGEST_SCAN = 2**32
+_LONGEST_SCAN = 2**31
 
 
-def _iota(length: int) -> Tensor:
+def iota(length: int) -> Tensor:
+    """The integers below `length`."""
     return as_tensor(prims.iota(length))
 
 
-def _along(line: Tensor, shape: Shape, dim: int) -> Tensor:
+def along(line: Tensor, shape: Shape, dim: int) -> Tensor:
     """A 1-d tensor laid along `dim` of `shape`, whatever size that has there."""
     return prims.broadcast_in_dim(line, replaced(shape, dim, line.shape[0]), [dim])
 
 
-def _take(x: Tensor, index: Tensor, dim: int) -> Tensor:
-    return prims.gather(x, _along(index, x.shape, dim), dim)
+def take(x: Tensor, index: Tensor, dim: int) -> Tensor:
+    """The slices of `x` along `dim` at the positions in a 1-d `index`."""
+    return prims.gather(x, along(index, x.shape, dim), dim)
 
 
 def _filled(like: Tensor, dim: int, size: int, value: Number) -> Tensor:
@@ -40,7 +42,7 @@ def _lattice(shape: Shape, steps: Shape, start: int = 0) -> Tensor:
     """`start + i * steps[0] + j * steps[1] + ...` for each `[i, j, ...]` of `shape`, flattened."""
     places = constant(start, dtypes.int64)
     for dim, step in enumerate(steps):
-        places = places + _along(_iota(shape[dim]) * step, shape, dim)
+        places = places + along(iota(shape[dim]) * step, shape, dim)
     return prims.reshape(places, [math.prod(shape)])
 
 
@@ -48,7 +50,7 @@ def _lattice(shape: Shape, steps: Shape, start: int = 0) -> Tensor:
 def flip(x: Tensor, *, dims: Shape) -> Tensor:
     """Gather from the end."""
     for dim in dims:
-        x = _take(x, x.shape[dim] - 1 - _iota(x.shape[dim]), dim)
+        x = take(x, x.shape[dim] - 1 - iota(x.shape[dim]), dim)
     return x
 
 
@@ -71,7 +73,7 @@ def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -
 def unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     """Gather the first element of every window, then the second, and so on."""
     count = (x.shape[dim] - dilation * (size - 1) - 1) // step + 1
-    taken = _take(x, _lattice((size, count), (dilation, step)), dim)
+    taken = take(x, _lattice((size, count), (dilation, step)), dim)
     windows = prims.reshape(taken, (*x.shape[:dim], size, count, *x.shape[dim + 1 :]))
     return prims.transpose(windows, (*without(tuple(range(windows.ndim)), dim), dim))
 
@@ -83,7 +85,7 @@ def fold(x: Tensor, *, dim: int, length: int, step: int, dilation: int) -> Tenso
     windows = prims.transpose(x, (*range(dim), last, *range(dim, last)))
     source = prims.reshape(windows, replaced(x.shape[:-1], dim, index.shape[0]))
     zeros = _filled(source, dim, length, 0)
-    return prims.scatter(zeros, _along(index, source.shape, dim), source, dim, "sum")
+    return prims.scatter(zeros, along(index, source.shape, dim), source, dim, "sum")
 
 
 @rule(prims.affine_view, STORABLE)
@@ -94,7 +96,7 @@ def affine_view(x: Tensor, *, shape: Shape, starts: Shape, steps: tuple[Shape, .
         return sum(n * stride for n, stride in zip(move, dense_strides(x.shape), strict=True))
 
     places = _lattice(shape, tuple(map(distance, steps)), distance(starts))
-    return prims.reshape(_take(prims.reshape(x, [math.prod(x.shape)]), places, 0), shape)
+    return prims.reshape(take(prims.reshape(x, [math.prod(x.shape)]), places, 0), shape)
 
 
 @rule(prims.scan, ALL)
@@ -105,22 +107,23 @@ def scan(x: Tensor, *, dim: int, combiner: str) -> Tensor:
     """
     length = x.shape[dim]
     expect(length <= _LONGEST_SCAN)
-    total, position = widened(x), _iota(length)
+    total, position = widened(x), iota(length)
     for doubling in range(((length if type(length) is int else _LONGEST_SCAN) - 1).bit_length()):
         source = position - 2**doubling
         reaches = source >= 0
-        earlier = _take(total, where(reaches, source, 0), dim)
+        earlier = take(total, where(reaches, source, 0), dim)
         combined = _COMBINERS[combiner](earlier, total)
         if combiner in ("max", "min"):  # The derivative follows the last of equals.
             combined = where(earlier == total, total, combined)
-        total = where(_along(reaches, x.shape, dim), combined, total)
+        total = where(along(reaches, x.shape, dim), combined, total)
     return cast(total, x.dtype)
 
 
 @rule(prims.argreduce, REAL)
-def argreduce(x: Tensor, *, dim: int, combiner: str) -> Tensor:
+def argreduce(x: Tensor, *, dim: int, combiner: str, dtype: DType | None = None) -> Tensor:
     """The least position that holds the extremum, which is NaN if any element is."""
     others = without(tuple(range(x.ndim)), dim)
     extremum = prims.broadcast_in_dim(prims.reduce(x, [dim], combiner), x.shape, others)
-    positions = _along(_iota(x.shape[dim]), x.shape, dim)
-    return prims.reduce(where((x == extremum) | (x != x), positions, x.shape[dim]), [dim], "min")
+    positions = along(iota(x.shape[dim]), x.shape, dim)
+    found = where((x == extremum) | (x != x), positions, x.shape[dim])
+    return cast(prims.reduce(found, [dim], "min"), dtype)

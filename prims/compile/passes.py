@@ -37,11 +37,13 @@ Shortcut: TypeAlias = Callable[[Node], Value | None]
 class Builder:
     """A graph under construction, with constants folded and each expression computed once.
 
-    A node for which one of the `shortcuts` names an operand is replaced by that operand.
+    A node for which one of the `shortcuts` names an operand is replaced by that operand. A node
+    that it `keeps` is not folded.
     """
 
-    def __init__(self, *shortcuts: Shortcut) -> None:
+    def __init__(self, *shortcuts: Shortcut, keeps: Callable[[Node], bool] | None = None) -> None:
         self.nodes: list[Node] = []
+        self._keeps = keeps
         self._shortcuts = (*shortcuts, _unchanged_operand)
         self._makers: dict[Variable, Node] = {}
         #: By call, its result and the node, which keeps alive each array whose id is in the key.
@@ -71,7 +73,7 @@ class Builder:
                     return same
         key = self._key(node)
         if key not in self._results:
-            if (result := folded(node)) is None:
+            if (self._keeps and self._keeps(node)) or (result := folded(node)) is None:
                 result = node.result
                 self.nodes.append(node)
                 if type(result) is Variable:
@@ -180,7 +182,7 @@ def simplified(graph: FlatGraph, shortcut: Shortcut) -> FlatGraph:
 
 
 def without_shields(graph: FlatGraph) -> FlatGraph:
-    """A pointwise graph without each `where` that only shields a branch which a later one discards.
+    """`graph` without each `where` that only shields a branch which a later one discards.
 
     Such a `where` keeps NaN out of a gradient, and changes no value that is used.
     """
@@ -190,13 +192,18 @@ def without_shields(graph: FlatGraph) -> FlatGraph:
     }
     nodes = []
     for node in reversed(graph.nodes):
+        if not node.op.pointwise:
+            facts.update(dict.fromkeys(node.reads(), frozenset()))
+            nodes.append(node)
+            continue
         if node.result not in facts:
             continue
         known = frozenset() if isinstance(node.op, Prim) and node.op.raises else facts[node.result]
         each = [known] * len(node.args)
         if node.op is where:
             outcomes = [(id(node.args[0]), outcome) for outcome in (True, False)]
-            if chosen := [x for x, o in zip(node.args[1:], outcomes, strict=True) if o in known]:
+            chosen = [x for x, o in zip(node.args[1:], outcomes, strict=True) if o in known]
+            if chosen and chosen[0].ndim == node.result.ndim:
                 node, each = replace(node, op=clone, args=(chosen[0],)), [known]
             else:
                 each[1:] = [known | {outcome} for outcome in outcomes]

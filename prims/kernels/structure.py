@@ -140,9 +140,9 @@ def scan(x: Array, *, dim: int, combiner: str) -> Any:
 
 
 @widened
-def argreduce(x: Array, *, dim: int, combiner: str) -> Any:
+def argreduce(x: Array, *, dim: int, combiner: str, dtype: dtypes.DType = dtypes.int64) -> Any:
     """NumPy too picks the first of equals, and the first NaN before all."""
-    return np.asarray((np.argmax if combiner == "max" else np.argmin)(x, dim), np.int64)
+    return np.asarray((np.argmax if combiner == "max" else np.argmin)(x, dim), dtype)
 
 
 def _integer_keys(x: Array) -> Array:
@@ -179,13 +179,13 @@ def _stable_order(keys: Array) -> Array:
 
 @_by_rows
 @widened
-def argsort(x: Array, *, dim: int, descending: bool) -> Any:
+def argsort(x: Array, *, dim: int, descending: bool, dtype: dtypes.DType = dtypes.int64) -> Any:
     """Inverting the keys, unlike reversing the result, keeps a descending sort stable."""
     keys = _integer_keys(x).swapaxes(dim, -1)
     keys = ~keys if descending else keys
-    if x.size < _SMALL or x.shape[dim] >= 2**31:
-        return np.argsort(keys, stable=True).swapaxes(dim, -1)
-    return _stable_order(keys).swapaxes(dim, -1)
+    is_packed = x.size >= _SMALL and x.shape[dim] < 2**31
+    order = _stable_order(keys) if is_packed else np.argsort(keys, stable=True)
+    return order.astype(dtype, copy=False).swapaxes(dim, -1)
 
 
 def _checked_index(index: Array, size: int) -> Array:
@@ -201,7 +201,7 @@ def _flat_index(shape: Shape, index: Array, dim: int) -> Array:
     inner = math.prod(shape[dim + 1 :])
     outer = np.arange(math.prod(shape[:dim])) * (shape[dim] * inner)
     corner = (outer[:, None] + np.arange(inner)).reshape(*shape[:dim], 1, *shape[dim + 1 :])
-    return np.asarray((index if inner == 1 else index * inner) + corner)
+    return np.asarray((index if inner == 1 else index * np.int64(inner)) + corner)
 
 
 def gather(x: Array, index: Array, *, dim: int) -> Array:
@@ -262,8 +262,10 @@ def _product(a: Array, b: Array) -> Any:
     return a * b + a.dtype.type(0) if length == 1 else np.matmul(a, b)
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array, *, dtype: dtypes.DType | None = None) -> Array:
     """A right operand that the whole batch shares makes one large product, not many small ones."""
+    if dtype is not None and a.dtype in dtypes.HALF:
+        a, b = (np.broadcast_to(unbroadcast_view(x).astype(dtype), x.shape) for x in (a, b))
     shape, dtype = (*a.shape[:-1], b.shape[-1]), a.dtype
     if not a.size or not b.size:
         return np.zeros(shape, dtype)

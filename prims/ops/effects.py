@@ -9,6 +9,7 @@ from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.errors import type_name
 from prims.generator import Generator, default_generator, require_traceable, stream_of
+from prims.ops.indexing import position_dtype
 from prims.ops.rules import common_dtype, common_shape, constant
 from prims.ops.shapes import require_sizes
 from prims.prim import Prim, require
@@ -65,18 +66,18 @@ def _refuse_batch(problem: str, advice: str) -> Any:
     return refuse
 
 
-def _nonzero_spec(mask: Value) -> Spec:
+def _nonzero_spec(mask: Value, *, dtype: DType | None = None) -> Spec:
     require(mask.ndim == 1, "it takes one dimension; flatten the mask.")
     common_dtype([mask], dtypes.BOOL)
     count: Any = Symbolic.unknown(int, size=True) if STATE.get().trace else None
-    return Spec((count,), dtypes.int64)
+    return Spec((count,), position_dtype(dtype, mask.shape[0]))
 
 
 nonzero = Prim(
     "nonzero",
-    "The positions at which a 1-d mask is true.",
+    "The positions at which a 1-d mask is true, in `dtype` or else int64.",
     _nonzero_spec,
-    lambda mask: np.flatnonzero(mask).astype(np.int64, copy=False),
+    lambda mask, dtype=np.int64: np.flatnonzero(mask).astype(dtype, copy=False),
     batch=_refuse_batch(
         "gives a result of dynamic shape, which may differ between examples",
         "Keep the shape fixed with where(mask, x, 0), or call it outside vmap.",

@@ -26,6 +26,18 @@ from prims.prim import Prim, require
 from prims.symbolic import definitely, expect
 from prims.traits import Rounding
 
+#: The dtypes that a position may have.
+INDEX = frozenset({dtypes.int16, dtypes.int32, dtypes.int64})
+
+
+def position_dtype(dtype: DType | None, length: int) -> DType:
+    """The dtype of positions along `length` elements: `dtype`, which must hold them, or int64."""
+    if dtype is None:
+        return dtypes.int64
+    require(dtype in INDEX, f"positions must be one of {dtypes.listed(INDEX)}, got {dtype}.")
+    require(expect(length - 1 <= dtypes.limits(dtype)[1]), f"{dtype} cannot count to {length}.")
+    return dtype
+
 
 def _iota_spec(*, length: int, dtype: DType = dtypes.int64) -> Spec:
     require_sizes((length,))
@@ -53,7 +65,7 @@ def flattened(x: Value) -> Any:
 
 def _gather_spec(x: Value, index: Value, *, dim: int) -> Spec:
     require_dims(x, dim)
-    common_dtype([index], frozenset({dtypes.int64}))
+    common_dtype([index], INDEX)
     if index.ndim != x.ndim or not equal_shapes(without(x.shape, dim), without(index.shape, dim)):
         raise RuntimeError(f"shape {x.shape} and index {index.shape} differ outside dim {dim}.")
     return Spec(index.shape, x.dtype)

@@ -5,10 +5,18 @@ from typing import Any
 
 from prims import dtypes
 from prims.core import Shape, Spec, Value, spec_of
+from prims.dtypes import DType
 from prims.kernels import structure as kernels
 from prims.layout import equal_shapes
-from prims.ops.arithmetic import add, bitwise_or, conj, div, eq, mul, where
-from prims.ops.indexing import combining, gather, indicator, positions, require_combiner
+from prims.ops.arithmetic import add, bitwise_or, conj, convert_element_type, div, eq, mul, where
+from prims.ops.indexing import (
+    combining,
+    gather,
+    indicator,
+    position_dtype,
+    positions,
+    require_combiner,
+)
 from prims.ops.rules import (
     common_dtype,
     linear,
@@ -112,53 +120,81 @@ scan: Prim = Prim(
 )
 
 
-def _argreduce_spec(x: Value, *, dim: int, combiner: str) -> Spec:
+def _argreduce_spec(x: Value, *, dim: int, combiner: str, dtype: DType | None = None) -> Spec:
     require_dims(x, dim)
     require_combiner(x, combiner, "max", "min")
     _require_elements(x, dim)
-    return Spec(without(x.shape, dim), dtypes.int64)
+    return Spec(without(x.shape, dim), position_dtype(dtype, x.shape[dim]))
 
 
 argreduce = Prim(
     "argreduce",
-    "The position along `dim` of the first NaN, or else of the first 'max' or 'min'.",
+    """The position along `dim` of the first NaN, or else of the first 'max' or 'min'.
+
+    It is in `dtype`, or else int64.
+    """,
     _argreduce_spec,
     kernels.argreduce,
 )
 
 
-def _argsort_spec(x: Value, *, dim: int, descending: bool = False) -> Spec:
+def _argsort_spec(
+    x: Value, *, dim: int, descending: bool = False, dtype: DType | None = None
+) -> Spec:
     require_dims(x, dim)
     common_dtype([x], dtypes.REAL)
-    return Spec(x.shape, dtypes.int64)
+    return Spec(x.shape, position_dtype(dtype, x.shape[dim]))
 
 
 argsort = Prim(
     "argsort",
-    "The positions that sort `x` along `dim`. Equals keep their order, and NaN is the greatest.",
+    """The positions that sort `x` along `dim`. Equals keep their order, and NaN is the greatest.
+
+    They are in `dtype`, or else int64.
+    """,
     _argsort_spec,
     kernels.argsort,
 )
 
 
-def _matmul_spec(a: Value, b: Value) -> Spec:
+def _matmul_spec(a: Value, b: Value, *, dtype: DType | None = None) -> Spec:
     if min(a.ndim, b.ndim) < 2 or not equal_shapes((*a.shape[:-2], a.shape[-1]), b.shape[:-1]):
         raise RuntimeError(f"shapes {a.shape} and {b.shape} are not (..., m, k) and (..., k, n).")
-    return Spec((*a.shape[:-1], b.shape[-1]), common_dtype([a, b], dtypes.NUMERIC))
+    summed = dtypes.computation(common_dtype([a, b], dtypes.NUMERIC))
+    if dtype is not None and dtype != summed:
+        raise RuntimeError(f"products of {a.dtype} are summed in {summed}, not {dtype}.")
+    return Spec((*a.shape[:-1], b.shape[-1]), a.dtype if dtype is None else dtype)
 
 
 def _adjoint(x: Value) -> Any:
     return transpose(conj(x), order=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
+def _matmul_transpose(
+    ct: Value, index: int, a: Value, b: Value, dtype: DType | None = None
+) -> Value:
+    other = _adjoint(a if index else b)
+    if dtype is not None:
+        other = convert_element_type(other, dtype)
+    gradient: Value = matmul(other, ct) if index else matmul(ct, other)
+    return gradient if dtype is None else convert_element_type(gradient, a.dtype)
+
+
 matmul: Prim = Prim(
     "matmul",
-    "The matrix product over the last two dimensions; the others must be equal.",
+    """The matrix product over the last two dimensions; the others must be equal.
+
+    Products of half precision are summed in single precision. With that as `dtype` the sum is the
+    result, and otherwise it is rounded once, to the operands' dtype.
+    """,
     _matmul_spec,
     kernels.matmul,
-    jvp=partials(lambda t, y, a, b: matmul(t, b), lambda t, y, a, b: matmul(a, t)),
-    transpose=lambda ct, index, a, b: matmul(_adjoint(a), ct) if index else matmul(ct, _adjoint(b)),
-    batch=lambda a, b: matmul(a, b),
+    jvp=partials(
+        lambda t, y, a, b, **attrs: matmul(t, b, **attrs),
+        lambda t, y, a, b, **attrs: matmul(a, t, **attrs),
+    ),
+    transpose=_matmul_transpose,
+    batch=lambda a, b, **attrs: matmul(a, b, **attrs),
 )
 
 

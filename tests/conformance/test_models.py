@@ -138,8 +138,7 @@ def test_a_saved_model_lowers_to_the_prims_and_to_the_minimal_set(name):
 def test_a_further_kind_lowers_to_the_minimal_set(name):
     model, inputs = build(name)
     graph = decomp.from_exported(export(model, (), inputs))
-    sorting = {"prims.argsort"} if "Mixtral" in name else set()  # It picks its experts by topk.
-    assert_runs_like(decomp.lower(graph, decomp.TARGETS["minimal"] | sorting), model, (), inputs)
+    assert_runs_like(decomp.lower(graph, "minimal"), model, (), inputs)
 
 
 @pytest.mark.parametrize("name", ["LlamaForCausalLM", "ResNetForImageClassification"])

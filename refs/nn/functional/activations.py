@@ -113,16 +113,16 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     return input * tanh(_log_one_plus_exp(input))
 
 
-_GELU_LINEAR = math.sqrt(8 / math.pi)
-_GELU_CUBIC = 0.044715 * _GELU_LINEAR
+GELU_LINEAR = math.sqrt(8 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 def _gelu_slope(input: Tensor, approximate: str) -> Tensor:
     x = _saturated(input)
     if approximate == "none":
         return ndtr(x) + x * density(x)
-    gate = sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
-    return gate * (1 + x * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * x * x))
+    gate = sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
+    return gate * (1 + x * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x))
 
 
 @pointwise(
@@ -137,7 +137,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
         return input * ndtr(input)
     # `(1 + tanh(u)) / 2` is `sigmoid(2 u)`, which does not cancel in the lower tail.
     # Splitting off the exact `2 x` leaves less to be rounded.
-    return _gated(input, 2 * input + input * (_GELU_LINEAR - 2 + _GELU_CUBIC * input * input))
+    return _gated(input, 2 * input + input * (GELU_LINEAR - 2 + GELU_CUBIC * input * input))
 
 
 @pointwise(INT_TO_FLOAT, dtypes=NUMERIC, out=False)

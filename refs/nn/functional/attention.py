@@ -7,6 +7,7 @@ from prims.dtypes import bool_, float32
 from prims.symbolic import definitely, expect, sym_max
 from refs.core import (
     FLOATING,
+    DType,
     Tensor,
     cast,
     constant,
@@ -80,19 +81,44 @@ def scaled_dot_product_attention(
             f"{_OP}: attn_mask goes with is_causal only for a 4-d query, got shape {query.shape}. "
             "Put both into the mask."
         )
+    q, k, v = widened_operands(query, key, value, enable_gqa)
+    scores = (q * scale_for(q, scale)) @ k.mT
+    return cast(attend(scores, v, attn_mask, dropout_p, is_causal), query.dtype)
+
+
+def widened_operands(
+    query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The three in their computation dtype, and with a head of each for each head of the query."""
     q, k, v = widened(query), widened(key), widened(value)
-    if enable_gqa:
-        k, v = _shared_heads(k, q), _shared_heads(v, q)
-    scores = (q * (sym_max(q.shape[-1], 1) ** -0.5 if scale is None else scale)) @ k.mT
+    return (q, _shared_heads(k, q), _shared_heads(v, q)) if enable_gqa else (q, k, v)
+
+
+def scale_for(query: Tensor, scale: float | None) -> float:
+    """`scale`, or its default."""
+    return sym_max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+
+
+def attend(
+    scores: Tensor,
+    v: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    rounding: DType | None = None,
+) -> Tensor:
+    """`dropout(softmax(scores + mask)) @ v`. The weights may be rounded to a dtype first."""
+    rows, columns = scores.shape[-2:]
     if attn_mask is not None:
         scores = _masked(scores, attn_mask)
     if is_causal:
-        scores = _masked(scores, arange(k.shape[-2]) <= arange(q.shape[-2]).unsqueeze(1))
-    if definitely(k.shape[-2] == 0):
-        return cast(scores @ v, query.dtype)
+        scores = _masked(scores, arange(columns) <= arange(rows).unsqueeze(1))
+    if definitely(columns == 0):
+        return scores @ v
     peak = prims.stop_gradient(scores).amax(-1, True)
     blind = peak == -math.inf
     weights = (scores - where(blind, 0, peak)).exp()
     total = where(blind, 1, weights.sum(-1, True))
+    weights = dropout(weights, dropout_p) if dropout_p else weights
     # Dividing after the product saves a pass over the L x S weights.
-    return cast((dropout(weights, dropout_p) if dropout_p else weights) @ v / total, query.dtype)
+    return widened(cast(weights, rounding)) @ v / total

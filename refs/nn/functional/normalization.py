@@ -39,7 +39,8 @@ def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
     return deviation, mean, (deviation * deviation).sum(dims, True) / count
 
 
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """`x * weight + bias`, without whichever is None."""
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
 
@@ -86,7 +87,7 @@ def native_layer_norm(
     if definitely(math.prod(shape) == 0):
         variance = variance + math.nan
     rstd = (variance + eps).rsqrt()
-    result = _affine(deviation * rstd, weight, bias)
+    result = affine(deviation * rstd, weight, bias)
     mean, rstd = (cast(prims.stop_gradient(x), dtype) for x in (mean, rstd))
     return cast(result, input.dtype), mean, rstd
 
@@ -120,7 +121,7 @@ def rms_norm(
         raise RuntimeError(f"rms_norm: weight must have shape {shape}, got {weight.shape}.")
     x = widened(input)
     eps = float(finfo(x.dtype).eps) if eps is None else eps
-    return cast(_affine(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight, None), input.dtype)
+    return cast(affine(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight, None), input.dtype)
 
 
 def _channels(op: str, input: Tensor) -> int:
@@ -155,7 +156,7 @@ def native_group_norm(
     deviation, mean, variance = _moments(widened(input).reshape(N, group, C // group, HxW), (2, 3))
     rstd = (variance + eps).rsqrt()
     weight, bias = (p if p is None else p.reshape(group, C // group, 1) for p in (weight, bias))
-    result = _affine(deviation, _affine(rstd, weight, None), bias).reshape(input.shape)
+    result = affine(deviation, affine(rstd, weight, None), bias).reshape(input.shape)
     mean, rstd = (cast(x, dtype).reshape(N, group) for x in (mean, rstd))
     return cast(result, input.dtype), mean, rstd
 
@@ -213,8 +214,8 @@ def _channel_norm(
     else:
         raise RuntimeError(f"{op}: evaluation needs running_mean and running_var. Pass them.")
     weight, bias = (p if p is None else p.reshape(along_channels) for p in (weight, bias))
-    scale = _affine((variance + eps).rsqrt(), weight, None)
-    return cast(_affine(deviation, scale, bias), input.dtype)
+    scale = affine((variance + eps).rsqrt(), weight, None)
+    return cast(affine(deviation, scale, bias), input.dtype)
 
 
 @ref(

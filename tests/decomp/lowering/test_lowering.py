@@ -49,6 +49,7 @@ def test_a_supported_ref_stays_whole_even_inside_another():
         (["prims.add", "prims.mul"], {"prims.add": 2, "prims.mul": 1}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*of sub was passed over")
 def test_rules_that_lead_to_each_other_end_in_what_is_supported(supported, counts):
     table = table_of(sub=lambda a, b: a + -b, add=lambda a, b: a - -b)
     low = decomp.lower(decomp.trace(lambda x, y: x + y - y, X, X), supported, table)
@@ -65,7 +66,9 @@ def test_a_cycle_with_no_way_out_is_blocked():
 
 def test_a_rule_that_never_ends_gives_way_to_the_next():
     table = table_of(relu=lambda x: F.relu(refs.cat([x, x[:1]]))[:-1])
-    assert_array_equal(decomp.lower(decomp.trace(F.relu, X), table=table)(X), [0, 0, 0.5, 3])
+    with pytest.warns(UserWarning, match="relu was passed over: its rules nest more than 100 deep"):
+        low = decomp.lower(decomp.trace(F.relu, X), table=table)
+    assert_array_equal(low(X), [0, 0, 0.5, 3])
 
 
 def test_a_rule_may_call_its_own_op_on_a_smaller_problem():
@@ -81,7 +84,12 @@ def test_a_users_rule_comes_first_unless_it_is_blocked():
     graph = decomp.trace(refs.sigmoid, X)
     assert "prims.tanh" in decomp.lower(graph, table=table).op_counts()
     table = table_of(sigmoid=lambda x: x.lgamma())
-    assert_allclose(decomp.lower(graph, "minimal", table)(X), 1 / (1 + np.exp(-X)), 1e-6)
+    with pytest.warns(
+        UserWarning, match="<lambda> of sigmoid was .*: it needs prims.lgamma, which"
+    ):
+        assert_allclose(decomp.lower(graph, "minimal", table)(X), 1 / (1 + np.exp(-X)), 1e-6)
+    error = blocked(graph, MINIMAL - {"prims.exp"}, table)
+    assert "of sigmoid was passed over: it needs prims.lgamma" in str(error)
 
 
 def test_a_rule_that_writes_to_its_argument_is_refused():
@@ -105,13 +113,13 @@ def test_half_precision_is_widened_for_a_back_end_without_it():
 
 
 def test_every_blocked_op_is_listed_with_its_chain():
-    graph = decomp.trace(lambda x: (x.sort().values, x.lgamma(), x.exp()), X)
+    graph = decomp.trace(lambda x: (x.erfinv(), x.lgamma(), x.exp()), X)
     error = blocked(graph, "minimal")
-    assert error.missing == {"prims.argsort", "prims.lgamma"}
+    assert error.missing == {"prims.erfinv", "prims.lgamma"}
     assert error.chains["prims.lgamma"] == ("lgamma", "prims.lgamma")
-    assert "sort > prims.argsort" in str(error)
+    assert "erfinv > prims.erfinv" in str(error)
     assert pickle.loads(pickle.dumps(error)).missing == error.missing
-    assert_array_equal(decomp.lower(graph, MINIMAL | error.missing)(X[::-1])[0], X)
+    assert_allclose(decomp.lower(graph, MINIMAL | error.missing)(X)[2], np.exp(X), 1e-6)
 
 
 def test_the_unblocking_set_is_smaller_than_the_missing_one_where_rules_allow():

@@ -35,10 +35,10 @@ def test_the_manual_states_each_bound():
         assert any(f"`{rule.__name__}`" in row and f"| {rule.ulps} |" in row for row in rows)
 
 
-def test_only_complex_numbers_sorting_ffts_and_rare_functions_have_no_rule():
+def test_only_complex_numbers_ffts_and_rare_functions_have_no_rule():
     covered = decomp.TARGETS["minimal"] | {prim.name for prim in STOCK}
     assert {name.removeprefix("prims.") for name in decomp.TARGETS["prims"] - covered} == {
-        "complex", "real", "imag", "argsort", "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
+        "complex", "real", "imag", "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
     }  # fmt: skip
 
 
