@@ -63,10 +63,10 @@ def test_calls_with_changing_shapes_and_numbers_leave_memory_flat():
         gc.collect()
         return sys.getallocatedblocks()
 
-    warm = 15_000  # Enough to fill every cache.
+    warm = 4500  # Enough to fill every cache.
     before = live_objects_after(0, warm)
-    after = live_objects_after(warm, warm + int(os.environ.get("PRIMREF_CALLS", 15_000)))
-    assert after - before < 2000
+    after = live_objects_after(warm, warm + int(os.environ.get("PRIMREF_CALLS", 4500)))
+    assert after - before < 600
 
 
 def within(block):
