@@ -22,7 +22,7 @@ from refs import Tensor
 from refs.core import as_tensor, value_of
 from refs.core.access import is_alias, require_tensor_writable
 from refs.core.history import report_requires_grad
-from refs.func.boundary import map_tensors
+from refs.func.boundary import unchanged
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -67,8 +67,15 @@ class Jitted(Generic[P, R]):
         return f"NumPy: all, because {program}" if isinstance(program, str) else program.explain()
 
     def _unfused(self, args: Any, kwargs: Any) -> Any:
-        args, kwargs = map_tensors(lambda tensor: tensor, (args, kwargs))  # Arrays become Tensors.
-        return self._function(*args, **kwargs)
+        """Call the function itself. Only an argument that holds arrays is copied, for Tensors."""
+        copies = {
+            key: optree.tree_map(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, tree)
+            for key, tree in (*enumerate(args), *kwargs.items())
+            if any(isinstance(x, np.ndarray) for x in optree.tree_leaves(tree))
+        }
+        args = [copies.get(index, x) for index, x in enumerate(args)]
+        with unchanged(list(copies.values())):
+            return self._function(*args, **{key: copies.get(key, x) for key, x in kwargs.items()})
 
     def _prepared(self, args: Any, kwargs: Any) -> tuple[Executable | str, list[Any], list[Array]]:
         """The program for a call, or why it has none; and the call's tensors and their data."""
@@ -133,7 +140,8 @@ class Jitted(Generic[P, R]):
             args, kwargs = structure.unflatten(
                 next(remaining) if isinstance(x, _TENSORS) else x for x in leaves
             )
-            return self._function(*args, **kwargs)
+            with unchanged((args, kwargs)):
+                return self._function(*args, **kwargs)
 
         has_numbers = any(isinstance(x, int | float | np.generic) for x in leaves)
         try:

@@ -1,6 +1,7 @@
 """What a Tensor tells of its history, and how it gains or loses one."""
 
 import copy
+import functools
 import os
 import threading
 import weakref
@@ -12,7 +13,7 @@ import prims
 from prims import dtypes
 from prims.core import STATE, Interpreter, Tracer, Value, using
 from prims.dtypes import ANY_INEXACT
-from prims.errors import TracingError, type_name
+from prims.errors import TracingError, UntraceableError, type_name
 from prims.graph import Variable
 from prims.layout import equal_shapes
 from prims.memory import is_inference as is_inference_memory
@@ -24,7 +25,6 @@ from refs.core.access import version_of
 from refs.core.aliasing import Link, View
 from refs.core.arguments import as_tensor, is_tensor
 from refs.core.dispatch import method
-from refs.core.namespaces import named
 from refs.core.orders import like_input, reordered
 from refs.core.tensor import Tensor, wrap
 
@@ -238,20 +238,30 @@ def is_inference(self: Tensor) -> bool:
     return array is not None and is_inference_memory(array)
 
 
-def _asked(self: Tensor) -> bool:
-    found, trace = requires_grad(self), active_trace()
-    if trace and not found and self.dtype in ANY_INEXACT and array_under(self._value) is None:
-        trace.underivable = "it was told that a tensor does not require grad"
-    return found
+def _asking(getter: Callable[[Tensor], object]) -> Callable[[Tensor], object]:
+    """`getter`, whose answer for a traced tensor holds only in calls that bring no history."""
+
+    @functools.wraps(getter)
+    def asked(self: Tensor) -> object:
+        trace = active_trace()
+        if not trace or _node_of(self) or array_under(self._value) is not None:
+            return getter(self)
+        if self._reports_requires_grad and getter is not requires_grad:
+            raise UntraceableError("it asks for the history of a tensor that requires grad")
+        if self.dtype in ANY_INEXACT:
+            trace.underivable = "it was told that a tensor does not require grad"
+        return getter(self)
+
+    return asked
 
 
 def _set_requires_grad(x: Tensor, requires_grad: bool) -> None:
     x.requires_grad_(requires_grad)
 
 
-method(property(named("requires_grad", _asked, requires_grad.__doc__), _set_requires_grad))
+method(property(_asking(requires_grad), _set_requires_grad))
 method(property(grad, _set_grad, _set_grad))
 method(property(data, _set_data))
 method(property(version_of), "_version")
-for _getter in (grad_fn, is_leaf, retains_grad, _base):
+for _getter in (_asking(grad_fn), _asking(is_leaf), retains_grad, _base):
     method(property(_getter))

@@ -259,11 +259,54 @@ def test_jit_tells_a_function_of_inference_mode():
             assert fast(refs.ones(1)).item() == expected
 
 
-def test_a_graph_that_was_told_of_no_gradient_refuses_one():
-    graph = decomp.trace(lambda x: x * (2 if x.requires_grad else 3), refs.ones(1))
+@pytest.mark.parametrize(
+    "has_history", [lambda x: x.requires_grad, lambda x: x.grad_fn, lambda x: not x.is_leaf]
+)
+def test_a_function_that_asks_for_a_history_is_never_given_a_stale_answer(has_history):
+    def f(x):
+        return x * (2 if has_history(x) else 3)
+
+    graph, tracked = decomp.trace(f, refs.ones(1)), refs.ones(1, requires_grad=True) * 1
     assert graph(refs.ones(1)).item() == 3
     with pytest.raises(TracingError, match="does not require grad"):
-        graph(refs.ones(1, requires_grad=True))
+        graph(tracked)
+    with refs.no_grad():
+        assert decomp.jit(f)(tracked).item() == 2
+
+
+def rebinding(x, state):
+    state["sums"][0] = state["sums"][0] + x
+
+
+def appending(x, state):
+    state["sums"].append(state["sums"][-1] + x)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("step", [rebinding, appending])
+def test_jit_loses_no_change_to_a_list_or_a_dict(step, requires_grad):
+    fast, x = decomp.jit(step), refs.ones(1, requires_grad=requires_grad)
+    state = {"sums": [refs.zeros(1)]}
+    fast(x, state)
+    fast(np.ones(1, np.float32), state=state)
+    assert state["sums"][-1].item() == 2
+    with pytest.raises(TracingError, match="changes a list or a dict"):
+        fast(x, {"sums": [np.zeros(1, np.float32)]})
+
+
+def test_an_update_in_place_changes_no_dict():
+    def step(state):
+        state["count"] += 1
+
+    fast, state = decomp.jit(step), {"count": refs.zeros(1)}
+    fast(state)
+    assert state["count"].item() == 1 and "kernel 1" in fast.explain(state)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_jit_takes_a_numpy_scalar_for_a_number_fused_or_not(requires_grad):
+    scaled = decomp.jit(lambda x, scale: x.long() * scale)
+    assert scaled(refs.ones(1, requires_grad=requires_grad), np.float64(2)).dtype == refs.float32
 
 
 @pytest.mark.parametrize(
