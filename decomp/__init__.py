@@ -4,7 +4,9 @@ from decomp.aten.exported import from_exported
 from decomp.aten.pt2 import load_pt2
 from decomp.compiler.approximations import approximation_table
 from decomp.compiler.function import jit
-from decomp.graphs.graph import Graph, trace
+from decomp.graphs.graph import Graph, load, trace
+from decomp.graphs.nodes import GraphNode as Node
+from decomp.graphs.nodes import GraphValue as Value
 from decomp.graphs.tracing import TensorSpec
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.lower import lower
@@ -30,11 +32,13 @@ __all__ = [
     "Failure",
     "Graph",
     "LoweringError",
+    "Node",
     "Proof",
     "Report",
     "Table",
     "TensorSpec",
     "Unsupported",
+    "Value",
     "approximation_table",
     "check",
     "decomposition_table",
@@ -44,6 +48,7 @@ __all__ = [
     "from_exported",
     "get_decompositions",
     "jit",
+    "load",
     "load_pt2",
     "lower",
     "prove",

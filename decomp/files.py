@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import secrets
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from prims.core import Array
 #: The key in the metadata that lists the tensors whose last dim holds a real and an imaginary part.
 _COMPLEX = "complex"
 _COMPLEX_OF = {dtypes.INFO[dtype].real: dtype for dtype in dtypes.COMPLEX}
+_DTYPES = {info.short_name.upper(): dtype for dtype, info in dtypes.INFO.items()}
 
 
 class FileFormatError(ValueError):
@@ -29,6 +31,10 @@ class FileFormatError(ValueError):
         return "cannot read {}: {}".format(*self.args)
 
 
+class _NoFileError(FileFormatError, FileNotFoundError):
+    """There is nothing to read."""
+
+
 def require_writable(path: Path) -> None:
     """Refuse a place that no file could take, before the work of making it is done."""
     if path.is_dir():
@@ -39,17 +45,26 @@ def require_writable(path: Path) -> None:
         raise ValueError(f"cannot write {path}: it is not a regular file.")
 
 
-def write_whole(path: Path, contents: bytes, private: bool = False) -> None:
-    """If this fails, what was at `path` stays as it was. Others cannot read a `private` file."""
+@contextlib.contextmanager
+def _replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """A new file that takes the place of `path` if the block ends well, and else is removed."""
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         partial.touch(0o600 if private else 0o666, exist_ok=False)
-        partial.write_bytes(contents)
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)  # A library may have put a file of its own there.
         os.replace(partial, path)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}.") from None
+    except (OSError, safetensors.SafetensorError) as error:
+        raise OSError(f"cannot write {path}: {getattr(error, 'strerror', error)}.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, contents: bytes, private: bool = False) -> None:
+    """If this fails, what was at `path` stays as it was. Others cannot read a `private` file."""
+    with _replacing(path, private) as partial:
+        partial.write_bytes(contents)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
@@ -59,21 +74,39 @@ def write_tensors(path: Path, tensors: Mapping[str, Array], metadata: Mapping[st
     for name in paired:
         x = stored[name]
         stored[name] = x.reshape(-1).view(dtypes.INFO[x.dtype].real).reshape(*x.shape, 2)
-    write_whole(path, safetensors.numpy.save(stored, {**metadata, _COMPLEX: json.dumps(paired)}))
+    with _replacing(path) as partial:
+        safetensors.numpy.save_file(stored, partial, {**metadata, _COMPLEX: json.dumps(paired)})
 
 
-def read_metadata(path: Path) -> dict[str, str]:
-    """The metadata of a safetensors file, without its tensors."""
+def read_metadata(path: Path, kind: str, version: int, holding: str) -> dict[str, str]:
+    """The metadata of a safetensors file, once it is known to be of the format `kind`."""
     with _opened(path) as file:
-        return dict(file.metadata() or {})
+        metadata = dict(file.metadata() or {})
+    if (found := metadata.get("format")) != kind:
+        has = f"format={found!r:.80}" if found else "no format"
+        raise FileFormatError(
+            path, f"it does not hold {holding}, whose metadata has format={kind}. It has {has}."
+        )
+    if (found := metadata.get("version", "none")) != str(version):
+        advice = " Upgrade it." * (found.isdecimal() and float(found) > version)
+        why = f"it has version {found[:80].encode('unicode_escape').decode()}"
+        raise FileFormatError(path, f"{why}, and this primref reads {version}.{advice}")
+    return metadata
 
 
 def read_tensors(path: Path) -> dict[str, Array]:
-    """The tensors of a safetensors file, by name."""
-    with _opened(path) as file:
-        names = file.keys()
-        tensors = {name: file.get_tensor(name) for name in names}
-        for name in json.loads((file.metadata() or {}).get(_COMPLEX, "[]")):
+    """The tensors of a safetensors file, by name. They are read-only, and mapped from the file."""
+    # The library checks the header against the file, but would copy each tensor.
+    with _opened(path) as checked, path.open("rb") as file:
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        start = 8 + int.from_bytes(memory[:8], "little")
+        header = json.loads(memory[8:start])
+        tensors: dict[str, Array] = {
+            name: np.ndarray(x["shape"], _DTYPES[x["dtype"]], memory, start + x["data_offsets"][0])
+            for name, x in header.items()
+            if name != "__metadata__"
+        }
+        for name in json.loads((checked.metadata() or {}).get(_COMPLEX, "[]")):
             tensors[name] = as_complex(tensors[name])
     return tensors
 
@@ -88,11 +121,18 @@ def as_complex(pairs: Array) -> Array:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[safetensors.safe_open]:
     if not path.is_file():
-        raise FileFormatError(path, "there is no such file.")
+        raise _NoFileError(path, "there is no such file.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             yield file
     except OSError as error:
         raise FileFormatError(path, f"{error}.") from None
     except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise FileFormatError(path, f"it is damaged, or no safetensors file ({error}).") from None
+        why = f"it is damaged, or no safetensors file ({one_line(error)})."
+        raise FileFormatError(path, why) from None
+
+
+def one_line(error: Exception, most: int = 400) -> str:
+    """What an exception says of a file, which may quote anything, as a short printable line."""
+    text = " ".join(str(error)[:most].split())
+    return text if text.isprintable() else repr(text)

@@ -1,11 +1,13 @@
 """Finding an op from its function or its name."""
 
 import difflib
+import weakref
 from collections.abc import Iterable
 
 import refs
 from prims.core import Op, Rule
 from prims.prim import PRIMS
+from prims.values import SCALAR
 from refs.core.namespaces import load_deferred
 from refs.core.ref import REFS
 
@@ -13,6 +15,8 @@ load_deferred()  # An op that is looked up by its name must have been declared.
 
 #: Where a bare name is looked up, in order.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
+#: By name, the users' ops that live in loaded graphs, whether or not this process defines them.
+LOADED: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
 
 
 class UnknownOpError(KeyError, ValueError):
@@ -32,7 +36,7 @@ def _op_of(function: object) -> Op | None:
 def named_exactly(name: str) -> Op | None:
     """The op that has this full name, or this alias in the namespaces of `refs`."""
     if name.startswith("prims."):
-        return PRIMS.get(name.removeprefix("prims."))
+        return SCALAR if name == SCALAR.name else PRIMS.get(name.removeprefix("prims."))
     if name in REFS:
         return REFS[name]
     found: object = refs
@@ -43,7 +47,8 @@ def named_exactly(name: str) -> Op | None:
 
 def find(name: str) -> Op | None:
     """The op called `name`, or None. An exact name wins over one in a namespace."""
-    return next(filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES)), None)
+    found = filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES))
+    return next(found, LOADED.get(name))
 
 
 def resolve(op: object) -> Op:

@@ -92,7 +92,7 @@ def rules_of(table: Table, op: Op) -> list[Decomposition]:
 
 def users_rules(table: Table, op: Op) -> list[Decomposition]:
     """What is registered for `op` in `table` and in the tables below it."""
-    return [layer[op] for layer in table._layers if op in layer]
+    return [layer[op.canonical] for layer in table._layers if op.canonical in layer]
 
 
 def registered(table: Table) -> list[tuple[Op, Decomposition]]:

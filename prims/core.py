@@ -115,6 +115,11 @@ class Op:
         """How the arguments of a call meet the signature."""
         return Binder(self.name, self.signature)
 
+    @property
+    def canonical(self) -> Op:
+        """The op that tables, targets and kernels know it by. Only a loaded op has another."""
+        return self
+
     def arguments(self, args: Sequence[object], kwargs: Attrs) -> Arguments:
         """Every argument of a call by name, in the signature's order, with the defaults."""
         return self.binder.bind(args, kwargs)

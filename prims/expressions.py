@@ -28,8 +28,18 @@ _INFIX = {
 _TIGHTEST, _LOOSEST = 60, 30
 
 
+class Inexact(Str):  # type: ignore[misc]
+    """A float or a complex number as its text, which keeps -0.0 and NaN. SymPy leaves it alone."""
+
+    def __float__(self) -> float:
+        return float(self.name)
+
+    def __complex__(self) -> complex:
+        return complex(self.name)
+
+
 class Computed(sympy.Basic):  # type: ignore[misc]
-    """A Python function of numbers. A float among them is its text, which keeps -0.0 and NaN."""
+    """A Python function of numbers."""
 
     function: ClassVar[Operation]
     kind: ClassVar[type]
@@ -67,7 +77,7 @@ def computed(function: Operation, kind: type, *operands: Expr) -> Expr:
 
 def expression_of(number: complex) -> Expr:
     """A plain number as an expression."""
-    return sympy.sympify(number) if isinstance(number, int) else Str(repr(number))
+    return sympy.sympify(number) if isinstance(number, int) else Inexact(repr(number))
 
 
 def _floor_divide(a: Expr, b: Expr) -> Expr:
@@ -138,8 +148,8 @@ def value_of(expr: Expr, bindings: Mapping[Expr, complex]) -> Any:
         return bindings[expr]
     if expr.is_Rational:
         return expr.p if expr.q == 1 else Fraction(expr.p, expr.q)
-    if isinstance(expr, Str):
-        return complex(expr.name) if "j" in expr.name else float(expr.name)
+    if isinstance(expr, Inexact) or expr.is_Float:
+        return complex(expr) if "j" in str(expr) else float(expr)
     if expr is sympy.true or expr is sympy.false:
         return bool(expr)
     if isinstance(expr, Computed):
@@ -166,7 +176,7 @@ _OVER_THE_REALS: dict[str, Operation] = {
 
 def over_the_reals(expr: Expr) -> Expr:
     """What `expr` would be if nothing rounded. An operation that has no such form stays."""
-    if isinstance(expr, Str):
+    if isinstance(expr, Inexact):
         return sympy.sympify(value_of(expr, {}))
     if not expr.args:
         return expr

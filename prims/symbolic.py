@@ -112,6 +112,20 @@ def _ite(condition: bool, a: complex, b: complex) -> complex:
     return a if condition else b
 
 
+_OPERATORS = "add sub mul truediv floordiv mod neg pos abs lt le gt ge eq ne and_ or_ xor rshift"
+MATH = "sqrt sin cos tan sinh cosh tanh asin acos atan log2 floor ceil trunc".split()  # noqa: SIM905
+#: By name, the functions that an expression may leave to Python.
+OPERATIONS: dict[str, Operation] = {
+    function.__name__.lstrip("_"): function
+    for function in (
+        *(getattr(operator, name) for name in _OPERATORS.split()),
+        *(getattr(math, name) for name in MATH),
+        *(int, float, max, min, pow, round, int.bit_length, float.is_integer),
+        *(_power, _lshift, _identical, _ite),
+    )
+}
+
+
 class Symbolic:
     """A SymPy expression, the Python type of its value, and an example value if there is one."""
 
@@ -124,20 +138,24 @@ class Symbolic:
     @staticmethod
     def size(name: str, example: int = GENERIC_SIZE) -> Symbolic:
         """The size called `name`."""
+        return Symbolic.named(name, int, True, example)
+
+    @staticmethod
+    def named(name: str, kind: type, is_size: bool, example: complex | None) -> Symbolic:
+        """The number called `name`. A size is an int that is not negative."""
         from sympy import Symbol
 
-        return Symbolic(Symbol(name, integer=True, nonnegative=True), int, example)
+        facts = ({"integer": True} if kind is int else {}) | (
+            {"nonnegative": True} if is_size else {}
+        )
+        return Symbolic(Symbol(name, **facts), kind, example)
 
     @staticmethod
     def unknown(kind: type, size: bool = False) -> Symbolic:
         """A new number that depends on data. Only an int can be branched on."""
-        from sympy import Symbol
-
-        name = f"?{next(_SERIAL)}"
-        if size:
-            return Symbolic.size(name)
-        facts = {"integer": True} if kind is int else {}
-        return Symbolic(Symbol(name, **facts), kind, GENERIC_SIZE if kind is int else None)
+        kind = int if size else kind
+        example = GENERIC_SIZE if kind is int else None
+        return Symbolic.named(f"?{next(_SERIAL)}", kind, size, example)
 
     @property
     def depends_on_data(self) -> bool:

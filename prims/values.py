@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import contextvars
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bin
 from prims.dtypes import DType
 from prims.errors import NumberOverflowError, TracingError, UnsafeCastError, type_name
 from prims.kernels.pointwise import convert
+from prims.signatures import NormalForm
 from prims.symbolic import Symbolic, expect
 
 _QUIET = contextvars.Context()
@@ -129,7 +131,16 @@ def number_caster(kind: type, dtype: DType, checked: bool) -> Callable[[Any], Ar
 class _Scalar(Op):
     """The 0-d value of a number that is known only when a graph runs, such as a size."""
 
-    name, pointwise = "scalar", True
+    name, pointwise = "prims.scalar", True
+
+    def __init__(self) -> None:
+        self.function, self.signature = self, inspect.signature(self.__call__)
+
+    def __call__(self, number: Number, dtype: DType) -> Value:
+        return scalar(number, dtypes.as_dtype(dtype))
+
+    def normal_form(self, arguments: Attrs) -> NormalForm:
+        return (), dict(arguments)
 
     def infer(self, operands: Sequence[Value], attrs: Attrs) -> Spec:
         return Spec((), attrs["dtype"])

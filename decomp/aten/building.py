@@ -20,6 +20,7 @@ from decomp.aten.program import (
     TensorType,
     quoted,
 )
+from decomp.files import one_line
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import TensorSpec, capture, origin
 from decomp.names import displayed
@@ -33,7 +34,6 @@ from refs.core.access import is_alias, set_layout
 
 _NO_GRAD = "higher_order.wrap_with_set_grad_enabled"
 _AUTOCAST = "higher_order.wrap_with_autocast"
-_MOST_MESSAGE = 400
 
 
 class _DefaultDTypeError(ProgramError):
@@ -56,8 +56,7 @@ def refusing(context: str) -> Iterator[None]:
         error.args = (f"{context}: {error}",)
         raise
     except Exception as error:
-        text = " ".join(str(error)[:_MOST_MESSAGE].split())
-        said = text if text.isprintable() else repr(text)
+        said = one_line(error)
         raise ProgramError(f"{context}: it is not valid. {type(error).__name__}: {said}") from error
 
 

@@ -20,10 +20,9 @@ _MOST_BITS = 128
 _MOST_TERMS = 2000
 
 _OPERATORS = "add sub mul truediv floordiv mod pow neg pos abs eq ne lt le gt ge lshift rshift xor"
-_MATH = "sqrt sin cos tan sinh cosh tanh asin acos atan log2"
 _OPERATIONS: dict[str, Operation] = {
     **{name: getattr(operator, name) for name in _OPERATORS.split()},
-    **{name: functools.partial(symbolic.apply, getattr(math, name)) for name in _MATH.split()},
+    **{name: functools.partial(symbolic.apply, getattr(math, name)) for name in symbolic.MATH},
     "and": operator.and_,
     "or": operator.or_,
     "not": symbolic.sym_not,
@@ -32,9 +31,6 @@ _OPERATIONS: dict[str, Operation] = {
     "min": symbolic.sym_min,
     "float": symbolic.sym_float,
     "int": symbolic.sym_int,
-    "trunc": math.trunc,
-    "floor": math.floor,
-    "ceil": math.ceil,
     "round": round,
 }
 _FOLDED = ("add", "mul", "and", "or", "max", "min")

@@ -4,19 +4,35 @@ from __future__ import annotations
 
 import collections
 import inspect
+import json
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from decomp.files import (
+    FileFormatError,
+    one_line,
+    read_metadata,
+    read_tensors,
+    require_writable,
+    write_tensors,
+)
 from decomp.graphs import printing
 from decomp.graphs.calling import Convention, are_concrete
 from decomp.graphs.kernels import Kernels
+from decomp.graphs.loading import from_document
+from decomp.graphs.nodes import GraphNode, GraphValue, Listing
+from decomp.graphs.saving import FORMAT, VERSION, Document
 from decomp.graphs.tracing import capture
 from prims.compile.emitter import program
 from prims.compile.fusion import fuse
-from prims.core import Attrs, Value
+from prims.core import Array, Attrs, Value
 from prims.errors import TooLargeError
+from prims.expressions import Expr
 from prims.graph import FlatGraph
 from prims.lazy import lazy
+from prims.transforms.assumptions import Assumptions
 from prims.values import SCALAR, quiet
 
 
@@ -51,6 +67,61 @@ class Graph:
             return self(*args, **kwargs)
         return self.convention.call(Kernels(kernels, self.flat).run, args, kwargs)
 
+    @property
+    def inputs(self) -> tuple[GraphValue, ...]:
+        """The tensors and symbolic numbers that a call gives, in its order."""
+        return self._listing.inputs
+
+    @property
+    def outputs(self) -> tuple[GraphValue, ...]:
+        """The tensors and numbers of the result, in its order."""
+        return self._listing.outputs
+
+    @property
+    def updates(self) -> Mapping[str, GraphValue]:
+        """By its name, the new value of each input or buffer that a call writes."""
+        return self._listing.updates
+
+    @property
+    def constants(self) -> Mapping[str, Array]:
+        """By name, the read-only arrays that nodes use: parameters, buffers and numbers."""
+        return self._listing.constants
+
+    @property
+    def guards(self) -> tuple[Expr, ...]:
+        """The SymPy relations that the symbols must satisfy."""
+        return self._listing.guards
+
+    @property
+    def nodes(self) -> tuple[GraphNode, ...]:
+        """The calls, in order. Each operand is an input, a constant or an earlier result."""
+        return self._listing.nodes
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the graph and its constants as one safetensors file, which `decomp.load` reads.
+
+        If that fails, what was at `path` stays as it was.
+        """
+        require_writable(path := Path(path))
+        try:
+            document = Document(self.flat, self.convention)
+        except ValueError as error:
+            raise ValueError(f"cannot save the graph: {error}") from None
+        text = json.dumps(document.json, allow_nan=False, separators=(",", ":"))
+        metadata = {"format": FORMAT, "version": str(VERSION), "graph": text}
+        write_tensors(path, document.tensors, metadata)
+
+    def __getstate__(self) -> tuple[object, ...]:
+        document = Document(self.flat, self.convention, objects=[])
+        return VERSION, json.dumps(document.json), document.tensors, document.objects
+
+    def __setstate__(self, state: tuple[int, str, dict[str, Array], list[object]]) -> None:
+        version, text, tensors, objects = state
+        if version != VERSION:
+            raise ValueError(f"the graph has version {version}, and this primref reads {VERSION}.")
+        frozen = {name: Assumptions().constant_for(x) for name, x in tensors.items()}
+        self.flat, self.convention = from_document(json.loads(text), frozen, objects)
+
     def op_counts(self) -> collections.Counter[str]:
         """How many nodes apply each op, by its name."""
         return collections.Counter(
@@ -68,6 +139,10 @@ class Graph:
         return f"<Graph {self.convention.name!r} of {len(self.flat.nodes)} nodes>"
 
     @lazy
+    def _listing(self) -> Listing:
+        return Listing(self.flat, self.convention, lambda graph: graph)
+
+    @lazy
     def _program(self) -> Callable[..., Sequence[object]]:
         return program(fuse(self.flat))
 
@@ -78,6 +153,25 @@ class Graph:
             return quiet().run(self._program, *values)
         except MemoryError as error:
             raise TooLargeError(f"a value of the graph is too large. {error}.") from None
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """The graph that `Graph.save` wrote. Its constants are mapped from the file, not copied.
+
+    It needs no PyTorch, and runs no code from the file.
+
+    Raises:
+        ValueError: if the file is damaged, holds something else, or is of a newer version.
+    """
+    metadata = read_metadata(path := Path(path), FORMAT, VERSION, "a saved graph")
+    tensors = read_tensors(path)
+    try:
+        return Graph(*from_document(json.loads(metadata["graph"]), tensors))
+    except Exception as error:  # A damaged file may hold anything anywhere.
+        said = one_line(error).removesuffix(".")
+        why = f"it lacks the field {said}" if type(error) is KeyError else said
+        place = "".join(f" {note}" for note in getattr(error, "__notes__", ())[-1:])
+        raise FileFormatError(path, f"its graph is not valid{place}: {why}.") from error
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:

@@ -38,7 +38,7 @@ class Kernels:
             raise TypeError(f"kernels must be a dict from op to function, got {kernels!r}.")
         self.graph = graph
         self.by_op = {resolve(op): kernel for op, kernel in kernels.items()}
-        used = {node.op for node in graph.nodes}
+        used = {node.op.canonical for node in graph.nodes}
         unserved = {op.name.rpartition(".")[2]: op for op in used - self.by_op.keys()}
         for op, kernel in self.by_op.items():
             if op not in used and (meant := unserved.get(op.name.rpartition(".")[2])):
@@ -61,15 +61,15 @@ class Kernels:
         copies = substitute(
             operands, lambda x: np.array(x, order="C") if isinstance(x, np.ndarray) else x
         )
-        return fitted(self.by_op[op], op, op.arguments_of(copies, attrs), keywords=True)
+        return fitted(self.by_op[op.canonical], op, op.arguments_of(copies, attrs), keywords=True)
 
     def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Environment) -> Any:
-        if node.op not in self.by_op:
+        if node.op.canonical not in self.by_op:
             return node.op.apply(args, kwargs)
         label = f"the kernel for {displayed(node.op.name)} at node {index}"
         args, kwargs = self.call_of(node.op, args, kwargs)
         try:
-            result = quiet().run(self.by_op[node.op], *args, **kwargs)
+            result = quiet().run(self.by_op[node.op.canonical], *args, **kwargs)
         except Exception as error:
             error.add_note(f"It was raised by {label}.")
             raise

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from decomp.graphs.calling import Convention, Input, Output
+from decomp.graphs.nodes import Names
 from decomp.names import displayed
 from prims import dtypes
 from prims.core import Array
+from prims.expressions import Expr
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic
 from prims.values import SCALAR
@@ -23,14 +25,13 @@ class _Text(str):
         return str(self)
 
 
-def _number(x: Symbolic) -> str:
-    """A data-dependent symbol `?3` prints as `u3`; any other odd name is quoted."""
-    names = {s: type(s)(displayed(re.sub(r"^\?", "u", s.name))) for s in x.expr.free_symbols}
-    return str(x.expr.xreplace(names))
+def _number(x: Expr) -> str:
+    """An expression, with each odd name quoted."""
+    return str(x.xreplace({s: type(s)(displayed(s.name)) for s in x.free_symbols}))
 
 
 class _Printer:
-    """The names of one graph's values."""
+    """One graph's values, under names that are identifiers."""
 
     def __init__(self, graph: FlatGraph, convention: Convention) -> None:
         self.graph, self.convention = graph, convention
@@ -38,15 +39,13 @@ class _Printer:
         self.constants: list[Array] = []
         self._taken = {"prims", "refs"}
         self._numbers: dict[object, str] = {}
-        for x, (label, _) in zip(graph.inputs, convention.inputs, strict=True):
+        self._given = Names(graph, convention)
+        for x in (*graph.inputs, *(x for node in graph.nodes for x in node.writes())):
             if isinstance(x, Variable):
-                self._name(x, label)
-        made = (x for node in graph.nodes for x in node.writes())
-        for index, x in enumerate(made):
-            self._name(x, f"t{index}")
+                self._name(x)
 
-    def _name(self, x: object, wanted: str) -> None:
-        name = _identifier(wanted)
+    def _name(self, x: Variable | Array) -> None:
+        name = _identifier(self._given.of(x))
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -62,12 +61,12 @@ class _Printer:
         """One value as an expression."""
         if isinstance(x, Symbolic):
             if x.expr not in self._numbers:
-                self._numbers[x.expr] = _number(x)
+                self._numbers[x.expr] = _number(self._given.expression(x))
             return self._numbers[x.expr]
         if isinstance(x, np.ndarray) and not x.ndim:
             return str(x[()]) if x.dtype in dtypes.ANY_FLOATING else repr(x.item())
         if isinstance(x, np.ndarray) and id(x) not in self.names:
-            self._name(x, f"c{len(self.constants)}")
+            self._name(x)
             self.constants.append(x)
         if isinstance(x, np.dtype):
             return dtypes.INFO[x].short_name

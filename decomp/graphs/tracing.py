@@ -169,8 +169,7 @@ def capture(
 
     parameters, given = [], {}
     for key, argument in arguments.items():
-        paths, found, structure = optree.tree_flatten_with_path(argument, none_is_leaf=True)
-        labels = ["_".join(map(str, (key, *path))) for path in paths]
+        labels, found, structure = labelled(key, argument)
         declared = list(map(declare, labels, found))
         traced = [value_of(x) if is_tensor(x) else x for x in declared]
         parameters.append(Parameter(key, structure, list(zip(labels, traced, strict=True))))
@@ -207,6 +206,12 @@ def capture(
         Guards.of(recording, strides, flat.outputs),
         recording.declared,
     )
+
+
+def labelled(name: str, argument: Any) -> tuple[list[str], list[Any], optree.PyTreeSpec]:
+    """A name for each leaf of the argument `name`, the leaves, and how they are nested."""
+    paths, found, structure = optree.tree_flatten_with_path(argument, none_is_leaf=True)
+    return ["_".join(map(str, (name, *path))) for path in paths], found, structure
 
 
 def traced_value(leaf: Any) -> Any:

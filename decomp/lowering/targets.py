@@ -69,7 +69,7 @@ class Target:
 
     def supports(self, node: Node) -> bool:
         """Whether the back end can run `node` as it is."""
-        allowed = self.ops.get(node.op)
+        allowed = self.ops.get(node.op.canonical)
         return allowed is not None and (
             len(allowed) == len(dtypes.STORABLE) or dtypes_of(node) <= allowed
         )

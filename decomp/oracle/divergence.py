@@ -74,10 +74,10 @@ def first_divergence(
 
     def step(node: Node, inputs: tuple[Value, ...], attributes: Attrs) -> object:
         ours = node.op.apply(inputs, attributes)
-        if node.op not in theirs.by_op:
+        if node.op.canonical not in theirs.by_op:
             return ours
         args, kwargs = theirs.call_of(node.op, inputs, attributes)
-        call, kernel = Call(tuple(args), kwargs), Candidate(theirs.by_op[node.op])
+        call, kernel = Call(tuple(args), kwargs), Candidate(theirs.by_op[node.op.canonical])
         run = kernel.run(call)
         if finding := _first_finding(node, call, ours, kernel, run, max_ulp):
             actual = run.error or (tuple(run.results) if run.several else run.results[0])

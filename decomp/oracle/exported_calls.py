@@ -210,15 +210,7 @@ def _id(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:
 
 def metadata_of(path: Path, kind: str = _CALLS) -> dict[str, str]:
     """The metadata of a file of calls or of results, once it is known to be that."""
-    metadata = read_metadata(path)
-    found, version = metadata.get("format", ""), metadata.get("version", "")
-    if found != kind:
-        holds = f"it holds {_SAID[found]}, not" if found in _SAID else "it does not hold"
-        raise FileFormatError(path, f"{holds} {_SAID[kind]}, whose metadata has format={kind}.")
-    if version != str(VERSION):
-        advice = " Upgrade it." * (version.isdecimal() and version > "1")
-        why = f"it has version {version or 'none'}, and this primref reads {VERSION}.{advice}"
-        raise FileFormatError(path, why)
+    metadata = read_metadata(path, kind, VERSION, _SAID[kind])
     wanted = ("id", "op", "calls") if kind == _CALLS else ("calls_id",)
     if missing := [key for key in wanted if key not in metadata]:
         raise FileFormatError(path, f"its metadata lacks {missing[0]}.")

@@ -1,5 +1,6 @@
 """The interpreter that records ops as a graph, and runs none of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 from typing import Literal as OneOf
@@ -38,6 +39,8 @@ class Trace(Interpreter):
         #: Whether an op from `define_op` may be one node, which hides what its body closes over.
         self.keeps_defined_ops = True
         self.assumed = Assumptions()
+        #: A limit, which the traces inside this one inherit, for graphs that come from a file.
+        self.most_nodes: float = outer.most_nodes if (outer := active_trace()) else math.inf
 
     def recording(self, **changes: Any) -> Scope:
         """The block in which this trace records, with the modes of a new thread by default."""
@@ -68,6 +71,8 @@ class Trace(Interpreter):
 
     def record(self, node: Node) -> None:
         """Add a node, whose operands are still as the op was given them."""
+        if len(self.nodes) >= self.most_nodes:
+            raise TracingError(f"it comes to more than the limit of {self.most_nodes} nodes.")
         node.args = substitute(node.args, self.operand)
         self.nodes.append(node)
 

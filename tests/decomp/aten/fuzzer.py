@@ -93,8 +93,8 @@ def outcome(path, seen):
     return "loaded"
 
 
-def main(first, count):
-    outcome(TINY, seen := set())
+def main(first, count, sample=TINY, mutant=mutant, outcome=outcome):
+    outcome(sample, seen := set())
     # The cap is on top of what the libraries have reserved, which grows with the number of cores.
     reserved = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (reserved + MEMORY,) * 2)
@@ -103,7 +103,7 @@ def main(first, count):
         for seed in range(first, first + count):
             print("seed", seed, file=sys.stderr)
             faulthandler.dump_traceback_later(SECONDS, exit=True)
-            outcomes[outcome(mutant(seed, Path(folder, "mutant.pt2")), seen)] += 1
+            outcomes[outcome(mutant(seed, Path(folder, "mutant")), seen)] += 1
     print(json.dumps(outcomes))
 
 

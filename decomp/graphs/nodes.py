@@ -1,0 +1,224 @@
+"""A graph as back ends walk it: read-only nodes, over values that have names."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import optree
+import sympy
+
+from decomp.graphs.calling import Convention, Input, Output
+from prims import dtypes
+from prims.core import Array
+from prims.dtypes import DType
+from prims.expressions import Expr
+from prims.graph import FlatGraph, Node, Variable, leaves, substitute
+from prims.symbolic import Symbolic
+from prims.values import SCALAR, array_under, as_value, number_type
+
+
+@dataclass(frozen=True)
+class GraphValue:
+    """An input, a constant or a result. A size is an int or a SymPy expression.
+
+    A Python number has the shape (). If sizes may depend on it, its name is that of a symbol.
+    """
+
+    name: str
+    shape: tuple[int | Expr, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class GraphNode:
+    """One call: `results = op(*operands, **attributes)`."""
+
+    op: str
+    #: For a ref, also None or a tuple where its signature has those.
+    operands: tuple[Any, ...]
+    results: tuple[Any, ...]
+    #: Every other argument, with the defaults: plain data, SymPy expressions or a Graph.
+    attributes: Mapping[str, Any]
+    #: What it came from, outermost first: a module, then the ops that were opened.
+    origin: tuple[str, ...]
+
+
+class Names:
+    """What the values and the symbols of one graph are called, wherever it is shown or stored."""
+
+    def __init__(self, flat: FlatGraph, convention: Convention) -> None:
+        #: By name, the constants that were asked for so far.
+        self.constants: dict[str, Array] = {}
+        #: For each symbol of the graph, the one that users see, and a number that it stands for.
+        self.symbols: dict[Expr, tuple[Expr, Symbolic]] = {}
+        self._names: dict[int, str] = {}
+        self._taken: set[str] = set()
+        self._shown: dict[Expr, Expr] = {}
+        self._counts = dict.fromkeys("tcku", 0)
+        for number in bare_symbols(flat.inputs):
+            shown = convention.declared.get(number.expr.name, number.expr)
+            self.symbols.setdefault(number.expr, (shown, number))
+        self._taken.update(shown.name for shown, _ in self.symbols.values())
+        for x, (label, _) in zip(flat.inputs, convention.inputs, strict=True):
+            if isinstance(x, Variable):
+                self._names[id(x)] = self.unique(label)
+        # Tied weights are one array, which takes the first of its names.
+        weights = [(self.unique(name), x) for name, x in convention.weights.items()][::-1]
+        self._weights = {id(x): name for name, x in weights}
+        self._starts = {(x.ctypes.data, x.nbytes): name for name, x in weights if x.size}
+        for node in flat.nodes:
+            self._names.update((id(x), self.numbered("t")) for x in node.writes())
+            for number in bare_symbols(node.result) if node.effectful else ():
+                if number.expr not in self.symbols:
+                    shown = sympy.Symbol(self.numbered("u"), **number.expr.assumptions0)
+                    self.symbols[number.expr] = shown, number
+
+    def unique(self, name: str) -> str:
+        """`name`, or one like it that nothing else has."""
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def numbered(self, prefix: str) -> str:
+        """The next name of a kind: `t` for results, `c` and `k` for constants, `u` for data."""
+        self._counts[prefix] += 1
+        return self.unique(f"{prefix}{self._counts[prefix] - 1}")
+
+    def of(self, x: Variable | Array) -> str:
+        """The name of a variable or a constant."""
+        if id(x) not in self._names and isinstance(x, np.ndarray):
+            self._names[id(x)] = name = self._weights.get(id(x)) or self._unnamed(x)
+            self.constants[name] = x
+        return self._names[id(x)]
+
+    def _unnamed(self, x: Array) -> str:
+        if x.ndim and (weight := self._starts.get((x.ctypes.data, x.nbytes))):
+            return self.unique(f"{weight}.view")
+        return self.numbered("c" if x.ndim else "k")
+
+    def expression(self, x: Symbolic) -> Expr:
+        """A symbolic number, in the symbols that users see."""
+        if x.expr not in self._shown:
+            shown = {s: self.symbols[s][0] for s in x.expr.free_symbols if s in self.symbols}
+            self._shown[x.expr] = x.expr.xreplace({s: t for s, t in shown.items() if s != t})
+        return self._shown[x.expr]
+
+
+def bare_symbols(traced: object) -> Iterator[Symbolic]:
+    """The sizes and the numbers among `traced` that are symbols by themselves."""
+    for x in leaves(traced):
+        for number in x.shape if isinstance(x, Variable) else [x]:
+            if type(number) is Symbolic and number.expr.is_Symbol:
+                yield number
+
+
+def in_written_order(structure: optree.PyTreeSpec, items: list[Any]) -> list[Any]:
+    """The leaves of a tree as its dicts list them. `items` has them in the order of sorted keys."""
+
+    def positions(tree: Any) -> Iterator[int]:
+        for x in optree.tree_leaves(tree, lambda x: isinstance(x, dict)):
+            yield from positions(list(x.values())) if isinstance(x, dict) else [x]
+
+    return [items[i] for i in positions(structure.unflatten(range(len(items))))]
+
+
+def _tuples(x: object) -> object:
+    return tuple(map(_tuples, x)) if isinstance(x, list | tuple | range) else x
+
+
+class Listing:
+    """The public parts of a graph. `nested` gives what users see of a graph in an attribute."""
+
+    def __init__(
+        self, flat: FlatGraph, convention: Convention, nested: Callable[[FlatGraph], object]
+    ) -> None:
+        self.names, self._nested = Names(flat, convention), nested
+        self._values: dict[int, GraphValue] = {}
+        self._defined = {number.expr for number in bare_symbols(flat.inputs)}
+        #: For each input of the flat graph that a call gives or the graph holds, its value.
+        self.given = [
+            self._number(x, label if not x.expr.is_Symbol else None)
+            if isinstance(x, Symbolic)
+            else self.value(x)
+            for label, x in convention.inputs[: len(flat.inputs) - len(convention.derived)]
+        ]
+        self._nodes = [self._node(node) for node in flat.nodes]
+        first = len(flat.outputs) - len(convention.written)
+        new = dict(zip(convention.written, map(self.value, flat.outputs[first:]), strict=True))
+        self.updates = MappingProxyType({self.given[i].name: x for i, x in new.items()})
+        self.inputs = self._inputs(convention)
+
+        def output(x: Any) -> GraphValue:
+            if type(x) is Input:
+                return new.get(x.position, self.given[x.position])
+            return self._output(flat.outputs[x.position] if type(x) is Output else x)
+
+        #: The leaves of the result that are tensors or numbers, one for each of the `outputs`.
+        self.returned = [
+            x
+            for x in in_written_order(convention.structure, convention.results)
+            if type(x) in (Input, Output) or number_type(x)
+        ]
+        self.outputs, self.nodes = tuple(map(output, self.returned)), tuple(self._nodes)
+        self.guards = tuple(map(self.names.expression, flat.guards))
+        state = zip(self.given[len(self.inputs) :], convention.state.values(), strict=True)
+        buffers = {value.name: array_under(as_value(tensor)) for value, tensor in state}
+        self.constants = MappingProxyType(
+            {name: _read_only(x) for name, x in (buffers | self.names.constants).items()}
+        )
+
+    def _inputs(self, convention: Convention) -> tuple[GraphValue, ...]:
+        pending, inputs = iter(self.given), []
+        for _, structure, traced in convention.parameters:
+            found = [isinstance(x, Variable | Symbolic) and next(pending) for _, x in traced]
+            inputs += filter(None, in_written_order(structure, found))
+        return tuple(inputs)
+
+    def value(self, x: Variable | Array) -> GraphValue:
+        """What users see of a variable or a constant."""
+        if id(x) not in self._values:
+            shape = tuple(map(self._shown, x.shape))
+            self._values[id(x)] = GraphValue(self.names.of(x), shape, x.dtype)
+        return self._values[id(x)]
+
+    def _number(self, x: Symbolic, name: str | None = None) -> GraphValue:
+        return GraphValue(name or self.names.expression(x).name, (), np.dtype(x.kind))
+
+    def _shown(self, x: object) -> Any:
+        if isinstance(x, Variable | np.ndarray):
+            return self.value(x)
+        if isinstance(x, Symbolic):
+            return self.names.expression(x)
+        return self._nested(x) if isinstance(x, FlatGraph) else x
+
+    def _result(self, x: object) -> GraphValue | None:
+        """None stands for what is known without the node, such as a size of its operand."""
+        if isinstance(x, Symbolic) and x.expr.is_Symbol and x.expr not in self._defined:
+            return self._number(x)
+        return self.value(x) if isinstance(x, Variable) else None
+
+    def _node(self, node: Node) -> GraphNode:
+        operands = substitute(_tuples(node.args), self._shown)
+        attributes = {key: substitute(_tuples(x), self._shown) for key, x in node.kwargs.items()}
+        results = () if node.result is None else tuple(map(self._result, leaves(node.result)))
+        if node.effectful:
+            self._defined.update(number.expr for number in bare_symbols(node.result))
+        return GraphNode(node.op.name, operands, results, MappingProxyType(attributes), node.origin)
+
+    def _output(self, x: Any) -> GraphValue:
+        """A number among the results comes from a node, as one among the operands does."""
+        if not (kind := number_type(x)):
+            return self.value(x)
+        result = GraphValue(self.names.numbered("t"), (), dtypes.as_dtype(kind))
+        attributes = MappingProxyType({"number": self._shown(x), "dtype": result.dtype})
+        self._nodes.append(GraphNode(SCALAR.name, (), (result,), attributes, ()))
+        return result
+
+
+def _read_only(array: Any) -> Array:
+    view: Array = array.view() if array.flags.writeable else array
+    view.flags.writeable = False
+    return view
