@@ -47,7 +47,8 @@ def primref(tmp_path, monkeypatch, capfd):
 
 
 def rewrite(path, change):
-    metadata, tensors = files.read_metadata(Path(path)), safetensors.numpy.load_file(path)
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata, tensors = file.metadata(), safetensors.numpy.load_file(path)
     change(metadata, tensors)
     safetensors.numpy.save_file(tensors, path, metadata)
 
