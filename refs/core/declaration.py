@@ -6,6 +6,7 @@ from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, ove
 from prims.core import Rule
 from prims.traits import Declared
 from refs.core.arguments import as_tensor
+from refs.core.orders import in_declared_order
 from refs.core.ref import Ref
 from refs.core.results import Result
 from refs.core.variants import (
@@ -104,7 +105,8 @@ def ref(
                     refuse_overlap(op.name, arguments, target)
                 if follows_out and arguments["dtype"] is None:
                     arguments["dtype"] = as_tensor(target).dtype
-                tensor = write_out(op.name, op.call(arguments), target, given, out is not True)
+                new = in_declared_order(op, op.call(arguments), arguments)
+                tensor = write_out(op.name, new, target, given, out is not True)
             return tensor.requires_grad_() if requires_grad else tensor
 
         extra = ({"out": None} if out else {}) | (_FACTORY_OPTIONS if factory else {})

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 import prims
-from prims.core import Op, Shape
+from prims.core import Attrs, Op, Shape
 from prims.dtypes import DType
 from prims.graph import substitute
 from prims.layout import (
@@ -107,28 +107,31 @@ def _is_strided(x: object) -> bool:
     return isinstance(x, np.ndarray) and not x.flags.c_contiguous
 
 
+def in_declared_order(op: Op, result: R, arguments: Attrs) -> R:
+    """The new `result` of a call of `op`, in the order that `op` declares."""
+    if (rule := op.traits.order) is None or not any(map(_is_strided, arguments.values())):
+        return result
+    arguments = substitute(arguments, lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x)
+
+    def arranged(out: Tensor) -> Tensor:
+        order = call_with(rule, {**arguments, "out": out}) if out.ndim > 1 else None
+        return reordered(out, order) if order and len(order) == out.ndim else out
+
+    found: R = substitute(result, arranged)
+    return found
+
+
 def ordering(op: Op, function: Callable[..., R]) -> Callable[..., R]:
-    """`function`, with its results in the order that `op` declares."""
-    if (rule := op.traits.order) is None:
+    """`function`, with its results in the declared order. With `out=` it sees to that itself."""
+    if op.traits.order is None:
         return function
 
     @functools.wraps(function)
     def ordered(*args: object, **kwargs: object) -> R:
         result = function(*args, **kwargs)
-        if getattr(result, "ndim", 2) < 2:
+        if getattr(result, "ndim", 2) < 2 or kwargs.pop("out", None) is not None:
             return result
-        has_out = kwargs.pop("out", None) is not None
-        if has_out or not any(map(_is_strided, (*args, *kwargs.values()))):
-            return result
-        arguments = substitute(
-            op.arguments(args, kwargs), lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x
-        )
-
-        def arranged(out: Tensor) -> Tensor:
-            order = call_with(rule, {**arguments, "out": out}) if out.ndim > 1 else None
-            return reordered(out, order) if order and len(order) == out.ndim else out
-
-        found: R = substitute(result, arranged)
-        return found
+        is_strided = any(map(_is_strided, (*args, *kwargs.values())))  # Binding costs more.
+        return in_declared_order(op, result, op.arguments(args, kwargs)) if is_strided else result
 
     return ordered

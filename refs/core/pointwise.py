@@ -25,6 +25,7 @@ from prims.values import number_caster, number_type, require_category, scalar
 from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
 from refs.core.declaration import RefFunction, qualified_name
 from refs.core.entry import entry_point, plan_adapter
+from refs.core.orders import in_declared_order
 from refs.core.ref import Ref, is_kept_whole, tensors_in, values_in
 from refs.core.results import Result, laid_out
 from refs.core.tensor import Tensor, wrap, wrap_new
@@ -124,8 +125,8 @@ class Pointwise(Ref):
         arguments = self.prepared(given)
         if out is not None:
             refuse_out_with_grad(self.name, (arguments, out))
-            exact = self.declared.out == "exact"
-            return write_out(self.name, self.call(arguments), out, args, exact)
+            new = in_declared_order(self, self.call(arguments), arguments)
+            return write_out(self.name, new, out, args, self.declared.out == "exact")
         result = self.call(arguments)
         if key is not None and type(result._value) is np.ndarray and self._are_plain(given):
             self.direct.put(key, self._adapter(arguments))

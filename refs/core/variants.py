@@ -25,6 +25,7 @@ from refs.core.arguments import as_tensor, cast, is_tensor
 from refs.core.dispatch import method
 from refs.core.history import requires_grad
 from refs.core.namespaces import named
+from refs.core.orders import like_input, reordered
 from refs.core.tensor import Tensor, wrap_new
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -266,13 +267,17 @@ def write_out(name: str, result: object, out: Any, inputs: object, exact: bool =
                 f"{name}: out= has shape {target.shape} and the result {tensor.shape}, but an "
                 "operand or a NumPy array cannot be resized. Pass one of the right shape."
             )
-    written = iter([_store_resized(name, *pair) for pair in zip(targets, values, strict=True)])
+    written = iter([_store_resized(name, *x) for x in zip(targets, values, results, strict=True)])
     return substitute(result, lambda _: next(written))
 
 
-def _store_resized(name: str, target: Target, value: Value) -> Tensor:
+def _store_resized(name: str, target: Target, value: Value, result: Tensor) -> Tensor:
+    """A target that has to be resized also takes on the order in memory of the `result`."""
     if isinstance(target, Tensor) and target.shape != value.shape:
-        run_inplace_view(name, target, lambda old: resized(old, value.shape), is_write=False)
+        shape, order = value.shape, like_input(result)
+        run_inplace_view(
+            name, target, lambda x: reordered(resized(x, shape), order), is_write=False
+        )
     return store(name, target, value)
 
 

@@ -102,6 +102,12 @@ EXAMPLES = [
         (2, 1),
     ),
     (
+        "The order of a resized `out=`",
+        "x = T.ones(2, 2).t(); T.kron(x, x, out=T.empty(0)).stride()",
+        (4, 1),
+        (1, 4),
+    ),
+    (
         "expanded operand has to be converted",
         "(t([[1], [2]]).expand(3, 2, 1) + T.ones(2, 4, 3).permute(2, 0, 1)).is_contiguous()",
         True,

@@ -97,6 +97,19 @@ def test_out_keeps_its_own_order():
     assert refs.diff(refs.ones(4, 3).t(), out=out).stride() == (3, 1)
 
 
+@pytest.mark.parametrize("op", [refs.exp, refs.msort, lambda x, out: refs.max(x, x, out=out)])
+def test_an_out_that_is_resized_takes_the_order_of_the_result(op):
+    def function(x):
+        out = op(x, out=refs.empty(0))
+        assert out.stride() == (1, 3) and out._base is None
+        out.reshape(-1).zero_()  # A copy, so this changes nothing.
+        return out
+
+    x = refs.rand(4, 3).t()
+    assert refs.equal(function(x), op(x, out=refs.empty(3, 4)))
+    assert refs.equal(decomp.trace(function, x)(x), function(x))
+
+
 def test_the_gradient_of_a_leaf_lies_as_the_leaf_does():
     x = refs.ones(4, 3).t().requires_grad_()
     (x @ refs.ones(4)).sum().backward()
