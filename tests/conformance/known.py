@@ -174,7 +174,7 @@ KNOWN = [
         "Half-precision `grid_sample`",
         _within(1e-2, 2**-7),
         stand_in=_in_float32,
-        dtypes=(torch.bfloat16,),
+        dtypes=(torch.float16,),
     ),
     Known(
         "nn.functional.embedding_bag",
