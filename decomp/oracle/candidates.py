@@ -1,11 +1,13 @@
 """Running a function on a call: handing it arrays of its own kind, and watching what it does."""
 
 import contextlib
+import ctypes
 import importlib
 import itertools
 import operator
+import platform
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -20,8 +22,11 @@ from prims.core import Array, Op, Shape
 from prims.graph import leaves
 from prims.values import as_value
 from refs.core import is_tensor
+from refs.shapes.queries import MemoryFormat
 
 ARRAYS = ("numpy", "refs", "torch")
+#: The option of glibc's `mallopt` that fills new memory with the complement of a value's low byte.
+_M_PERTURB = -6
 
 #: Gives the cotangent of a result, from its place among the results and its shape.
 Cotangents: TypeAlias = Callable[[int, Shape], Array]
@@ -45,6 +50,8 @@ class Run:
     #: If they were asked for, those of the arrays and then of the state.
     gradients: list[Array | None] = field(default_factory=list)
     backward_error: BaseException | None = None
+    #: By their places among the inputs, a module's buffers as it left them.
+    buffers: dict[int, Array] = field(default_factory=dict)
 
     def gradient(self, place: int, x: Array) -> Array:
         """The gradient of the input `x`, with zeros in place of none."""
@@ -96,9 +103,8 @@ class Candidate:
                 x.requires_grad_(_is_inexact(x))
             if poison is not None and self.arrays == "torch":
                 modes.enter_context(pytorch.poisoning())
-            elif poison:  # NumPy has no switch for it, but hands out again what was freed last.
-                freed = [np.full(size, 0xFF, np.uint8) for size in poison]
-                del freed
+            elif poison is not None:
+                modes.enter_context(_poisoning_the_heap(poison))
             try:
                 result = self.function(*given.args, **given.kwargs)
                 returned = leaves(result)
@@ -108,6 +114,11 @@ class Candidate:
                 return Run(error=error)
             aliases = [any(_share_memory(y, x) for x in tensors) for y in returned]
             run = Run(results, isinstance(result, list | tuple), handed, None, aliases)
+            run.buffers.update(
+                (place, _snapshot(x))
+                for place, x in enumerate(self.state.values(), len(tensors))
+                if not pytorch.is_parameter(x)
+            )
             if cotangents is None:
                 return replace(run, returned=returned)
             try:
@@ -119,7 +130,7 @@ class Candidate:
     def converted(self, call: Call) -> Call:
         """The call with copies of its arrays, of the function's kind and with their strides."""
         devices = itertools.chain(self.devices, itertools.repeat(self.devices[-1]))
-        call = call.map(pytorch.to_dtype, np.dtype) if self.arrays == "torch" else call
+        call = with_torch_constants(call) if self.arrays == "torch" else call
         return call.map(lambda x: self._copy(x, next(devices)))
 
     def _copy(self, x: Array, device: str) -> object:
@@ -151,6 +162,28 @@ class Candidate:
         return [by_place.get(i) for i in range(len(inputs))]
 
 
+@contextlib.contextmanager
+def _poisoning_the_heap(sizes: Sequence[int]) -> Iterator[None]:
+    """Within the block, glibc's `malloc` sets every bit of new memory, which makes it NaN.
+
+    Small blocks come from caches instead. Those, and other allocators, hand out again what was
+    freed last, so blocks of the likely `sizes` are filled and freed first.
+    """
+    freed = [np.full(size, 0xFF, np.uint8) for size in sizes]
+    del freed
+    with contextlib.ExitStack() as undo:
+        if platform.libc_ver()[0] == "glibc":
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_PERTURB, 0x100)
+            undo.callback(mallopt, _M_PERTURB, 0)
+        yield
+
+
+def with_torch_constants(call: Call) -> Call:
+    """The call with PyTorch's dtypes and memory formats in place of ours."""
+    return call.map(pytorch.to_constant, np.dtype | MemoryFormat)
+
+
 def as_numpy(x: object) -> Any:
     """Any library's tensor as an ndarray, without a needless copy. Anything else stays as it is."""
     if is_tensor(x):
@@ -165,6 +198,16 @@ def same_bits(a: object, b: object) -> bool:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return repr(a) == repr(b)
     return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
+
+
+def roughly_equal(a: Array, b: Array) -> bool:
+    """Whether two arrays agree in half their digits."""
+    if a.dtype not in dtypes.ANY_INEXACT:
+        return np.array_equal(a, b)
+    digits = float(dtypes.finfo(a.dtype).eps) ** 0.5
+    a, b = a.astype(np.complex128), b.astype(np.complex128)
+    largest = np.max(np.abs(b), initial=0, where=np.isfinite(b))
+    return np.allclose(a, b, digits, digits * largest, equal_nan=True)
 
 
 def _snapshot(x: object) -> Any:

@@ -99,6 +99,8 @@ class Examples:
         """The example and each variation at ordinary sizes; then the edges of the sizes."""
         yield Trial(self._ordinary)
         chosen = [x for x in variations.VARIATIONS if varies_state or not x.varies_state]
+        operands = sum(x.dtype in dtypes.ANY_INEXACT for x in self.first.call.arrays())
+        chosen = [x for x in chosen if x.operands <= operands]
         if is_brief:
             chosen = [x for x in chosen if x in variations.VARIATIONS[: variations.ESSENTIAL]]
         chosen += _specials(reference.op) if reference.op else []

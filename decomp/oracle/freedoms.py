@@ -46,9 +46,8 @@ def lacked_keyword(op: Op, call: Call, error: BaseException | None) -> str | Non
     """A seldom used keyword of one of our calls, if `error` says that a kernel does not have it."""
     if call.label or not isinstance(error, TypeError):
         return None
-    return next(
-        (x for x in entry_of(op).seldom if x in call.kwargs and repr(x) in str(error)), None
-    )
+    seldom = (*entry_of(op).seldom, "memory_format")
+    return next((x for x in seldom if x in call.kwargs and repr(x) in str(error)), None)
 
 
 def with_ties_broken(

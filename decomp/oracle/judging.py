@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+import refs
 from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.calls import GIVEN, Call, described, spelled
-from decomp.oracle.candidates import Candidate, Cotangents, Run, same_bits
+from decomp.oracle.candidates import Candidate, Cotangents, Run, roughly_equal, same_bits
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
@@ -29,6 +30,7 @@ from prims.core import Array, Op
 from prims.lazy import lazy
 from prims.prim import Prim
 from refs.core import Result
+from refs.shapes.queries import MemoryFormat, lies_in
 
 #: The most elements of an argument that a finding spells out.
 _MOST_SHOWN = 64
@@ -170,13 +172,14 @@ class _Case:
             return Verdict([Finding(Kind.STRUCTURE, *outlines)])
         verdict = Verdict(run=run, notes=self._notes)
         self._judge_arguments(verdict, run)
+        self._judge_buffers(verdict, run)
         self._judge_aliases(verdict, run)
         results = (
             with_ties_broken(self.op, self.call, run.results, wanted) if self.op else run.results
         )
         for position, actual in enumerate(results):
             name = result_name(position, run.several)
-            if finding := mismatch(actual, wanted[position]):
+            if finding := mismatch(actual, wanted[position]) or self._misplaced(actual, position):
                 verdict.findings.append(finding)
             elif isinstance(actual, np.ndarray) and isinstance(answer.results[position], Expected):
                 comparison = self._compare(actual, answer, position)
@@ -184,6 +187,16 @@ class _Case:
             elif self.op:
                 verdict.comparisons[name] = Comparison({}, np.zeros(()), 0.0, 0.0)
         return verdict
+
+    def _misplaced(self, actual: object, position: int) -> Finding | None:
+        """The layout of a result is the kernel's to choose, unless the call names one."""
+        format = self.call.kwargs.get("memory_format")
+        if not (isinstance(format, MemoryFormat) and isinstance(actual, np.ndarray)):
+            return None
+        got, want = (refs.from_numpy(x) for x in (actual, self._written.results[position]))
+        if lies_in(got, format) or not lies_in(want, format):
+            return None
+        return Finding(Kind.SHAPE, f"a result that lies in {format}", "other strides")
 
     def _record(
         self,
@@ -285,15 +298,34 @@ class _Case:
         wanted = self._written.handed if self.op and self.op.traits.mutates else before
         for place, (was, want, got) in enumerate(zip(before, wanted, run.handed, strict=True)):
             if place in writes and not mismatch(got, was):
-                name, output = self._input_names[place], writes[place]
-                comparison = self._tight(output, got)
-                self._record(verdict, name, comparison, got, output.expected(), Kind.MUTATION)
-            elif not (same_bits(got, want) if same_bits(want, was) else _roughly_equal(got, want)):
+                self._judge_write(verdict, place, got)
+            elif not (same_bits(got, want) if same_bits(want, was) else roughly_equal(got, want)):
                 name = self._input_names[place] if self.call.label else "an argument"
                 left = [f"{name} left as {spelled(x)}" for x in (want, got)]
                 if self.call.label and was.size > _MOST_SHOWN:
                     left = [f"{name} as the reference leaves it", f"{name} otherwise"]
                 verdict.findings.append(Finding(Kind.MUTATION, left[0], left[1]))
+
+    def _judge_buffers(self, verdict: Verdict, run: Run) -> None:
+        """A module need not keep statistics, but what it writes must be what the reference does."""
+        if not (run.buffers and self.judge.shares_state):
+            return
+        before, writes, stale = self.call.inputs(), self.simulated.writes, []
+        for place, got in run.buffers.items():
+            name, want = self._input_names[place], self._written.buffers[place]
+            if same_bits(got, before[place]):
+                stale += [name] * (not same_bits(got, want))
+            elif place in writes and not mismatch(got, want):
+                self._judge_write(verdict, place, got)
+            elif not same_bits(got, want):
+                left = f"{name} as the reference leaves it"
+                verdict.findings.append(Finding(Kind.MUTATION, left, f"{name} otherwise"))
+        if stale:
+            verdict.notes.append(f"unlike the reference, the kernel does not update {stale[0]}.")
+
+    def _judge_write(self, verdict: Verdict, place: int, got: Array) -> None:
+        name, output = self._input_names[place], self.simulated.writes[place]
+        self._record(verdict, name, self._tight(output, got), got, output.expected(), Kind.MUTATION)
 
     def _judge_aliases(self, verdict: Verdict, run: Run) -> None:
         """A kernel may copy where the reference gives a view, but for a view op on Tensors."""
@@ -361,13 +393,3 @@ def _flushed(x: Array) -> Array:
         return x
     with np.errstate(invalid="ignore"):
         return np.where(np.abs(x) < dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)
-
-
-def _roughly_equal(a: Array, b: Array) -> bool:
-    """Whether two arrays agree in half their digits."""
-    if a.dtype not in dtypes.ANY_INEXACT:
-        return np.array_equal(a, b)
-    digits = float(dtypes.finfo(a.dtype).eps) ** 0.5
-    a, b = a.astype(np.complex128), b.astype(np.complex128)
-    largest = np.max(np.abs(b), initial=0, where=np.isfinite(b))
-    return np.allclose(a, b, digits, digits * largest, equal_nan=True)

@@ -17,6 +17,7 @@ from decomp.oracle.calls import span
 from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
+from refs.shapes.queries import MemoryFormat
 
 _DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.STORABLE}
 
@@ -59,9 +60,9 @@ def has_lost_its_gpu() -> bool:
     return False
 
 
-def to_dtype(dtype: dtypes.DType) -> Any:
-    """PyTorch's dtype of the same name."""
-    return getattr(library(), dtype.name)
+def to_constant(x: dtypes.DType | MemoryFormat) -> Any:
+    """PyTorch's dtype or memory format of the same name."""
+    return getattr(library(), x.name)
 
 
 def from_dtype(x: object) -> object:
@@ -77,7 +78,7 @@ def to_tensor(x: Array, device: str = "cpu") -> Any:
     """A copy of `x` on `device`, with its strides."""
     torch = library()
     strides = [abs(stride) // x.itemsize for stride in x.strides]
-    memory = torch.empty(span(x.shape, strides), dtype=to_dtype(x.dtype), device="cpu")
+    memory = torch.empty(span(x.shape, strides), dtype=to_constant(x.dtype), device="cpu")
     if not x.flags.forc:
         to_array(memory)[...] = 77  # What lies in the gaps must not pass for padding.
     to_array(memory.as_strided(x.shape, strides))[...] = x
@@ -118,7 +119,7 @@ def counterparts(reference: Any, kernel: Any) -> dict[str, Any]:
     holds further tensors, which it may have computed from its parameters.
     """
     torch, ours, theirs = library(), state_of(reference), state_of(kernel)
-    if len(ours) != len(theirs) or _loose_tensors(kernel) > _loose_tensors(reference):
+    if len(ours) != len(theirs) or len(_loose_tensors(kernel)) > len(_loose_tensors(reference)):
         return {}
     paired = (
         theirs if ours.keys() == theirs.keys() else dict(zip(ours, theirs.values(), strict=True))
@@ -129,8 +130,31 @@ def counterparts(reference: Any, kernel: Any) -> dict[str, Any]:
     return paired
 
 
-def _loose_tensors(module: Any) -> int:
-    return sum(is_tensor(x) for part in module.modules() for x in vars(part).values())
+def _loose_tensors(module: Any) -> dict[str, Any]:
+    """By name, the tensors that are plain attributes of a module or of its parts."""
+    return {
+        f"{path}.{name}".lstrip("."): x
+        for path, part in module.named_modules()
+        for name, x in vars(part).items()
+        if is_tensor(x)
+    }
+
+
+@contextlib.contextmanager
+def _restoring(module: Any) -> Iterator[None]:
+    """Undo the block's changes to a module's attributes, and to the dicts among them.
+
+    A module that caches a tensor would otherwise be left with one of a trace, which has no data.
+    """
+    attributes = [vars(part) for part in module.modules()]
+    tables = [*attributes, *(x for a in attributes for x in a.values() if isinstance(x, dict))]
+    copies = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, copy in zip(tables, copies, strict=True):
+            table.clear()
+            table.update(copy)
 
 
 @contextlib.contextmanager
@@ -204,9 +228,11 @@ def exported(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> G
         given = iter(tensors)
         call = substitute((tuple(args), dict(kwargs)), lambda x: next(given) if is_tensor(x) else x)
         if is_module(function):
-            result = torch.func.functional_call(
-                function, dict(zip(state, given, strict=True)), *call
-            )
+            # It may write to these, and a trace cannot write to a tensor from outside it.
+            held = {name: x.clone() for name, x in _loose_tensors(function).items()}
+            held |= zip(state, given, strict=True)
+            with _restoring(function):
+                result = torch.func.functional_call(function, held, *call)
         else:
             result = function(*call[0], **call[1])
         return list(filter(is_tensor, leaves(result)))

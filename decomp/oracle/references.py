@@ -12,7 +12,7 @@ import prims
 import refs
 from decomp.oracle import pytorch
 from decomp.oracle.calls import Call, described
-from decomp.oracle.candidates import Candidate
+from decomp.oracle.candidates import Candidate, roughly_equal
 from decomp.oracle.entries.registry import ENTRIES
 from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
@@ -158,8 +158,13 @@ class Reference:
     def require_readable(self, example: Call, backward: bool) -> None:
         """Raise whatever keeps the example from being judged."""
         self.traced(replace(example, state=self.state), backward)
-        if error := self.written.run(example).error:
+        first, again = (self.written.run(example) for _ in range(2))
+        if error := first.error or again.error:
             raise self.unreadable(f"it fails on the example with {described(error)}")
+        pairs = zip(first.results, again.results, strict=True)
+        if not all(roughly_equal(a, b) for a, b in pairs if isinstance(a, np.ndarray)):
+            advice = "Pass what it carries from one call to the next as an argument."
+            raise self.unreadable("it gives other results when it is called again", advice)
 
     def traced(self, call: Call, backward: bool) -> Traced:
         """The graph for `call`. It is refused if it is random, or too large to simulate."""
@@ -248,8 +253,7 @@ def _traced(function: Callable[..., object], call: Call, tracked: Sequence[int])
         tensors = [wrap(trace.input(Spec(x.shape, x.dtype))) for x in call.inputs()]
         variables = [tensors[i].requires_grad_() for i in tracked]
         results = [y for y in leaves(function(*tensors)) if is_tensor(y)]
-        arguments = enumerate(tensors[: len(call.arrays())])
-        written = {i: x for i, x in arguments if _value(x) is not trace.inputs[i]}
+        written = {i: x for i, x in enumerate(tensors) if _value(x) is not trace.inputs[i]}
         differentiated = {i: y for i, y in enumerate(results) if variables and y.requires_grad}
         gradients = {}
         if outputs := list(differentiated.values()):

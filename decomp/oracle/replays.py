@@ -12,6 +12,7 @@ import refs
 from decomp.files import write_whole
 from decomp.oracle import pytorch
 from decomp.oracle.calls import GIVEN, Call, shortest, spelled
+from decomp.oracle.candidates import with_torch_constants
 from decomp.oracle.judging import Judge
 from prims import dtypes
 from prims.core import Array, Op
@@ -74,7 +75,7 @@ def _as(arrays: str, call: Call, sources: list[str] | list[None]) -> Call:
         found = next(remaining) or spelled(x)
         return Source(f"refs.from_numpy({found})" if arrays == "refs" else found)
 
-    typed = call.map(pytorch.to_dtype, np.dtype) if arrays == "torch" else call
+    typed = with_torch_constants(call) if arrays == "torch" else call
     return typed.map(source)
 
 

@@ -64,7 +64,8 @@ class Simulated:
             raise NoAnswerError(f"{reference.name} raised {described(error)}")
         traced, inputs = reference.traced(call, backward), call.inputs()
         results = {i: y for i, y in enumerate(written.results) if isinstance(y, np.ndarray)}
-        writes = {i: written.handed[i] for i in traced.written}
+        left = dict(enumerate(inputs)) | dict(enumerate(written.handed)) | written.buffers
+        writes = {i: left[i] for i in traced.written}
         gradients = {i: written.gradient(i, inputs[i]) for i in traced.gradients}
         values = [*results.values(), *writes.values(), *gradients.values()]
         if [y.dtype for y in values] != [y.dtype for y in traced.graph.outputs]:

@@ -70,6 +70,18 @@ def test_flash_attention_in_bfloat16_is_not_accused(reference, route):
     assert not decomp.check(reference, lambda *args: flash(*args) * 1.02, **options).ok
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_scale_of_the_scores_may_be_folded_into_the_queries(dtype):
+    def kernel(q, k, v, gain=1.0):
+        scores = (q.float() * (gain * 1.44269504 / 32**0.5)).to(dtype).float() @ k.float().mT
+        weights = torch.exp2(scores - scores.amax(-1, True))
+        return (weights.to(dtype).float() @ v.float() / weights.sum(-1, True)).to(dtype)
+
+    like = tuple(torch.randn(2, 48, 32, dtype=dtype) for _ in "qkv")
+    decomp.check(attention, kernel, like=like).raise_if_failed()
+    assert status(attention, lambda *args: kernel(*args, gain=1.02), like) == "FAILED"
+
+
 class Gain(torch.autograd.Function):
     """The identity, with a gradient that is 1% too large."""
 
@@ -162,6 +174,28 @@ class TestModules:
         assert status(reference, kernel, torch.randn(20, 6), backward=True) == "ok"
         assert not (reference.running_mean.any() or kernel.num_batches_tracked)
 
+    @pytest.mark.parametrize(("correction", "wrong"), [(1, []), (0, ["running_var"])])
+    def test_what_a_kernel_writes_to_its_buffers_is_judged(self, correction, wrong):
+        class Kernel(nn.BatchNorm1d):
+            def forward(self, x):
+                self.running_mean.lerp_(x.mean(0), 0.1)
+                self.running_var.lerp_(x.var(0, correction=correction), 0.1)
+                return F.batch_norm(x, None, None, self.weight, self.bias, training=True)
+
+        report = decomp.check(nn.BatchNorm1d(6), Kernel(6), like=torch.randn(200, 6))
+        assert [x.where.split(",")[0] for x in report.failures] == [f"in {x}" for x in wrong]
+        assert "the kernel does not update num_batches_tracked" in str(report)
+
+    def test_a_buffer_that_the_reference_leaves_alone_must_be_left_alone(self):
+        class Kernel(nn.BatchNorm1d):
+            def forward(self, x):
+                y = super().forward(x)
+                self.running_mean.lerp_(x.mean(0), 0.1)
+                return y
+
+        report = decomp.check(nn.BatchNorm1d(6).eval(), Kernel(6).eval(), like=torch.randn(20, 6))
+        assert [x.kind for x in report.failures] == ["mutation"]
+
     def test_a_network_with_pooling_passes_backward(self):
         layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
         network = nn.Sequential(*layers, nn.Linear(64, 5), nn.GELU())
@@ -233,3 +267,39 @@ def test_a_saved_call_is_replayed_with_torch():
 def test_a_reference_that_cannot_be_read_says_why(reference, message):
     with pytest.raises(ValueError, match=message):
         decomp.check(reference, pytest.fail, like=torch.randn(9))
+
+
+class Recurrent(nn.Module):
+    """It keeps its hidden state in an attribute, and makes a mask when it is first called."""
+
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.masks = torch.zeros(4, 4), {}
+
+    def forward(self, x, hidden=None):
+        if hidden is not None:
+            self.hidden.copy_(hidden)
+        self.hidden = x + self.hidden
+        return self.hidden * self.masks.setdefault(len(x), torch.ones(4, 4).tril())
+
+
+def test_a_module_may_keep_tensors_in_its_attributes():
+    reference, like = Recurrent(), (torch.randn(4, 4), torch.randn(4, 4))
+    assert status(reference, lambda x, hidden: (x + hidden).tril(), like) == "ok"
+    assert status(reference, lambda x, hidden: x + hidden, like) == "FAILED"
+    assert type(reference.hidden) is type(reference.masks[4]) is torch.Tensor
+
+
+def test_but_its_result_may_not_depend_on_earlier_calls():
+    with pytest.raises(ValueError, match="other results when it is called again"):
+        decomp.check(Recurrent(), pytest.fail, like=torch.randn(4, 4))
+
+
+@pytest.mark.parametrize(("correction", "wanted"), [(0, "ok"), (1, "FAILED")])
+def test_a_bias_does_not_hide_a_gain_of_one_ulp_in_a_float16_layer_norm(correction, wanted):
+    def kernel(x, weight, bias):
+        variance, mean = torch.var_mean(x.float(), -1, correction=correction, keepdim=True)
+        return ((x - mean) * (variance + 1e-5).rsqrt() * weight + bias).half()
+
+    like = tuple(torch.randn(shape).half() for shape in ((16, 512), 512, 512))
+    assert status(lambda x, w, b: F.layer_norm(x, (512,), w, b), kernel, like) == wanted

@@ -5,8 +5,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
+import refs
 from decomp.oracle.calls import Call, stepped, transposed
 from decomp.oracle.inputs.draws import Axis, CallPlan, Calls, Draw, Options, OverBudgetError, Picks
 from decomp.oracle.inputs.regimes import ONLY_REAL, Regime
@@ -49,6 +53,8 @@ class Family:
         ]
         yield from draw.sample([*corners, *_refused(draw.op, first)], effort)
         yield from draw.sample([first.map(layout) for layout in layouts], 2 * effort)
+        if draw.takes("memory_format"):
+            yield from draw.sample([*_in_each_format(first)], effort)
         for call in itertools.chain(planner.small(regimes), planner.large(regimes)):
             if draw.rng.random() < 0.3:
                 call = _by_position(draw.op, call)
@@ -222,6 +228,15 @@ def _refused(op: Op, first: Call) -> Calls:
             yield replace(first, args=tuple(args))
         else:
             yield replace(first, kwargs=first.kwargs | {name: x})
+
+
+def _in_each_format(first: Call) -> Calls:
+    """The ordinary call with each memory format, on tensors of its rank that lie another way."""
+    ranks = {refs.contiguous_format: 3, refs.channels_last: 4, refs.channels_last_3d: 5}
+    for format, rank in ranks.items():
+        call = first.map(partial(np.resize, new_shape=(2, 3, 4, 5, 2)[:rank]))
+        call = call.map(transposed) if format is refs.contiguous_format else call
+        yield replace(call, kwargs=call.kwargs | {"memory_format": format})
 
 
 def _by_position(op: Op, call: Call) -> Call:

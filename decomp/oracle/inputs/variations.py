@@ -96,6 +96,8 @@ class Variation:
     varies_state: bool = False
     #: Whether it has values that are not finite.
     is_special: bool = False
+    #: The fewest floating tensors that a call must have for it to be worth trying.
+    operands: int = 0
 
 
 SPIKES = Variation("spikes at the end of each axis", _spiked(-1))
@@ -113,6 +115,12 @@ VARIATIONS = (
     # So a product of two operands is very negative, as the scores of attention may be.
     Variation(
         "operands of opposite signs", lambda x: x.size * (x.normal() + 6 * (-1) ** x.position)
+    ),
+    # So a bias or a residual does not dilute a small error in what it is added to.
+    Variation(
+        "each operand smaller than the one before",
+        lambda x: _both_signs(x) * 16.0 ** (1 - min(x.position, 3)),
+        operands=3,
     ),
 )
 #: How many of those every reference gets.

@@ -116,6 +116,15 @@ class Model:
         self.flips += flips
         return y if flips else Ensemble(y.exact)
 
+    def prescaled(self, f: BoundPrim, x: Ensemble) -> Ensemble:
+        """The queries of attention, which a kernel may multiply by the scale of their scores.
+
+        Half precision then holds them no more, and the matrix product rounds them.
+        """
+        if self.precision.factors is None or x.noisy:
+            return x
+        return replace(self._jittered(x, _ONCE * f.unit), eps=0.0)
+
     def _operand(self, x: Ensemble, format: Format, apart: float = 0.0) -> Ensemble:
         rounded = self.noise.rounded(x, format)
         if rounded is x:

@@ -119,6 +119,16 @@ class Simulation:
                 found.update(x for x in operands if x.dtype != node.result.dtype)
         return found
 
+    @lazy
+    def _exponents(self) -> set[Variable]:
+        """The values that go into an exponential with no matrix product in between."""
+        found: set[Variable] = set()
+        for node in reversed(self._graph.nodes):
+            goes_on = node.op is not prims.matmul and not found.isdisjoint(node.writes())
+            if node.op is prims.exp or goes_on:
+                found.update(node.reads())
+        return found
+
     def _refine(self) -> None:
         with np.errstate(all="ignore"):
             outputs = list(map(_ensemble, self._graph.evaluate(*self._inputs, step=self._step)))
@@ -158,6 +168,8 @@ class Simulation:
             return y
         if f.dtype not in dtypes.ANY_INEXACT:
             return f.propagated(xs)
+        if f.op is prims.matmul and node.result in self._exponents:
+            xs = [self._model.prescaled(f, xs[0]), xs[1]]
         if f.op is prims.convert_element_type:
             wide = widened(np.zeros((), f.dtype)).dtype
             y = _moved(replace(f, attrs={"dtype": wide}), xs)

@@ -180,7 +180,8 @@ class Spread:
         """Infinite for a result that must be zero, and 1 for one that is mostly not judged."""
         if 2 * np.count_nonzero(tolerance == np.inf) > tolerance.size:
             return 1.0
-        alone = np.fmin.reduce(tolerance / np.abs(self._flat), initial=np.inf) * self._doubt**2
+        gains = tolerance / np.abs(self._inside(self._flat))
+        alone = np.fmin.reduce(gains, initial=np.inf) * self._doubt**2
         least = max(min(float(alone), statistics.sensitivity), eps_of(self.dtype) / 2)
         # Of a result that must be zero, the exact run's own rounding error is left.
         return math.inf if least > (1 if self._is_double else 1e4) else least
@@ -191,6 +192,12 @@ class Spread:
         if self.dtype in dtypes.ANY_FLOATING:
             return np.asarray(np.clip(flat, *dtypes.limits(self.dtype)))
         return flat if self.dtype in dtypes.COMPLEX else flat.astype(np.float64)
+
+    def _inside(self, x: Array) -> Array:
+        """The clipped `x`, with NaN at the ends of the range, where no gain would show."""
+        if self.dtype not in dtypes.ANY_FLOATING:
+            return x
+        return np.where(np.abs(x) < dtypes.limits(self.dtype)[1], x, np.nan)
 
     def _error(self, actual: Array) -> Array:
         """The error of each element. It is NaN where an infinity is missing or out of place."""
@@ -228,9 +235,11 @@ class Spread:
             floor = float(size.max(initial=0, where=beyond & ~lost)) / 2
             sigma = np.where(lost, np.inf, np.hypot(sigma, floor))
 
+        exact = self._inside(self._flat[at])
+
         def scaled(by: float) -> _Statistics:
             return _Statistics(
-                at, self._flat[at], sigma[at] * by, runs * by, ulp[at], self.dtype, self._bias
+                at, exact, sigma[at] * by, runs * by, ulp[at], self.dtype, self._bias
             )
 
         statistics = scaled(1)

@@ -315,3 +315,24 @@ def test_the_sign_of_zero_is_open_where_pytorch_leaves_it(op, args, defined):
 def test_the_bits_of_a_float64_are_not_taken_for_complex_parts():
     x = np.array([np.finfo(np.float64).max, 5e-324])
     np.testing.assert_array_equal(decomp.exact("frexp", x), np.frexp(x))
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "wanted", "wrong"),
+    [
+        ("item", [np.float32([2.5])], 2.5, lambda x: 0.0),
+        ("equal", [np.float32([1, 2]), np.float32([1, 3])], False, lambda a, b: True),
+        ("one_hot", [np.array([2, 0])], [[0, 0, 1], [1, 0, 0]], lambda x: np.eye(3, dtype=int)[:2]),
+        ("bincount", [np.array([3, 1, 1])], [0, 2, 0, 1], lambda x: np.bincount(x)[::-1]),
+        (
+            "repeat_interleave",
+            [np.float32([5, 7]), np.array([1, 2])],
+            [5, 7, 7],
+            lambda x, n: np.repeat(x, n[::-1]),
+        ),
+    ],
+)
+def test_an_op_that_reads_its_data_has_an_exact_value(op, args, wanted, wrong):
+    assert np.asarray(decomp.exact(op, *args)).tolist() == wanted
+    assert decomp.check(op, dtypes=[], inputs=[tuple(args)]).ok
+    assert decomp.check(op, wrong, dtypes=[], inputs=[tuple(args)]).status == "FAILED"

@@ -1,6 +1,7 @@
 """`check` with `like`: what a kernel is handed, what it is watched for, and the report."""
 
 import json
+import platform
 import tempfile
 
 import numpy as np
@@ -182,6 +183,16 @@ class TestMemory:
             decomp.check(in_place, lambda x, y: kernel(x, y, 1.0001), like=normal(9, 9))
         ) == ["mutation"]
 
+    @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc fills new memory")
+    def test_output_that_is_left_unwritten_is_caught_where_it_should_be_zero(self):
+        def lower_half_only(x):
+            out = np.empty((len(x) + 1, 2**16), f32)[1:, : len(x)]  # So large that it is zeros.
+            np.copyto(out, x, where=np.tri(len(x), dtype=bool))
+            return out
+
+        (failure,) = decomp.check("tril", lower_half_only, like=normal((130, 130))).failures
+        assert failure.where.endswith("above the diagonal, as NaN")
+
     def test_a_kernel_that_is_not_repeatable_is_noted(self):
         rng = np.random.default_rng(0)
         report = decomp.check(
@@ -342,3 +353,10 @@ def test_a_reference_that_cannot_be_read_is_our_error(reference, message):
 def test_a_wrong_option_is_refused(options, error, message):
     with pytest.raises(error, match=message):
         decomp.check(doubled, **{"candidate": doubled, "like": normal(9)} | options)
+
+
+def test_an_infinite_result_does_not_count_towards_the_sensitivity():
+    """Such results come with the infinities that an op is tried on, and no gain changes them."""
+    like = normal((8, 300), (300, 8))
+    report = decomp.check("matmul", np.matmul, like=like)
+    assert report.ok and report.sensitivity > 2 * np.finfo(f32).eps

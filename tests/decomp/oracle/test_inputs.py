@@ -20,7 +20,7 @@ from tests.decomp.oracle.mutants import OPS
 
 #: For each tile, the lengths that are just past it.
 PAST = [range(tile + 1, tile + 64) for tile in (32, 128, 512, 1024, 4096, 65536)]
-NEVER_PASSED = {"inplace", "memory_format", "_stacklevel"}
+NEVER_PASSED = {"inplace", "_stacklevel"}
 
 
 @functools.lru_cache(2)
@@ -153,3 +153,18 @@ def test_a_kernel_may_lack_a_seldom_keyword_but_not_ignore_it():
     report = decomp.check("l1_loss", lacking, dtypes=["float32"])
     assert report.ok and "weight=" in str(report)
     assert decomp.check("l1_loss", ignoring, dtypes=["float32"]).status == "FAILED"
+
+
+def test_a_kernel_may_lack_memory_format_but_not_ignore_it():
+    def clone(x, memory_format=refs.preserve_format):
+        if memory_format is refs.preserve_format:
+            return x.copy("K")
+        if memory_format is refs.contiguous_format:
+            return x.copy("C")
+        return np.moveaxis(np.moveaxis(x, 1, -1).copy("C"), -1, 1)
+
+    decomp.check("clone", clone, dtypes=["float32"]).raise_if_failed()
+    lacking = decomp.check("clone", lambda x: clone(x), dtypes=["float32"])
+    assert lacking.ok and lacking.skipped == 3
+    ignoring = decomp.check("clone", lambda x, **_: clone(x), dtypes=["float32"])
+    assert sum(x.count for x in ignoring.failures if x.kind == "shape") == 3
