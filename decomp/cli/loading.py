@@ -1,4 +1,4 @@
-"""Loading what a command line names: dtypes, a user's functions, and files of arrays."""
+"""Loading what a command line names: dtypes, a user's functions, and files of arrays or graphs."""
 
 import contextlib
 import functools
@@ -14,6 +14,7 @@ from types import ModuleType
 
 import numpy as np
 
+import decomp
 from decomp.cli.console import UsageError
 from prims import dtypes
 from prims.core import Array
@@ -96,6 +97,16 @@ def load_function(spec: str) -> Callable[..., object]:
     if not callable(found):
         raise UsageError(f"{source} has no function {name!r}.")
     return found
+
+
+def load_graph(path: Path) -> decomp.Graph:
+    """A graph that was saved as .safetensors, or that of an exported program in any other file."""
+    try:
+        return (decomp.load if path.suffix == ".safetensors" else decomp.load_pt2)(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RuntimeError) as error:
+        raise UsageError(str(error)) from None
 
 
 def load_arrays(path: Path) -> dict[str, Array]:

@@ -1,11 +1,12 @@
-"""Show an op's definition, its formula, and the graph of prims that it lowers to."""
+"""Show an op's definition, its formula and the prims that it lowers to, or a file's graph."""
 
 import argparse
 import inspect
 import itertools
+from pathlib import Path
 
 from decomp.cli.console import UsageError, say, say_json
-from decomp.cli.loading import dtype_named
+from decomp.cli.loading import dtype_named, load_graph
 from decomp.graphs.graph import trace
 from decomp.lowering.lower import lower
 from decomp.names import resolve
@@ -23,12 +24,14 @@ _USUAL = (dtypes.float32, dtypes.int64, dtypes.complex64, dtypes.bool_)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("op", metavar="OP")
+    parser.add_argument("op", metavar="OP", help="an op, or a .pt2 or .safetensors file")
     parser.add_argument("--dtype", help="of the example that is lowered; by default float32")
 
 
 def run(options: argparse.Namespace) -> int:
     """Print what there is to know about one op."""
+    if options.op.endswith((".pt2", ".safetensors")):
+        return _show_file(options)
     op = resolve(options.op)
     function, formula = op.function, formula_of(op)
     example = _example(op, [dtype_named(options.dtype)] if options.dtype else list(_USUAL))
@@ -47,6 +50,17 @@ def run(options: argparse.Namespace) -> int:
     parts = [f"{op.name}{shown['signature']}", shown["definition"]]
     parts += [shown["formula"] and f"Formula: {shown['formula']}", shown["graph"]]
     say("\n\n".join(filter(None, parts)))
+    return 0
+
+
+def _show_file(options: argparse.Namespace) -> int:
+    if options.dtype:
+        raise UsageError("--dtype is for an op's example; a file's graph has its own dtypes.")
+    graph = load_graph(Path(options.op))
+    if options.json:
+        say_json({"graph": str(graph), "op_counts": dict(graph.op_counts())})
+    else:
+        say(str(graph))
     return 0
 
 

@@ -13,7 +13,7 @@ import prims
 from decomp.lowering.ranges import ANY, COUNTING, Range, extent, range_of
 from decomp.lowering.targets import Target
 from prims import dtypes
-from prims.core import Array, Spec, Value
+from prims.core import Array, Spec, Tracer, Value
 from prims.dtypes import DType, float32, int64
 from prims.errors import OutOfRangeError
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
@@ -31,7 +31,7 @@ _ARITHMETIC = (prims.add, prims.sub, prims.mul, prims.matmul, prims.fold)
 
 def with_narrow_indices(graph: FlatGraph, target: Target, dtype: DType) -> FlatGraph:
     """`graph` with `dtype` in place of int64, but for its inputs, its outputs and its data."""
-    narrowing = _Narrowing(dtype, _data(graph, target, Range.of_dtype(dtype)))
+    narrowing = _Narrowing(target, dtype, _data(graph, target, Range.of_dtype(dtype)))
     for node in graph.nodes:
         narrowing.add(node)
     guards = {guard.expr: guard for guard in (*graph.guards, *narrowing.guards)}
@@ -73,13 +73,13 @@ def _data(graph: FlatGraph, target: Target, limits: Range) -> set[Variable]:
 class _Narrowing:
     """The new graph. Each int64 variable stays defined in it, for as long as something reads it."""
 
-    def __init__(self, dtype: DType, data: set[Variable]) -> None:
-        self.dtype, self.limits, self.data = dtype, Range.of_dtype(dtype), data
+    def __init__(self, target: Target, dtype: DType, data: set[Variable]) -> None:
+        self.target, self.dtype, self.limits, self.data = target, dtype, Range.of_dtype(dtype), data
         self.nodes: list[Node] = []
         self.guards: list[Symbolic] = []
         #: What a check lets through. Without the least number, negating it cannot overflow.
         self._checked = Range(-self.limits.high, self.limits.high)
-        self._ranges: dict[Variable, Range] = {}
+        self._ranges: dict[Tracer, Range] = {}
         self._narrow: dict[int, Value] = {}
         self._origin: tuple[str, ...] = ()
 
@@ -88,7 +88,7 @@ class _Narrowing:
         self._origin = node.origin
         if node.op is SCALAR and _is_wide(node.result) and node.result not in self.data:
             number = node.kwargs["number"]
-            self._guard((self._checked.low <= number) & (number <= self._checked.high))
+            self._guard(self._checked.low <= number, number <= self._checked.high)
             is_size = isinstance(number, Symbolic) and number.expr.is_nonnegative
             self._define(node, self._checked._replace(low=0) if is_size else self._checked)
         elif isinstance(node.op, Prim):
@@ -129,6 +129,8 @@ class _Narrowing:
             return False
         rounding = op.traits.rounding_for(op.arguments_of(node.args, node.kwargs))
         if rounding is not Rounding.NEVER or any(map(_is_wide, node.writes())):
+            return False
+        if not self.target.has(op, self.dtype):
             return False
         return all(map(self._may_narrow, terms)) and self._takes_narrow(node)
 
@@ -213,9 +215,8 @@ class _Narrowing:
         attrs = {"message": message, "error": OutOfRangeError}
         self.nodes.append(Node(prims.check, (fits,), attrs, None, True, self._origin))
 
-    def _guard(self, condition: object) -> None:
-        if isinstance(condition, Symbolic):
-            self.guards.append(condition)
+    def _guard(self, *conditions: object) -> None:
+        self.guards += [x for x in conditions if isinstance(x, Symbolic)]
 
     def _emit(self, op: Prim, *operands: Value | float, **attrs: object) -> Value:
         """Add a call of a pure prim, or compute it if it is on constants."""

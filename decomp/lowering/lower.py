@@ -1,5 +1,6 @@
 """`lower`: rewriting a graph by rules, and then narrowing its products and its indices."""
 
+import contextlib
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -8,13 +9,13 @@ from typing import Any
 
 import prims
 from decomp.graphs.graph import Graph
-from decomp.lowering.blocked import explain
+from decomp.lowering.blocked import LoweringError, explain
 from decomp.lowering.indices import with_narrow_indices
 from decomp.lowering.products import with_half_products
 from decomp.lowering.rewriting import Lowering, PassedOver, Rewrite, by_identity
 from decomp.lowering.targets import Target
 from decomp.stock.products import HALVES
-from decomp.table import Decomposition, as_table
+from decomp.table import Decomposition, Table, as_table
 from prims import dtypes
 from prims.core import using
 from prims.dtypes import DType
@@ -83,12 +84,28 @@ def lower_quietly(
             f"lower: expected a Graph, got {type(graph).__name__}. Make one with decomp.trace."
         )
     target, rules, narrow = Target(supported), as_table(table), _narrow_dtype(index_dtype)
+    try:
+        return _lowered(graph, target, target, rules, inference, narrow)
+    except LoweringError as error:
+        # Rules may yet take products of half precision to some other op of the target.
+        if prims.matmul.name in error.missing and not _has_unit(target):
+            with contextlib.suppress(LoweringError):
+                unit = target.also([prims.matmul], *HALVES)
+                return _lowered(graph, target, unit, rules, inference, narrow)
+        raise
+
+
+def _lowered(
+    graph: Graph, target: Target, unit: Target, rules: Table, inference: bool, narrow: DType | None
+) -> Graph:
+    """`unit` is the target as far as products are to be narrowed for it."""
     weights = by_identity(x for node in graph.flat.nodes for x in leaves(node.args))
-    first = Lowering(_before_narrowing(target, narrow), rules, inference, weights)
+    weights |= {id(x): x for x in graph.convention.weights.values()}
+    first = Lowering(_before_narrowing(unit, narrow), rules, inference, weights)
     second = Lowering(_after_narrowing(target, narrow), rules, inference, weights)
     with using(trace=None, vmaps=(), inference=False, overrides={}):
         rewrites = [first.rewrite(graph.flat)]
-        flat = with_half_products(rewrites[0].lowered, target, weights)
+        flat = with_half_products(rewrites[0].lowered, unit, weights)
         flat = flat if narrow is None else with_narrow_indices(flat, target, narrow)
         blocked = rewrites[0].blocked
         # Narrowing leaves what it could not narrow, and adds nodes of its own.
@@ -104,6 +121,10 @@ def lower_quietly(
     return lowered
 
 
+def _has_unit(target: Target) -> bool:
+    return any(target.has(prims.matmul, half) for half in HALVES)
+
+
 def _narrow_dtype(index_dtype: object) -> DType | None:
     """None if indices stay as they are."""
     dtype = dtypes.int64 if index_dtype is None else dtypes.as_dtype(index_dtype)
@@ -114,7 +135,7 @@ def _narrow_dtype(index_dtype: object) -> DType | None:
 
 def _before_narrowing(target: Target, narrow: DType | None) -> Target:
     """`target`, with the calls that narrowing may yet bring within it."""
-    if any(target.has(prims.matmul, half) for half in HALVES):
+    if _has_unit(target):
         target = target.also([prims.matmul], dtypes.float32)
     if narrow is None:
         return target

@@ -13,7 +13,7 @@ from decomp.lowering.blocked import Blocked, explain
 from decomp.lowering.targets import Target
 from decomp.names import displayed
 from decomp.overriding import DecompositionError, decompose, label_of
-from decomp.stock.rules import Goal, StockRule, alternatives, dropped, last_resort
+from decomp.stock.rules import Goal, StockRule, alternatives, dropped, last_resorts
 from decomp.table import Decomposition, Table, built_in, users_rules
 from prims.cache import frozen
 from prims.compile.passes import (
@@ -91,10 +91,6 @@ def _is_operand(leaf: object) -> bool:
     return isinstance(leaf, Variable) or (type(leaf) is np.ndarray and leaf.ndim > 0)
 
 
-def _form(x: Value) -> Hashable:
-    return (x.dtype.name, frozen(x.shape)) if _is_operand(x) else identity(x)
-
-
 class Lowering:
     """The search for rules. Calls that differ only in their operands' data share one outcome.
 
@@ -165,12 +161,17 @@ class Lowering:
             return False
         return any(id(x) in self.weights for x in leaves(node.args))
 
+    def _form(self, x: Value) -> Hashable:
+        if _is_operand(x):
+            return x.dtype.name, frozen(x.shape)
+        return id(x) if id(x) in self.weights else identity(x)
+
     def _unused(self, op: Op, reason: str) -> list[PassedOver]:
         return [PassedOver(op.name, label_of(x), reason) for x in users_rules(self.table, op)]
 
     def _outcome(self, node: Node) -> Template | Blocked:
         """A call in supported ops, or why it cannot be."""
-        key = node.op, node.default_dtype, frozen(node.args, _form), frozen(dict(node.kwargs))
+        key = node.op, node.default_dtype, frozen(node.args, self._form), frozen(dict(node.kwargs))
         if key in self._templates:
             return self._templates[key]
         if key in self._blocked:
@@ -206,7 +207,7 @@ class Lowering:
     def _built_in_rules(self, node: Node) -> list[Decomposition]:
         """Those to try after the user's, in order."""
         op = node.op
-        last = [last_resort(op)] if isinstance(op, Prim) else []
+        last = last_resorts(op) if isinstance(op, Prim) else []
         return [*alternatives(node, self.goal), *built_in(op), *last]
 
     def _first_that_ends(self, call: Blocked) -> Template | None:

@@ -78,10 +78,10 @@ class Target:
         """Whether the back end can run `op` in `dtype`."""
         return dtype in self.ops.get(op, ())
 
-    def also(self, ops: Iterable[Op], dtype: DType) -> "Target":
-        """This target with `ops` in `dtype` too."""
+    def also(self, ops: Iterable[Op], *added: DType) -> "Target":
+        """This target with `ops` in the `added` dtypes too."""
         wider = copy.copy(self)
-        wider.ops = self.ops | {op: self.ops[op] | {dtype} for op in ops}
+        wider.ops = self.ops | {op: self.ops.get(op, frozenset()).union(added) for op in ops}
         return wider
 
 

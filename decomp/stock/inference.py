@@ -5,7 +5,6 @@ Each saves passes over the data, and is as accurate as its op within the range t
 
 import math
 from collections.abc import Callable, Sequence
-from types import NotImplementedType
 
 import refs
 from decomp.stock.rules import Alternative, alternative
@@ -17,9 +16,12 @@ from refs.elementwise import exp, log1p, tanh, where
 from refs.nn import functional as F
 from refs.nn.functional.activations import GELU_CUBIC, GELU_LINEAR
 from refs.nn.functional.normalization import affine
+from refs.nn.functional.pooling import pool_windows
+from refs.nn.functional.windows import PerDim, padded
 from refs.reductions.axes import count, reduced_dims, shaped
 from refs.reductions.scaling import peak
 
+_ANY = "`x` is any number"
 _SQUARES = "the largest magnitude of a row is from 1e-12 to 1e14"
 _SPREAD = f"{_SQUARES}, and its mean is at most 100 standard deviations"
 _SHARED = "no term is more than 90% of its row's sum of exponentials"
@@ -36,10 +38,10 @@ def _mean(x: Tensor, dims: Shape) -> Tensor:
 @_plain(refs.mean, "magnitudes are at most 1e28")
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor | NotImplementedType:
+) -> Tensor | None:
     """`sum(x) / n`."""
     if dtype is not None and dtype not in FLOATING:
-        return NotImplemented
+        return None
     dtype, dims = input.dtype if dtype is None else dtype, reduced_dims("mean", input, dim)
     x = cast(input, refs.promote_types(dtype, refs.float32))
     return cast(x.sum(dims, keepdim) / count(x, dims), dtype)
@@ -80,10 +82,10 @@ def vector_norm(
     keepdim: bool = False,
     *,
     dtype: DType | None = None,
-) -> Tensor | NotImplementedType:
+) -> Tensor | None:
     """`sqrt(sum(x^2))`, for the Euclidean norm alone."""
     if ord != 2:
-        return NotImplemented
+        return None
     x = cast(x, dtype)
     return cast(widened(x).square().sum(reduced_dims("norm", x, dim), keepdim).sqrt(), x.dtype)
 
@@ -106,10 +108,10 @@ def native_layer_norm(
     weight: Tensor | None,
     bias: Tensor | None,
     eps: float,
-) -> tuple[Tensor, ...] | NotImplementedType:
+) -> tuple[Tensor, ...] | None:
     """Centre once."""
     if definitely(input.numel() == 0):
-        return NotImplemented
+        return None
     dims = tuple(range(input.ndim - len(sizes("layer_norm", normalized_shape)), input.ndim))
     deviation, centre, rstd = _moments(widened(input), dims, eps)
     dtype = _statistics_dtype(input, weight, bias)
@@ -127,10 +129,10 @@ def native_group_norm(
     HxW: int,
     group: int,
     eps: float,
-) -> tuple[Tensor, ...] | NotImplementedType:
+) -> tuple[Tensor, ...] | None:
     """Centre once."""
     if definitely(input.numel() == 0):
-        return NotImplemented
+        return None
     groups = widened(input).reshape(N, group, C // group, HxW)
     deviation, centre, rstd = _moments(groups, (2, 3), eps)
     dtype = _statistics_dtype(input, weight, bias)
@@ -149,10 +151,10 @@ def instance_norm(
     use_input_stats: bool = True,
     momentum: float = 0.1,
     eps: float = 1e-5,
-) -> Tensor | NotImplementedType:
+) -> Tensor | None:
     """A group for each channel."""
     if running_mean is not None or definitely(input.numel() == 0):
-        return NotImplemented
+        return None
     (batch, channels), area = input.shape[:2], math.prod(input.shape[2:])
     return refs.native_group_norm(input, weight, bias, batch, channels, area, channels, eps)[0]
 
@@ -189,10 +191,10 @@ def silu(input: Tensor) -> Tensor:
 
 
 @_plain(F.gelu, "`x` is at least -10")
-def gelu(input: Tensor, approximate: str = "none") -> Tensor | NotImplementedType:
+def gelu(input: Tensor, approximate: str = "none") -> Tensor | None:
     """`x / (1 + exp(-2 u))`, for the form with `tanh(u)` alone."""
     if approximate != "tanh":
-        return NotImplemented
+        return None
     x = widened(input)
     return cast(x / (1 + exp(x * (-GELU_LINEAR - GELU_CUBIC * x * x))), input.dtype)
 
@@ -205,8 +207,48 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return cast(where(z > threshold, x, log1p(exp(z)) / beta), input.dtype)
 
 
-@_plain(F.mish, "`x` is any number")
+@_plain(F.mish, _ANY)
 def mish(input: Tensor) -> Tensor:
     """`x * tanh(log1p(exp(x)))`. Where `exp` overflows, `tanh` is 1 all the same."""
     x = widened(input)
     return cast(x * tanh(log1p(exp(x))), input.dtype)
+
+
+@_plain(refs.clamp_min, _ANY)
+def clamp_min(input: Tensor, min: Tensor) -> Tensor:
+    """`maximum(x, min)`. Only the gradient cares which of two equals it is."""
+    return refs.maximum(input, min)
+
+
+@_plain(refs.clamp_max, _ANY)
+def clamp_max(input: Tensor, max: Tensor) -> Tensor:
+    """`minimum(x, max)`."""
+    return refs.minimum(input, max)
+
+
+def _max_pool(rank: int) -> Alternative:
+    name = f"max_pool{rank}d"
+
+    def max_pool(
+        input: Tensor,
+        kernel_size: PerDim,
+        stride: PerDim | None = None,
+        padding: PerDim = 0,
+        dilation: PerDim = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor | None:
+        """A reduction along each dim of the window, where no position is asked for."""
+        if return_indices:
+            return None
+        windows = pool_windows(name, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
+        result = padded(input, windows, -math.inf)
+        for dim, window in enumerate(windows, -rank):
+            result = window.along(result, dim).amax(-1)
+        return result
+
+    max_pool.__name__ = max_pool.__qualname__ = name
+    return _plain(name, _ANY)(max_pool)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))

@@ -1,12 +1,9 @@
-"""Rules that bring matrix products to a unit which multiplies in half precision."""
-
-from types import NotImplementedType
+"""The rule that brings attention to a unit which multiplies in half precision."""
 
 import prims
 from decomp.stock.rules import Goal, alternative
 from prims import dtypes
-from prims.dtypes import FLOATING, DType
-from prims.symbolic import definitely
+from prims.dtypes import DType
 from refs.core import Tensor, cast
 from refs.nn.functional import scaled_dot_product_attention
 from refs.nn.functional.attention import attend, scale_for, widened_operands
@@ -35,16 +32,3 @@ def attention(
     q, k, v = widened_operands(query, key, value, enable_gqa)
     scores = q @ k.mT * scale_for(q, scale)
     return cast(attend(scores, v, attn_mask, dropout_p, is_causal, query.dtype), query.dtype)
-
-
-def _has_a_unit(goal: Goal, dtype: DType) -> bool:
-    return any(_multiplies(goal, half) for half in HALVES)
-
-
-@alternative(prims.matmul, FLOATING - HALVES, _has_a_unit)
-def outer_product(a: Tensor, b: Tensor, **_: object) -> Tensor | NotImplementedType:
-    """A sum of one term needs no matrix unit. Rotary embeddings have one in single precision."""
-    if not definitely(a.shape[-1] == 1):
-        return NotImplemented
-    # Adding 0 turns -0 into 0, as a sum does.
-    return a * b + 0

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import NotImplementedType
 from typing import TypeAlias
 
 import prims
@@ -12,6 +13,7 @@ from prims.core import Op, Rule
 from prims.dtypes import FLOATING, DType
 from prims.graph import Node
 from prims.prim import Prim
+from prims.symbolic import definitely
 from refs.core import Tensor, as_tensor, cast, widened
 
 
@@ -87,7 +89,8 @@ class Alternative:
         self.body, self.dtypes, self.when, self.within = body, covered, when, within
 
     def __call__(self, *args: object, **kwargs: object) -> object:
-        return self.body(*args, **kwargs)
+        result = self.body(*args, **kwargs)
+        return NotImplemented if result is None else result
 
 
 ALTERNATIVES: dict[Op, list[Alternative]] = {}
@@ -98,8 +101,8 @@ def alternative(
 ) -> Callable[[Rule], Alternative]:
     """Declare a rule that is tried `when` it suits, on calls whose first operand is `covered`.
 
-    It takes the op's arguments, and may decline them. If it is as accurate as the op only in some
-    range of their values, `within` states that range.
+    It takes the op's arguments, and returns None to decline them. If it is as accurate as the op
+    only in some range of their values, `within` states that range.
     """
 
     def declare(body: Rule) -> Alternative:
@@ -123,9 +126,23 @@ def dropped(x: Tensor) -> Tensor:
     return x
 
 
-def last_resort(prim: Prim) -> Callable[..., Tensor]:
-    """The rule that is tried when no decomposition of `prim` ends in supported ops."""
-    return dropped if prim is prims.stop_gradient else _widening(prim)
+def outer_product(a: Tensor, b: Tensor, **attrs: object) -> Tensor | NotImplementedType:
+    """A sum of one term needs no matrix unit. Adding 0 turns -0 into 0, as a sum does."""
+    return a * b + 0 if definitely(a.shape[-1] == 1) and not attrs else NotImplemented
+
+
+def rounded_product(
+    a: Tensor, b: Tensor, *, dtype: DType | None = None
+) -> Tensor | NotImplementedType:
+    """`matmul` for a back end that gives a sum of half precision only in half precision."""
+    return NotImplemented if dtype is None else cast(prims.matmul(a, b), dtype)
+
+
+def last_resorts(prim: Prim) -> list[Rule]:
+    """The rules that are tried when no decomposition of `prim` ends in supported ops."""
+    if prim is prims.stop_gradient:
+        return [dropped]
+    return [_widening(prim), *([outer_product, rounded_product] if prim is prims.matmul else [])]
 
 
 def _widening(prim: Prim) -> Callable[..., Tensor]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from types import NotImplementedType
 
 import prims
 import refs
@@ -95,12 +94,12 @@ def _cannot_sort(goal: Goal, dtype: DType) -> bool:
 @alternative(refs.topk, REAL - BOOL, _cannot_sort)
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
-) -> Selection | NotImplementedType:
+) -> Selection | None:
     """Pick a few from many in `k` rounds, each of which finds the first of the best that remain."""
     dim = canonical_dim("topk", dim, input.ndim)
     is_short = not input.ndim or (type(length := input.shape[dim]) is int and length <= _SHORT)
     if is_short or type(k) is not int or not 0 < k <= _FEW:
-        return NotImplemented
+        return None
     length, (x, tags) = input.shape[dim], _keys(input, dim, largest)
     low, high = (-math.inf, math.inf) if x.dtype in FLOATING else dtypes.limits(x.dtype)
     taken, picks = 2 * length, []

@@ -5,6 +5,7 @@ import torch
 import transformers
 
 import decomp
+import refs
 from tests.conformance.exporting import assert_runs_like, export, loaded
 
 SIZES = {
@@ -155,3 +156,27 @@ def test_one_lowering_serves_every_batch_and_length(name):
     lowered = decomp.lower(loaded(export(model, (), inputs, dynamic_shapes=shapes)))
     for batch, length in [(3, 20), (1, 4), (2, 1)]:
         assert_runs_like(lowered, model, (), text(batch, length))
+
+
+@pytest.mark.parametrize("name", ["MixtralForCausalLM", "ViTForImageClassification"])
+def test_a_bfloat16_model_lowers_to_a_unit_with_no_float32_products_and_no_int64(name):
+    model, inputs = build(name)
+    inputs = {key: x.bfloat16() if x.is_floating_point() else x for key, x in inputs.items()}
+    graph = decomp.from_exported(export(model.bfloat16(), (), inputs))
+    unit = dict.fromkeys(decomp.TARGETS["minimal"], (bool, "int32", "float32", refs.bfloat16))
+    unit["prims.matmul"] = refs.bfloat16
+    lowered = decomp.lower(graph, unit, inference=True, index_dtype=refs.int32)
+    arrays = {key: refs.from_dlpack(x) for key, x in inputs.items()}
+    got, expected = (
+        lowered(**arrays).logits.float().numpy(),
+        model(**inputs).logits.detach().float(),
+    )
+    assert abs(got - expected.numpy()).max() < 0.02 * expected.abs().max()
+    assert decomp.first_divergence(graph, lowered=lowered, **arrays) is None
+
+
+def test_a_lowered_model_keeps_each_parameter_under_its_name_even_a_single_number():
+    model, inputs = build("CLIPModel")
+    constants = decomp.lower(decomp.from_exported(export(model, (), inputs))).constants
+    for name, parameter in model.named_parameters():
+        assert (constants[name] == parameter.detach().numpy()).all()

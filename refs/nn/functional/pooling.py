@@ -43,7 +43,7 @@ __all__ = [
 _MOST_COMPARED = 8
 
 
-def _pool_windows(
+def pool_windows(
     op: str,
     rank: int,
     input: Tensor,
@@ -95,7 +95,7 @@ def _average(
 ) -> Tensor:
     op = f"avg_pool{rank}d"
     require_dtype(op, input.dtype, FLOATING | {int64})
-    windows = _pool_windows(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
+    windows = pool_windows(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
     if divisor == 0:
         raise RuntimeError(f"{op}: divisor_override cannot be 0. Pass None for the window's size.")
     if rank == 3 and not all(
@@ -182,7 +182,7 @@ def _max_pool(rank: int) -> RefFunction[..., Any]:
         first of equal elements is the maximum, and alone gets the gradient. NaN propagates.
         """
         require_dtype(op, input.dtype, FLOATING | INTEGER)
-        windows = _pool_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
+        windows = pool_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
         lowest = -math.inf if input.dtype in FLOATING else limits(input.dtype)[0]
         small = all(definitely(w.size <= _MOST_COMPARED) for w in windows)
         # The maximum of a window is that of the maxima of its rows.

@@ -248,7 +248,7 @@ def test_capture_keeps_state_weights_ranges_numbers_and_modules():
     assert count == 2
     product = next(node for node in low.flat.nodes if node.op.name == "prims.matmul")
     assert product.origin[:2] == ("encoder.dense", "nn.functional.linear")
-    assert np.shares_memory(product.args[1], weight)
+    assert any(np.shares_memory(x, weight) for x in low.constants.values())
 
 
 def test_fused_runs_give_the_bits_of_node_by_node_ones():

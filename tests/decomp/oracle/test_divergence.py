@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy
 from scipy import special
 
 import decomp
@@ -36,3 +37,91 @@ def test_only_a_quotient_or_a_root_may_be_approximated():
     graph = decomp.trace(lambda x: x * x, X)
     kernels = {"mul": lambda a, b: np.nextafter(a * b, np.inf)}
     assert decomp.first_divergence(graph, X, kernels=kernels).op == "mul"
+
+
+F = refs.nn.functional
+X32, W32 = X.astype(np.float32), W.astype(np.float32)
+
+
+def layers(x, w):
+    return F.gelu(F.layer_norm(x @ w, (16,))).softmax(-1).topk(3)
+
+
+def first_wrong(rules, *args, function=layers, target="prims", **options):
+    graph = decomp.trace(function, *args)
+    low = decomp.lower(graph, target, rules, **options)
+    return decomp.first_divergence(graph, *args, lowered=low)
+
+
+def test_honest_rules_are_not_accused():
+    textbook = {
+        "gelu": lambda x: x * (1 + (x * 0.5**0.5).erf()) / 2,
+        "matmul": lambda a, b: (a[..., None] * b).sum(1),
+    }
+    assert first_wrong(textbook, X32, W32) is None
+    assert first_wrong({}, X32, W32, target="minimal", inference=True) is None
+
+
+def test_a_wrong_rule_is_named_with_its_node_and_its_values():
+    def tanh_form(x):
+        return F.gelu(x, approximate="tanh")
+
+    found = first_wrong(
+        {"gelu": lambda x, approximate: tanh_form(x) if approximate == "none" else NotImplemented},
+        X32,
+        W32,
+    )
+    assert (found.op, found.index, found.origin) == ("nn.functional.gelu", 2, ())
+    assert found.rule.endswith("<lambda>") and found.rule in str(found)
+    (x,) = found.inputs
+    np.testing.assert_allclose(found.expected, x * special.ndtr(x), 1e-5)
+    np.testing.assert_allclose(found.actual, tanh_form(x), 1e-5)
+
+
+def test_the_blame_goes_to_the_rule_inside_and_not_to_those_around_it():
+    rules = {"softmax": lambda x, dim: x.exp() / x.exp().sum(dim, True)}
+    found = first_wrong(
+        rules | {"prims.exp": lambda x: (x * 1.4427).exp2()},
+        5 * X32,
+        function=lambda x: x.neg().softmax(1),
+        target=decomp.TARGETS["prims"] - {"prims.exp"},
+    )
+    assert (found.op, found.index, found.origin) == ("prims.exp", 1, ("softmax", "exp"))
+
+
+@pytest.mark.parametrize(
+    ("op", "rule", "reason"),
+    [
+        ("tanh", lambda x: x.nan_to_num().sinh() / x.nan_to_num().cosh(), "special value"),
+        ("flip", lambda x, dims: x.gather(0, 3 - refs.arange(3)), "raised"),
+        ("argmax", lambda x: x.argmin() + 1, "value"),
+    ],
+)
+def test_a_rule_may_be_wrong_in_other_ways_than_by_rounding(op, rule, reason):
+    def function(x):
+        return x.tanh(), x.flip(0), x.argmax()
+
+    found = first_wrong({op: rule}, np.float32([1, np.nan, 2]), function=function)
+    assert found.op == op and found.reason.startswith(reason)
+
+
+def test_a_plain_formula_outside_its_range_says_what_that_is():
+    found = first_wrong({}, np.float32([3e38, 3e38]), function=refs.mean, inference=True)
+    assert found.rule == "mean" and "holds where magnitudes are at most 1e28" in found.reason
+
+
+def test_rules_are_followed_through_two_lowerings_at_any_size_and_then_come_the_kernels():
+    graph = decomp.trace(lambda x: x.mean().tanh(), decomp.TensorSpec((sympy.Symbol("n"),)))
+    wrong = decomp.lower(decomp.lower(graph), "minimal", {"prims.tanh": lambda x: x.sin()})
+    assert decomp.first_divergence(graph, X32[0] + 1, lowered=wrong).op == "prims.tanh"
+    kernels = {"prims.tanh": np.sin}
+    found = decomp.first_divergence(graph, X32[0] + 1, lowered=decomp.lower(graph), kernels=kernels)
+    assert (found.op, found.rule) == ("prims.tanh", None)
+
+
+def test_a_graph_that_was_not_lowered_from_the_first_is_refused():
+    graph, other = decomp.trace(refs.neg, X), decomp.trace(refs.abs, X)
+    with pytest.raises(ValueError, match="returned for this graph"):
+        decomp.first_divergence(graph, X, lowered=decomp.lower(other))
+    with pytest.raises(TypeError, match="pass kernels=, or lowered="):
+        decomp.first_divergence(graph, X)
