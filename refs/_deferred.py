@@ -3,6 +3,8 @@
 from refs import fft as fft
 from refs import foreach as foreach
 from refs import linalg as linalg
+from refs import quantized_decomposed as quantized_decomposed
+from refs.low_precision import *
 from refs.spectral import *
 
 # isort: split

@@ -9,7 +9,7 @@ import inspect
 import operator
 
 import refs
-from decomp.aten import gradients, layers, recurrent, scalars, signals, tensors
+from decomp.aten import gradients, layers, quantized, recurrent, scalars, signals, tensors
 from decomp.aten.declaration import Function, Overload
 from decomp.aten.program import AtenNode, ProgramError
 from decomp.names import displayed, named_exactly
@@ -19,7 +19,7 @@ from refs.core.ref import REFS
 
 OVERLOADS = {
     name: entry if isinstance(entry, Overload) else Overload(entry, getattr(entry, "op", None))
-    for family in (tensors, signals, layers, recurrent, gradients)
+    for family in (quantized, tensors, signals, layers, recurrent, gradients)
     for name, entry in family.TABLE.items()
 }
 #: Arguments that say how or where to compute, and never what.
@@ -142,6 +142,8 @@ def resolve(node: AtenNode) -> Overload:
     for spelling in (node.target, f"{namespace}.{name}", f"{namespace}::{name}"):
         if spelling in REFS:
             return _by_position(REFS[spelling].function, node)
+    if found := OVERLOADS.get(f"{namespace}::{name}"):
+        return _by_position(found.function, node)
     raise ProgramError(displayed(node.target[:200]))
 
 

@@ -13,11 +13,12 @@ from refs.core.pointwise import Role
 
 
 def unjudged(op: Op, call: Call) -> Array | bool:
-    """The elements of an elementwise op's result that may have any value."""
-    if not op.traits.elementwise:
+    """The elements of an op's result that may have any value."""
+    if not (rule := entry_of(op).unjudged) and not op.traits.elementwise:
         return False
-    arguments, rule = op.arguments(call.args, call.kwargs), entry_of(op).unjudged
-    parameters = (arguments[name] for name, role in roles_of(op).items() if role is Role.PARAMETER)
+    arguments = op.arguments(call.args, call.kwargs)
+    roles = roles_of(op) if op.traits.elementwise else {}
+    parameters = (arguments[name] for name, role in roles.items() if role is Role.PARAMETER)
     if not all(x is None or np.isfinite(widened(x)) for x in parameters):
         return True
     inexact = [x.dtype for x in call.arrays() if x.dtype in dtypes.INEXACT]

@@ -23,7 +23,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
-_NAMESPACES = ("nn.functional", "special", "linalg", "fft", "masked", "signal.windows")
+_NAMESPACES = (
+    "nn.functional",
+    "special",
+    "linalg",
+    "fft",
+    "masked",
+    "signal.windows",
+    "quantized_decomposed",
+)
 _FACTORY_OPTIONS = {"layout": None, "device": None, "requires_grad": False, "pin_memory": False}
 
 

@@ -16,6 +16,7 @@ from decomp.oracle.entries import (  # noqa: F401
     joining,
     layers,
     losses,
+    low_precision,
     primitives,
     products,
     reductions,
