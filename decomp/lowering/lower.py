@@ -137,6 +137,8 @@ def _before_narrowing(target: Target, narrow: DType | None) -> Target:
     """`target`, with the calls that narrowing may yet bring within it."""
     if _has_unit(target):
         target = target.also([prims.matmul], dtypes.float32)
+    for float8 in dtypes.FLOAT8 if target.has(prims.bitcast, dtypes.uint8) else ():
+        target = target.also([prims.bitcast], float8)  # Those to and from its codes cancel.
     if narrow is None:
         return target
     on_indices = [op for op in target.ops if isinstance(op, Prim) and target.has(op, narrow)]

@@ -6,6 +6,7 @@ Beside them are the alternatives: other bodies for some ops, which suit some low
 from decomp.stock import (
     arithmetic,
     elementary,
+    float8,
     gaussian,
     inference,
     integers,
@@ -17,6 +18,6 @@ from decomp.stock import (
 from decomp.stock.rules import STOCK
 
 __all__ = [
-    "STOCK", "arithmetic", "elementary", "gaussian", "inference", "integers", "power", "products",
-    "sorting", "structure",
+    "STOCK", "arithmetic", "elementary", "float8", "gaussian", "inference", "integers", "power",
+    "products", "sorting", "structure",
 ]  # fmt: skip

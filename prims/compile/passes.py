@@ -91,18 +91,29 @@ class Builder:
         return node.op, node.default_dtype, self._attribute_keys[id(node.kwargs)][0], *args
 
     def _composed(self, node: Node) -> Node:
-        """A reshape of a reshape as one, and likewise for transposes and broadcasts."""
+        """A reshape of a reshape as one; likewise transposes, broadcasts and float8 bitcasts."""
         op, attrs = node.op, node.kwargs
-        if op not in (reshape, transpose, broadcast_in_dim) or type(node.args[0]) is not Variable:
+        composes = op in (reshape, transpose, broadcast_in_dim) or _reads_codes(node)
+        if not composes or type(node.args[0]) is not Variable:
             return node
         inner = self._makers.get(node.args[0])
-        if inner is None or inner.op is not op:
+        if (
+            inner is None
+            or inner.op is not op
+            or (op is bitcast and inner.args[0].dtype != node.result.dtype)
+        ):
             return node
         if op is transpose:
             attrs = {"order": tuple(inner.kwargs["order"][dim] for dim in attrs["order"])}
         elif op is broadcast_in_dim:
             attrs = {**attrs, "dims": tuple(attrs["dims"][dim] for dim in inner.kwargs["dims"])}
         return replace(node, args=inner.args, kwargs=attrs)
+
+
+def _reads_codes(node: Node) -> bool:
+    """Whether it reads float8 values as the bytes that they are."""
+    is_of_float8 = node.op is bitcast and node.args[0].dtype in dtypes.FLOAT8
+    return is_of_float8 and node.result.dtype == dtypes.uint8
 
 
 def identity(x: object) -> Hashable:
@@ -169,7 +180,7 @@ def _rearranges(node: Node) -> bool:
     """Whether it is a view that shows no element twice, and so is no larger than its constant."""
     op = node.op
     if op not in (reshape, transpose, slice) or not (isinstance(op, Prim) and op.layout):
-        return False
+        return _reads_codes(node)
     (x,) = node.args
     return op.layout(spec_of(x), Layout(strides_of(x)), **node.kwargs) is not None
 

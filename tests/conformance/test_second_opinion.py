@@ -40,12 +40,23 @@ EAGER_IS_OFF = {
 }
 
 
+#: The calls that eager has only on a GPU: products that are scaled by block.
+EAGER_LACKS = {
+    "_scaled_mm": lambda call: (
+        [x.shape for x in call.args[2:4]]
+        not in ([(), ()], [(len(call.args[0]), 1), (1, call.args[1].shape[1])])
+    )
+}
+
+
 def disagreements(op, function):
     """The calls on which the candidate `function` of PyTorch's tensors differs from the oracle."""
     judge = Judge(Reference.of_op(op), Candidate(function, "torch"), lambda x: exact_answer(op, x))
     is_excused, compared = EAGER_IS_OFF.get(op.name, lambda *_: False), 0
-    for dtype in (refs.float32, refs.int64, refs.complex64):
+    for dtype in (refs.float32, refs.int64, refs.complex64, refs.int8):
         for call in calls_for(op, dtype, 0):
+            if EAGER_LACKS.get(op.name, lambda _: False)(call):
+                continue
             verdict = judge(call)
             compared += bool(verdict.comparisons)
             for x in verdict.findings:

@@ -13,14 +13,21 @@ from tests.refs.low_precision.formats import CODES, FORMATS, spelled
 
 EACH_FORMAT = pytest.mark.parametrize("format", FORMATS, ids=lambda x: x.name)
 EACH_DTYPE = pytest.mark.parametrize("dtype", sorted(dtypes.STORAGE, key=str), ids=str)
-E4M3 = refs.float8_e4m3fn
+E4M3, MINIMAL = refs.float8_e4m3fn, decomp.TARGETS["minimal"]
 
 
 def planned(function, x):
     return [function(refs.from_numpy(x)) for _ in range(5)][-1]
 
 
+def without_float8(function, x):
+    """An fp8 argument is passed as its bytes."""
+    given, target = x.view(np.uint8) if x.itemsize == 1 else x, dict.fromkeys(MINIMAL, dtypes.ALL)
+    return decomp.lower(decomp.trace(lambda y: function(y.view(x.dtype)), given), target)(given)
+
+
 ROUTES = {
+    "without float8": without_float8,
     "direct": lambda function, x: function(refs.from_numpy(x)),
     "planned": planned,
     "lowered": lambda function, x: decomp.lower(decomp.trace(function, x), "minimal")(x),
@@ -145,3 +152,28 @@ def test_a_gradient_is_rounded_on_its_way_through_float8():
     x = refs.ones(2, requires_grad=True)
     x.to(E4M3).float().backward(refs.tensor([1.03, 1000]))
     assert x.grad.tolist() == [1, 448]
+
+
+def test_a_back_end_without_float8_gets_its_weights_as_bytes():
+    weight = refs.linspace(-400, 400, 6400).view(100, 64).to(E4M3)
+
+    def model(x):
+        rows = refs.where(weight == 0, 1, weight)[refs.arange(3) + x.argmax()]
+        return refs._scaled_mm(x.to(E4M3), weight.T, x[0, 0], x[0, 1]).float(), rows.float()
+
+    x = refs.linspace(0.01, 0.02, 128).view(2, 64).flip(0).clone()
+    low = decomp.lower(decomp.trace(model, x), dict.fromkeys(MINIMAL, dtypes.ALL))
+    values = [v for node in low.flat.nodes for v in (*node.args, *node.writes())]
+    assert dtypes.STORAGE.isdisjoint(v.dtype for v in values)
+    assert {v.dtype for v in values if type(v) is np.ndarray and v.size == 6400} == {refs.uint8}
+    assert [y.tolist() for y in low(x)] == [y.tolist() for y in model(x)]
+    with pytest.raises(RuntimeError, match="no float8"):
+        low(x.requires_grad_())
+
+
+def test_a_float8_argument_needs_a_back_end_that_can_take_its_bits():
+    x, target = refs.ones(2, dtype=E4M3), dict.fromkeys(MINIMAL, dtypes.ALL)
+    graph = decomp.trace(lambda x: x.float(), x)
+    with pytest.raises(decomp.LoweringError, match="bitcast"):
+        decomp.lower(graph, target)
+    assert decomp.lower(graph, target | {"prims.bitcast": None})(x).tolist() == [1, 1]
