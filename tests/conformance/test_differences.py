@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 
 import decomp
 import refs
@@ -24,6 +25,25 @@ EXAMPLES = [
     ("Python ints from 2⁶³", "t([True]) * 2**63", RuntimeError, [-(2**63)]),
     ("Moving or ordering float8", "t([1.0]).to(T.float8_e5m2) < 2", RuntimeError, [True]),
     ("an accumulating `index_put`", "t([2, 1], dtype=T.uint16).argsort()", [1, 0], RuntimeError),
+    (
+        "`_scaled_mm` by block",
+        "T._grouped_mm(T.ones(1, 1, 3), T.ones(1, 3, 1))",
+        RuntimeError,
+        [[[3.0]]],
+    ),
+    (
+        "Offsets of `_grouped_mm`",
+        "T._grouped_mm(T.ones(1, 4), T.ones(2, 4, 4), t([1, 0]).int())",
+        [[4.0] * 4],
+        RuntimeError,
+    ),
+    (
+        "The `quantized_decomposed` ops",
+        "getattr(T, 'ops', T).quantized_decomposed"
+        ".quantize_per_tensor(t([1e20]), 1.0, 0, 0, 2**31 - 1, T.int32)",
+        [-(2**31)],
+        [2**31 - 1],
+    ),
     ("`finfo(float8_e5m2fnuz).eps`", "T.finfo(T.float8_e5m2fnuz).eps", 0.125, 0.25),
     (
         "A tensor of one element",
