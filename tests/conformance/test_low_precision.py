@@ -36,7 +36,7 @@ def test_a_conversion_gives_eager_s_bits_on_and_beside_every_bfloat16(dtype):
 @pytest.mark.parametrize("dtype", sorted(dtypes.STORAGE, key=str), ids=str)
 def test_a_saved_program_takes_holds_and_returns_each_storage_dtype(dtype):
     x = torch.tensor([1.0, 2.0, 8.0]).to(pytorch.to_dtype(dtype))
-    weight = x.flip(0)
+    weight = x[[2, 1, 0]]
     graph = loaded(export(lambda x: torch.cat([x, weight]).float().mul(2).to(x.dtype), (x,)))
     got = graph(refs.from_dlpack(x))
     assert (got.dtype, got.tolist()) == (dtype, [2, 4, 16, 16, 4, 2])
