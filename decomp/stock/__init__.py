@@ -5,6 +5,7 @@ Beside them are the alternatives: other bodies for some ops, which suit some low
 
 from decomp.stock import (
     arithmetic,
+    complex_numbers,
     elementary,
     float8,
     gaussian,
@@ -18,6 +19,6 @@ from decomp.stock import (
 from decomp.stock.rules import STOCK
 
 __all__ = [
-    "STOCK", "arithmetic", "elementary", "float8", "gaussian", "inference", "integers", "power",
-    "products", "sorting", "structure",
+    "STOCK", "arithmetic", "complex_numbers", "elementary", "float8", "gaussian", "inference",
+    "integers", "power", "products", "sorting", "structure",
 ]  # fmt: skip

@@ -9,7 +9,6 @@ from torch import nn
 import decomp
 import refs
 from decomp.names import resolve
-from decomp.oracle import pytorch
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries import calls_for
 from decomp.oracle.judging import Judge
@@ -27,7 +26,7 @@ MINIMAL = decomp.TARGETS["minimal"]
 def test_a_conversion_gives_eager_s_bits_on_and_beside_every_bfloat16(dtype):
     leading = np.arange(2**16, dtype=np.uint32) << 16
     x = np.concatenate([leading - 1, leading, leading + 1]).view(np.float32)
-    theirs = torch.from_numpy(x).to(pytorch.to_dtype(dtype))
+    theirs = torch.from_numpy(x).to(getattr(torch, dtype.name))
     ours = torch.from_dlpack(refs.from_numpy(x).to(dtype))
     assert ours.dtype == theirs.dtype and ours.view(torch.uint8).equal(theirs.view(torch.uint8))
     np.testing.assert_array_equal(refs.from_dlpack(theirs).float(), theirs.float())
@@ -35,7 +34,7 @@ def test_a_conversion_gives_eager_s_bits_on_and_beside_every_bfloat16(dtype):
 
 @pytest.mark.parametrize("dtype", sorted(dtypes.STORAGE, key=str), ids=str)
 def test_a_saved_program_takes_holds_and_returns_each_storage_dtype(dtype):
-    x = torch.tensor([1.0, 2.0, 8.0]).to(pytorch.to_dtype(dtype))
+    x = torch.tensor([1.0, 2.0, 8.0]).to(getattr(torch, dtype.name))
     weight = x[[2, 1, 0]]
     graph = loaded(export(lambda x: torch.cat([x, weight]).float().mul(2).to(x.dtype), (x,)))
     got = graph(refs.from_dlpack(x))

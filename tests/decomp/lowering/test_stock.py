@@ -25,7 +25,7 @@ def lowered(function, *args):
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.__module__}.{rule.__name__}")
 def test_a_rule_passes_check_within_its_bound(rule):
     tried = DTYPES if rule.prim.pointwise else [refs.float32, refs.bool]
-    dtypes = [dtype for dtype in tried if dtype in rule.dtypes]
+    dtypes = [dtype for dtype in tried if dtype in rule.dtypes] or [refs.complex64]
     decomp.check(rule.prim, rule, dtypes=dtypes, max_ulp=rule.ulps or None).raise_if_failed()
 
 
@@ -35,10 +35,10 @@ def test_the_manual_states_each_bound():
         assert any(f"`{rule.__name__}`" in row and f"| {rule.ulps} |" in row for row in rows)
 
 
-def test_only_complex_numbers_ffts_and_rare_functions_have_no_rule():
+def test_only_ffts_and_rare_functions_have_no_rule():
     covered = decomp.TARGETS["minimal"] | {prim.name for prim in STOCK}
     assert {name.removeprefix("prims.") for name in decomp.TARGETS["prims"] - covered} == {
-        "complex", "real", "imag", "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
+        "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
     }  # fmt: skip
 
 
@@ -51,7 +51,9 @@ def test_a_pointwise_rule_ends_in_the_minimal_target(prim, dtype):
     except TypeError:
         assert not any(dtype in rule.dtypes for rule in STOCK[prim])
         return
-    assert_allclose(lowered(prim, *operands)(*operands), expected, 1e-3, strict=True)
+    got = lowered(prim, *operands)(*operands)
+    assert got.dtype == expected.dtype
+    assert_allclose(*(np.asarray(x).astype(complex) for x in (got, expected)), 1e-3, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -94,6 +96,7 @@ LAYERS = {
     "embedding": lambda x: F.embedding((x > 0).cumsum(-1), TABLE),
     "selection": lambda x: x.argmax(2, keepdim=True) + x.cummax(2).values.flip(0, 2),
     "diagonal": lambda x: F.pad(x, (1, 2, 0, 1), value=3.0).diagonal(1, 1, 3),
+    "rotary": lambda x: (refs.polar(x.exp(), x) * refs.complex(x, x + 1).conj()).imag,
     "gradient": refs.func.grad(lambda x: F.conv2d(x[..., ::2], KERNEL).tanh().sum()),
 }
 
