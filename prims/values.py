@@ -14,7 +14,7 @@ from prims import dtypes
 from prims.core import STATE, Array, Attrs, Number, Op, Spec, Tracer, Value, bind
 from prims.dtypes import DType
 from prims.errors import NumberOverflowError, TracingError, UnsafeCastError, type_name
-from prims.kernels.pointwise import convert
+from prims.float8 import to_float8
 from prims.signatures import NormalForm
 from prims.symbolic import Symbolic, expect
 
@@ -91,8 +91,8 @@ def cast_number(number: Number, dtype: DType) -> Array:
         raise NumberOverflowError(f"{number} does not fit in 64 bits. Pass a float.")
     if isinstance(number, complex) and dtype not in dtypes.COMPLEX and dtype != dtypes.bool_:
         number = number.real
-    if dtype in dtypes.STORAGE:
-        return np.asarray(quiet().run(convert, np.array(number), dtype=dtype))
+    if dtype in dtypes.FLOAT8:
+        return quiet().run(to_float8, np.array(number), dtype)
     result: Array = quiet().run(np.array(number).astype, dtype)
     return result
 

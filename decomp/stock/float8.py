@@ -14,7 +14,7 @@ from prims.kernels.pointwise import convert
 from prims.prim import Prim
 from prims.transforms.tracing import active_trace
 from prims.values import cast_number, quiet
-from refs.core import Tensor, cast
+from refs.core import Tensor, as_tensor, cast
 from refs.core.arguments import carried
 
 #: The prims that can run on codes, since they only move elements.
@@ -43,7 +43,7 @@ def _decoded(x: Tensor) -> Tensor:
     """`x` in float32, from a table of all 256 codes."""
     table = quiet().run(convert, np.arange(256, dtype=uint8).view(x.dtype), dtype=float32)
     codes = prims.reshape(cast(_recoded(x, uint8), int64), [math.prod(x.shape)])
-    return prims.reshape(prims.gather(table, codes, 0), x.shape)
+    return prims.reshape(prims.gather(as_tensor(table), codes, 0), x.shape)
 
 
 def _exponent_code(x: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
+from prims.float8 import to_float8
 
 Kernel = Callable[..., Any]
 
@@ -150,28 +151,12 @@ def log2(x: Array, out: Array | None = None) -> Any:
     return make_complex(z.real / math.log(2), z.imag / math.log(2), out)
 
 
-def _to_float8(x: Array, dtype: DType) -> Array:
-    """A float32 `x` in `dtype`. ml_dtypes never saturates, and has no negative powers of two."""
-    if dtype == dtypes.float8_e8m0fnu:
-        magnitude = x.view(np.uint32) & 0x7FFFFFFF
-        # A tie goes up, except to leave the code 0, which is a subnormal float32.
-        exponent = (magnitude + 2**22 - (magnitude < 2**23)) >> 23
-        return np.asarray(np.minimum(exponent, 0xFF), np.uint8).view(dtype)
-    if math.isfinite(highest := dtypes.INFO[dtype].overflow):
-        x = np.clip(x, -highest, highest)
-    result = np.array(x, dtype)
-    if dtype == dtypes.float8_e5m2:  # Of its three NaNs of each sign, PyTorch gives the last.
-        result.view(np.uint8)[np.isnan(x)] |= 0x7F
-    return result
-
-
 def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
     """`astype`, without its warning for complex numbers or its undefined narrow casts."""
     if x.dtype in dtypes.COMPLEX and dtype not in dtypes.COMPLEX:
         x = x.astype(np.complex128) != 0 if dtype == dtypes.bool_ else real(x)
     if x.dtype != dtype and (x.dtype in dtypes.FLOAT8 or dtype in dtypes.FLOAT8):
-        x = np.asarray(x, np.float32)  # As in PyTorch, so that a double is rounded twice.
-        x = _to_float8(x, dtype) if dtype in dtypes.FLOAT8 else x
+        x = to_float8(x, dtype) if dtype in dtypes.FLOAT8 else x.astype(np.float32)
     if x.dtype in dtypes.FLOATING and dtype in dtypes.ANY_INTEGER:
         x = x.astype(dtypes.computation(x.dtype), copy=False)
         x = x.astype(np.int64) if dtype.itemsize < 4 or dtype == dtypes.uint32 else x

@@ -2,7 +2,7 @@
 
 from prims.errors import ArgumentError
 from prims.symbolic import expect
-from refs.core import DType, Number, Tensor, canonical_dim, cast, constant, is_tensor
+from refs.core import DType, Number, Tensor, canonical_dim, cast, constant
 
 
 class QuantizationError(ArgumentError, AssertionError):
@@ -11,7 +11,7 @@ class QuantizationError(ArgumentError, AssertionError):
 
 def lone(op: str, parameter: Tensor | Number, dtype: DType) -> Tensor:
     """A number, or a tensor of one element, as a 0-d tensor of `dtype`."""
-    if not is_tensor(parameter):
+    if not isinstance(parameter, Tensor):
         return constant(parameter, dtype)
     if not expect(parameter.numel() == 1):
         raise QuantizationError(f"{op}: expected one number, got shape {parameter.shape}.")

@@ -4,6 +4,7 @@ Where an op's operands are float8 or integer levels, the dtype of a check is tha
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from refs.low_precision import (
     fake_quantize_per_channel_affine,
     fake_quantize_per_tensor_affine,
 )
+
+#: The shape of the data, and the scale, the zero point and any axis that an op takes.
+_Parameters: TypeAlias = tuple[Shape, list[Operand]]
 
 _QUANTIZED = regimes("ties negative offset large small zero")
 #: A dtype of levels, the range that is used, and a zero point. An odd one turns ties.
@@ -126,9 +130,10 @@ def _near_a_tie(eps: float, input: Array, axis: int | None = None, **rest: Opera
     return np.asarray((gap <= 2.0**-22 * (np.abs(steps) + np.abs(zero))) & ~is_exact)
 
 
-def _by_tensor(d: Draw, zero: int) -> tuple[Shape, list[object]]:
+def _by_tensor(d: Draw, zero: int) -> _Parameters:
     scale = _scales(d)
-    numbers, tensors = [float(scale), zero], [scale.reshape(1), np.full(1, zero, int32)]
+    numbers: list[Operand] = [float(scale), zero]
+    tensors: list[Operand] = [scale.reshape(1), np.full(1, zero, int32)]
     return d.shape(2, 1, 4, 0), d.pick("parameters", numbers, tensors)
 
 
@@ -136,17 +141,17 @@ def _zero_points(d: Draw, zero: int, *shape: int) -> Array:
     return as_dtype(zero + d.rng.integers(0, 4, shape), int32)
 
 
-def _by_channel(d: Draw, zero: int) -> tuple[Shape, list[object]]:
+def _by_channel(d: Draw, zero: int) -> _Parameters:
     shape, axis = d.along(2, 1, 4, least=1)
     return shape, [_scales(d, shape[axis]), _zero_points(d, zero, shape[axis]), axis % len(shape)]
 
 
-def _by_token(d: Draw, zero: int) -> tuple[Shape, list[object]]:
+def _by_token(d: Draw, zero: int) -> _Parameters:
     shape = d.shape(2, 3, 1)
     return shape, [_scales(d, *shape[:-1], 1), _zero_points(d, zero, *shape[:-1], 1)]
 
 
-def _by_group(d: Draw, zero: int) -> tuple[Shape, list[object]]:
+def _by_group(d: Draw, zero: int) -> _Parameters:
     size = _group_size(d)
     groups = math.ceil(d.size("columns", least=1, usual=2 * size) / size)
     shape = d.size("rows", least=1), groups
@@ -157,8 +162,7 @@ def _group_size(d: Draw) -> int:
     return d.pick("group_size", 4, 32, 128)
 
 
-def _parameters(d: Draw, zero: int) -> tuple[Shape, list[object]]:
-    """The shape of the data, and the scale, the zero point and any axis that the op takes."""
+def _parameters(d: Draw, zero: int) -> _Parameters:
     if d.takes("axis") or d.takes("group_size"):
         return _by_channel(d, zero) if d.takes("axis") else _by_group(d, zero)
     return _by_token(d, zero) if d.takes("scales") else _by_tensor(d, zero)
@@ -215,10 +219,10 @@ def _quantize(d: Draw) -> Calls:
 )
 def _dequantize(d: Draw) -> Calls:
     dtype, low, high, zero = d.pick("range", *_RANGES)
-    shape, parameters = _parameters(d, zero)
+    shape, (scale, zeros, *axis) = _parameters(d, zero)
     levels = as_dtype(d.rng.integers(low, high, d.afforded(shape), endpoint=True), dtype)
-    if (d.takes("axis") or d.takes("group_size")) and d.pick("is symmetric", False, True):
-        parameters[1] = None
+    is_symmetric = (axis or d.takes("group_size")) and d.pick("is symmetric", False, True)
+    parameters = scale, None if is_symmetric else zeros, *axis
     size = [_group_size(d)] if d.takes("group_size") else []
     result = {"out_dtype" if d.takes("out_dtype") else "output_dtype": d.dtype}
     yield call(levels, *parameters, low, high, dtype, *size, **result)
