@@ -60,8 +60,11 @@ def rule_finding(node: Node, theirs: object, max_ulp: float | None) -> Finding |
 
     if max_ulp is not None:
         return worst()
-    # The simulation compares nothing with a NaN or an infinity.
-    if has_formula(op) and ((finding := worst()) is None or finding.kind is not Kind.VALUE):
+    if has_formula(op) and worst() is None:
+        return None
+    # The simulation compares nothing with a NaN.
+    has_nan = any(np.any(x != x) for x in leaves(node.result))
+    if (has_formula(op) or has_nan) and (finding := worst()) and finding.kind is not Kind.VALUE:
         return finding
     try:
         return tight_finding(op.function, call, theirs)

@@ -93,13 +93,14 @@ def test_the_blame_goes_to_the_rule_inside_and_not_to_those_around_it():
     ("op", "rule", "reason"),
     [
         ("tanh", lambda x: x.nan_to_num().sinh() / x.nan_to_num().cosh(), "special value"),
+        ("sum", lambda x: x.nansum(), "special value"),
         ("flip", lambda x, dims: x.gather(0, 3 - refs.arange(3)), "raised"),
         ("argmax", lambda x: x.argmin() + 1, "value"),
     ],
 )
 def test_a_rule_may_be_wrong_in_other_ways_than_by_rounding(op, rule, reason):
     def function(x):
-        return x.tanh(), x.flip(0), x.argmax()
+        return x.tanh(), x.flip(0), x.argmax(), x.sum()
 
     found = first_wrong({op: rule}, np.float32([1, np.nan, 2]), function=function)
     assert found.op == op and found.reason.startswith(reason)
