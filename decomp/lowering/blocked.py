@@ -49,7 +49,8 @@ class LoweringError(RuntimeError):
         self.missing, self.unblocking = frozenset(self.chains), frozenset(unblocking)
 
 
-def _reachable(roots: Iterable[Blocked]) -> list[Blocked]:
+def reachable(roots: Iterable[Blocked]) -> list[Blocked]:
+    """`roots`, and the blocked calls that their rules lead to."""
     found = list(dict.fromkeys(roots))
     seen = set(found)
     for call in found:
@@ -85,7 +86,7 @@ def _thinned(roots: Collection[Blocked], calls: Sequence[Blocked], names: list[s
 def explain(blocked: Sequence[tuple[Node, Blocked]], target: Target) -> LoweringError:
     """The error for the nodes of a graph that are `blocked`."""
     origins = {call: node.origin for node, call in reversed(blocked)}
-    calls = _reachable(call for _, call in blocked)
+    calls = reachable(call for _, call in blocked)
     # The blame goes to the first prim of each chain, or to a ref that only leads back to itself.
     ends = {call.name for call in calls if isinstance(call.node.op, Prim)}
     solved = _solved(calls, ends)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decomp.graphs.tracing import traced_value
-from decomp.lowering.blocked import Blocked, explain
+from decomp.lowering.blocked import Blocked, explain, reachable
 from decomp.lowering.targets import Target
 from decomp.names import displayed
 from decomp.overriding import DecompositionError, decompose, label_of
@@ -235,7 +235,7 @@ class Lowering:
             if rewrite.blocked:
                 call.rules.append(list(dict.fromkeys(inner for _, inner in rewrite.blocked)))
                 if rule in users:
-                    note(rule, self._lack(op, rewrite))
+                    note(rule, self._why_blocked(rewrite))
                 continue
             if trace.assumed.histories:
                 self.underivable = f"{op} closes over a tensor that requires grad"
@@ -249,10 +249,11 @@ class Lowering:
         call.passed_over = list(map(str, passed_over))
         return None
 
-    def _lack(self, op: Op, rewrite: Rewrite) -> str:
+    def _why_blocked(self, rewrite: Rewrite) -> str:
+        calls = reachable(call for _, call in rewrite.blocked)
+        if again := next((call for call in calls if call in self._trying), None):
+            return f"it leads back to the same call of {displayed(again.name)}"
         missing = explain(rewrite.blocked, self.target).missing
-        if missing == {op.name}:
-            return "it leads back to the same call"
         return f"it needs {', '.join(map(displayed, sorted(missing)))}, which the target lacks"
 
 

@@ -125,12 +125,13 @@ def first_wrong_rule(
     return next(filter(None, found), None)
 
 
-Symbols: TypeAlias = Mapping[Hashable, Number | Symbolic]
+#: One dict serves a whole run, since a template names the counts that earlier ones took from data.
+Symbols: TypeAlias = dict[Hashable, Number | Symbolic]
 
 
 def _environment(graph: FlatGraph, inputs: Sequence[Value], symbols: Symbols) -> Environment:
     env = Environment()
-    env.symbols.update(symbols)
+    env.symbols = symbols
     env.assign(graph.inputs, list(inputs))
     return env
 

@@ -213,7 +213,11 @@ def test_a_difference_that_the_models_own_rounding_explains_is_not(lower):
     [
         ("(x): return x.lgamma()", "", "it needs prims.lgamma, which the target lacks"),
         ("(x): return NotImplemented", "", "it declined the call"),
-        ("(x): return refs.nn.functional.silu(x)", "", "it leads back to the same call"),
+        (
+            "(x): return refs.nn.functional.silu(x)",
+            "",
+            "it leads back to the same call of nn.functional.silu",
+        ),
         ("(x): return x", "silu", "the op is supported, and so stays whole"),
     ],
 )

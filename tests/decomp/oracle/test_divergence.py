@@ -93,7 +93,7 @@ def test_the_blame_goes_to_the_rule_inside_and_not_to_those_around_it():
     ("op", "rule", "reason"),
     [
         ("tanh", lambda x: x.nan_to_num().sinh() / x.nan_to_num().cosh(), "special value"),
-        ("sum", lambda x: x.nansum(), "special value"),
+        ("sum", lambda x: x.nan_to_num().cumsum(0)[-1], "special value"),
         ("flip", lambda x, dims: x.gather(0, 3 - refs.arange(3)), "raised"),
         ("argmax", lambda x: x.argmin() + 1, "value"),
     ],
@@ -126,3 +126,11 @@ def test_a_graph_that_was_not_lowered_from_the_first_is_refused():
         decomp.first_divergence(graph, X, lowered=decomp.lower(other))
     with pytest.raises(TypeError, match="pass kernels=, or lowered="):
         decomp.first_divergence(graph, X)
+
+
+def test_rules_are_followed_past_sizes_and_numbers_that_depend_on_data():
+    def function(x):
+        return (x[x > 0].flip(0) * (x > 0).sum().item()).tanh()
+
+    assert first_wrong({}, X32[0] / 100, function=function, target="minimal") is None
+    assert first_wrong({"tanh": refs.sin}, X32[0] / 100, function=function).op == "tanh"
