@@ -1,6 +1,8 @@
 # Each target builds what it needs in .venv. Only `conformance`, `models`, `benchmarks` and `triton` install PyTorch.
 PYTHON ?= python3
 BIN := .venv/bin
+# The slow tests stand together, so a worker that is idle takes over some of another's.
+PARALLEL := -n auto --dist worksteal
 
 .PHONY: demo test narrow lint lists conformance models benchmarks triton
 
@@ -9,12 +11,12 @@ demo: .venv/base
 	$(BIN)/primref show softplus
 
 test: .venv/test
-	$(BIN)/pytest -n auto --ignore=tests/conformance
+	$(BIN)/pytest $(PARALLEL) --ignore=tests/conformance
 
 # The oracle where longdouble is only float64, as on Windows and Apple silicon.
 NARROW := $(addprefix tests/decomp/oracle/test_,range.py exact.py check.py proofs.py)
 narrow: .venv/test
-	$(BIN)/python -m pytest -n auto -p tests.narrow_longdouble $(NARROW)
+	$(BIN)/python -m pytest $(PARALLEL) -p tests.narrow_longdouble $(NARROW)
 
 lint: .venv/lint
 	$(BIN)/ruff check
@@ -26,7 +28,7 @@ lists: .venv/test
 	$(BIN)/python -m scripts.lists
 
 conformance: .venv/conformance
-	$(BIN)/pytest -n auto tests/conformance
+	$(BIN)/pytest $(PARALLEL) tests/conformance
 
 models: .venv/conformance
 	$(BIN)/python -m benchmarks.models
