@@ -71,17 +71,13 @@ def test_a_module_alone_has_each_of_its_own_functions_checked(primref, source):
     assert (status, verdicts) == (1, {"abs": True, "exp": True, "expm1": False})
 
 
-def test_processes_give_the_same_reports(primref):
-    line = "check --candidate kernels.py --dtype float32 --json --jobs "
-    assert primref(line + "2")[:2] == primref(line + "1")[:2]
-
-
-def test_a_kernel_that_ends_its_process_fails_and_the_rest_are_checked(primref):
-    Path("dies.py").write_text("import os\ndef neg(x): os._exit(3)\ndef exp2(x): return 2**x\n")
-    status, out, _ = primref("check neg exp2 --candidate dies.py --dtype float32 --jobs 2 --json")
-    neg, exp2 = json.loads(out)["reports"]
-    assert (status, neg["ok"], exp2["ok"]) == (1, False, True)
-    assert "died" in neg["notes"][0]
+def test_processes_give_the_same_reports_and_one_that_dies_fails_only_its_op(primref):
+    Path("dies.py").write_text(f"{KERNELS}\nimport os\ndef neg(x): os._exit(3)\n")
+    line = "--candidate dies.py --dtype float32 --no-isolate --json"
+    status, out, _ = primref(f"check neg expm1 {line} --jobs 2")
+    neg, expm1 = json.loads(out)["reports"]
+    assert (status, neg["ok"], neg["notes"]) == (1, False, ["the process that checked it died."])
+    assert expm1["failures"] and [expm1] == json.loads(primref(f"check expm1 {line}")[1])["reports"]
 
 
 def test_the_options_reach_the_check(primref):
