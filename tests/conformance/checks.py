@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 import torch
+from torch.testing._internal.common_utils import noncontiguous_like
 
 import decomp
 import refs
@@ -91,6 +92,11 @@ def _of_tensors(program, lib, arguments):
 def direct(info, call, rng):
     """The function gives eager's result or raises eager's class of error."""
     yield _trial(info, call)
+
+
+def noncontiguous(info, call, rng):
+    """So it does when each tensor has gaps in memory."""
+    yield _trial(info, Call(*with_tensors(call, map(noncontiguous_like, tensors(call)))))
 
 
 def _is_no_such_form(error):

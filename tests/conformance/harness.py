@@ -38,10 +38,6 @@ def _some_samples(info, dtype):
     return random.sample(calls, _MOST_SAMPLES) if len(calls) > _MOST_SAMPLES else calls
 
 
-def _noncontiguous(info, dtype):
-    return [_call(x.noncontiguous()) for x in _made(info.sample_inputs_func, info, dtype)]
-
-
 def _references(info, dtype):
     return [_call(x) for x in _made(info.reference_inputs_func, info, dtype)]
 
@@ -70,7 +66,7 @@ _ONE_OF_EACH_KIND = (torch.bool, torch.int64, torch.bfloat16, torch.float32, tor
 
 CHECKS = {
     "samples": Check(checks.direct, _samples),
-    "noncontiguous": Check(checks.direct, _noncontiguous),
+    "noncontiguous": Check(checks.noncontiguous, _samples),
     "references": Check(checks.direct, _references),
     "errors": Check(checks.direct, _errors, (None,)),
     "forms": Check(checks.forms, _some_samples, _ONE_OF_EACH_KIND),
