@@ -202,15 +202,26 @@ class Judge:
         return Outcome(found) if isinstance(found, str) else Outcome(FAILED, found[0], _script(run))
 
 
+def _raises(lib, program):
+    try:
+        _evaluated(lib, program, _DIRECT)
+    except Exception:
+        return True
+    return False
+
+
+def _row_major(program):
+    return program._replace(inputs=tuple(x._replace(layout="plain") for x in program.inputs))
+
+
 def _binds_us(route, run, error):
     """Whether refs must raise where eager does: at other sizes, and on a write to a leaf."""
     if isinstance(error, UndeterminedError):
         return False
     if route.startswith("symbolic"):
-        try:
-            _evaluated(refs, run.program, run.theirs)
-        except Exception:
-            return True
+        # A graph takes strides that `view` would refuse, if it takes those it was traced with.
+        is_about_strides = "view size is not compatible" in str(error)
+        return _raises(refs, _row_major(run.program) if is_about_strides else run.program)
     return route == "backward" and bool(re.search("leaf Variable.*in-place", str(error)))
 
 
@@ -221,12 +232,8 @@ def _through(graph, route="direct"):
 def _symbolic(route, program, rng, seed):
     if any(step.template.fixes_size for step in program.steps):
         return None
-    row_major = tuple(x._replace(layout="plain") for x in program.inputs)
-    large = program._replace(sizes={"n": 11, "m": 13}, inputs=row_major)
-    try:
-        _evaluated(torch, large, _DIRECT)
-    except Exception:  # It suits only some sizes or strides.
-        return None
+    if _raises(torch, _row_major(program)._replace(sizes={"n": 11, "m": 13})):
+        return None  # It suits only some sizes or strides.
     small = {"symbolic at 0": 0, "symbolic at 1": 1}.get(route)
     sizes = {"n": rng.choice([2, 3, 4, 6]), "m": rng.choice([2, 3, 5])}
     if small is not None:

@@ -152,6 +152,11 @@ def test_a_write_beside_a_view_that_a_transform_returned_is_not_traced(use, alia
     assert_does_the_same(decomp.jit(use(alias)), use(alias), rows)
 
 
+@GRAPHS
+def test_a_graph_of_view_takes_strides_that_view_refuses(route):
+    assert route(lambda x: x.view(-1), rows())(columns()).tolist() == [0, 1, 2, 3, 4, 5]
+
+
 def test_a_view_stays_one_at_every_size():
     graph = lowered(f := through(refs.ravel), decomp.TensorSpec((N, M)))
     for shape in ((0, 2), (1, 3), (3, 1), (2, 2)):
