@@ -4,7 +4,12 @@ from refs import fft as fft
 from refs import foreach as foreach
 from refs import linalg as linalg
 from refs import quantized_decomposed as quantized_decomposed
+from refs.backward import *
+from refs.indexing.positions import *
+from refs.indexing.segments import *
 from refs.low_precision import *
+from refs.nn.native import *
+from refs.shapes.packing import *
 from refs.spectral import *
 
 # isort: split

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import refs
-from decomp.aten import autocast, expressions, trees
+from decomp.aten import autocast, expressions, saving, trees
 from decomp.aten.overloads import require_bounded, resolve
 from decomp.aten.program import (
     AtenBlock,
@@ -231,9 +231,10 @@ class _Scope:
             return autocast.within(device, dtype, enabled, lambda: _nested(block, operands))
         found = resolve(node)
         require_bounded(found, node, arguments)
-        first = node.results[0] if node.results else None
-        recorded = getattr(first and self._block.types.get(first.name), "dtype", None)
-        return found.function(*autocast.operands_for(found.op, arguments, node.names, recorded))
+        kinds = [name and self._block.types.get(name.name) for name in node.results]
+        recorded = getattr(kinds[0], "dtype", None) if kinds else None
+        operands = autocast.operands_for(found.op, arguments, node.names, recorded)
+        return saving.as_recorded(kinds, lambda: found.function(*operands))
 
 
 def _nested(block: AtenBlock, operands: list[object]) -> list[object]:

@@ -177,8 +177,10 @@ def _program(exported: torch.export.ExportedProgram) -> program.AtenProgram:
         elif spec.kind.name != "TOKEN":
             paths[program.name_of(given)] = spec.target
     targets = [(spec.kind.name.lower(), spec.target) for spec in signature.output_specs]
-    results, updates = program.split_outputs(block, targets, paths)
     called = exported.module_call_graph[0].signature
+    result, updates = program.split_outputs(
+        block, targets, paths, lambda found: _tree(called.out_spec, iter(found), True)
+    )
     ranges = {
         str(symbol): substitute((x.lower, x.upper), lambda n: int(n) if n.is_Integer else None)
         for symbol, x in exported.range_constraints.items()
@@ -187,7 +189,7 @@ def _program(exported: torch.export.ExportedProgram) -> program.AtenProgram:
         block,
         dict(_weights({name: held[path] for name, path in paths.items()})),
         trees.by_name(_tree(called.in_spec, iter(arguments), False), called.forward_arg_names),
-        _tree(called.out_spec, iter(results), True),
+        result,
         updates,
         ranges,
         exported._guards_code,

@@ -8,7 +8,6 @@ from typing import Any
 import refs
 from decomp.aten import autocast
 from decomp.aten.declaration import Function, Overload, Overloads, call_of
-from decomp.aten.program import ProgramError
 from refs.core import DType, Shape, Tensor, widened
 from refs.nn import functional
 from refs.nn.functional.interpolation import resized
@@ -68,33 +67,6 @@ def _bag_kernel(padding_idx: int = -1, **options: Any) -> Tensor:
     return _embedding_bag(padding_idx=padding_idx if padding_idx >= 0 else None, **options)
 
 
-def _batch_norm(
-    input: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    momentum: float,
-    eps: float,
-    running_mean: Tensor | None = None,
-    running_var: Tensor | None = None,
-    training: bool = False,
-) -> tuple[Tensor, ...]:
-    """`batch_norm`, and in training the batch's mean and `1 / sqrt(var + eps)`."""
-    running = running_mean, running_var
-    result = functional.batch_norm(input, *running, weight, bias, training, momentum, eps)
-    dtype = next(x.dtype for x in (weight, bias, running_mean, input) if x is not None)
-    if not training:
-        return result, refs.empty(0, dtype=dtype), refs.empty(0, dtype=dtype)
-    variance, mean = refs.var_mean(widened(input), (0, *range(2, input.ndim)), correction=0)
-    return result, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
-
-
-def _batch_norm_functional(
-    running_mean: Tensor, running_var: Tensor, **options: Any
-) -> tuple[Tensor, ...]:
-    mean, variance = running_mean.clone(), running_var.clone()
-    return *_batch_norm(running_mean=mean, running_var=variance, **options), mean, variance
-
-
 def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     return refs._weight_norm(v, g, dim), norm_except_dim(widened(v), dim)
 
@@ -102,6 +74,26 @@ def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
 def _with_indices(name: str) -> Overload:
     pool = getattr(functional, name)
     return call_of(pool, functools.partial(pool, return_indices=True))
+
+
+def _fractional_max_pool(pool: Function) -> Overload:
+    def with_indices(
+        self: Tensor, kernel_size: Shape, output_size: Shape, random_samples: Tensor
+    ) -> object:
+        return pool(self, kernel_size, output_size, None, True, random_samples)
+
+    return call_of(pool, with_indices)
+
+
+def _max_unpool(unpool: Function) -> Overload:
+    def to_size(
+        self: Tensor, indices: Tensor, output_size: Shape, stride: Shape = (), padding: Shape = ()
+    ) -> object:
+        """The windows decide only the size, so any will do that give it."""
+        pairs = zip(output_size, self.shape[-len(output_size) :], strict=True)
+        return unpool(self, indices, [size - count + 1 for size, count in pairs], 1)
+
+    return call_of(unpool, to_size)
 
 
 def _upsample(mode: str, antialias: bool = False) -> Overload:
@@ -122,27 +114,13 @@ def _upsample(mode: str, antialias: bool = False) -> Overload:
         if all(f and math.floor(n * f) == size for n, f, size in given):
             return functional.interpolate(input, None, factors, *options)
         # `interpolate` takes no sizes beside factors, which then only place the samples.
-        positive = [f if f and f > 0 else None for f in factors]
-        return resized(input, output_size, positive, mode, align_corners, antialias)
+        return resized(input, output_size, factors, mode, align_corners, antialias)
 
     return call_of(functional.interpolate, upsample)
 
 
 def _pad(mode: str) -> Overload:
     return call_of(functional.pad, lambda self, padding: functional.pad(self, padding, mode))
-
-
-def _flash_attention(query: Tensor, key: Tensor, **options: object) -> Tensor:
-    grouped = bool(query.shape[-3] != key.shape[-3])
-    return functional.scaled_dot_product_attention(query, key, **options, enable_gqa=grouped)
-
-
-def _rrelu(
-    self: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
-) -> Tensor:
-    if training:
-        raise ProgramError("rrelu is supported only outside training.")
-    return functional.leaky_relu(self, (lower + upper) / 2)
 
 
 def _bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -163,13 +141,10 @@ def _trilinear(sumdim: Shape, unroll_dim: int = 1, **given: Any) -> Tensor:
 
 
 _BAG = call_of(functional.embedding_bag, _bag_kernel)
-_BATCH_NORM = call_of(functional.batch_norm, _batch_norm)
 
 TABLE: Overloads = {
     "elu": call_of(functional.elu, _elu),
-    "rrelu": _rrelu,
     "log_sigmoid": functional.logsigmoid,
-    "log_sigmoid_forward": functional.logsigmoid,
     "_prelu_kernel": lambda self, weight: refs.where(self > 0, self, self * weight),
     "_softmax": _softmax(refs.softmax),
     "_log_softmax": _softmax(refs.log_softmax),
@@ -181,11 +156,6 @@ TABLE: Overloads = {
     "embedding_bag": call_of(functional.embedding_bag, _embedding_bag),
     "_embedding_bag": _BAG,
     "_embedding_bag_forward_only": _BAG,
-    "native_batch_norm": _BATCH_NORM,
-    "_native_batch_norm_legit": _BATCH_NORM,
-    "_native_batch_norm_legit_no_training": _BATCH_NORM,
-    "_native_batch_norm_legit_functional": call_of(functional.batch_norm, _batch_norm_functional),
-    "_batch_norm_no_update": _BATCH_NORM,
     "_weight_norm_interface": call_of(refs._weight_norm, _weight_norm),
     "_convolution": refs.convolution,
     "bilinear": call_of(refs.bilinear, _bilinear),
@@ -200,11 +170,11 @@ TABLE: Overloads = {
     "cross_entropy_loss": functional.cross_entropy,
     "nll_loss_nd": functional.nll_loss,
     "nll_loss2d": functional.nll_loss,
-    "nll_loss_forward": functional.nll_loss,
-    "nll_loss2d_forward": functional.nll_loss,
-    "_scaled_dot_product_flash_attention_for_cpu": call_of(
-        functional.scaled_dot_product_attention, _flash_attention
-    ),
+    "affine_grid_generator": functional.affine_grid,
+    "fractional_max_pool2d": _fractional_max_pool(functional.fractional_max_pool2d),
+    "fractional_max_pool3d": _fractional_max_pool(functional.fractional_max_pool3d),
+    "max_unpool2d": _max_unpool(functional.max_unpool2d),
+    "max_unpool3d": _max_unpool(functional.max_unpool3d),
     "grid_sampler": functional.grid_sample,
     "grid_sampler_2d": functional.grid_sample,
     "grid_sampler_3d": functional.grid_sample,

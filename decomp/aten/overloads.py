@@ -9,17 +9,18 @@ import inspect
 import operator
 
 import refs
-from decomp.aten import gradients, layers, quantized, recurrent, scalars, signals, tensors
+from decomp.aten import layers, quantized, recurrent, saving, scalars, signals, tensors
 from decomp.aten.declaration import Function, Overload
 from decomp.aten.program import AtenNode, ProgramError
 from decomp.names import displayed, named_exactly
 from prims.symbolic import example_of
 from refs.core import as_tensor, is_tensor
 from refs.core.ref import REFS
+from refs.nn.functional.loss_reduction import REDUCTIONS
 
 OVERLOADS = {
     name: entry if isinstance(entry, Overload) else Overload(entry, getattr(entry, "op", None))
-    for family in (quantized, tensors, signals, layers, recurrent, gradients)
+    for family in (quantized, tensors, signals, layers, recurrent, saving)
     for name, entry in family.TABLE.items()
 }
 #: Arguments that say how or where to compute, and never what.
@@ -45,8 +46,6 @@ _SPELLINGS = {
 }
 #: What ATen calls a tensor to write the result to. No `**options` may pass over one.
 _OUTPUTS = ("out", "out0", "grad_input")
-#: In the order in which ATen numbers them.
-_REDUCTIONS = ("none", "mean", "sum")
 _MOST_STEPS = 1000
 
 
@@ -91,7 +90,7 @@ def _by_name(target: str, names: tuple[str, ...]) -> Overload:
     if namespace != "aten" or not (found := find(name, overload)):
         raise ProgramError(displayed(target[:200]))
     signature = inspect.signature(found.function)
-    modes = {"reduction": _REDUCTIONS, **(found.op.traits.modes if found.op else {})}
+    modes = {"reduction": REDUCTIONS, **(found.op.traits.modes if found.op else {})}
     own = [p.name for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     takes_any = len(own) < len(signature.parameters)
     places: dict[str, int] = {}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from decomp.graphs.records import record
 from prims.core import Array, Shape
 from prims.dtypes import DType
 from prims.layout import Layout
@@ -17,6 +18,13 @@ from prims.symbolic import example_of
 #: The most elements, and the most dims, of any one tensor.
 MOST_ELEMENTS = 2**40
 MOST_DIMS = 32
+#: What a joint program's result calls each kind of output.
+_FIELDS = {
+    "user_output": "output_{place}",
+    "loss_output": "loss",
+    "gradient_to_parameter": "{target}.grad",
+    "gradient_to_user_input": "{target}.grad",
+}
 
 
 class ProgramError(ValueError, RuntimeError):
@@ -145,21 +153,29 @@ class AtenProgram(NamedTuple):
 
 
 def split_outputs(
-    block: AtenBlock, specs: Iterable[tuple[str, str]], paths: Mapping[str, str]
-) -> tuple[list[object], list[tuple[Name, object]]]:
-    """The model's results and the program's updates, from the kind and target of each output.
+    block: AtenBlock,
+    specs: Iterable[tuple[str, str]],
+    paths: Mapping[str, str],
+    nested: Callable[[list[object]], object],
+) -> tuple[object, list[tuple[Name, object]]]:
+    """The model's result and the program's updates, from the kind and target of each output.
 
-    `paths` gives the model's name for each weight of the block.
+    `paths` gives the model's name for each weight of the block, and `nested` puts its outputs in
+    their containers. Those have no place for gradients, so a joint program gives one flat Record.
     """
-    results, updates, weights = [], [], {path: name for name, path in paths.items()}
+    results: dict[str, object] = {}
+    updates, weights = [], {path: name for name, path in paths.items()}
     for (kind, target), value in zip(specs, block.outputs, strict=True):
-        if kind == "user_output":
-            results.append(value)
+        if kind in _FIELDS:
+            if (field := _FIELDS[kind].format(place=len(results), target=target)) in results:
+                raise ProgramError(f"it has the output {quoted(field)} twice.")
+            results[field] = value
         elif kind.endswith("_mutation"):
             updates.append((Name(target if "input" in kind else weights[target]), value))
         elif kind != "token":
             raise ProgramError(f"it has an output of the kind {quoted(kind)}, which we lack.")
-    return results, updates
+    values = list(results.values())
+    return record(list(results), values) if "loss" in results else nested(values), updates
 
 
 def name_of(leaf: object) -> str:

@@ -240,16 +240,20 @@ def _program(archive: Archive, name: str, model: Any) -> program.AtenProgram:
         elif kind != "token":
             raise ProgramError(f"it has an input of the kind {quoted(kind)}, which we lack.")
     outputs = map(_tagged, module["signature"]["output_specs"])
-    targets = [(kind, spec.get(kind.replace("mutation", "name"))) for kind, spec in outputs]
-    results, updates = program.split_outputs(block, targets, paths)
+    # The target of "buffer_mutation" is its "buffer_name", and so on.
+    stems = ((kind, re.sub("gradient_to_|_mutation", "", kind), spec) for kind, spec in outputs)
+    targets = [(kind, spec.get(f"{stem}_name")) for kind, stem, spec in stems]
     signature = module["module_call_graph"][0]["signature"]
     fields = module.get("treespec_namedtuple_fields")
+    result, updates = program.split_outputs(
+        block, targets, paths, lambda found: _tree(signature["out_spec"], found, fields, True)
+    )
     inputs = _tree(signature["in_spec"], arguments, fields, is_result=False)
     return program.AtenProgram(
         block,
         dict(_weights(archive, name, paths)),
         trees.by_name(inputs, signature.get("forward_arg_names")),
-        _tree(signature["out_spec"], results, fields, is_result=True),
+        result,
         updates,
         {name: (x["min_val"], x["max_val"]) for name, x in model["range_constraints"].items()},
         [_typed(str, text) for text in _typed(list, model.get("guards_code", []))],

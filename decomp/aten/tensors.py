@@ -12,7 +12,7 @@ import refs
 from decomp.aten.declaration import Function, Overload, Overloads, call_of
 from decomp.aten.program import ProgramError, quoted
 from decomp.names import resolve
-from prims.layout import dense_strides, inverse_permutation
+from prims.layout import dense_strides
 from prims.symbolic import definitely, example_of, expect
 from refs.core import DType, Shape, Tensor
 from refs.core.access import is_alias, rebind
@@ -32,15 +32,6 @@ def _slice(
 
 def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     return self[tuple(_ALL if index is None else index for index in indices)]
-
-
-def _masked_index(
-    self: Tensor, mask: Tensor, indices: Sequence[Tensor | None], fill: float
-) -> Tensor:
-    """`_index` where `mask` holds, and `fill` elsewhere, where an index may be out of range."""
-    pairs = zip(indices, self.shape, strict=False)
-    inside = [index if index is None else index.clamp(-n, n - 1) for index, n in pairs]
-    return _index(self, inside).masked_fill(~mask, fill)
 
 
 def _to(
@@ -68,11 +59,6 @@ def _resized(self: Tensor, size: Shape, memory_format: MemoryFormat | None = Non
 def _resize_(self: Tensor, size: Shape, memory_format: MemoryFormat | None = None) -> Tensor:
     rebind(self, lambda old: _resized(old, size, memory_format))
     return self
-
-
-def _empty_permuted(size: Shape, physical_layout: Shape, dtype: DType | None = None) -> Tensor:
-    dense = refs.empty([size[dim] for dim in physical_layout], dtype=dtype)
-    return dense.permute(inverse_permutation(physical_layout))
 
 
 def _fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
@@ -159,13 +145,13 @@ TABLE: Overloads = {
     "detach_": lambda self: self.detach(),
     "lift_fresh": lambda self: self,
     "chunk": _cutting(refs.chunk),
-    "unsafe_chunk": _cutting(refs.chunk),
+    "unsafe_chunk": _cutting(refs.unsafe_chunk),
     "tensor_split": _cutting(refs.tensor_split),
     "hsplit": _cutting(refs.hsplit),
     "vsplit": _cutting(refs.vsplit),
     "dsplit": _cutting(refs.dsplit),
     "split": call_of(refs.split, steps=_pieces),
-    "unsafe_split": call_of(refs.split, steps=_pieces),
+    "unsafe_split": call_of(refs.unsafe_split, steps=_pieces),
     "split_copy": call_of(refs.split_copy, steps=_pieces),
     "unbind": call_of(refs.unbind, steps=_pieces),
     "unbind_copy": call_of(refs.unbind_copy, steps=_pieces),
@@ -181,7 +167,8 @@ TABLE: Overloads = {
     "_neg_view": refs.neg,
     "resize": lambda self, size, memory_format=None: _resized(self, size, memory_format).clone(),
     "resize_": _resize_,
-    "empty_permuted": _empty_permuted,
+    "resize_as": lambda self, the_template: _resized(self, the_template.shape).clone(),
+    "resize_as_": lambda self, the_template: _resize_(self, the_template.shape),
     "fill_diagonal_": _fill_diagonal_,
     "copy": _filling(Tensor.copy_),
     "zero": _filling(Tensor.zero_),
@@ -201,7 +188,6 @@ TABLE: Overloads = {
     "index": _index,
     "_unsafe_index": _index,
     "_unsafe_index_put": refs.index_put,
-    "_unsafe_masked_index": _masked_index,
     "nonzero_numpy": lambda self: self.nonzero(as_tuple=True),
     "repeat_interleave.Tensor": lambda repeats, output_size=None: refs.repeat_interleave(
         repeats, output_size=output_size

@@ -44,18 +44,18 @@ class Methods:
         matmul, maximum, mean, minimum, mm, movedim, msort, mul, mul_, multinomial, mv, mvlgamma,
         mvlgamma_, nan_to_num, nan_to_num_, nanmean, nansum, narrow, narrow_copy, ne, ne_, neg,
         neg_, new_empty, new_empty_strided, new_full, new_ones, new_tensor, new_zeros, nextafter,
-        nextafter_, norm, normal_, outer, permute, positive, pow, pow_, prelu, prod, put, put_,
-        rad2deg, rad2deg_, random_, ravel, reciprocal, reciprocal_, relu, relu_, remainder,
-        remainder_, renorm, renorm_, repeat, repeat_interleave, requires_grad_, reshape, reshape_as,
-        resize_, resolve_conj, resolve_neg, roll, rot90, round, round_, rsqrt, rsqrt_, scatter,
-        scatter_, scatter_add, scatter_add_, scatter_reduce, scatter_reduce_, select,
-        select_scatter, sgn, sgn_, short, sigmoid, sigmoid_, sign, sign_, signbit, sin, sin_, sinc,
-        sinc_, sinh, sinh_, slice_scatter, softmax, sqrt, sqrt_, square, square_, squeeze, squeeze_,
-        stft, sub, sub_, sum, sum_to_size, swapaxes, swapaxes_, t, t_, take, take_along_dim, tan,
-        tan_, tanh, tanh_, tile, to, trace, transpose, transpose_, tril, tril_, triu, triu_,
-        true_divide, true_divide_, trunc, trunc_, type_as, unflatten, unfold, uniform_, unsqueeze,
-        unsqueeze_, vdot, view, view_as, where, xlogy, xlogy_, zero_,
-    ) = Method[Own].several(419)  # fmt: skip
+        nextafter_, nonzero_static, norm, normal_, outer, permute, positive, pow, pow_, prelu, prod,
+        put, put_, rad2deg, rad2deg_, random_, ravel, reciprocal, reciprocal_, relu, relu_,
+        remainder, remainder_, renorm, renorm_, repeat, repeat_interleave, requires_grad_, reshape,
+        reshape_as, resize_, resize_as_, resolve_conj, resolve_neg, roll, rot90, round, round_,
+        rsqrt, rsqrt_, scatter, scatter_, scatter_add, scatter_add_, scatter_reduce,
+        scatter_reduce_, select, select_scatter, sgn, sgn_, short, sigmoid, sigmoid_, sign, sign_,
+        signbit, sin, sin_, sinc, sinc_, sinh, sinh_, slice_scatter, softmax, sqrt, sqrt_, square,
+        square_, squeeze, squeeze_, stft, sub, sub_, sum, sum_to_size, swapaxes, swapaxes_, t, t_,
+        take, take_along_dim, tan, tan_, tanh, tanh_, tile, to, trace, transpose, transpose_, tril,
+        tril_, triu, triu_, true_divide, true_divide_, trunc, trunc_, type_as, unflatten, unfold,
+        uniform_, unsqueeze, unsqueeze_, vdot, view, view_as, where, xlogy, xlogy_, zero_,
+    ) = Method[Own].several(421)  # fmt: skip
     (
         __dlpack__, __reduce__, aminmax, cummax, cummin, frexp, item, kthvalue, max, median, min,
         nonzero, register_hook, size, sort, std, stride, tolist, topk, type, unique,
@@ -66,8 +66,9 @@ class Methods:
         is_floating_point, is_inference, is_neg, is_nonzero, is_same_size, is_signed,
     ) = Method[builtins.bool].several(13)  # fmt: skip
     (
-        chunk, dsplit, hsplit, split, split_with_sizes, tensor_split, unbind, vsplit,
-    ) = Method[tuple[Own, ...]].several(8)  # fmt: skip
+        chunk, dsplit, hsplit, split, split_with_sizes, tensor_split, unbind, unsafe_chunk,
+        unsafe_split, vsplit,
+    ) = Method[tuple[Own, ...]].several(10)  # fmt: skip
     (
         __index__, __int__, data_ptr, dim, element_size, numel, storage_offset,
     ) = Method[builtins.int].several(7)  # fmt: skip

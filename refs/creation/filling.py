@@ -30,8 +30,8 @@ from refs.creation.copying import write_broadcast
 from refs.shapes.queries import MemoryFormat, format_order, order_like
 
 __all__ = [
-    "empty", "empty_like", "empty_strided", "fill", "fill_", "full", "full_like", "ones",
-    "ones_like", "scalar_tensor", "zero_", "zeros", "zeros_like",
+    "empty", "empty_like", "empty_permuted", "empty_strided", "fill", "fill_", "full", "full_like",
+    "ones", "ones_like", "scalar_tensor", "zero_", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -139,6 +139,24 @@ def empty_strided(
 ) -> Tensor:
     """`empty`, with the strides `stride`."""
     return _strided("empty_strided", constant(0, or_default(dtype)), size, stride)
+
+
+@ref(result=Result.STRIDED, factory=True)
+def empty_permuted(
+    size: Sequence[int], physical_layout: Sequence[int], *, dtype: DType | None = None
+) -> Tensor:
+    """`empty`, whose dims lie in memory in the order `physical_layout`, from the outermost.
+
+    >>> empty_permuted((2, 3, 4), (0, 2, 1)).stride()
+    (12, 1, 3)
+    """
+    shape, order = sizes("empty_permuted", size), sizes("empty_permuted", physical_layout)
+    if sorted(order) != list(range(len(shape))):
+        raise RuntimeError(
+            f"empty_permuted: physical_layout must hold each of 0 to {len(shape) - 1} once, got "
+            f"{order}."
+        )
+    return laid_out(empty(shape, dtype=dtype), order)
 
 
 @ref(result=Result.STRIDED, factory=True, rounding=NEVER)

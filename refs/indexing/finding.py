@@ -4,16 +4,17 @@ import math
 from typing import Any
 
 import prims
-from prims.dtypes import bool_
+from prims.dtypes import bool_, int64
 from prims.layout import broadcast_shapes
-from prims.symbolic import expect
+from prims.symbolic import definitely, expect
 from refs.core import BOOL, NEVER, Result, Tensor, cast, ref, require_dtype
+from refs.creation import arange
 from refs.indexing.advanced import coordinates
 from refs.shapes import atleast_1d, stack, unbind
 from refs.shapes.broadcasting import stretched
 from refs.shapes.reshaping import flat, reshaped
 
-__all__ = ["argwhere", "masked_select", "nonzero"]
+__all__ = ["argwhere", "masked_select", "nonzero", "nonzero_static"]
 
 
 @ref(cached=False)
@@ -42,6 +43,32 @@ def argwhere(input: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """`argwhere`; or with `as_tuple`, its columns: a tensor of indices for each dim."""
     return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)
+
+
+def compacted(values: Tensor, taken: Tensor, count: int, fill: int) -> Tensor:
+    """The first `count` of the vector `values` that are `taken`, and then `fill`."""
+    # One element more collects the others, so that no shape depends on the data.
+    places = (taken.cumsum(0) - 1).where(taken, count).clamp(max=count)
+    return values.new_full((count + 1,), fill).scatter(0, places, values)[:count]
+
+
+@ref(out="exact", method=True)
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """The first `size` rows of `argwhere`, and rows of `fill_value` if there are fewer.
+
+    Its shape, `(size, input.ndim)`, does not depend on the data.
+
+    >>> nonzero_static(tensor([[0, 7], [0, 0]]), size=2)
+    tensor([[ 0,  1],
+            [-1, -1]])
+    """
+    if not expect(size >= 0):
+        raise RuntimeError(f"nonzero_static: size cannot be negative, got {size}.")
+    taken = flat(cast(input, bool_))
+    if not input.ndim or definitely(taken.shape[0] == 0):
+        return taken.new_full((size, input.ndim), fill_value, dtype=int64)
+    places = compacted(arange(taken.shape[0]), taken, size, -1)
+    return stack(coordinates(places, input.shape), 1).where(places.unsqueeze(1) >= 0, fill_value)
 
 
 @ref(out="exact", cached=False, rounding=NEVER, method=True)

@@ -27,7 +27,7 @@ from refs.shapes.reshaping import unsqueeze
 
 __all__ = [
     "chunk", "dsplit", "hsplit", "narrow", "select", "split", "split_with_sizes", "tensor_split",
-    "unbind", "vsplit",
+    "unbind", "unsafe_chunk", "unsafe_split", "vsplit",
 ]  # fmt: skip
 
 _PLAIN = {int, type(None)}
@@ -162,6 +162,33 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if sizes("chunk", chunks)[0] <= 0:
         raise RuntimeError(f"chunk: chunks must be greater than 0, got {chunks}.")
     return split(input, [0] * chunks if size == 0 else (size + chunks - 1) // chunks, dim)
+
+
+def _writable(op: str, x: Tensor, dim: int, parts: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """The same views as `parts`, without the mark that makes autograd refuse a write to one."""
+    lengths = (part.shape[dim] for part in parts)
+    return _cut(x, existing_dim(op, x, dim), itertools.accumulate(lengths, initial=0))
+
+
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
+def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split` into parts of one length and then the rest, which may be written under autograd.
+
+    >>> unsafe_split(arange(3), 2)
+    (tensor([0, 1]), tensor([2]))
+    """
+    (length,) = sizes("unsafe_split", [split_size])
+    return _writable("unsafe_split", input, dim, split(input, length, dim))
+
+
+@ref(result=Result.VIEW, rounding=NEVER, method=True)
+def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`chunk`, whose parts may be written under autograd.
+
+    >>> unsafe_chunk(arange(3), 2)
+    (tensor([0, 1]), tensor([2]))
+    """
+    return _writable("unsafe_chunk", input, dim, chunk(input, chunks, dim))
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)

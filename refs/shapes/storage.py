@@ -30,7 +30,7 @@ from refs.core.access import is_stand_in, observed_offset, observed_strides
 from refs.core.expansion import NeedsRealTensorsError
 from refs.core.variants import resized, run_inplace_view
 
-__all__ = ["as_strided", "as_strided_", "view_as_complex", "view_as_real"]
+__all__ = ["as_strided", "as_strided_", "resize_as_", "view_as_complex", "view_as_real"]
 
 
 def memory_of(op: str, x: Tensor) -> Tensor:
@@ -105,6 +105,16 @@ def resize_(input: Tensor, *size: object) -> Tensor:
             f"requires_grad={input.requires_grad} and {shape}."
         )
     return run_inplace_view("resize_", input, lambda old: resized(_in_memory_order(old), shape))
+
+
+@method
+def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_` to the shape of `the_template`.
+
+    >>> resize_as_(arange(4), zeros(1, 3))
+    tensor([[0, 1, 2]])
+    """
+    return resize_(input, the_template.shape)
 
 
 def _in_memory_order(x: Tensor) -> Tensor:

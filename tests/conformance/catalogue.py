@@ -32,6 +32,33 @@ _FOREACH = [
 ]
 FOREACH = [info.name for info in _FOREACH]
 
+
+def _kernel(name):
+    """A program that calls a function which PyTorch has only in `torch.ops.aten`."""
+    return lambda lib, *a, **kw: getattr(torch.ops.aten if lib is torch else lib, name)(*a, **kw)
+
+
+def _max_pool2d_backward(lib, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices):
+    window = kernel_size, stride or kernel_size, padding, dilation, ceil_mode
+    out, indices = lib.nn.functional.max_pool2d(x, *window, return_indices=True)
+    return _kernel("max_pool2d_with_indices_backward")(lib, out, x, *window, indices)
+
+
+def _batch_norm_with_update(lib, *args, **kwargs):
+    if lib is torch and "out" in kwargs:
+        kwargs = dict(
+            zip(("out", "save_mean", "save_invstd", "reserve"), kwargs["out"], strict=True)
+        )
+    return _kernel("_batch_norm_with_update")(lib, *args, **kwargs)
+
+
+def _triplet_loss(lib, *args, **kwargs):
+    """The samples' distance is a module, which takes only PyTorch's tensors."""
+    if isinstance(kwargs.get("distance_function"), torch.nn.PairwiseDistance):
+        kwargs["distance_function"] = lib.nn.functional.pairwise_distance
+    return lib.nn.functional.triplet_margin_with_distance_loss(*args, **kwargs)
+
+
 #: The entries whose samples are not the arguments of the function or method of that name.
 _SPELLINGS = {
     "einsum": lambda lib, operands, equation: lib.einsum(equation, operands),
@@ -44,6 +71,12 @@ _SPELLINGS = {
     "normal@in_place": lambda lib, x, *a, **kw: x.normal_(*a, **kw),
     "zero_": lambda lib, x: x.clone().zero_(),
     "resize_": lambda lib, x, *a, **kw: x.clone().resize_(*a, **kw),
+    "resize_as_": lambda lib, x, other: lib.resize_as_(x.clone(), other),
+    "max_pool2d_with_indices_backward": _max_pool2d_backward,
+    "native_dropout_backward": _kernel("native_dropout_backward"),
+    "_batch_norm_with_update": _batch_norm_with_update,
+    "nn.functional.triplet_margin_with_distance_loss": _triplet_loss,
+    "_upsample_bilinear2d_aa": _kernel("_upsample_bilinear2d_aa"),
 }
 
 
@@ -95,4 +128,4 @@ def program_of(info):
 
 def is_uninitialised(info):
     """Whether the results hold memory that nothing has written."""
-    return "empty" in info.name or info.name == "resize_"
+    return "empty" in info.name or info.name in ("resize_", "resize_as_")

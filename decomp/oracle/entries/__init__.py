@@ -10,6 +10,7 @@ import numpy as np
 from decomp.oracle.entries import (  # noqa: F401
     activations,
     arithmetic,
+    backward,
     creation,
     foreach,
     indexing,

@@ -14,6 +14,7 @@ from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw, resized
 from decomp.oracle.inputs.regimes import SUMMED, regimes
 from prims.core import Array, Shape
+from prims.signatures import Arguments
 from refs.nn import functional as F
 
 _COMBINED = regimes("ties negative constant zero nan")
@@ -177,6 +178,47 @@ def _masked(d: Draw) -> Calls:
 def _nonzero(d: Draw) -> Calls:
     shape = d.shape()
     yield call(np.where(d.mask(*shape), d(*shape), d.of(0)), **d.options("as_tuple"))
+
+
+@family(refs.nonzero_static, regimes=regimes("ties zero special"))
+def _nonzero_static(d: Draw) -> Calls:
+    shape = d.shape()
+    size = d.pick("size", math.prod(shape), math.prod(shape) // 3, 0)
+    x = np.where(d.mask(*shape), d(*shape), d.of(0))
+    yield from (call(x, size=size, **d.options(fill_value=[7])), call(x, size=-1))
+
+
+@family(refs.unravel_index, regimes=())
+def _unravel_index(d: Draw) -> Calls:
+    positions = d.of(d.index(120, *d.shape()))
+    yield call(positions, d.pick("shape", (4, 5, 6), (7, 3), 120))
+    yield call(positions, (4, -1))
+
+
+@family("_unsafe_masked_index")
+@family("_unsafe_masked_index_put_accumulate", regimes=regimes("large constant nan"))
+def _masked_index(d: Draw) -> Calls:
+    rows, columns = d.shape(2, least=1)
+    count, dim = d.size("positions"), d.pick("dim", 0, 1)
+    size, mask = (rows, columns)[dim], d.mask(count)
+    indices = [*[None] * dim, np.where(mask, d.index(size, count), size + 5)]
+    shape = d.afforded(resized((rows, columns), dim, count))
+    last = d(*shape) if d.takes("values") else d.number(2.5)
+    yield call(d(rows, columns), mask if dim else mask[:, None], indices, last)
+
+
+@family(refs.segment_reduce, regimes=regimes("negative constant nan"), seldom=("indices",))
+def _segment_reduce(d: Draw) -> Calls:
+    reduce, size = d.pick("reduce", "sum", "mean", "max", "min", "prod"), d.size("length", least=1)
+    leading, count = d.batch(d.pick("axis", 0, 1), least=1), d.count("segments", 1, usual=3)
+    shape = *leading, size, *[d.size("width", least=1)] * d.pick("rank", 1, 0)
+    x = d.between(0.9, 1.1, *shape) if reduce == "prod" else d(*shape)
+    edges = np.sort(d.index(size + 1, *leading, count + 1))
+    edges[..., 0], edges[..., -1] = 0, size
+    runs: Arguments = d.pick("runs", {"lengths": np.diff(edges)}, {"offsets": edges})
+    options = d.options("unsafe", initial=[2.0], indices=[None])
+    yield call(x, reduce, **runs, axis=len(leading), **options)
+    yield from (call(d(3), "sum", lengths=_at(*n)) for n in ((1, 1), (4, -1)))
 
 
 @family(F.one_hot, regimes=())

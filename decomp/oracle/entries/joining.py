@@ -67,3 +67,11 @@ def _same(d: Draw) -> Calls:
         yield call(d.of([1, 2]), d.of([1, 4]), rtol=0.625, atol=0.0)
         yield call(d.of([1, 4]), d.of([1, 2]), rtol=0.625, atol=0.0)
         yield call(d.of([1, 4]), d.of([1, 2]), atol=3.0)
+
+
+@family("_chunk_cat")
+def _chunk_cat(d: Draw) -> Calls:
+    leading, length = d.batch(d.pick("dim", 0, 1, 2), least=1), d.size("length", least=1)
+    tensors = [d(*leading, length, d.size("width", least=1)), d(*leading, length + 1)]
+    yield call(tensors, len(leading), d.pick("chunks", 2, 3, 1, 9))
+    yield from (call([d(2, 3), d(3, 3)], *wrong) for wrong in ((1, 2), (0, 0)))

@@ -68,6 +68,31 @@ def _batch_norm(d: Draw) -> Calls:
     yield call(d(2, 3, 4), d.plain(2), d.between(1, 2, 2), **{flag: False})
 
 
+@family(refs.native_batch_norm, "_batch_norm_with_update", regimes=NORMALISED)
+def _native_batch_norm(d: Draw) -> Calls:
+    space, channels = _space(d, 1, 2, 3, 0), d.size("channels", least=1)
+    x, options = d(d.count("batch", 1 if space else 2), channels, *space), _affine(d, channels)
+    kinds = (True, True), *[(False, True), (True, False)] * d.takes("training")
+    measures, tracks = d.pick("statistics", *kinds)
+    stats = (d.plain(channels), d.between(0.001, 2, channels)) if tracks else (None, None)
+    rest = *[measures] * d.takes("training"), d.pick("momentum", 0.25, 1.0), options["eps"]
+    yield call(x, options.get("weight"), options.get("bias"), *stats, *rest)
+
+
+@family(F.local_response_norm, regimes=regimes("negative large small constant zero nan"))
+def _local_response_norm(d: Draw) -> Calls:
+    x = d(d.count("batch", 1), d.size("channels", least=1), *_space(d, 1, 2, 3))
+    options = d.options(alpha=(2.0, 0.25), beta=(0.5, 2.0), k=(2.0, 0.5))
+    yield from (call(x, d.pick("size", 3, 2, 1, 6), **options), call(d(2, 3), 2))
+
+
+@family(F.rrelu, regimes=regimes("ties nan infinite"))
+def _rrelu(d: Draw) -> Calls:
+    """In training it is random."""
+    yield call(d(*d.shape()), **d.options(lower=(0.25, -1.0), upper=(0.5, 2.0), training=[False]))
+    yield call(d(3), 0.5, 0.25)
+
+
 @family(F.normalize, regimes=NORMALISED)
 def _normalize(d: Draw) -> Calls:
     shape, dim = d.along(least=1)
@@ -121,3 +146,40 @@ def _attention(d: Draw) -> Calls:
     yield call(q, k, d(*batch, keys, values), **options)
     yield from (call(q, k, k, dropout_p=0.0), call(d(3, 4), d(5, 3), d(5, 2)))
     yield call(q, k, k, np.arange(queries)[:, None] * np.ones(keys) > 0)
+
+
+@family(F.multi_head_attention_forward, regimes=regimes("negative constant zero"), shifts=True)
+def _multi_head_attention(d: Draw) -> Calls:
+    keys, queries = d.size("keys", least=1, usual=5), d.size("queries", least=1, usual=3)
+    heads, width = d.count("heads", 1, 33), d.size("width", 1, 131, usual=3)
+    batch, size = d.batch(d.pick("batched", 1, 0), least=1), heads * width
+    rows = math.prod(batch) * heads
+
+    def small(*shape: int) -> Array:
+        return d.between(-1 / math.sqrt(size), 1 / math.sqrt(size), *shape)
+
+    options = d.options("need_weights", "average_attn_weights", "training")
+    if is_separate := d.pick("weights", False, True):
+        own = {f"{x}_proj_weight": small(size, size) for x in "qkv"}
+        options |= own | {"use_separate_proj_weight": True}
+    added = d.pick("added", "nothing", "bias", "static")
+    extra = [d.plain(1, 1, size) if added == "bias" else None for _ in "kv"]
+    options |= {f"static_{x}": d.plain(rows, keys, width) for x in "kv" if added == "static"}
+    # Every query sees the first key.
+    if d.has("key_padding_mask"):
+        options["key_padding_mask"] = d.mask(*batch, keys) & (np.arange(keys) > 0)
+    mask, add_zero = d.pick("mask", None, "bool", "bias", "causal"), d.pick("zero", False, True)
+    if mask == "causal":
+        options["attn_mask"] = np.triu(np.ones(d.afforded((queries, keys)), bool), 1)
+        options["is_causal"] = added != "bias" and not add_zero
+    elif mask == "bool":
+        options["attn_mask"] = d.mask(rows, queries, keys) & (np.arange(keys) > 0)
+    elif mask == "bias" and "key_padding_mask" not in options:
+        options["attn_mask"] = d.plain(queries, keys)
+    biases = (d.plain(3 * size), d.plain(size)) if d.pick("biased", True, False) else (None, None)
+    tensors = d(queries, *batch, size), d(keys, *batch, size), d.plain(keys, *batch, size)
+    layers = None if is_separate else small(3 * size, size), biases[0], *extra, add_zero
+    rest = *layers, 0.0, small(size, size), biases[1]
+    yield call(*tensors, size, heads, *rest, **options)
+    yield from (call(*tensors, *sizes, *rest) for sizes in ((size + 1, heads), (size, size + 1)))
+    yield call(*tensors, size, heads, *rest, is_causal=True)

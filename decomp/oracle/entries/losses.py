@@ -18,7 +18,7 @@ _MARGINS = (0.5, 2.0, 0.0, -1.0)
 _loss = partial(family, seldom=_DEPRECATED)
 
 
-def _reduced(d: Draw, *tensors: Array, **options: object) -> Calls:
+def _reduced(d: Draw, *tensors: object, **options: object) -> Calls:
     reductions = ["none", "sum", *["batchmean"] * d.serves(F.kl_div)]
     options |= d.options(reduction=reductions, size_average=[False], reduce=[False])
     yield call(*tensors, **options)
@@ -98,6 +98,7 @@ def _ranking(d: Draw) -> Calls:
 
 
 @_loss(F.triplet_margin_loss, regimes=regimes("ties offset small zero"))
+@family(F.triplet_margin_with_distance_loss, regimes=regimes("ties offset small zero"))
 def _triplet(d: Draw) -> Calls:
     shape, options = d.shape(2, 1, 3), d.options("swap", margin=(0.5, 2.0), p=(1, 3), eps=[0.25])
     yield from _reduced(d, d(*shape), d.plain(*shape), d(*shape), **options)
@@ -125,6 +126,91 @@ def _classification(d: Draw) -> Calls:
     yield from _reduced(d, x, target, **options)
     yield from (call(d(2, 3), np.array(x)) for x in ([0, 3], [0, -1], [0, 1, 2], [-100, -100]))
     yield call(d.of([[0.5, -np.inf, -1], [-np.inf, 2, 0]]), np.array([0, 2]), reduction="none")
+
+
+@family(F.linear_cross_entropy, regimes=regimes("negative constant zero nan"), seldom=("options",))
+def _linear_cross_entropy(d: Draw) -> Calls:
+    classes, width = d.size("classes", least=1), d.size("width", least=1)
+    rank = d.pick("rank", 2, 1, 3)
+    batch, extra = [d.size("batch", least=1, usual=6)] * (rank > 1), [2] * (rank > 2)
+    options = d.optional(linear_bias=d.plain(classes, *extra), weight=d.between(0.25, 2, classes))
+    options |= d.options(label_smoothing=[0.25], options=[None])
+    target = d.index(classes, *batch, *extra)
+    if (kind := d.pick("target", "class", "ignore_index", "probabilities")) == "ignore_index":
+        target.flat[1::3] = options["ignore_index"] = classes
+    elif kind == "probabilities":
+        target = _probabilities(d, *batch, classes, *extra)
+    yield from _reduced(d, d(*batch, width), d.plain(classes, *extra, width), target, **options)
+    yield from (call(d(2, 3), d(4, n), np.array([0, y])) for n, y in ((2, 0), (3, 4)))
+
+
+@family(F.gaussian_nll_loss, regimes=regimes("ties offset small zero nan"))
+def _gaussian(d: Draw) -> Calls:
+    shape = d.shape(2, 1, 3)
+    var = d.between(0, 2, *d.pick("var", shape, shape[:-1], (*shape[:-1], 1)))
+    yield from _reduced(d, d(*shape), d(*shape), var, **d.options("full", eps=[0.5]))
+    yield from (call(d(3), d(3), var) for var in (2.0, d.of([1, -1, 1]), d.of([1, 1])))
+
+
+@_loss(F.soft_margin_loss, regimes=regimes("ties offset small zero nan"))
+def _soft_margin(d: Draw) -> Calls:
+    shape = d.shape(2, 1, 3, 0)
+    x = d.between(-40, 40, *shape) if d.plan.regime is Regime.OFFSET else d(*shape)
+    return _reduced(d, x, _signs(d, *shape))
+
+
+@_loss(F.multilabel_soft_margin_loss, regimes=_LOSSES)
+def _multilabel_soft_margin(d: Draw) -> Calls:
+    shape = d.shape(2, 1, 3, least=1)
+    weight = d.optional(weight=d.between(0, 2, *shape[-1:]))
+    return _reduced(d, d(*shape), d.of(d.mask(*shape)), **weight)
+
+
+@_loss(F.multi_margin_loss, regimes=_LOSSES)
+def _multi_margin(d: Draw) -> Calls:
+    *batch, classes = d.shape(2, 1, least=1)
+    options = d.options(p=[2], margin=_MARGINS) | d.optional(weight=d.between(0.25, 2, classes))
+    yield from _reduced(d, d(*batch, classes), d.index(classes, *batch), **options)
+    yield from (call(d(2, 3), np.array(y)) for y in ([0, 3], [0, -1], [0, 1, 2]))
+    yield call(d(2, 3), np.array([0, 1]), p=3)
+
+
+@_loss(F.multilabel_margin_loss, regimes=_LOSSES)
+def _multilabel_margin(d: Draw) -> Calls:
+    """Each pair of classes has a term, so there are few."""
+    shape = *[d.size("rows", least=1)] * d.pick("batched", 1, 0), d.size("classes", 1, 131, 6)
+    target = d.index(shape[-1], *shape)
+    np.put_along_axis(target, d.index(shape[-1], *shape[:-1], 1), -1, -1)
+    target.flat[0] = shape[-1] - 1
+    yield from _reduced(d, d(*shape), target)
+    yield from (call(d(3), np.array(y)) for y in ([2, 0, 1], [0, 3, -1], [0, -2, 0], [0, 1]))
+
+
+@_loss(F.cosine_embedding_loss, regimes=regimes("ties offset zero nan"))
+def _cosine_embedding(d: Draw) -> Calls:
+    shape, options = d.shape(2, 1, least=1), d.options(margin=(0.25, -0.5))
+    yield from _reduced(d, d(*shape), d.plain(*shape), _signs(d, *shape[:-1]), **options)
+    yield call(d(2, 3), d(2, 3), _signs(d, 2, 3))
+
+
+@family(F.ctc_loss, regimes=regimes("negative constant"))
+def _ctc(d: Draw) -> Calls:
+    steps, classes = d.count("steps", 1, 33, usual=6), d.size("classes", least=2)
+    is_batched, most = d.pick("batched", True, False), d.count("labels", 1, 33, usual=3)
+    batch = d.count("batch", 1, 1031, usual=3) if is_batched else 1
+    logits = d(steps, batch, classes).astype(complex).real
+    log_probs = d.of(logits - np.logaddexp.reduce(logits, -1, keepdims=True))
+    options = d.options("zero_infinity", blank=[classes - 1])
+    targets = d.index(classes - 1, batch, most) + ("blank" not in options)
+    ends, lengths = d.index(steps + 1, batch, low=(steps + 1) // 2), d.index(most + 1, batch)
+    ends[0], lengths[0] = steps, min(most, (steps + 1) // 2)
+    if not is_batched or d.pick("targets", "padded", "joined") == "joined":
+        targets = targets[np.arange(most) < lengths[:, None]]
+    form = d.pick("lengths", np.array, tuple)
+    given = log_probs if is_batched else log_probs[:, 0], targets
+    yield from _reduced(d, *given, form(ends.tolist()), form(lengths.tolist()), **options)
+    x, y = d.between(-2, 0, 2, 1, 3), np.array([[1, 1]])
+    yield from (call(x, y, (t,), (s,)) for t, s in ((2, 2), (2, 0), (3, 1), (2, 3)))
 
 
 _VECTORS = regimes("ties offset large small zero nan")

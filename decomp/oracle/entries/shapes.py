@@ -160,7 +160,7 @@ def _unbind(d: Draw) -> Calls:
 
 
 @family(refs.split, refs.split_copy, refs.split_with_sizes, refs.split_with_sizes_copy)
-@family(refs.chunk, refs.tensor_split)
+@family(refs.chunk, refs.tensor_split, refs.unsafe_chunk, refs.unsafe_split)
 def _split(d: Draw) -> Calls:
     shape, dim = d.along()
     n = shape[dim]
@@ -168,7 +168,7 @@ def _split(d: Draw) -> Calls:
     hows: Sequence[object] = lists if d.takes("split_sizes") else sizes
     if d.serves(refs.split):
         hows = [*sizes, *lists]
-    elif d.serves(refs.chunk, refs.tensor_split):
+    elif d.serves(refs.chunk, refs.unsafe_chunk, refs.tensor_split):
         hows = [3, 1, 9, *[[1, n - 1], [n // 2, 1, n + 2], [-2], []] * d.serves(refs.tensor_split)]
     yield call(d(*shape), d.pick("parts", *hows), dim=dim)
     yield from _on(

@@ -137,6 +137,40 @@ def _adaptive_pooling(d: Draw, rank: int) -> Calls:
     yield call(x, -1)
 
 
+@_by_rank(F.max_unpool1d, F.max_unpool2d, F.max_unpool3d)
+def _unpooling(d: Draw, rank: int) -> Calls:
+    kernel, space = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank), _space(d, (2,) * rank)
+    options = d.options(stride=[(3,) * rank], padding=[(1, 0, 1)[:rank]])
+    steps = _each(options.get("stride", kernel), rank), _each(options.get("padding"), rank)
+    size = [(n - 1) * s + k - 2 * p for n, k, s, p in zip(space, kernel, *steps, strict=True)]
+    if d.has("output_size"):
+        size = options["output_size"] = [n + 1 for n in size]
+    x = _images(d, d.size("channels", 1), space)
+    # Which of several elements with one index stays is not defined.
+    places = d.distinct(math.prod(size), *x.shape[:-rank], math.prod(space)).reshape(x.shape)
+    yield call(x, places, kernel, **options)
+    yield from (call(x, wrong, kernel) for wrong in (places + 10**6, places[..., 1:]))
+    yield call(x, places, kernel, output_size=[99] * rank)
+
+
+def _fractional_pooling(d: Draw, rank: int) -> Calls:
+    """The samples and the steps between windows are short binary fractions, which do not round."""
+    kernel = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank)
+    counts, step = d.pick("counts", (3, 1, 5)[-rank:], (3, 3, 9)[-rank:]), d.pick("step", 1.5, 2.5)
+    space = [k + max(int((m - 1) * step), 1) for k, m in zip(kernel, counts, strict=True)]
+    x = _images(d, d.size("channels", 1), tuple(space))
+    samples = d.of(d.index(4, *(1, *x.shape[:-rank])[-2:], rank) / 4)
+    ratios = tuple((m + 0.5) / n for m, n in zip(counts, space, strict=True))
+    size: Arguments = d.pick("by", {"output_size": counts}, {"output_ratio": ratios})
+    yield call(x, kernel, **size, **d.options("return_indices"), _random_samples=samples)
+    yield from (call(x, kernel, wrong, _random_samples=samples) for wrong in (None, space))
+
+
+for _rank in (2, 3):
+    _pools = family(f"fractional_max_pool{_rank}d", regimes=_WINDOWED + regimes("infinite"))
+    _pools(partial(_fractional_pooling, rank=_rank))
+
+
 @family(F.unfold)
 @family(F.fold, regimes=_WINDOWED)
 def _columns(d: Draw) -> Calls:
@@ -202,7 +236,7 @@ def _interpolate(d: Draw) -> Calls:
     )
     space, blends = _space(d, (1,) * rank), "linear" in mode or "cubic" in mode
     options = d.options(align_corners=(True, False)) if blends else {}
-    options |= d.options("antialias") if mode.startswith("bi") else {}
+    options |= d.options("antialias") if mode.startswith(("bi", "lanczos")) else {}
     if blends and max(space) > 1031:  # Only doubling leaves such large coordinates unrounded.
         options = {"scale_factor": 2.0}
     elif d.pick("by", "size", "factor") == "size":
@@ -224,15 +258,50 @@ def _interpolate(d: Draw) -> Calls:
     )
 
 
+@family(F.upsample_nearest, F.upsample_bilinear, regimes=regimes("negative constant"))
+@family("_upsample_bilinear2d_aa", regimes=regimes("negative constant"))
+def _upsample(d: Draw) -> Calls:
+    rank = d.pick("rank", 2, 1, 3) if d.serves(F.upsample_nearest) else 2
+    space = (2, d.size("height", 1, 1031, usual=5), d.size("width", 1, 1031, usual=6))[-rank:]
+    x = d(d.count("batch", 1), d.size("channels", 1), *space)
+    size = tuple(map(_coprime, (2, 3, d.count("output", 1, 1031, usual=7))[-rank:], space))
+    by_size = d.pick("by", True, False)
+    if d.takes("size"):
+        yield from (call(x, size) if by_size else call(x, scale_factor=2.0), call(x))
+    else:
+        size, scales = (size, ()) if by_size else (tuple(2 * n for n in space), (2.0, 2.0))
+        yield call(x, size, d.pick("align_corners", False, True), *scales)
+        yield call(x, None, False, scale_factors=(2.0, 2.0))
+
+
+@family(F.affine_grid, regimes=regimes("ties large zero"))
+def _affine_grid(d: Draw) -> Calls:
+    rank, batch = d.pick("rank", 2, 3), d.count("batch", 1)
+    size = d.afforded((batch, 1, *_space(d, (2,) * rank)))
+    yield call(d(batch, rank, rank + 1), size, align_corners=d.pick("corners", False, True))
+    yield from (call(d(1, 2, 3), x, False) for x in ((1, 1, 1, 3), (1, 1, 0, 3), (1, 1, 2, 2, 2)))
+
+
 @family(F.grid_sample, regimes=regimes("negative constant"))
 def _grid_sample(d: Draw) -> Calls:
     options = d.options("mode", "padding_mode", align_corners=(True, False))
     rank = 2 if options.get("mode") == "bicubic" else d.pick("rank", 2, 3)
+    yield call(*_sampled(d, rank), **options)
+    yield call(d(2, 1, 3, 2, 4), d.between(-2.5, 2.5, 2, 2, 2, 2, 3), padding_mode="reflection")
+    yield call(d(1, 1, 3, 3), d.plain(1, 2, 2, 3), align_corners=False)
+
+
+@family(refs.grid_sampler_2d, refs.grid_sampler_3d, regimes=regimes("negative constant"))
+def _grid_sampler(d: Draw) -> Calls:
+    modes = d.options("interpolation_mode", "padding_mode", align_corners=(False, True))
+    yield call(*_sampled(d, 2 if d.serves(refs.grid_sampler_2d) else 3), *modes.values())
+
+
+def _sampled(d: Draw, rank: int) -> tuple[Array, Array]:
+    """An image, and a grid of points in and around it."""
     batch, points = d.count("batch", 1), (2, d.count("lines", 1), d.count("points", 1, usual=5))
     x = d(batch, d.size("channels", 1), *_space(d, (1,) * rank))
     # Sixteenths scale without rounding, so that a tie between two pixels is a true one.
     grid = d.index(24, batch, *points[-rank:], rank, low=-24) / 16
     grid.reshape(-1, rank)[-1] = 1
-    yield call(x, d.of(grid), **options)
-    yield call(d(2, 1, 3, 2, 4), d.between(-2.5, 2.5, 2, 2, 2, 2, 3), padding_mode="reflection")
-    yield call(d(1, 1, 3, 3), d.plain(1, 2, 2, 3), align_corners=False)
+    return x, d.of(grid)

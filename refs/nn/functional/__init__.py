@@ -1,5 +1,7 @@
 """The operators of neural networks, as in `torch.nn.functional`."""
 
+from typing import TYPE_CHECKING
+
 from refs.core.namespaces import export
 from refs.nn.functional.activations import *
 from refs.nn.functional.attention import *
@@ -20,4 +22,7 @@ from refs.nn.functional.rectifiers import *
 from refs.nn.functional.shuffles import *
 from refs.nn.functional.windows import *
 
-export(__name__)
+if TYPE_CHECKING:
+    from refs.nn.functional._deferred import *
+
+export(__name__, deferred=True)

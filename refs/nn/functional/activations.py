@@ -103,8 +103,9 @@ def _saturated(input: Tensor) -> Tensor:
 
 def _mish_slope(input: Tensor) -> Tensor:
     x = _saturated(input)
-    gate = tanh(_log_one_plus_exp(x))
-    return gate + x * sigmoid(x) * (1 - gate * gate)
+    y = _log_one_plus_exp(x)
+    # The last two factors are `1 - tanh(y)^2`, which would cancel.
+    return tanh(y) + x * sigmoid(x) * (2 * sigmoid(-2 * y)) * (1 + tanh(y))
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, out=False, derivative=_mish_slope)
@@ -121,8 +122,8 @@ def _gelu_slope(input: Tensor, approximate: str) -> Tensor:
     x = _saturated(input)
     if approximate == "none":
         return ndtr(x) + x * density(x)
-    gate = sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
-    return gate * (1 + x * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x))
+    z = x * (GELU_LINEAR + GELU_CUBIC * x * x)
+    return sigmoid(z) * (1 + x * sigmoid(-z) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x))
 
 
 @pointwise(

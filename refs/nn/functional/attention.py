@@ -41,7 +41,7 @@ def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
         )
 
 
-def _shared_heads(x: Tensor, query: Tensor) -> Tensor:
+def shared_heads(x: Tensor, query: Tensor) -> Tensor:
     """`x` with each head repeated for its group of the query's heads."""
     if min(x.ndim, query.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
         raise RuntimeError(
@@ -91,12 +91,30 @@ def widened_operands(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The three in their computation dtype, and with a head of each for each head of the query."""
     q, k, v = widened(query), widened(key), widened(value)
-    return (q, _shared_heads(k, q), _shared_heads(v, q)) if enable_gqa else (q, k, v)
+    return (q, shared_heads(k, q), shared_heads(v, q)) if enable_gqa else (q, k, v)
 
 
 def scale_for(query: Tensor, scale: float | None) -> float:
     """`scale`, or its default."""
     return sym_max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+
+
+def causal_mask(queries: int, keys: int, from_end: bool = False) -> Tensor:
+    """Query `i` sees the keys up to `i`. If `from_end`, both are counted back from their last."""
+    last = arange(queries).unsqueeze(1)
+    return arange(keys) <= (last + (keys - queries) if from_end else last)
+
+
+def _with_masks(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
+    scores = scores if mask is None else _masked(scores, mask)
+    return _masked(scores, causal_mask(scores.shape[-2], scores.shape[-1])) if is_causal else scores
+
+
+def scores_of(
+    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> Tensor:
+    """What attention takes the softmax of."""
+    return _with_masks((query * scale_for(query, scale)) @ key.mT, mask, is_causal)
 
 
 def attend(
@@ -108,12 +126,8 @@ def attend(
     rounding: DType | None = None,
 ) -> Tensor:
     """`dropout(softmax(scores + mask)) @ v`. The weights may be rounded to a dtype first."""
-    rows, columns = scores.shape[-2:]
-    if attn_mask is not None:
-        scores = _masked(scores, attn_mask)
-    if is_causal:
-        scores = _masked(scores, arange(columns) <= arange(rows).unsqueeze(1))
-    if definitely(columns == 0):
+    scores = _with_masks(scores, attn_mask, is_causal)
+    if definitely(scores.shape[-1] == 0):
         return scores @ v
     peak = prims.stop_gradient(scores).amax(-1, True)
     blind = peak == -math.inf

@@ -199,8 +199,9 @@ def resized(
     align_corners: bool | None,
     antialias: bool,
 ) -> Tensor:
-    """`interpolate` to the sizes `counts`, with samples placed by each factor that is not None."""
+    """`interpolate` to the sizes `counts`, with samples placed by each factor that is positive."""
     _check_mode(input, mode, align_corners, antialias)
+    factors = [f if f and f > 0 else None for f in factors]
     if mode == "area":
         pools = (
             pooling.adaptive_avg_pool1d,

@@ -3,6 +3,9 @@
 from refs.core import FLOATING, DType, Shape, Tensor, cast
 from refs.core.orders import pointwise_order
 
+#: In the order in which ATen numbers them.
+REDUCTIONS = ("none", "mean", "sum")
+
 
 def chosen_reduction(
     op: str, reduction: str, size_average: bool | None = None, reduce: bool | None = None
@@ -12,7 +15,7 @@ def chosen_reduction(
         if reduce is not None and not reduce:
             return "none"
         return "mean" if size_average is None or size_average else "sum"
-    if reduction not in ("none", "sum", "mean"):
+    if reduction not in REDUCTIONS:
         raise ValueError(f"{op}: reduction must be 'none', 'sum' or 'mean', got {reduction!r}.")
     return reduction
 

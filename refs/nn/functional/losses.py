@@ -1,6 +1,7 @@
 """Losses on real-valued predictions: regression, margins and divergences."""
 
 import math
+from collections.abc import Callable
 
 from prims.layout import equal_shapes
 from refs.core import (
@@ -90,7 +91,7 @@ def smooth_l1_loss(
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}.")
     (x, y), dtype = promoted("smooth_l1_loss", OP_MATH, FLOATING, input, target)
     error = x - y
-    near = error.abs() < beta
+    near = ~(error.abs() >= beta)  # NaN is, so that its slope is NaN.
     small = where(near, error, 0)
     return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
 
@@ -113,7 +114,7 @@ def huber_loss(
     require_dtype("huber_loss", input.dtype, FLOATING)
     (x, y), _ = promoted("huber_loss", OP_MATH, FLOATING, input, target)
     error = x - y
-    near = error.abs() < delta
+    near = ~(error.abs() >= delta)  # NaN is, so that its slope is NaN.
     small = where(near, error, 0)
     terms = where(near, small / 2 * small, delta * (error.abs() - delta / 2))
     terms, dtype = _weighted("huber_loss", terms, input.dtype, input, weight)
@@ -214,6 +215,24 @@ def margin_ranking_loss(
     return reduced(terms, reduction, dtype)
 
 
+def require_triplet(op: str, margin: float, *triplet: Tensor) -> None:
+    """Refuse a margin that is not positive, and tensors of several ranks."""
+    if margin <= 0:
+        raise ValueError(f"{op}: margin must be positive, got {margin}.")
+    _require_one_rank(op, *triplet)
+
+
+def triplet_terms(
+    distance: Callable[[Tensor, Tensor], Tensor], margin: float, swap: bool, *triplet: Tensor
+) -> Tensor:
+    """The terms of a triplet loss."""
+    anchor, positive, negative = triplet
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    if swap:
+        far = far.minimum(distance(positive, negative))
+    return (margin + near - far).clamp(min=0)
+
+
 @ref()
 def triplet_margin_loss(
     anchor: Tensor,
@@ -234,12 +253,7 @@ def triplet_margin_loss(
     """
     op = "triplet_margin_loss"
     reduction = chosen_reduction(op, reduction, size_average, reduce)
-    if margin <= 0:
-        raise ValueError(f"{op}: margin must be positive, got {margin}.")
-    _require_one_rank(op, anchor, positive, negative)
-    (a, same, other), dtype = promoted(op, COMPLEX_TO_FLOAT, NUMERIC, anchor, positive, negative)
-    near, far = pairwise_distance(a, same, p, eps), pairwise_distance(a, other, p, eps)
-    if swap:
-        far = far.minimum(pairwise_distance(same, other, p, eps))
-    terms = (margin + near - far).clamp(min=0)
+    require_triplet(op, margin, anchor, positive, negative)
+    triplet, dtype = promoted(op, COMPLEX_TO_FLOAT, NUMERIC, anchor, positive, negative)
+    terms = triplet_terms(lambda a, b: pairwise_distance(a, b, p, eps), margin, swap, *triplet)
     return reduced(terms, reduction, dtype)

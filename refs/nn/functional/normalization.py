@@ -45,7 +45,7 @@ def affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     return x if bias is None else x + bias
 
 
-def _parameter_dtype(op: str, input: Tensor, shape: Shape, **parameters: Tensor | None) -> DType:
+def parameter_dtype(op: str, input: Tensor, shape: Shape, **parameters: Tensor | None) -> DType:
     """The one dtype of `parameters`: that of `input`, or float32 beside half precision."""
     require_dtype(op, input.dtype, FLOATING)
     given = {name: x for name, x in parameters.items() if x is not None}
@@ -61,7 +61,7 @@ def _parameter_dtype(op: str, input: Tensor, shape: Shape, **parameters: Tensor 
     return dtype
 
 
-def _last_dims(op: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[Shape, Shape]:
+def last_dims(op: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[Shape, Shape]:
     """The last dims of `input`, and their sizes, which must be `normalized_shape`."""
     shape = sizes(op, normalized_shape)
     if not shape or not equal_shapes(input.shape[-len(shape) :], shape):
@@ -81,8 +81,8 @@ def native_layer_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`layer_norm`, with the mean and the `1 / sqrt(var + eps)` that it used, as constants."""
-    dims, shape = _last_dims("layer_norm", input, normalized_shape)
-    dtype = _parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
+    dims, shape = last_dims("layer_norm", input, normalized_shape)
+    dtype = parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input), dims)
     if definitely(math.prod(shape) == 0):
         variance = variance + math.nan
@@ -116,7 +116,7 @@ def rms_norm(
     `eps` defaults to the machine epsilon of the dtype that `x` is computed in.
     """
     require_dtype("rms_norm", input.dtype, INEXACT)
-    dims, shape = _last_dims("rms_norm", input, normalized_shape)
+    dims, shape = last_dims("rms_norm", input, normalized_shape)
     if weight is not None and not equal_shapes(weight.shape, shape):
         raise RuntimeError(f"rms_norm: weight must have shape {shape}, got {weight.shape}.")
     x = widened(input)
@@ -124,7 +124,8 @@ def rms_norm(
     return cast(affine(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight, None), input.dtype)
 
 
-def _channels(op: str, input: Tensor) -> int:
+def channels_of(op: str, input: Tensor) -> int:
+    """The `C` of `(N, C, ...)`."""
     if input.ndim < 2:
         raise RuntimeError(f"{op}: expected an input of shape (N, C, ...), got {input.shape}.")
     return input.shape[1]
@@ -152,7 +153,7 @@ def native_group_norm(
     """`group_norm` of `input` as `(N, C, HxW)`, and each group's mean and `1 / sqrt(var + eps)`."""
     if group <= 0 or not expect(C % group == 0):
         raise RuntimeError(f"group_norm: {C} channels do not split into {group} equal groups.")
-    dtype = _parameter_dtype("group_norm", input, (C,), weight=weight, bias=bias)
+    dtype = parameter_dtype("group_norm", input, (C,), weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input).reshape(N, group, C // group, HxW), (2, 3))
     rstd = (variance + eps).rsqrt()
     weight, bias = (p if p is None else p.reshape(group, C // group, 1) for p in (weight, bias))
@@ -170,7 +171,7 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """`(x - mean) / sqrt(var + eps) * weight + bias`, over each group of an example's channels."""
-    channels = _channels("group_norm", input)
+    channels = channels_of("group_norm", input)
     batch, area = input.shape[0], math.prod(input.shape[2:])
     if num_groups > 0:
         _require_several("group_norm", input, batch * channels // num_groups * area)
@@ -195,9 +196,9 @@ def _channel_norm(
     eps: float,
 ) -> Tensor:
     """Standardise by the statistics over `dims`, and track them; with no dims, by those tracked."""
-    channels = _channels(op, input)
+    channels = channels_of(op, input)
     running = {"running_mean": running_mean, "running_var": running_var}
-    _parameter_dtype(op, input, (channels,), weight=weight, bias=bias, **running)
+    parameter_dtype(op, input, (channels,), weight=weight, bias=bias, **running)
     if (running_mean is None) != (running_var is None):
         raise ValueError(f"{op}: pass both running_mean and running_var, or neither.")
     along_channels = (channels, *[1] * (input.ndim - 2))

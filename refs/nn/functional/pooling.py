@@ -148,7 +148,7 @@ def _greater(first: Tensor, second: Tensor) -> Tensor:
     return where((second > first) | second.isnan(), second, first)
 
 
-def _select_maximum(values: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+def select_maximum(values: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     """The first greatest or the last NaN along the last dim, and its position; -1 marks padding."""
     size, data = values.shape[-1], prims.stop_gradient(values)
     is_greatest = (data == data.amax(-1, True)) & (positions >= 0)
@@ -191,7 +191,7 @@ def _max_pool(rank: int) -> RefFunction[..., Any]:
             result = padded(input, windows, lowest)
             indices = padded(_positions(input.shape[-rank:]), windows, -1)
             for dim, w in from_last:
-                result, indices = _select_maximum(w.along(result, dim), w.along(indices, dim))
+                result, indices = select_maximum(w.along(result, dim), w.along(indices, dim))
         if small:
             # Far quicker, and a graph that does not use the indices can then drop them.
             result = padded(input, windows, lowest)
@@ -265,7 +265,7 @@ def _adaptive_max_pool(rank: int) -> RefFunction[..., Any]:
         for dim, count in enumerate(counts):
             values, _ = _adaptive_windows(values, input.ndim - rank + dim, count)
             positions, _ = _adaptive_windows(positions, dim, count)
-        result, indices = _select_maximum(values.flatten(-rank), positions.flatten(-rank))
+        result, indices = select_maximum(values.flatten(-rank), positions.flatten(-rank))
         return (result, indices) if return_indices else result
 
     return ref()(named(op, adaptive_max_pool))

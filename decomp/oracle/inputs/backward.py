@@ -1,0 +1,117 @@
+"""The calls of a backward op: those that autograd would make after each call of the forward op."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+import numpy as np
+
+from decomp.oracle.calls import Call, copied, stepped, transposed
+from decomp.oracle.inputs.draws import Calls, Draw, Inputs
+from decomp.oracle.inputs.families import Family
+from decomp.oracle.inputs.regimes import Regime
+from prims.core import Op
+from prims.graph import leaves, substitute
+from prims.signatures import Arguments
+from refs.core import is_tensor
+from refs.nn.functional.loss_reduction import REDUCTIONS, chosen_reduction
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Pinned(Draw):
+    """A Draw whose answer to some choices is fixed."""
+
+    pins: Mapping[str, object] = field(default_factory=dict)
+
+    def pick(self, name: str, *options: T) -> T:
+        if name not in self.pins:
+            return super().pick(name, *options)
+        return options[0] if self.pins[name] is None else cast(T, self.pins[name])
+
+
+@dataclass(frozen=True)
+class Backward:
+    """Inputs that follow from those of a forward op.
+
+    The first parameter of the backward op gets a random gradient. Each other one gets the forward
+    op's argument or result of its name, unless `derived` gives it.
+    """
+
+    forward: Op
+    inputs: Inputs
+    #: What the backward op calls the forward op's results.
+    results: Sequence[str] = ("output",)
+    #: Further arguments. Each is a constant, a tuple of options of which the first is usual, or a
+    #: function of all that is known by then: the arguments and results, by name.
+    derived: Mapping[str, object] = field(default_factory=dict)
+    #: The option to take at some choices of the forward op's description; None is the usual.
+    pins: Mapping[str, object] = field(default_factory=dict)
+    #: The forward op's arguments for which the mask, if there is one, has a place.
+    masked: Sequence[str] = ()
+    #: Whether the op takes tensors that are not row-major.
+    strided: bool = True
+
+    def calls(self, draw: Draw, effort: float, mixed: bool) -> Calls:
+        """One for each call that the forward op accepts. A dtype that it refuses has none."""
+        forward = replace(draw, op=self.forward)
+        for index, call in enumerate(self._forward_inputs().calls(forward, effort, False)):
+            if (known := self._after(call)) is None:
+                continue
+            if known[self.results[0]].dtype != draw.dtype:
+                continue
+            yield self._call(draw, known, is_first=not index)
+
+    def _forward_inputs(self) -> Inputs:
+        if not isinstance(family := self.inputs, Family) or not self.pins:
+            return family
+
+        def description(d: Draw) -> Calls:
+            """Only the first call of a description heeds its choices."""
+            yield next(family.description(_Pinned(**vars(d), pins=self.pins)))
+
+        return replace(family, description=description)
+
+    def _after(self, call: Call) -> Arguments | None:
+        """The forward op's arguments and results by name; None if it refuses the call."""
+        given = call.map(copied)
+        try:
+            result = self.forward.function(*given.args, **given.kwargs)
+        except (RuntimeError, ValueError, IndexError, TypeError, AssertionError):
+            return None
+        known = self.forward.arguments(call.args, call.kwargs)
+        return known | dict(zip(self.results, leaves(_arrays(result)), strict=False))
+
+    def _call(self, draw: Draw, known: Arguments, is_first: bool) -> Call:
+        op, output = draw.op, known[self.results[0]]
+        gradient = draw.under(Regime.ORDINARY, *output.shape)
+        if not (is_first or known.get("input", output).flags.c_contiguous):
+            gradient = (transposed, stepped)[draw.rng.integers(2)](gradient)
+        given = known | _numbered(self.forward, known) | {op.binder.positional[0]: gradient}
+        for name, x in self.derived.items():
+            if isinstance(x, tuple):
+                x = x[0 if is_first else draw.rng.integers(len(x))]
+            given[name] = _arrays(x(**given)) if callable(x) else x
+        mask = [
+            known[x] is not None and (is_first or draw.rng.random() < 0.75) for x in self.masked
+        ]
+        parameters = op.signature.parameters
+        given |= {name: mask for name in parameters if name.endswith("put_mask")}
+        args, kwargs = op.binder.spell({name: given[name] for name in parameters})
+        call = Call(tuple(args), kwargs)
+        return call if self.strided else call.map(lambda x: np.array(x, order="C"))
+
+
+def _arrays(result: object) -> object:
+    return substitute(result, lambda x: np.asarray(x) if is_tensor(x) else x)
+
+
+def _numbered(forward: Op, known: Arguments) -> Arguments:
+    """The reduction, as ATen numbers it."""
+    if "reduction" not in known:
+        return {}
+    legacy = known.get("size_average"), known.get("reduce")
+    return {
+        "reduction": REDUCTIONS.index(chosen_reduction(forward.name, known["reduction"], *legacy))
+    }
