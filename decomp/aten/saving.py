@@ -19,7 +19,6 @@ from prims.symbolic import definitely, example_of
 from refs.core import DType, Shape, Tensor, cast, widened
 from refs.nn import functional
 from refs.nn.functional.attention import causal_mask, scores_of, shared_heads
-from refs.nn.functional.ctc import log_alphas
 from refs.nn.functional.margins import listed_classes
 from refs.nn.functional.vision import rrelu_slopes
 from refs.nn.native import batch_statistics
@@ -81,20 +80,9 @@ def _multilabel_margin_loss(self: Tensor, target: Tensor, reduction: str) -> Res
     return loss, cast(is_target.reshape(target.shape), self.dtype)
 
 
-def _ctc_loss(
-    log_probs: Tensor,
-    targets: Tensor,
-    input_lengths: Sequence[int],
-    target_lengths: Sequence[int],
-    blank: int = 0,
-    zero_infinity: bool = False,
-) -> Results:
-    """Only the backward op heeds `zero_infinity`."""
-    loss = functional.ctc_loss(log_probs, targets, input_lengths, target_lengths, blank, "none")
-    if refs.is_tensor(target_lengths):
-        return loss, NotImplemented  # Its shape depends on the data.
-    lengths, width = refs.tensor(target_lengths), max(target_lengths)
-    return loss, log_alphas(log_probs, targets, lengths, width, blank)[1:].transpose(0, 1)
+def _ctc_loss(zero_infinity: bool = False, **given: object) -> Results:
+    """Only the backward op heeds `zero_infinity`. PyTorch cannot trace the second result."""
+    return functional.ctc_loss(**given, reduction="none"), NotImplemented
 
 
 def _time_steps(log_probs: Tensor, **_: object) -> int:

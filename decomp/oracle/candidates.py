@@ -251,5 +251,5 @@ def function_in(library: ModuleType, op: Op) -> Callable[..., object] | None:
 
 
 def torch_function(op: Op) -> Callable[..., object] | None:
-    """PyTorch's own version of the op, if it has one."""
-    return function_in(pytorch.library(), op)
+    """PyTorch's own version of the op, if it has one. That of a backward op is ATen's kernel."""
+    return function_in(pytorch.library(), op) or pytorch.cpu_kernel(op.name)

@@ -1,11 +1,12 @@
 """All that a check asks of PyTorch, which is imported only when it is used."""
 
 import contextlib
+import functools
 import importlib
 import io
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,17 @@ def library() -> Any:
         return importlib.import_module("torch")
     except ModuleNotFoundError:
         raise ModuleNotFoundError("this needs PyTorch: pip install 'primref[torch]'.") from None
+
+
+def cpu_kernel(name: str) -> Callable[..., object] | None:
+    """The op of ATen's that has this name, if the CPU can run it."""
+    torch = library()
+    if not (name.isidentifier() and hasattr(getattr(torch.ops.aten, name, None), "default")):
+        return None
+    keys = "CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"
+    kernel = getattr(torch.ops.aten, name)
+    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"aten::{name}")  # noqa: SLF001
+    return kernel if any(map(has, keys)) else None
 
 
 def is_tensor(x: object) -> bool:

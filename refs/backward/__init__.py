@@ -2,9 +2,9 @@
 
 from refs.backward.activations import *
 from refs.backward.attention import *
+from refs.backward.images import *
 from refs.backward.losses import *
 from refs.backward.normalization import *
-from refs.backward.resampling import *
 from refs.backward.selections import *
 from refs.backward.windows import *
 from refs.core.namespaces import export

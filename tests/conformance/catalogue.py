@@ -53,9 +53,9 @@ def _batch_norm_with_update(lib, *args, **kwargs):
 
 
 def _triplet_loss(lib, *args, **kwargs):
-    """The samples' distance is a module, which takes only PyTorch's tensors."""
-    if isinstance(kwargs.get("distance_function"), torch.nn.PairwiseDistance):
-        kwargs["distance_function"] = lib.nn.functional.pairwise_distance
+    """The samples' distance is a module of PyTorch's tensors alone, and is also the default."""
+    if lib is refs and isinstance(kwargs.get("distance_function"), torch.nn.PairwiseDistance):
+        del kwargs["distance_function"]
     return lib.nn.functional.triplet_margin_with_distance_loss(*args, **kwargs)
 
 

@@ -11,13 +11,9 @@ from tests.conformance import catalogue
 from tests.conformance.conversion import copied, tensors, with_tensors
 from tests.conformance.exporting import arrays, assert_matches, export
 
-#: Their values are not determined, so only that they load and run is tested.
-UNDETERMINED = ("empty", "rand", "dropout", "normal", "bernoulli", "multinomial")
-DRAWS = ("cauchy", "exponential", "geometric", "uniform")
-
 
 def check(info, sample, decomposed):
-    """Whether PyTorch could export the sample, which then must match."""
+    """Whether PyTorch could export the sample, which then must match if it is determined."""
     call = (sample.input, *sample.args), sample.kwargs
 
     def function(*operands):
@@ -28,11 +24,13 @@ def check(info, sample, decomposed):
     operands = [x.contiguous().clone() for x in tensors(call)]
     try:
         program = export(function, copied(operands), decomposed=decomposed)
+        seed = torch.get_rng_state()
         wanted = program.module()(*copied(operands))
     except Exception:
         return False
     got = decomp.from_exported(program)(*arrays(operands))
-    if info.name not in DRAWS and not any(word in info.name for word in UNDETERMINED):
+    drew = not torch.equal(seed, torch.get_rng_state())
+    if not drew and "empty" not in info.name:
         assert_matches(got, wanted)
     return True
 
@@ -54,6 +52,7 @@ def test_an_exported_operator_matches_eager(name):
         check(info, sample, decomposed=False)
         for info in catalogue.entries(name)
         if catalogue.label(info) != "norm@nuc"  # A listed difference: we have no such op.
+        if "@chunked" not in catalogue.label(info)  # It is a custom op.
         for sample in samples(info, 3)
     ]
     if not any(checked):

@@ -197,6 +197,7 @@ _backward(
     "_weight_norm_interface_backward",
     refs._weight_norm,
     pins={"dim": 0},
+    strided=False,
     saved_v=lambda v, **_: v,
     saved_g=lambda g, **_: g,
     saved_norms=lambda v, **_: norm_except_dim(widened(from_numpy(v)), 0),

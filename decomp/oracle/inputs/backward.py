@@ -104,7 +104,9 @@ class Backward:
 
 
 def _arrays(result: object) -> object:
-    return substitute(result, lambda x: np.asarray(x) if is_tensor(x) else x)
+    return substitute(
+        result, lambda x: np.asarray(x) if is_tensor(x) or isinstance(x, np.generic) else x
+    )
 
 
 def _numbered(forward: Op, known: Arguments) -> Arguments:

@@ -23,7 +23,7 @@ from refs.core.ref import REFS
 F = refs.nn.functional
 OPS = sorted(n for n, op in REFS.items() if has_inputs(op) and not op.traits.elementwise)
 # The number of their results is a size, which cannot be symbolic.
-OPS = [name for name in OPS if not name.startswith(("split", "unbind", "chunk"))]
+OPS = [name for name in OPS if not name.startswith(("split", "unbind", "chunk", "unsafe_"))]
 
 
 def assert_same(graph, f, arrays):
