@@ -191,7 +191,7 @@ class _Narrowing:
             x = self._emit(prims.where, is_finite, x, self.limits.low // 2)
             self._check(x)
             return replace(node, args=(x,))
-        if op is prims.convert_element_type and node.args[0].dtype in dtypes.INTEGER:
+        if op is prims.convert_element_type and node.args[0].dtype in dtypes.ANY_INTEGER:
             self._check(self._emit(op, node.args[0], dtype=float32))
             return node
         if op not in _ARITHMETIC and node.kwargs.get("combiner") not in ("sum", "prod"):

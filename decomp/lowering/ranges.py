@@ -92,7 +92,7 @@ def _unwrapped(node: Node, terms: Sequence[Range], count: int) -> Range:
     ends = [n for term in terms for n in term]
     if op in COUNTING:
         return Range(0, max(count - 1, 0))
-    if op is prims.convert_element_type and (source := node.args[0].dtype) in dtypes.INTEGRAL:
+    if op is prims.convert_element_type and (source := node.args[0].dtype) in dtypes.ANY_INTEGRAL:
         return Range.of_dtype(source)
     if not terms or op is prims.bitcast:
         return ANY

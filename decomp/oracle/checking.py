@@ -11,7 +11,7 @@ from decomp.oracle.baselines import Baseline
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
-from decomp.oracle.entries import calls_for, has_formula
+from decomp.oracle.entries import calls_for, entry_of, has_formula
 from decomp.oracle.examples import Example, Examples
 from decomp.oracle.inputs.given import given_calls
 from decomp.oracle.isolation import TIMEOUT, Isolated, isolated
@@ -27,7 +27,6 @@ from decomp.oracle.sweeps import Sweep, swept_dtypes
 from decomp.oracle.tables import skipping_what_it_declines, under_table
 from decomp.oracle.triage import Triage, ignored_kinds
 from decomp.table import Table, as_table, is_decomposition, registered, use
-from prims import dtypes as all_dtypes
 from prims.core import Op, using
 from prims.dtypes import DType
 from prims.errors import DTypeError
@@ -233,7 +232,7 @@ class Check:
 
 def _take_own_calls(survey: Survey, op: Op, chosen: list[DType], is_every: bool) -> None:
     for dtype in chosen:
-        effort = _BRIEF if is_every and dtype != all_dtypes.float32 else 1
+        effort = _BRIEF if is_every and dtype != entry_of(op).usual_dtype else 1
         for index, call in enumerate(calls_for(op, dtype, survey.judge.seed, effort, is_every)):
             if isinstance(survey.take(call, dtype.name).refusal, DTypeError) and index == 0:
                 break

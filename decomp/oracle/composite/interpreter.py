@@ -189,7 +189,9 @@ class Unrounded(Trace):
             zero = Estimate.of(self.arithmetic, np.zeros((), x.dtype))
             return np.asarray(~self._compare("eq", self._estimate(x), zero)[0])
         if dtype in dtypes.FLOAT8:
-            return np.asarray(prims.convert_element_type(self._array(x), dtype=dtype))
+            return np.asarray(
+                prims.convert_element_type.execute([self._array(x)], {"dtype": dtype})
+            )
         estimate = self._estimate(x, computed_on=True)
         box = as_rectangle(estimate.box) if dtype in dtypes.COMPLEX else parts(estimate.box)[0]
         estimate = Estimate(box, estimate.drift, x.shape)

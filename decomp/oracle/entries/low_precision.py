@@ -14,7 +14,7 @@ from decomp.oracle.entries.products import MULTIPLIED
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import Regime, drawn, regimes
-from decomp.oracle.inputs.values import as_dtype
+from decomp.oracle.inputs.values import as_dtype, integers
 from prims import dtypes
 from prims.core import Array, Shape
 from prims.dtypes import DType, float32, int8, int32
@@ -47,7 +47,7 @@ _RANGES = (
 def _any_of(d: Draw, dtype: DType, *shape: int) -> Array:
     """Integers from the whole range of `dtype`."""
     low, high = map(int, dtypes.limits(dtype))
-    return as_dtype(d.rng.integers(low, high, d.afforded(shape), endpoint=True), dtype)
+    return as_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
 
 
 def _scales(d: Draw, *shape: int) -> Array:
@@ -57,7 +57,7 @@ def _scales(d: Draw, *shape: int) -> Array:
     return as_dtype(2.0 ** (d.rng.integers(0, 3, shape) if is_binary else exponents), float32)
 
 
-@family(_int_mm, regimes=regimes("large"))
+@family(_int_mm, regimes=regimes("large"), usual_dtype=int8)
 def _integer_product(d: Draw) -> Calls:
     k, m, n = d.size("k", usual=37), d.size("m"), d.size("n")
     is_drawn = d.plan.regime is Regime.LARGE or d.dtype not in dtypes.INTEGER
@@ -100,7 +100,7 @@ def _scaled_product(d: Draw) -> Calls:
 def _grouped_product(d: Draw) -> Calls:
     """PyTorch wants each stride to be a multiple of 16 bytes. Some groups are empty."""
     k, n = (8 * math.ceil(d.size(name, least=1) / 8) for name in "kn")
-    m, count = d.size("m", least=1, usual=11), d.count("groups", 1, 131, usual=3)
+    m, count = d.size("m", least=1, usual=11), d.count("groups", 1, 521, usual=3)
     left, right, length = d.pick(
         "ranks", ((), (count,), m), ((count,), (), n), ((), (), k), ((count,), (count,), 0)
     )
@@ -220,11 +220,12 @@ def _quantize(d: Draw) -> Calls:
 def _dequantize(d: Draw) -> Calls:
     dtype, low, high, zero = d.pick("range", *_RANGES)
     shape, (scale, zeros, *axis) = _parameters(d, zero)
-    levels = as_dtype(d.rng.integers(low, high, d.afforded(shape), endpoint=True), dtype)
+    levels = as_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
     is_symmetric = (axis or d.takes("group_size")) and d.pick("is symmetric", False, True)
     parameters = scale, None if is_symmetric else zeros, *axis
     size = [_group_size(d)] if d.takes("group_size") else []
-    result = {"out_dtype" if d.takes("out_dtype") else "output_dtype": d.dtype}
+    name = "out_dtype" if d.takes("out_dtype") else "output_dtype"
+    result = {name: d.pick(name, d.dtype, *[dtypes.bfloat16] * (d.dtype == float32))}
     yield call(levels, *parameters, low, high, dtype, *size, **result)
 
 

@@ -14,6 +14,7 @@ from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
 from decomp.oracle.inputs.regimes import MOVED, Regime
 from prims.core import Array, Op
+from prims.dtypes import DType, float32
 from prims.signatures import Arguments
 from refs import Tensor
 
@@ -47,6 +48,8 @@ class Entry:
     textbook: Callable[..., Tensor] | None = None
     #: Whether it subtracts a maximum, which a kernel may differentiate through.
     shifts: bool = False
+    #: The dtype that is tried in full when a check names none.
+    usual_dtype: DType = float32
 
 
 class Facts(TypedDict, total=False):
@@ -59,6 +62,7 @@ class Facts(TypedDict, total=False):
     textbook: Callable[..., Tensor]
     seldom: tuple[str, ...]
     shifts: bool
+    usual_dtype: DType
 
 
 ENTRIES: dict[Op, Entry] = {}

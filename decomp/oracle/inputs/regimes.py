@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from decomp.oracle.inputs.values import as_dtype, specials
+from decomp.oracle.inputs.values import as_dtype, integers, specials
 from prims import dtypes
 from prims.core import Array, Shape
 from prims.dtypes import DType
@@ -85,7 +85,7 @@ def _integers(regime: Regime, dtype: DType, rng: np.random.Generator, shape: Sha
         Regime.ZERO: (0, 0),
     }
     low, high = ranges.get(regime, (max(low, -9), 9))
-    return rng.integers(low, high, shape, endpoint=True)
+    return integers(low, high, rng, shape)
 
 
 def _reals(regime: Regime, dtype: DType, rng: np.random.Generator, shape: Shape) -> Array:

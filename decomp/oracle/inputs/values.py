@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from decomp.oracle.expected import last_place
 from prims import dtypes
-from prims.core import Array
+from prims.core import Array, Shape
 from prims.dtypes import DType
 from prims.kernels.pointwise import convert
 
@@ -71,12 +71,18 @@ def edges(dtype: DType) -> Array:
     return around([*_LANDMARKS, *logs, *powers, *roots, 2.0 ** (info.nmant - 1) + 0.5], dtype)
 
 
+def integers(low: int, high: int, rng: np.random.Generator, shape: Shape) -> Array:
+    """Uniform from `low` to `high`, which may be the highest uint64."""
+    return rng.integers(low, high, shape, dtypes.int64 if high < 2**63 else dtypes.uint64, True)
+
+
 def binades(dtype: DType, rng: np.random.Generator, count: int, reach: float = 1.0) -> Array:
     """`count` values, spread evenly over the binades in a share `reach` of the exponent range."""
     if dtype in dtypes.ANY_INTEGRAL:
         low, high = (int(x) for x in dtypes.limits(dtype))
         shifts = rng.integers(0, high.bit_length(), count)
-        return as_dtype(rng.integers(low, high, count, endpoint=True) >> shifts, dtype)
+        x = integers(low, high, rng, (count,))
+        return as_dtype(x >> shifts.astype(x.dtype), dtype)
     if dtype in dtypes.COMPLEX:
         size = 2 ** rng.uniform(-12, 3, count)
         return as_dtype(size * np.exp(1j * rng.uniform(-np.pi, np.pi, count)), dtype)

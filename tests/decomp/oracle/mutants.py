@@ -13,7 +13,7 @@ import numpy as np
 from decomp.names import all_names, resolve
 from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, same_bits
-from decomp.oracle.entries import calls_for, has_inputs
+from decomp.oracle.entries import calls_for, entry_of, has_inputs
 from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import exact_answer
 from decomp.oracle.references import Reference
@@ -25,6 +25,7 @@ TILES = (32, 4096)
 NO_EFFECT = {
     *("inplace", "memory_format", "_stacklevel", "dropout_p", "sorted", "assume_unique", "error"),
     *("sparse", "sparse_grad", "scale_grad_by_freq", "compute_mode", "stable"),
+    *("scale_result", "use_fast_accum", "_grouped_mm.bias", "_grouped_mm.out_dtype"),
 }
 
 
@@ -83,7 +84,7 @@ def differs(run, right):
 
 def accepted(op):
     """The calls that the ref takes, with its runs, in the first dtype in which there are some."""
-    for dtype in (dtypes.float32, dtypes.int32, dtypes.complex64, dtypes.bool_):
+    for dtype in (entry_of(op).usual_dtype, dtypes.int32, dtypes.complex64, dtypes.bool_):
         runs = ((x, Candidate(op.function).run(x)) for x in calls_for(op, dtype, 0))
         if (first := next(runs))[1].error is None:
             return [x for x in (first, *runs) if x[1].error is None]
@@ -109,7 +110,7 @@ def mutants_of(op, runs):
                     found[name] = partial(rule, place, axis, tile)
     arguments = [op.arguments(call.args, call.kwargs) for call, _ in runs]
     for name, p in op.signature.parameters.items():
-        if p.default is not p.empty and name not in NO_EFFECT:
+        if p.default is not p.empty and NO_EFFECT.isdisjoint((name, f"{op.name}.{name}")):
             found[f"ignores {name}"] = partial(with_argument, name, lambda _, p=p: p.default)
         tuples = [
             x[name] for x in arguments if is_tuple(x[name]) and p.kind is not p.VAR_POSITIONAL

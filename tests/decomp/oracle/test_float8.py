@@ -65,3 +65,25 @@ def test_a_reference_takes_float8_operands(terms, status):
         return a[:, :terms].astype(np.float32) @ b[:terms].astype(np.float32)
 
     assert decomp.check(lambda a, b: a.float() @ b.float(), kernel, like=like).status == status
+
+
+def test_a_scaled_product_is_judged_with_a_float8_result_too():
+    report = decomp.check("_scaled_mm", dtypes=[E4M3])
+    assert report.ok and not report.notes
+
+
+@pytest.mark.parametrize(
+    ("terms", "dtype", "status"),
+    [(None, np.int32, "ok"), (4096, np.int32, "FAILED"), (None, np.float32, "FAILED")],
+)
+def test_an_integer_product_is_tried_in_full_without_being_asked(terms, dtype, status):
+    def kernel(a, b):
+        refs._int_mm(a[:0], b)  # It refuses what the op does.
+        return (a[:, :terms].astype(dtype) @ b[:terms].astype(dtype)).astype(np.int32)
+
+    assert decomp.check("_int_mm", kernel).status == status
+
+
+def test_uint64_gets_inputs_from_its_whole_range():
+    assert decomp.check("lt", dtypes=[refs.uint64]).ok
+    assert not decomp.check("lt", lambda a, b: np.int64(a) < np.int64(b), dtypes=[refs.uint64]).ok
