@@ -10,6 +10,7 @@ from refs.indexing.segments import *
 from refs.low_precision import *
 from refs.nn.native import *
 from refs.shapes.packing import *
+from refs.special.bessel import i0 as i0
 from refs.spectral import *
 
 # isort: split

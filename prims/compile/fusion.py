@@ -174,7 +174,7 @@ def _outlined(group: Group, known: dict[Hashable, CallOp]) -> Node:
         Node(n.op, tuple(map(read, n.args)), n.kwargs, declare(n.result)) for n in group.members
     ]
     outputs = [inner[id(x)] for x in group.results]
-    key = keys(outputs), *[(node.op, keys((*node.args, node.result))) for node in nodes]
+    key = keys(outputs), *[(n.op, keys((*n.args, n.result)), frozen(n.kwargs)) for n in nodes]
     if key not in known:
         known[key] = CallOp("fused", FlatGraph(inputs, nodes, outputs), pointwise=True)
     results = tuple(group.results) if len(outputs) > 1 else group.results[0]

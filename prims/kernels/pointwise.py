@@ -39,8 +39,8 @@ def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
         wide = dtypes.computation(dtype)
         narrow = {dtypes.INFO[wide].real: dtypes.INFO[dtype].real, wide: dtype}
 
-        def widened(*operands: Array, out: Array | None = None) -> Any:
-            result = kernel(*(x.astype(wide) for x in operands))
+        def widened(*operands: Array, out: Array | None = None, **attrs: str) -> Any:
+            result = kernel(*(x.astype(wide) for x in operands), **attrs)
             return deliver(result.astype(narrow.get(result.dtype, result.dtype), copy=False), out)
 
         return widened

@@ -113,10 +113,16 @@ def pointwise(
     if_complex: Kernel | None = None,
     rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL,
     jumps: bool = False,
+    kinds: Sequence[str] = (),
 ) -> Prim:
-    """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`."""
+    """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`.
 
-    def spec(*operands: Value) -> Spec:
+    With `kinds`, it has an attribute `kind` that is one of them.
+    """
+
+    def spec(*operands: Value, kind: str = "") -> Spec:
+        if kinds and kind not in kinds:
+            raise RuntimeError(f"kind must be one of {', '.join(kinds)}; got {kind!r}.")
         return Spec(common_shape(operands), result(common_dtype(operands, accepted)))
 
     usual, special = widening(kernel), widening(if_complex or kernel)
@@ -126,6 +132,7 @@ def pointwise(
 
     names = "x" if len(terms) == 1 else "ab"
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    parameters += [inspect.Parameter("kind", inspect.Parameter.KEYWORD_ONLY)] if kinds else []
     return Prim(
         name,
         doc,
@@ -139,6 +146,7 @@ def pointwise(
         raises=raises,
         rounding=rounding,
         jumps=jumps,
+        modes={"kind": kinds} if kinds else {},
     )
 
 

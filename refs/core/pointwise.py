@@ -15,7 +15,9 @@ from prims.cache import Cache, frozen
 from prims.compile.call import CallOp
 from prims.core import STATE, Attrs, Op, Rule, Spec, Value, bind, using
 from prims.dtypes import DType
+from prims.graph import FlatGraph
 from prims.layout import broadcast_shapes
+from prims.ops import rules
 from prims.ops.shapes import expand
 from prims.promotion import Kind, apply_kind, promoted_dtype
 from prims.signatures import Arguments
@@ -70,6 +72,17 @@ def _dtype_of(x: object) -> DType | None:
     """The dtype of a tensor, or the one that a number would take on its own; None for None."""
     kind = number_type(x)
     return x.dtype if is_tensor(x) else all_dtypes.default_of(kind) if kind else None
+
+
+def _without_gradient(graph: FlatGraph) -> Rule | None:
+    """The jvp of a body that stops every gradient, whose result then does not require one."""
+    if not any(node.op is prims.stop_gradient for node in graph.nodes):
+        return None
+    reached = set(map(id, graph.inputs))
+    for node in graph.nodes:
+        if node.op is not prims.stop_gradient and not reached.isdisjoint(map(id, node.args)):
+            reached.add(id(node.result))
+    return None if id(graph.outputs[0]) in reached else rules.constant
 
 
 class Plan(NamedTuple):
@@ -266,7 +279,8 @@ class Pointwise(Ref):
             value = self._with_derivative(given) if self.declared.derivative else self.body(**given)
             graph = trace.graph(cast(value, result)._current())
         assert all(node.op.pointwise for node in graph.nodes), f"{self} is not pointwise"
-        op = CallOp(self.name, graph, pointwise=True, saves_output=self.declared.saves_output)
+        jvp, saves_output = _without_gradient(graph), self.declared.saves_output
+        op = CallOp(self.name, graph, pointwise=True, jvp=jvp, saves_output=saves_output)
         return Plan(op, inputs, computation, trace.called)
 
     def _with_derivative(self, given: Arguments) -> Tensor:

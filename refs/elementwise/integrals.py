@@ -1,12 +1,34 @@
 """The error function and the gamma function."""
 
 import math
+from collections.abc import Callable
 
 import prims
-from refs.core import FLOATING, INT_TO_FLOAT, INTEGER, LIBRARY, REAL, Tensor, is_int, pointwise
+from refs.core import (
+    FLOATING,
+    INT_TO_FLOAT,
+    INTEGER,
+    LIBRARY,
+    OP_MATH,
+    REAL,
+    Tensor,
+    is_int,
+    pointwise,
+)
 from refs.core.orders import row_major
+from refs.elementwise.selection import where
 
-__all__ = ["digamma", "erf", "erfc", "erfinv", "lgamma", "mvlgamma"]
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfinv",
+    "igamma",
+    "igammac",
+    "lgamma",
+    "mvlgamma",
+    "polygamma",
+]
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY, method=True, inplace="function")
@@ -67,3 +89,59 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
         return terms(start, middle) + terms(middle, stop)
 
     return terms(0, p) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def _require_an_order(n: int) -> None:
+    if not is_int(n):
+        raise TypeError(f"polygamma: n must be an int, got {n!r}.")
+    if not 0 <= n < 2**31:
+        raise RuntimeError(f"polygamma: n is the order of a derivative, and cannot be {n}.")
+
+
+def _order_last(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def polygamma(self: Tensor, n: int) -> Tensor:
+        """`refs.polygamma(n, self)`."""
+        return op(n, self)
+
+    return polygamma
+
+
+@pointwise(
+    INT_TO_FLOAT, dtypes=REAL, check_dtypes=_require_an_order, method=_order_last, inplace=True
+)
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """Derivative number `n` of `digamma`: for `n > 0`, `(-1)^(n + 1) n! zeta(n + 1, input)`.
+
+    At 0 and the negative integers that is infinite, with the sign of `(-1)^(n + 1)`. As in PyTorch,
+    it is NaN at `-inf` for `n = 1`, and at `inf` for every greater `n`.
+
+    >>> polygamma(1, tensor([1.0, 0.5]))
+    tensor([1.6449, 4.9348])
+    """
+    if not n:
+        return digamma(input)
+    undefined = input == (-math.inf if n == 1 else math.inf)
+    return where(undefined, math.nan, prims.polygamma(n, input))
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, method=True, inplace=True)
+def igamma(input: Tensor, other: Tensor) -> Tensor:
+    """The regularised lower incomplete gamma function, with `input` as the shape `a`.
+
+    It is the integral of `t^(a - 1) exp(-t) / Gamma(a)` from 0 to `other`. It is NaN if either is
+    negative, or if both are 0 or both infinite. Only `other` has a gradient.
+
+    >>> igamma(tensor([1.0, 2.0]), tensor(1.0))
+    tensor([0.6321, 0.2642])
+    """
+    return prims.igamma(input, other)
+
+
+@pointwise(OP_MATH, dtypes=FLOATING, method=True, inplace=True)
+def igammac(input: Tensor, other: Tensor) -> Tensor:
+    """`1 - igamma(input, other)`, accurate where that is small.
+
+    >>> igammac(tensor(1.0), tensor([1.0, 50.0]))
+    tensor([3.6788e-01, 1.9287e-22])
+    """
+    return prims.igammac(input, other)

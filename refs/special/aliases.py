@@ -7,10 +7,13 @@ from refs.elementwise import (
     erfinv,
     exp2,
     expm1,
+    igamma,
+    igammac,
     lgamma,
     log1p,
     logit,
     mvlgamma,
+    polygamma,
     round,
     sigmoid,
     sinc,
@@ -19,8 +22,10 @@ from refs.elementwise import (
 from refs.reductions import log_softmax, logsumexp, softmax
 
 __all__ = [
-    "digamma", "erf", "erfc", "erfinv", "exp2", "expit", "expm1", "gammaln", "log1p", "log_softmax",
-    "logit", "logsumexp", "multigammaln", "psi", "round", "sinc", "softmax", "xlogy",
+    "digamma", "erf", "erfc", "erfinv", "exp2", "expit", "expm1", "gammainc", "gammaincc",
+    "gammaln", "log1p", "log_softmax", "logit", "logsumexp", "multigammaln", "polygamma", "psi",
+    "round", "sinc", "softmax", "xlogy",
 ]  # fmt: skip
 
 expit, gammaln, multigammaln, psi = sigmoid, lgamma, mvlgamma, digamma
+gammainc, gammaincc = igamma, igammac

@@ -77,6 +77,8 @@ _SPELLINGS = {
     "_batch_norm_with_update": _batch_norm_with_update,
     "nn.functional.triplet_margin_with_distance_loss": _triplet_loss,
     "_upsample_bilinear2d_aa": _kernel("_upsample_bilinear2d_aa"),
+    **{f"polygamma@polygamma_n_{k}": lambda lib, x, n: lib.polygamma(n, x) for k in range(5)},
+    "special.polygamma@special_polygamma_n_0": lambda lib, x, n: lib.special.polygamma(n, x),
 }
 
 

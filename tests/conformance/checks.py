@@ -116,7 +116,7 @@ def _spellings(info, call):
         return
     for alias in info.aliases:
         if catalogue.is_function(alias.name):
-            yield alias.name, function_named(alias.name), call
+            yield alias.name, function_named(alias.name.removeprefix("torch.")), call
     if catalogue.is_function(f"{name}_"):
         yield f"{name}_", function_named(f"{name}_"), call
     if name.startswith("nn.functional.") and info.inplace_variant and len(rest) < 3:

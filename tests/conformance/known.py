@@ -217,6 +217,14 @@ KNOWN = [
         dtypes=(torch.float16,),
     ),
     Known(
+        "polygamma special.polygamma",
+        _VALUES,
+        r", 1\) ",
+        "`polygamma` of order 1",
+        lambda got, want, x, *_: (got == np.inf) & (x < 0) & (x == np.round(x)),
+        dtypes=(torch.int8,),
+    ),
+    Known(
         "nn.functional.tanhshrink",
         "references",
         _OTHER_ZERO,

@@ -62,6 +62,11 @@ SAMPLES = {
     ),
     **_each("real imag", lambda: call(imaginary(3))),
     "acosh": [call(real(3) + 1), call(imaginary(2))],
+    "airy_ai": [call(signed(3))],
+    "bessel": [call(real(3) + 1, kind=kind) for kind in prims.bessel.traits.modes["kind"]],
+    **_each("igamma igammac", lambda: call(real(3) + 1, real(3))),
+    "polygamma": [call(np.array([1.0, 2, 3]), real(3) + 1)],
+    "polynomial": [call(np.array([1.0, 2, 3]), signed(3), kind="legendre_p")],
     "zeta": [call(real(3) + 2, real(3))],
     "where": [call(signed(4) > 0, real(4), real(4)), call(np.array(True), real(), real(2))],
     "convert_element_type": [

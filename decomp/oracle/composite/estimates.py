@@ -99,9 +99,9 @@ def positions(*estimates: Estimate) -> list[Array]:
     return [np.arange(start, stop).reshape(x.shape) for x, start, stop in spans]
 
 
-def pointwise(prim: Prim, xs: Sequence[Estimate], eps: float) -> Estimate:
+def pointwise(prim: Prim, xs: Sequence[Estimate], eps: float, *attrs: object) -> Estimate:
     """A pointwise prim, of which a kernel's result is good to a relative `eps`."""
-    shape, name = xs[0].shape or xs[-1].shape, operation_of(prim)
+    shape, name = xs[0].shape or xs[-1].shape, operation_of(prim, *attrs)
     boxes = [xs[0].box, -xs[1].box] if prim is prims.sub else [x.box for x in xs]
     if prim in (prims.maximum, prims.minimum):
         box = complexes.apply(name, *boxes)

@@ -261,6 +261,6 @@ class Unrounded(Trace):
             self.work += xs[0].drift.size * spec.shape[attrs["dim"]]
             return estimates.fft(xs[0], **attrs)
         if op.pointwise:
-            return estimates.pointwise(op, xs, eps)
+            return estimates.pointwise(op, xs, eps, *attrs.values())
         index = self._array(operands[1]) if op is prims.scatter else None
         return estimates.combine(op, xs, index, attrs, spec.shape, eps)

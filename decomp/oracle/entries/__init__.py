@@ -23,6 +23,7 @@ from decomp.oracle.entries import (  # noqa: F401
     reductions,
     shapes,
     sorting,
+    special_functions,
     spectral,
     transcendental,
     windows,

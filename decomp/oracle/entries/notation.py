@@ -76,9 +76,9 @@ bitwise_xor, gcd = map(sympy.Function, ("bitwise_xor", "gcd"))
 wrapped = sympy.Function("wrapped")
 
 
-def special(prim: Prim) -> FunctionClass:
-    """The special function that `prim` computes, which its declaration defines in mpmath."""
-    return sympy.Function(prim.__name__)
+def special(prim: Prim | str) -> FunctionClass:
+    """The special function of a prim, or of one `kind`, which its declaration defines in mpmath."""
+    return sympy.Function(prim if isinstance(prim, str) else prim.__name__)
 
 
 def over_the_reals(expression: Expr) -> Expr:

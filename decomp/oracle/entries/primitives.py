@@ -15,7 +15,7 @@ from decomp.oracle.entries.creation import (
     storage_conversions,
 )
 from decomp.oracle.entries.indexing import indexed
-from decomp.oracle.entries.notation import special, trunc
+from decomp.oracle.entries.notation import trunc
 from decomp.oracle.entries.products import MULTIPLIED
 from decomp.oracle.entries.reductions import factors
 from decomp.oracle.entries.registry import family
@@ -54,18 +54,6 @@ def _convert(d: Draw) -> Calls:
 def _bitcast(d: Draw) -> Calls:
     dtype = d.pick("dtype", dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64)
     yield call(d(*d.shape(1, 2, 0), max(dtype.itemsize // d.dtype.itemsize, 1)), dtype=dtype)
-
-
-@family(prims.zeta, regimes=(), formula=lambda s, q: special(prims.zeta)(s, q))
-def _zeta(d: Draw) -> Calls:
-    """Not every binade: at a large negative `q` the usual method sums `-q` terms."""
-    count = d.size("length", usual=40)
-    yield call(*(np.resize(d.between(low, 9, 61), count) for low in (1.01, 0.1)))
-    yield call(d.between(1.01, 40, 20), d.of(2 ** d.rng.uniform(-10, 15, 20)))
-    yield call(d.of(d.index(8, 12, low=2)), d.between(-9, 0, 12))
-    yield call(d.of([1, 0.5, 2, 2, 2.5, np.nan, 2]), d.of([2, 2, 0, -3, -0.5, 2, np.nan]))
-    yield from (call(d.between(2, 3, *shape), 1.5) for shape in ((), (0,), (2, 3)))
-    yield call(d.between(2, 3, 2), d.between(2, 3, 3))
 
 
 @family(prims.broadcast_in_dim)

@@ -65,7 +65,7 @@ def _sinc(x: Expr, *, dtype: DType) -> Formula:
     return Formula(ratio, cases((ZERO, Eq(x, floor(x))), sympy.sin(pi * fmod(x, 2)) / (pi * x)))
 
 
-def _steep_far_out(expected: Expected, input: Operand, **_: object) -> Expected:
+def steep_far_out(expected: Expected, input: Operand, **_: object) -> Expected:
     """Far out, every float is a root of sinc, so that no step shows its slope."""
     far = (np.abs(widened(input)) > 2**10) & (expected.value.dtype in FLOATING)
     return replace(expected, scale=np.where(far, 1.0, expected.scale))
@@ -129,7 +129,7 @@ elementwise([refs.asinh, prims.asinh], sympy.asinh)
 elementwise([refs.acosh, prims.acosh], sympy.acosh)
 elementwise([refs.atanh, prims.atanh], sympy.atanh)
 elementwise([refs.atan2, prims.atan2], lambda y, x: sympy.atan2(y, x))
-elementwise(refs.sinc, _sinc, adjusted=_steep_far_out)
+elementwise(refs.sinc, _sinc, adjusted=steep_far_out)
 
 elementwise([refs.erf, prims.erf], special(prims.erf))
 elementwise([refs.erfc, prims.erfc], special(prims.erfc))

@@ -279,13 +279,14 @@ def definition_of(op: Op) -> Expr:
     inputs = entry_of(op).inputs
     arguments: dict[str, object] = dict.fromkeys(roles_of(op), SYMBOL)
     for name in (name for name, role in roles_of(op).items() if role is Role.STATIC):
-        usual = inputs.choices(op)[name][1] if isinstance(inputs, Elementwise) else dtypes.float32
+        choices = inputs.choices(op) if isinstance(inputs, Elementwise) else op.traits.modes
+        usual = choices[name][1] if name in choices else dtypes.float32
         arguments[name] = usual if name in op.binder.required else op.binder.defaults[name]
     return over_the_reals(formula_for(op, (*arguments.values(),), dtypes.float32)[0].definition)
 
 
 @functools.lru_cache(256)
-def operation_of(prim: Prim) -> str:
-    """The outermost operation in the formula of a pointwise prim."""
-    symbols = (SYMBOL,) * len(prim.signature.parameters)
+def operation_of(prim: Prim, *attrs: object) -> str:
+    """The outermost operation in the formula of a pointwise prim with these attributes."""
+    symbols = (SYMBOL,) * (len(prim.signature.parameters) - len(attrs)) + attrs
     return term_of(formula_for(prim, symbols, dtypes.float32)[0].definition).name

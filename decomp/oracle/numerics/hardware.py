@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
-from prims.ops.special import SPECIAL_FUNCTIONS, SpecialFunction
+from prims.ops.special.records import SPECIAL_FUNCTIONS, SpecialFunction
 
 Bounds = tuple[Array, Array]
 
@@ -28,7 +28,7 @@ class Routine(NamedTuple):
     special: SpecialFunction | None = None
 
     @property
-    def cancelling(self) -> Callable[[Array], Array] | None:
+    def cancelling(self) -> Callable[..., Array] | None:
         """See SpecialFunction."""
         return self.special.cancelling if self.special else None
 
@@ -65,7 +65,7 @@ KERNELS = {
         name: Routine(getattr(np, name), 8)
         for name in "log log1p log2 log10 sin cos tan asin acos atan tanh asinh acosh atanh".split()  # noqa: SIM905
     },
-    **{prim.__name__: _of_special(special) for prim, special in SPECIAL_FUNCTIONS.items()},
+    **{name: _of_special(special) for name, special in SPECIAL_FUNCTIONS.items()},
 }
 #: The operations that IEEE 754 rounds correctly, and whose exact results can be told.
 BASIC = ("add", "mul", "div", "sqrt")

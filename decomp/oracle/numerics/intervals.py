@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from decomp.oracle.numerics.hardware import KERNELS, Hardware
 from decomp.oracle.numerics.multiprecision import Multiprecision
 from prims.core import Array
-from prims.ops.special import SpecialFunction
+from prims.ops.special.records import SpecialFunction
 
 Arithmetic: TypeAlias = Hardware | Multiprecision
 #: A truth value for each element, or one for all.
@@ -205,12 +205,9 @@ _BREAKS: dict[str, Callable[..., Mask]] = {
 
 def _bend(name: str, x: Interval) -> Array | None:
     """How far a function that turns round may pass its values at the ends of `x`."""
-    special = KERNELS[name].special
-    if name not in ("sin", "cos") and (not special or special.monotonic):
-        return None
-    square = np.where(x.wide, x.width**2, 0.0)
-    # The gamma functions turn only below 2, and the more sharply the nearer to a pole.
-    return np.where(x.lo > 2, 0.0, square * 2**20) if special else square
+    if (special := KERNELS[name].special) and special.overshoot:
+        return np.where(x.wide, special.overshoot(x.lo, x.hi), 0.0)
+    return np.where(x.wide, x.width**2, 0.0) if name in ("sin", "cos") else None
 
 
 def _is_one(x: Interval) -> bool:
@@ -238,7 +235,7 @@ def apply(name: str, *xs: Interval) -> Interval:
         zero = np.where(_spans(xs[0]), 0.0, xs[0].lo)
         parts.append(Interval(arithmetic, *arithmetic.bounds(name, zero, xs[1].lo)))
     result, lost = hull(*parts), xs[0].lost | xs[-1].lost
-    if len(xs) == 1 and (bend := _bend(name, xs[0])) is not None:
+    if (bend := _bend(name, xs[-1])) is not None:
         result = choose(bend > 0, result + Interval(arithmetic, -bend, bend), result)
         lost = lost | (bend > 1)
     return result.unless(lost | _BREAKS[name](*xs) if name in _BREAKS else lost)

@@ -173,7 +173,9 @@ class Multiprecision:
         if not isinstance(y, mp.mpf) or not mp.isnormal(y):
             y = math.nan if y.imag else float(y) or (0.0 if ieee else ieee)
             return self._number(y), self._number(y)
-        slack = (abs(y) + bool(kernel.cancelling)) * self._error if kernel.error else 0
+        # Of the definitions, only those that reflect about their poles cancel.
+        cancels = kernel.special and kernel.special.poles and kernel.cancelling
+        slack = (abs(y) + bool(cancels)) * self._error if kernel.error else 0
         return y - slack, y + slack
 
     def bounds(self, name: str, *xs: Array, sharp: bool = True) -> Bounds:

@@ -14,7 +14,7 @@ from sympy import Expr, Rational, S, pi
 from decomp.oracle.formulas.evaluation import Term, term_of
 from decomp.oracle.numerics.hardware import KERNELS
 from decomp.oracle.proofs.regions import Exp, Floor, Region, factored
-from prims.ops.special import SpecialFunction
+from prims.ops.special.records import SpecialFunction
 
 #: The values beside the reals. They follow IEEE 754, where each zero is taken to be +0.
 NOT_FINITE = (S.NaN, S.Infinity, S.NegativeInfinity)
@@ -289,8 +289,11 @@ class Algebra:
 
     def _special(self, name: str, special: SpecialFunction, *xs: Expr) -> Expr:
         for end, side in zip(special.domain, (1, -1), strict=True):
-            if math.isfinite(end) and (found := self.sign(xs[0] - Rational(end))) != side:
-                return S.NaN if found else _by_ieee(name, end, *[1] * (len(xs) - 1))
+            bounded = () if math.isinf(end) else xs[:1] if special.poles else xs
+            if -side in (sides := [self.sign(x - Rational(end)) for x in bounded]):
+                return S.NaN
+            if 0 in sides:
+                return _by_ieee(name, *(end + x for x in sides), *[1] * (len(xs) - len(sides)))
         if special.poles and (sign := self.sign(xs[-1])) <= 0:
             if self.sign(xs[-1] - self._floor(xs[-1])) == 0:
                 self.took_plus_zero |= sign == 0

@@ -39,6 +39,7 @@ def test_only_ffts_and_rare_functions_have_no_rule():
     covered = decomp.TARGETS["minimal"] | {prim.name for prim in STOCK}
     assert {name.removeprefix("prims.") for name in decomp.TARGETS["prims"] - covered} == {
         "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
+        "airy_ai", "bessel", "igamma", "igammac", "polygamma", "polynomial",
     }  # fmt: skip
 
 

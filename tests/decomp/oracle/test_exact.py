@@ -173,7 +173,8 @@ def test_the_sign_of_zero_picks_the_side_of_a_branch_cut():
 
 @pytest.mark.parametrize("name", sorted(KERNELS.keys() - {"logb"}))
 def test_the_bounds_from_hardware_hold_those_from_mpmath(name):
-    arity = 2 if name in ("add", "mul", "div", "pow", "atan2", "fmod", "zeta") else 1
+    binary = "add mul div pow atan2 fmod zeta igamma igammac polygamma"
+    arity = 2 if name in (*binary.split(), *prims.polynomial.traits.modes["kind"]) else 1
     near = np.random.default_rng(1).uniform(-1.1, 1.1, 20)
     xs = [np.append(spread(refs.float32, 20, seed), near + seed) for seed in range(arity)]
     precise = multiprecision(400)

@@ -1,0 +1,99 @@
+"""The classical orthogonal polynomials, each by its recurrence of three terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prims.core import Array
+from prims.ops.special.records import SpecialFunction, in_double, no_slope, special_prim
+
+if TYPE_CHECKING:
+    from mpmath import MPContext, mpf
+
+#: From `k`, the integers in `p[k + 1] = ((a x - b) p[k] - c p[k - 1]) / d`, where `p[0]` is 1.
+Step = Callable[[int], tuple[int, int, int, int]]
+
+#: The time that a recurrence takes grows with the degree.
+MOST_DEGREE = 10_000
+
+_STEPS: dict[str, Step] = {
+    "chebyshev_t": lambda k: (2 if k else 1, 0, 1, 1),
+    "chebyshev_u": lambda k: (2, 0, 1, 1),
+    "chebyshev_v": lambda k: (2, 0 if k else 1, 1, 1),
+    "chebyshev_w": lambda k: (2, 0 if k else -1, 1, 1),
+    "hermite_h": lambda k: (2, 0, 2 * k, 1),
+    "hermite_he": lambda k: (1, 0, k, 1),
+    "laguerre_l": lambda k: (-1, -2 * k - 1, k, k + 1),
+    "legendre_p": lambda k: (2 * k + 1, 0, k, k + 1),
+}
+
+
+def _recur(step: Step, n: Array, x: Array) -> Array:
+    """All elements step together, and each leaves at its degree.
+
+    Large values hand over their exponent, or an overflow would end in `inf - inf`.
+    """
+    degree = np.trunc(n)
+    result = np.where((degree > MOST_DEGREE) & (degree < 2.0**63), np.nan, 0.0)
+    active = np.flatnonzero((degree >= 0) & (degree <= MOST_DEGREE))
+    active = active[np.argsort(-degree[active])]
+    degree, x = degree[active], x[active]
+    x = np.where((degree > 1) & np.isfinite(x), np.clip(x, -1e200, 1e200), x)
+    previous, current, exponent = np.zeros_like(x), np.ones_like(x), np.zeros(x.shape, np.int32)
+    reached = 0
+    for target, count in zip(*np.unique(degree.astype(int), return_counts=True), strict=True):
+        for a, b, c, d in map(step, range(reached, target)):
+            previous, current = current, ((a * x - b) * current - c * previous) / d
+            if np.fmax.reduce(np.abs(current)) > 2.0**300:
+                shift = np.maximum(np.frexp(current)[1] - 200, 0)
+                previous, current = np.ldexp(previous, -shift), np.ldexp(current, -shift)
+                exponent += shift
+        result[active[-count:]] = np.ldexp(current[-count:], exponent[-count:])
+        state = (active, x, previous, current, exponent)
+        (active, x, previous, current, exponent), reached = (v[:-count] for v in state), target
+    return result
+
+
+def _polynomial(step: Step) -> SpecialFunction:
+    def precise(mp: MPContext, n: mpf, x: mpf) -> mpf:
+        if not -1 < n < 2**63:
+            return mp.zero
+        if n >= MOST_DEGREE + 1:
+            raise ValueError
+        previous, current = mp.zero, mp.one
+        with mp.extraprec(128):
+            for a, b, c, d in map(step, range(int(n))):
+                previous, current = current, ((a * x - b) * current - c * previous) / d
+        return +current
+
+    def adding(k: int) -> tuple[int, int, int, int]:
+        a, b, c, d = step(k)
+        return abs(a), -abs(b), -c, d
+
+    def terms(n: Array, x: Array) -> Array:
+        """Each step's rounding grows no faster than the recurrence in which nothing cancels."""
+        bound = in_double(lambda n, x: _recur(adding, n, x) * np.fmax(n, 0))(n, np.abs(x))
+        return np.asarray(np.where(np.isnan(bound), 0, bound) + 1e-290 * (x != 0))
+
+    return SpecialFunction(
+        in_double(lambda n, x: _recur(step, n, x)),
+        precise,
+        error=8,
+        overshoot=lambda low, high: np.full(low.shape, np.inf),
+        saturates=True,
+        cancelling=terms,
+    )
+
+
+polynomial = special_prim(
+    "polynomial",
+    f"The orthogonal polynomial of degree `trunc(a)` at `b`, of the `kind` {', '.join(_STEPS)}. "
+    "It is 0 for a degree that is negative or that int64 cannot hold, and NaN for any other above "
+    f"{MOST_DEGREE:,}.",
+    {kind: _polynomial(step) for kind, step in _STEPS.items()},
+    no_slope("polynomial", "its degree"),
+    no_slope("polynomial", "its argument"),
+)
