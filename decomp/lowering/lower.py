@@ -91,6 +91,7 @@ def lower_quietly(
         if prims.matmul.name in error.missing and not _has_unit(target):
             with contextlib.suppress(LoweringError):
                 unit = target.also([prims.matmul], *HALVES)
+                unit = unit.also([prims.convert_element_type], *HALVES, dtypes.float32)
                 return _lowered(graph, target, unit, rules, inference, narrow)
         raise
 

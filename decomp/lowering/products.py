@@ -11,9 +11,13 @@ from decomp.stock.products import HALVES
 from prims.core import Value
 from prims.dtypes import DType, float32
 from prims.graph import FlatGraph, Node, Variable
-from prims.prim import Prim
 from prims.traits import Rounding
+from prims.transforms.tracing import trace_values
 from prims.values import cast_number, quiet
+from refs.core import Result
+from refs.core.ref import Ref
+
+_PICKING = (prims.clone, prims.stop_gradient, prims.where)
 
 
 def with_half_products(graph: FlatGraph, target: Target, weights: Container[int]) -> FlatGraph:
@@ -35,10 +39,12 @@ def _widens(node: Node) -> bool:
 def _moves(node: Node) -> bool:
     """Whether each element of its result is one of an operand's, or padding."""
     op = node.op
-    if not isinstance(op, Prim) or op.traits.rounding is not Rounding.NEVER:
-        return False
-    picks = not op.pointwise or op in (prims.clone, prims.stop_gradient, prims.where)
-    return picks and type(node.result) is Variable
+    if isinstance(op, Ref):
+        if not (op.is_built_in and op.result is Result.VIEW and len(node.args) == 1):
+            return False
+        body = trace_values(lambda x: op.apply([x], node.kwargs), node.args, "prims").nodes
+        return bool(body) and all(x.op.layout and _moves(x) for x in body)
+    return op.traits.rounding is Rounding.NEVER and (not op.pointwise or op in _PICKING)
 
 
 def _narrowed(graph: FlatGraph, target: Target, half: DType, weights: Container[int]) -> FlatGraph:
@@ -62,14 +68,17 @@ def _narrowed(graph: FlatGraph, target: Target, half: DType, weights: Container[
         nodes.append(node)
         if _widens(node) and node.args[0].dtype == half:
             halves[node.result] = node.args[0]
-        if not (node.op is prims.matmul or _moves(node)) or node.result.dtype != float32:
+        values = (node.result, *node.args)
+        if not all(isinstance(x, Variable | np.ndarray) for x in values):
+            continue
+        if node.result.dtype != float32 or float32 not in (x.dtype for x in node.args):
             continue
         operands, padding = tuple(map(in_half, node.args)), node.kwargs.get("value", 0)
         if any(x is None for x in operands) or not isinstance(padding, int | float):
             continue
         if node.op is prims.matmul:
             nodes[-1] = replace(node, args=operands, kwargs={"dtype": float32})
-        elif in_half(cast_number(padding, float32)) is not None:
+        elif _moves(node) and in_half(cast_number(padding, float32)) is not None:
             result = halves[node.result] = Variable(node.result.owner, node.result.shape, half)
             moved = replace(node, args=operands, result=result)
             rounded = Node(prims.convert_element_type, (node.result,), {"dtype": half}, result)

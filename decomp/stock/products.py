@@ -1,6 +1,9 @@
-"""The rule that brings attention to a unit which multiplies in half precision."""
+"""Rules that bring attention and dense layers to a unit which multiplies in half precision."""
+
+import math
 
 import prims
+import refs
 from decomp.stock.rules import Goal, alternative
 from prims import dtypes
 from prims.dtypes import DType
@@ -32,3 +35,17 @@ def attention(
     q, k, v = widened_operands(query, key, value, enable_gqa)
     scores = q @ k.mT * scale_for(q, scale)
     return cast(attend(scores, v, attn_mask, dropout_p, is_causal, query.dtype), query.dtype)
+
+
+def _has_only_mm(goal: Goal, dtype: DType) -> bool:
+    return goal.supports(refs.mm.op, dtype) and not _multiplies(goal, dtype)
+
+
+@alternative(refs.nn.functional.linear, HALVES, _has_only_mm)
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    """`mm` cannot return its sum unrounded, so leave the bias to `addmm`."""
+    if weight.ndim != 2 or (bias is not None and bias.ndim > 1):
+        return None
+    rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1])
+    product = rows.mm(weight.t()) if bias is None else refs.addmm(bias, rows, weight.t())
+    return product.reshape(*input.shape[:-1], weight.shape[0])

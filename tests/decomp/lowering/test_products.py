@@ -119,6 +119,15 @@ def test_a_product_in_single_precision_is_blocked_unless_it_has_one_term():
     assert_allclose(decomp.lower(outer, unit(x.dtype))(x), x[:, :1].astype(w.dtype) * w[:1])
 
 
+def test_a_widened_operand_is_followed_through_supported_views_and_through_nothing_else():
+    x = normal(2, 3, 3)
+    supported = unit(x.dtype) | dict.fromkeys(["permute", "sum_to_size"])
+    low = decomp.lower(decomp.trace(lambda x: x.float().permute(0, 2, 1) @ x.float(), x), supported)
+    assert low.op_counts() == {"permute": 1, "prims.matmul": 1}
+    with pytest.raises(decomp.LoweringError):
+        decomp.lower(decomp.trace(lambda x: x.float() @ x.float().sum_to_size(3, 3), x), supported)
+
+
 @decomp.define_op("test_products.gemm")
 def gemm(a, b):
     return prims.matmul(a, b)
