@@ -37,11 +37,11 @@ def attention(
     return cast(attend(scores, v, attn_mask, dropout_p, is_causal, query.dtype), query.dtype)
 
 
-def _has_only_mm(goal: Goal, dtype: DType) -> bool:
-    return goal.supports(refs.mm.op, dtype) and not _multiplies(goal, dtype)
+def _has_mm(goal: Goal, dtype: DType) -> bool:
+    return goal.supports(refs.mm.op, dtype)
 
 
-@alternative(refs.nn.functional.linear, HALVES, _has_only_mm)
+@alternative(refs.nn.functional.linear, HALVES, _has_mm)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
     """`mm` cannot return its sum unrounded, so leave the bias to `addmm`."""
     if weight.ndim != 2 or (bias is not None and bias.ndim > 1):

@@ -128,6 +128,14 @@ def test_a_widened_operand_is_followed_through_supported_views_and_through_nothi
         decomp.lower(decomp.trace(lambda x: x.float() @ x.float().sum_to_size(3, 3), x), supported)
 
 
+def test_a_dense_layer_is_one_half_precision_addmm_for_a_target_that_has_that():
+    x, w, b = normal(2, 3, 5), normal(4, 5), normal(4)
+    graph = decomp.trace(lambda x: F.linear(x, w, b) + F.linear(x, w), x)
+    low = decomp.lower(graph, ["mm", "addmm", "t", "reshape", "add"])
+    assert low.op_counts()["mm"] == low.op_counts()["addmm"] == 1 and "f32" not in str(low)
+    assert_allclose(low(x).float(), graph(x).float(), 2**-7)
+
+
 @decomp.define_op("test_products.gemm")
 def gemm(a, b):
     return prims.matmul(a, b)
