@@ -1,6 +1,7 @@
 """The example in each op's docstring gives the output shown."""
 
 import doctest
+import math
 
 import pytest
 
@@ -9,7 +10,8 @@ from refs.core.namespaces import load_deferred
 from refs.core.ref import REFS
 
 load_deferred()
-NAMES = {name: getattr(refs, name) for name in dir(refs)} | {"F": refs.nn.functional}
+F = refs.nn.functional
+NAMES = {"F": F, "inf": math.inf, "nan": math.nan} | vars(F) | vars(refs)
 
 
 @pytest.mark.parametrize("name", [n for n, op in REFS.items() if ">>>" in (op.body.__doc__ or "")])

@@ -1,7 +1,5 @@
 """The short-time Fourier transform and the windows, against sums written out and against SciPy."""
 
-import doctest
-
 import numpy as np
 import pytest
 import scipy.signal
@@ -70,11 +68,3 @@ def test_a_window_may_have_a_symbolic_length():
         lambda x: refs.hamming_window(x.shape[0], False), decomp.TensorSpec((sympy.Symbol("n"),))
     )
     np.testing.assert_allclose(decomp.lower(graph)(np.ones(6, np.float32)), np.hamming(6), 1e-6)
-
-
-@pytest.mark.parametrize(
-    "op", [refs.stft, refs.hann_window, refs.hamming_window, refs.bilinear, refs._weight_norm]
-)
-def test_the_example_in_the_docstring_holds(op):
-    test = doctest.DocTestParser().get_doctest(op.__doc__, dict(vars(refs)), op.__name__, None, 0)
-    assert tuple(doctest.DocTestRunner().run(test)) == (0, 1)
