@@ -1,12 +1,15 @@
 """Tiny random models of common kinds are exported, lowered and held against eager."""
 
+import functools
+
 import pytest
 import torch
 import transformers
 
 import decomp
 import refs
-from tests.conformance.exporting import assert_runs_like, export, loaded
+from examples import onnx_backend
+from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
 
 SIZES = {
     "hidden_size": 16,
@@ -125,10 +128,42 @@ def build(name):
     return kind(config).eval(), inputs()
 
 
+@functools.cache
+def exported(name, dynamic=False):
+    """A random model, inputs for it, and its graph by way of a file."""
+    model, inputs = build(name)
+    shapes = dict.fromkeys(inputs, dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC))
+    options = {"dynamic_shapes": shapes} if dynamic else {}
+    return model, inputs, loaded(export(model, (), inputs, **options))
+
+
+def assert_runs_on_onnxruntime(graph, model, *calls):
+    run = onnx_backend.compiled(graph)
+    for inputs in calls:
+        with torch.no_grad():
+            assert_matches(run(*arrays(inputs).values()), model(**inputs))
+
+
+def assert_survives_saving(graph, inputs, folder):
+    graph.save(folder / "model.safetensors")
+    results = (f(**arrays(inputs)) for f in (graph, decomp.load(folder / "model.safetensors")))
+    for ours, again in zip(*results, strict=True):
+        assert ours.numpy().tobytes() == again.numpy().tobytes()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_is_handed_over(name, tmp_path):
+    model, inputs, graph = exported(name)
+    assert_runs_on_onnxruntime(graph, model, inputs)
+    for saved in graph, decomp.lower(graph):
+        assert_survives_saving(saved, inputs, tmp_path)
+        weights = {key for key in saved.constants if key in model.state_dict()}
+        assert len(weights) >= len(list(model.parameters())) - 1
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_saved_model_lowers_to_the_prims_and_to_the_minimal_set(name):
-    model, inputs = build(name)
-    graph = loaded(export(model, (), inputs))
+    model, inputs, graph = exported(name)
     for target in ("prims", "minimal"):
         lowered = decomp.lower(graph, target)
         assert set(lowered.op_counts()) <= decomp.TARGETS[target]
@@ -150,12 +185,13 @@ def test_a_model_in_core_aten_lowers(name):
 
 
 @pytest.mark.parametrize("name", ["GPT2LMHeadModel", "BertModel", "LlamaForCausalLM"])
-def test_one_lowering_serves_every_batch_and_length(name):
-    model, inputs = build(name)
-    shapes = dict.fromkeys(inputs, dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC))
-    lowered = decomp.lower(loaded(export(model, (), inputs, dynamic_shapes=shapes)))
-    for batch, length in [(3, 20), (1, 4), (2, 1)]:
-        assert_runs_like(lowered, model, (), text(batch, length))
+def test_one_lowering_serves_every_batch_and_length(name, tmp_path):
+    model, _, graph = exported(name, dynamic=True)
+    lowered, calls = decomp.lower(graph), [text(3, 20), text(1, 4), text(2, 1)]
+    for inputs in calls:
+        assert_runs_like(lowered, model, (), inputs)
+    assert_survives_saving(lowered, calls[0], tmp_path)
+    assert_runs_on_onnxruntime(graph, model, *calls)
 
 
 @pytest.mark.parametrize("name", ["MixtralForCausalLM", "ViTForImageClassification"])
