@@ -32,6 +32,7 @@ conformance: .venv/conformance
 
 models: .venv/conformance
 	$(BIN)/python -m benchmarks.models
+	$(BIN)/python -m benchmarks.handover
 
 benchmarks: .venv/benchmarks
 	for name in refs autograd growth vmap foreach operators lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done

@@ -1,11 +1,13 @@
-"""The time to trace, lower and run a long chain of ops: `python -m benchmarks.lowering`."""
+"""The time to trace, lower, run, save and load a long chain: `python -m benchmarks.lowering`."""
 
 import functools
+import tempfile
 import time
 
 import numpy as np
 
 import decomp
+from benchmarks.timing import duration, print_table
 
 
 def chain(nodes, x):
@@ -24,15 +26,19 @@ def timed(function, *args):
 def main():
     """Print a row for each length. The time for a node should not grow with it."""
     x = np.ones(4, np.float32)
-    print("  nodes   prims   trace   lower  µs/node  call 1  call 2")
+    rows = []
     for nodes in (1_000, 10_000, 100_000):
         graph, tracing = timed(decomp.trace, functools.partial(chain, nodes), x)
         low, lowering = timed(decomp.lower, graph)
         first, second = (timed(low, x)[1] for _ in range(2))
-        print(
-            f"{nodes:7} {len(low.flat.nodes):7} {tracing:6.2f}s {lowering:6.2f}s "
-            f"{lowering / nodes * 1e6:8.0f} {first:6.2f}s {second:6.2f}s"
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            saving = timed(low.save, path := f"{folder}/chain.safetensors")[1]
+            loading = timed(decomp.load, path)[1]
+        times = tracing, lowering, first, second, saving, loading
+        rows.append([nodes, len(low.nodes), *map(duration, times)])
+    print_table(
+        ["refs", "prims", "trace", "lower", "first call", "next call", "save", "load"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Iterable
 
 import refs
+from prims.control.ops import CONTROL
 from prims.core import Op, Rule
 from prims.prim import PRIMS
 from prims.values import SCALAR
@@ -37,8 +38,8 @@ def named_exactly(name: str) -> Op | None:
     """The op that has this full name, or this alias in the namespaces of `refs`."""
     if name.startswith("prims."):
         return SCALAR if name == SCALAR.name else PRIMS.get(name.removeprefix("prims."))
-    if name in REFS:
-        return REFS[name]
+    if op := REFS.get(name) or CONTROL.get(name):
+        return op
     found: object = refs
     for part in name.split("."):
         found = getattr(found, part, None)

@@ -145,10 +145,13 @@ class Prims(Writer):
 
 SUPPORTED = [f"prims.{name}" for name in (*DIRECT, *vars(Prims)) if not name.startswith("_")]
 
+#: ONNX has no erfc, and the stock rule for it needs a bitcast, so we bring a rule of our own.
+RULES = {"prims.erfc": lambda x: 1 - x.erf()}
+
 
 def to_onnx(graph):
     """The ONNX model of a graph. Its outputs are the graph's, then its updates, and "ok"."""
-    graph, writer = decomp.lower(graph, SUPPORTED, inference=True), Prims()
+    graph, writer = decomp.lower(graph, SUPPORTED, RULES, inference=True), Prims()
     names = {name: writer.constant(array) for name, array in graph.constants.items()}
     for value in graph.inputs:
         names[value.name] = value.name

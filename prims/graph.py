@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -256,3 +256,11 @@ class Environment:
 def is_symbolic(x: object) -> bool:
     """Whether `x` is a number that is known only when the graph runs, or has such a size."""
     return Symbolic in map(type, x.shape if isinstance(x, Variable) else [x])
+
+
+def bare_symbols(traced: object) -> Iterator[Symbolic]:
+    """The sizes and the numbers among `traced` that are symbols by themselves."""
+    for x in leaves(traced):
+        for number in x.shape if isinstance(x, Variable) else [x]:
+            if type(number) is Symbolic and number.expr.is_Symbol:
+                yield number

@@ -184,7 +184,7 @@ class Symbolic:
         if self.example is None and self.depends_on_data:
             raise TracingError(
                 "a traced function cannot base control flow on the value of a tensor. "
-                "Select with where(), or move the branch out of the function."
+                "Select with where() or cond(), or move the branch out of the function."
             )
         if self.example is None:
             raise TracingError(

@@ -5,6 +5,7 @@ from refs import foreach as foreach
 from refs import linalg as linalg
 from refs import quantized_decomposed as quantized_decomposed
 from refs.backward import *
+from refs.control import *
 from refs.indexing.positions import *
 from refs.indexing.segments import *
 from refs.low_precision import *

@@ -9,6 +9,7 @@ import numpy as np
 
 import refs
 from decomp.aten import autocast, expressions, saving, trees
+from decomp.aten.control import HIGHER_ORDER
 from decomp.aten.overloads import require_bounded, resolve
 from decomp.aten.program import (
     AtenBlock,
@@ -96,7 +97,7 @@ def _require_known(block: AtenBlock) -> None:
     unknown = set()
     for node in block.walk():
         try:
-            if node.target not in (_NO_GRAD, _AUTOCAST):
+            if node.target not in (_NO_GRAD, _AUTOCAST, *HIGHER_ORDER):
                 resolve(node)
         except ProgramError as error:
             unknown.add(str(error))
@@ -229,12 +230,21 @@ class _Scope:
         if node.target == _AUTOCAST:
             device, dtype, enabled, _, block, *operands = arguments
             return autocast.within(device, dtype, enabled, lambda: _nested(block, operands))
+        if node.target in HIGHER_ORDER:
+            return HIGHER_ORDER[node.target](*map(_as_function, arguments))
         found = resolve(node)
         require_bounded(found, node, arguments)
         kinds = [name and self._block.types.get(name.name) for name in node.results]
         recorded = getattr(kinds[0], "dtype", None) if kinds else None
         operands = autocast.operands_for(found.op, arguments, node.names, recorded)
         return saving.as_recorded(kinds, lambda: found.function(*operands))
+
+
+def _as_function(argument: object) -> object:
+    """A block as a function of its inputs; anything else as it is."""
+    if not isinstance(argument, AtenBlock):
+        return argument
+    return lambda *operands: _nested(argument, list(operands))
 
 
 def _nested(block: AtenBlock, operands: list[object]) -> list[object]:

@@ -16,7 +16,7 @@ from decomp.names import displayed
 from prims.core import STATE, Array, Tracer, using
 from prims.errors import TracingError
 from prims.expressions import Expr
-from prims.graph import Environment, Variable
+from prims.graph import Environment, FlatGraph, Variable
 from prims.memory import owner_of
 from prims.symbolic import Symbolic, expect, sym_max
 from prims.transforms.tracing import active_trace
@@ -27,7 +27,7 @@ from refs.core.tensor import carries_derivative, wrap, wrap_new
 from refs.core.variants import require_target_takes, store
 
 #: Runs a flat graph: from one value for each of its inputs to one for each of its outputs.
-Runner = Callable[[Sequence[Any]], Sequence[Any]]
+Run = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class CallError(TracingError, TypeError, ValueError):
@@ -84,7 +84,19 @@ class Convention:
     #: The constants that have a name, such as a model's parameters.
     weights: Mapping[str, Array] = field(default_factory=dict)
 
-    def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    @staticmethod
+    def flat(name: str, graph: FlatGraph, declared: dict[str, Expr]) -> Convention:
+        """That of a function from the inputs in order to a tuple of the outputs."""
+        inputs = [(f"a{index}", x) for index, x in enumerate(graph.inputs)]
+        leaf = optree.treespec_leaf(none_is_leaf=True)
+        parameters = [Parameter(pair[0], leaf, [pair]) for pair in inputs]
+        results = list(map(Output, range(len(graph.outputs))))
+        structure = optree.treespec_tuple([leaf] * len(results), none_is_leaf=True)
+        return Convention(
+            name, parameters, {}, [], inputs, structure, results, {}, None, Guards(), declared
+        )
+
+    def call(self, run: Run, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call the function that `run` computes the flat graph of."""
         given = self.flatten(args, kwargs)
         return self.finish(given, run(self.values(given)))

@@ -27,6 +27,7 @@ from decomp.graphs.saving import FORMAT, VERSION, Document
 from decomp.graphs.tracing import capture
 from prims.compile.emitter import program
 from prims.compile.fusion import fuse
+from prims.control.ops import all_nodes
 from prims.core import Array, Attrs, Value
 from prims.errors import TooLargeError
 from prims.expressions import Expr
@@ -123,10 +124,9 @@ class Graph:
         self.flat, self.convention = from_document(json.loads(text), frozen, objects)
 
     def op_counts(self) -> collections.Counter[str]:
-        """How many nodes apply each op, by its name."""
-        return collections.Counter(
-            node.op.name for node in self.flat.nodes if node.op is not SCALAR
-        )
+        """How many nodes apply each op, by its name, within control flow too."""
+        nodes = all_nodes(self.flat)
+        return collections.Counter(node.op.name for node in nodes if node.op is not SCALAR)
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
@@ -140,7 +140,7 @@ class Graph:
 
     @lazy
     def _listing(self) -> Listing:
-        return Listing(self.flat, self.convention, lambda graph: graph)
+        return Listing(self.flat, self.convention, Graph)
 
     @lazy
     def _program(self) -> Callable[..., Sequence[object]]:

@@ -9,6 +9,7 @@ import numpy as np
 from decomp.graphs.calling import are_concrete
 from decomp.names import displayed, resolve
 from decomp.overriding import fitted
+from prims.control.ops import ControlOp, Runner, all_nodes
 from prims.core import Attrs, Op, Rule, Value
 from prims.errors import TracingError
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
@@ -38,7 +39,7 @@ class Kernels:
             raise TypeError(f"kernels must be a dict from op to function, got {kernels!r}.")
         self.graph = graph
         self.by_op = {resolve(op): kernel for op, kernel in kernels.items()}
-        used = {node.op.canonical for node in graph.nodes}
+        used = {x.op.canonical for x in all_nodes(graph) if not isinstance(x.op, ControlOp)}
         unserved = {op.name.rpartition(".")[2]: op for op in used - self.by_op.keys()}
         for op, kernel in self.by_op.items():
             if op not in used and (meant := unserved.get(op.name.rpartition(".")[2])):
@@ -52,9 +53,12 @@ class Kernels:
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Run the graph with these kernels, and with ours for the other ops."""
         require_arrays(inputs)
-        sizes, indices = Environment(self.graph.guards), itertools.count()
-        sizes.assign(self.graph.inputs, inputs)
-        return sizes.run(self.graph, lambda n, a, k: self._step(next(indices), n, a, k, sizes))
+        return self._run(self.graph, inputs)
+
+    def _run(self, graph: FlatGraph, inputs: Sequence[Any]) -> list[Any]:
+        sizes, indices = Environment(graph.guards), itertools.count()
+        sizes.assign(graph.inputs, inputs)
+        return sizes.run(graph, lambda n, a, k: self._step(next(indices), n, a, k, sizes))
 
     def call_of(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Spelling:
         """The arguments of a node as its kernel gets them. Arrays are copies, safe to write to."""
@@ -64,6 +68,9 @@ class Kernels:
         return fitted(self.by_op[op.canonical], op, op.arguments_of(copies, attrs), keywords=True)
 
     def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Environment) -> Any:
+        if isinstance(node.op, ControlOp):
+            runner = Runner(lambda region, given: self._run(region.graph, given))
+            return tuple(node.op.run(runner, *args, **kwargs))
         if node.op.canonical not in self.by_op:
             return node.op.apply(args, kwargs)
         label = f"the kernel for {displayed(node.op.name)} at node {index}"

@@ -11,25 +11,27 @@ import sympy
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.encoding import DTYPES, KINDS, Decoder, Json, looked_up, op_named, typed
 from decomp.graphs.guards import Guards
-from decomp.graphs.nodes import bare_symbols
 from decomp.graphs.saving import ASSUMPTIONS, varies
 from decomp.graphs.tracing import derive_symbols, labelled
 from decomp.names import LOADED
 from prims import dtypes
+from prims.compile.call import CallOp
 from prims.core import Array, Op, Shape, Spec, Value
 from prims.expressions import Expr
-from prims.graph import FlatGraph, Node, Variable, leaves, substitute
+from prims.graph import FlatGraph, Node, Variable, bare_symbols, leaves, substitute
 from prims.signatures import NormalForm
 from prims.symbolic import Symbolic, example_of
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
-from refs.core import as_tensor
+from refs.core import as_tensor, value_of
 from refs.core.ref import REFS, Ref
 from refs.core.results import Result
 
 #: The most nodes that the body of a ref may come to, beside a few for each of its results.
 _MOST_NODES = 20_000
-_KINDS_OF_PARAMETER = {kind.name.lower(): kind for kind in type(inspect.Parameter.KEYWORD_ONLY)}
+_KINDS_OF_PARAMETER = {
+    name.lower(): x for name, x in vars(inspect.Parameter).items() if name.isupper()
+}
 
 
 class LoadedOp(Ref):
@@ -67,7 +69,7 @@ def from_document(
     document: Json, tensors: Mapping[str, Array], objects: list[Any] | None = None
 ) -> tuple[FlatGraph, Convention]:
     """The graph that `Document` stored."""
-    return _Reader(_Store(document["bodies"], tensors, objects), document).graph()
+    return _GraphReader(_Store(document["bodies"], tensors, objects), document).graph()
 
 
 class _Store:
@@ -92,7 +94,7 @@ class _Store:
                     for name, kind in body["parameters"].items()
                 ]
             )
-            graph = _Reader(self, body["graph"]).graph()
+            graph = _GraphReader(self, body["graph"]).graph()
             name = typed(str, node["op"])
             if name.startswith("prims.") or (name in REFS and REFS[name].is_built_in):
                 raise ValueError(f"it gives the built-in op {name} a body")
@@ -100,13 +102,14 @@ class _Store:
         return self._ops[index]
 
 
-class _Reader:
+class _GraphReader:
     """The values and the symbols of one graph, by name."""
 
     def __init__(self, store: _Store, saved: Json) -> None:
         self.store, self.saved, self.trace = store, saved, Trace("refs")
         self.values: dict[str, Any] = {}
-        self.data = Decoder({"value": self._read, "output": self._returned}, store.objects)
+        readers = {"value": self._read, "output": self._returned, "graph": self._region}
+        self.data = Decoder(readers, store.objects)
         self.declared: dict[str, Expr] = {}
         #: The symbols that an input or an earlier node gives a value.
         self.known: set[Expr] = set()
@@ -119,11 +122,13 @@ class _Reader:
             self._declare(name, symbol)
         weights = {name: self._constant(x) for name, x in saved["constants"].items()}
         state = {name: as_tensor(np.array(weights.pop(name))) for name in call["buffers"]}
-        self.values |= weights | {name: self.trace.variable(x) for name, x in state.items()}
+        self.values |= weights | {
+            name: self.trace.variable(value_of(x)) for name, x in state.items()
+        }
         for value in saved["inputs"]:
             self._define(value)
         names = {id(x): name for name, x in self.values.items()}
-        parameters = [self._parameter(*item, names) for item in call["arguments"].items()]
+        parameters = [self._parameter(key, x, names) for key, x in call["arguments"].items()]
         inputs = [pair for parameter in parameters for pair in parameter.leaves if _traced(pair[1])]
         inputs += [(name, self.values[name]) for name in state]
         positions = {id(x): index for index, (_, x) in enumerate(inputs)}
@@ -192,6 +197,12 @@ class _Reader:
 
     def _read(self, name: Json) -> Any:
         return looked_up(self.values, name, "value")
+
+    def _region(self, saved: Json) -> CallOp:
+        flat, convention = _GraphReader(self.store, saved).graph()
+        if convention.state or convention.written or any(type(x) is Symbolic for x in flat.outputs):
+            raise ValueError("a region must lead from values to values")
+        return CallOp(convention.name, flat)
 
     def _shape(self, saved: Json) -> Shape:
         shape: Shape = self.data(typed(list, saved))

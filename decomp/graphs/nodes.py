@@ -1,5 +1,6 @@
 """A graph as back ends walk it: read-only nodes, over values that have names."""
 
+import collections
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -11,10 +12,11 @@ import sympy
 
 from decomp.graphs.calling import Convention, Input, Output
 from prims import dtypes
+from prims.compile.call import CallOp
 from prims.core import Array
 from prims.dtypes import DType
 from prims.expressions import Expr
-from prims.graph import FlatGraph, Node, Variable, leaves, substitute
+from prims.graph import FlatGraph, Node, Variable, bare_symbols, leaves, substitute
 from prims.symbolic import Symbolic
 from prims.values import SCALAR, array_under, as_value, number_type
 
@@ -56,7 +58,7 @@ class Names:
         self._names: dict[int, str] = {}
         self._taken: set[str] = set()
         self._shown: dict[Expr, Expr] = {}
-        self._counts = dict.fromkeys("tcku", 0)
+        self._counts = collections.Counter[str]()
         for number in bare_symbols(flat.inputs):
             shown = convention.declared.get(number.expr.name, number.expr)
             self.symbols.setdefault(number.expr, (shown, number))
@@ -99,20 +101,17 @@ class Names:
             return self.unique(f"{weight}.view")
         return self.numbered("c" if x.ndim else "k")
 
+    def region(self, region: CallOp) -> tuple[FlatGraph, Convention]:
+        """A graph in an attribute, with the symbols that it shares with this one shown alike."""
+        declared = {symbol.name: shown for symbol, (shown, _) in self.symbols.items()}
+        return region.graph, Convention.flat(region.name, region.graph, declared)
+
     def expression(self, x: Symbolic) -> Expr:
         """A symbolic number, in the symbols that users see."""
         if x.expr not in self._shown:
             shown = {s: self.symbols[s][0] for s in x.expr.free_symbols if s in self.symbols}
             self._shown[x.expr] = x.expr.xreplace({s: t for s, t in shown.items() if s != t})
         return self._shown[x.expr]
-
-
-def bare_symbols(traced: object) -> Iterator[Symbolic]:
-    """The sizes and the numbers among `traced` that are symbols by themselves."""
-    for x in leaves(traced):
-        for number in x.shape if isinstance(x, Variable) else [x]:
-            if type(number) is Symbolic and number.expr.is_Symbol:
-                yield number
 
 
 def in_written_order(structure: optree.PyTreeSpec, items: list[Any]) -> list[Any]:
@@ -130,10 +129,13 @@ def _tuples(x: object) -> object:
 
 
 class Listing:
-    """The public parts of a graph. `nested` gives what users see of a graph in an attribute."""
+    """The public parts of a graph. `nested` makes what stands for a region in an attribute."""
 
     def __init__(
-        self, flat: FlatGraph, convention: Convention, nested: Callable[[FlatGraph], object]
+        self,
+        flat: FlatGraph,
+        convention: Convention,
+        nested: Callable[[FlatGraph, Convention], object],
     ) -> None:
         self.names, self._nested = Names(flat, convention), nested
         self._values: dict[int, GraphValue] = {}
@@ -171,7 +173,7 @@ class Listing:
         )
 
     def _inputs(self, convention: Convention) -> tuple[GraphValue, ...]:
-        pending, inputs = iter(self.given), []
+        pending, inputs = iter(self.given), list[GraphValue]()
         for _, structure, traced in convention.parameters:
             found = [isinstance(x, Variable | Symbolic) and next(pending) for _, x in traced]
             inputs += filter(None, in_written_order(structure, found))
@@ -192,7 +194,7 @@ class Listing:
             return self.value(x)
         if isinstance(x, Symbolic):
             return self.names.expression(x)
-        return self._nested(x) if isinstance(x, FlatGraph) else x
+        return self._nested(*self.names.region(x)) if isinstance(x, CallOp) else x
 
     def _result(self, x: object) -> GraphValue | None:
         """None stands for what is known without the node, such as a size of its operand."""

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from decomp.graphs.calling import Convention, Input, Output
 from decomp.graphs.nodes import Names
 from decomp.names import displayed
 from prims import dtypes
+from prims.compile.call import CallOp
 from prims.core import Array
 from prims.expressions import Expr
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
@@ -68,6 +70,8 @@ class _Printer:
         if isinstance(x, np.ndarray) and id(x) not in self.names:
             self._name(x)
             self.constants.append(x)
+        if isinstance(x, CallOp):
+            return self.names.get(id(x), "...")
         if isinstance(x, np.dtype):
             return dtypes.INFO[x].short_name
         if isinstance(x, type):
@@ -90,6 +94,16 @@ class _Printer:
             args, kwargs = op.spelled(op.arguments_of(args, kwargs))
         keywords = (f"{displayed(key)}={self.value(x)}" for key, x in kwargs.items())
         return ", ".join([*map(self.value, args), *keywords])
+
+    def regions(self, node: Node) -> list[str]:
+        """The lines that define a function for each graph that a node holds."""
+        lines = []
+        for key, x in node.kwargs.items():
+            if isinstance(x, CallOp):
+                self.names[id(x)] = name = self._given.numbered(f"{key}_")
+                graph, convention = self._given.region(x)
+                lines += as_program(graph, replace(convention, name=name)).splitlines()
+        return lines
 
     def statement(self, node: Node) -> str:
         """A node as an assignment."""
@@ -126,7 +140,7 @@ def _identifier(name: str) -> str:
 def as_program(graph: FlatGraph, convention: Convention) -> str:
     """The graph as a Python function, with its guards as assertions."""
     printer = _Printer(graph, convention)
-    body = [printer.statement(node) for node in graph.nodes]
+    body = [x for node in graph.nodes for x in (*printer.regions(node), printer.statement(node))]
     body += [f"prims.copy_to({printer.leaf(x)}, {printer.leaf(y)})" for x, y in printer.updates()]
     returned, types = (
         repr(convention.structure.unflatten(_Text(show(x)) for x in printer.results()))
@@ -177,9 +191,10 @@ def as_dot(graph: FlatGraph, convention: Convention) -> str:
     for index, x in enumerate(graph.inputs):
         sources[id(x)] = terminal(f"in{index}", printer.leaf(x), printer.type(x))
     for index, node in enumerate(graph.nodes):
+        regions = printer.regions(node)
         results = ", ".join(f"{printer.leaf(x)}: {printer.type(x)}" for x in node.writes())
         label = _quoted(f"{displayed(node.op.name)}({printer.arguments(node)})", results)
-        tooltip = _quoted(" > ".join(map(displayed, node.origin)))
+        tooltip = _quoted(" > ".join(map(displayed, node.origin)), *regions)
         lines.append(f"n{index} [label={label}, tooltip={tooltip}]")
         for x in leaves(node.args):
             connect(x, f"n{index}")

@@ -50,7 +50,7 @@ def record(fields: Sequence[str], items: Sequence[object]) -> Record:
     return _RECORDS.setdefault(key, type("Record", (Record,), {"_fields": key}))(*items)
 
 
-def with_records(tree: Any) -> object:
+def with_records(tree: Any) -> Any:
     """`tree` with a Record for each named tuple in its tuples, lists and dicts."""
     if isinstance(tree, dict):
         return {key: with_records(item) for key, item in tree.items()}

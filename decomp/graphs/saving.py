@@ -1,5 +1,6 @@
 """A graph as JSON and tensors, for a file or a pickle. docs/saved-graphs.md gives the format."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -39,7 +40,7 @@ class Document:
         self._bodies: list[Json] = []
         self._positions: dict[Hashable, int] = {}
         with using(trace=None, vmaps=(), overrides={}):
-            self.json = _Writer(self, flat, convention).graph() | {"bodies": self._bodies}
+            self.json = _GraphWriter(self, flat, convention).graph() | {"bodies": self._bodies}
 
     def constant(self, name: str, x: Array) -> Json:
         """Store `x` once, with its dims in their order in memory, on which rounding may depend."""
@@ -61,7 +62,7 @@ class Document:
         if (key := (op, node.default_dtype, form)) not in self._positions:
             traced = with_default(node.default_dtype or get_default_dtype(), _body, op, node)
             parameters = {name: p.kind.name.lower() for name, p in op.signature.parameters.items()}
-            graph = _Writer(self, *traced).graph()
+            graph = _GraphWriter(self, *traced).graph()
             self._positions[key] = len(self._bodies)
             self._bodies.append({"parameters": parameters, "graph": graph})
         return self._positions[key]
@@ -95,12 +96,12 @@ def _body(op: Ref, node: Node) -> tuple[FlatGraph, Convention]:
     return capture(call, inputs, op.name)
 
 
-class _Writer:
+class _GraphWriter:
     """The JSON of one graph: the whole, or one inside a node."""
 
     def __init__(self, document: Document, flat: FlatGraph, convention: Convention) -> None:
         self.document, self.flat, self.convention = document, flat, convention
-        self.listing = Listing(flat, convention, lambda graph: graph)
+        self.listing = Listing(flat, convention, functools.partial(_GraphWriter, document))
         self.data = self._encoder(self._graph_or_number)
         self.operands = self._encoder(self._operand)
 
@@ -108,6 +109,8 @@ class _Writer:
         return Encoder(special, self.document.objects)
 
     def _graph_or_number(self, x: object) -> Json:
+        if isinstance(x, _GraphWriter):
+            return {"graph": x.graph()}
         if isinstance(x, GraphValue):
             return {"value": x.name}
         return self.data(self.listing.names.expression(x)) if isinstance(x, Symbolic) else None

@@ -20,11 +20,11 @@ from prims.core import STATE, Spec, Tracer, Value
 from prims.dtypes import DType
 from prims.errors import TracingError, UntraceableError
 from prims.expressions import Expr
-from prims.graph import FlatGraph, Node, Variable
+from prims.graph import FlatGraph, Node, Variable, bare_symbols
 from prims.layout import Layout
 from prims.symbolic import GENERIC_SIZE, Symbolic
 from prims.transforms.tape import Tape
-from prims.transforms.tracing import Trace, is_grad_on
+from prims.transforms.tracing import Trace, active_trace, is_grad_on
 from prims.values import as_value, layers
 from refs.core import layout_of, value_of
 from refs.core.access import set_layout, version_of, was_rebound
@@ -59,11 +59,10 @@ def _checked_size(size: Any) -> Any:
 
 
 class Recording(Trace):
-    """The trace of a user's function. It keeps refs whole, and notes where each node came from."""
+    """The trace of a user's function. It keeps refs whole, and follows grad mode."""
 
     def __init__(self) -> None:
         super().__init__("refs")
-        self.origin: tuple[str, ...] = ()
         self._sizes: dict[str, Symbolic] = {}
         #: By name, the symbols of the TensorSpecs, with whatever the user assumed of them.
         self.declared: dict[str, Expr] = {}
@@ -104,7 +103,6 @@ class Recording(Trace):
     def record(self, node: Node) -> None:
         """Add a node."""
         super().record(node)
-        node.origin = self.origin
         if not is_grad_on():
             self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.ANY_INEXACT}
 
@@ -121,8 +119,8 @@ class Recording(Trace):
 @contextmanager
 def origin(module: str) -> Iterator[None]:
     """Within a function under `capture`, mark the nodes of this block as made by `module`."""
-    recording = STATE.get().trace
-    assert isinstance(recording, Recording)
+    recording = active_trace()
+    assert recording
     before, recording.origin = recording.origin, (module,) if module else ()
     try:
         yield
@@ -181,6 +179,7 @@ def capture(
 
     with recording.recording(tape=Tape(), overrides=STATE.get().overrides):
         derived = derive_symbols(inputs)
+        recording.symbols = {x.expr: x for x in bare_symbols([x for _, x in inputs])}
         found, structure = optree.tree_flatten(function(given), none_is_leaf=True)
         results, outputs = _results(found, stand_ins)
         written = _written(inputs, stand_ins)

@@ -17,9 +17,10 @@ from decomp.lowering.targets import Target
 from decomp.stock.products import HALVES
 from decomp.table import Decomposition, Table, as_table
 from prims import dtypes
+from prims.control.ops import all_nodes, with_regions
 from prims.core import using
 from prims.dtypes import DType
-from prims.graph import leaves
+from prims.graph import FlatGraph, leaves
 from prims.ops.indexing import INDEX
 from prims.prim import Prim
 
@@ -104,13 +105,18 @@ def _lowered(
     weights |= {id(x): x for x in graph.convention.weights.values()}
     first = Lowering(_before_narrowing(unit, narrow), rules, inference, weights)
     second = Lowering(_after_narrowing(target, narrow), rules, inference, weights)
+
+    def narrowed(flat: FlatGraph) -> FlatGraph:
+        flat = replace(flat, nodes=[with_regions(node, narrowed) for node in flat.nodes])
+        flat = with_half_products(flat, unit, weights)
+        return flat if narrow is None else with_narrow_indices(flat, target, narrow)
+
     with using(trace=None, vmaps=(), inference=False, overrides={}):
         rewrites = [first.rewrite(graph.flat)]
-        flat = with_half_products(rewrites[0].lowered, unit, weights)
-        flat = flat if narrow is None else with_narrow_indices(flat, target, narrow)
+        flat = narrowed(rewrites[0].lowered)
         blocked = rewrites[0].blocked
         # Narrowing leaves what it could not narrow, and adds nodes of its own.
-        if not all(map(second.target.supports, flat.nodes)):
+        if not all(map(second.target.supports, all_nodes(flat))):
             rewrites.append(second.rewrite(flat))
             flat = rewrites[1].lowered
             blocked = blocked + [x for x in rewrites[1].blocked if first.target.supports(x[0])]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from prims.compile.passes import (
     same_value,
     without_shields,
 )
+from prims.control.ops import with_regions
 from prims.core import Array, Attrs, Op, Value
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
 from prims.prim import Prim
@@ -63,13 +65,16 @@ class Rewrite:
     #: node's operands, whether that is an input of it.
     applied: dict[Node, tuple[Template, list[bool]]]
     passed_over: list[PassedOver]
+    #: For each node of control flow in `source`, the rewrites of its regions in order.
+    regions: dict[Node, list[Rewrite]]
 
     def within(self) -> Iterator[Rewrite]:
-        """This, and the rewrite of each rule that it used, however deep."""
+        """This, and the rewrite of each rule and region in it, however deep."""
         found, seen = [self], {self}
         for rewrite in found:
             yield rewrite
             fresh = dict.fromkeys(x.rewrite for x, _ in rewrite.applied.values())
+            fresh |= dict.fromkeys(x for inner in rewrite.regions.values() for x in inner)
             found += [x for x in fresh if x not in seen]
             seen.update(fresh)
 
@@ -122,9 +127,15 @@ class Lowering:
         stuck: dict[Node, Blocked] = {}
         applied: dict[Node, tuple[Template, list[bool]]] = {}
         passed_over: list[PassedOver] = []
+        regions: dict[Node, list[Rewrite]] = {}
+
+        def lowered_region(original: Node, region: FlatGraph) -> FlatGraph:
+            regions.setdefault(original, []).append(self.rewrite(region))
+            return regions[original][-1].lowered
 
         def step(original: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
             node = env.copy(original, operands, attrs)
+            node = with_regions(node, functools.partial(lowered_region, original))
             if self.goal.inference and (operand := copied_operand(node)) is not None:
                 return operand
             if self.target.supports(node):
@@ -154,7 +165,8 @@ class Lowering:
         distinct = {g.expr: g for g in map(env.read, guards) if isinstance(g, Symbolic)}
         lowered = FlatGraph(graph.inputs, builder.nodes, outputs, [*distinct.values()]).pruned()
         blocked = [(node, stuck[node]) for node in lowered.nodes if node in stuck]
-        return Rewrite(graph, lowered, blocked, applied, passed_over)
+        blocked += [x for inner in regions.values() for region in inner for x in region.blocked]
+        return Rewrite(graph, lowered, blocked, applied, passed_over, regions)
 
     def _acts_on_weights(self, node: Node) -> bool:
         if not self.weights or Variable in map(type, node.args):

@@ -9,6 +9,7 @@ import numpy as np
 import prims
 from decomp.names import resolve
 from prims import dtypes
+from prims.control.ops import CONTROL
 from prims.core import Op
 from prims.dtypes import DType
 from prims.graph import Node, Variable, leaves
@@ -62,7 +63,9 @@ class Target:
         if not isinstance(supported, Iterable):
             raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
         limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
-        self.ops: dict[Op, frozenset[DType]] = {SCALAR: dtypes.STORABLE}
+        self.ops: dict[Op, frozenset[DType]] = dict.fromkeys(
+            (SCALAR, *CONTROL.values()), dtypes.STORABLE
+        )
         for name, allowed in limits.items():
             op = resolve(name)
             self.ops[op] = self.ops.get(op, frozenset()) | _dtype_set(allowed)

@@ -1,5 +1,6 @@
 """Finding the first node of a graph at which a kernel or a rule is wrong."""
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from decomp.oracle.candidates import Candidate
 from decomp.oracle.nodes import in_words, kernel_finding, rule_finding
 from decomp.overriding import label_of
 from decomp.stock.rules import Alternative, StockRule, rounded_product
+from prims.compile.call import CallOp
+from prims.control.ops import ControlOp, Runner
 from prims.core import Attrs, Number, Value
 from prims.graph import Environment, FlatGraph, Node, leaves, substitute
 from prims.symbolic import Symbolic
@@ -86,7 +89,13 @@ def first_divergence(
 def _first_wrong_kernel(
     theirs: Kernels, values: Sequence[Value], max_ulp: float | None
 ) -> Divergence | None:
-    def step(node: Node, inputs: tuple[Value, ...], attributes: Attrs) -> object:
+    def run_graph(graph: FlatGraph, inputs: Sequence[Value]) -> list[Value]:
+        return graph.evaluate(*inputs, step=functools.partial(step, graph))
+
+    def step(graph: FlatGraph, node: Node, inputs: tuple[Value, ...], attributes: Attrs) -> object:
+        if isinstance(node.op, ControlOp):
+            runner = Runner(lambda region, given: run_graph(region.graph, given))
+            return tuple(node.op.run(runner, *inputs, **attributes))
         ours = node.op.apply(inputs, attributes)
         if node.op.canonical not in theirs.by_op:
             return ours
@@ -95,12 +104,12 @@ def _first_wrong_kernel(
         run = kernel.run(call)
         if finding := kernel_finding(node, call, ours, kernel, run, max_ulp):
             actual = run.error or (tuple(run.results) if run.several else run.results[0])
-            place = node.op.name, theirs.graph.nodes.index(node), call.args, call.kwargs
+            place = node.op.name, graph.nodes.index(node), call.args, call.kwargs
             raise _Found(Divergence(*place, ours, actual, node.origin, in_words(finding)))
         return ours
 
     try:
-        theirs.graph.evaluate(*values, step=step)
+        run_graph(theirs.graph, values)
     except _Found as found:
         return found.divergence
     return None
@@ -142,7 +151,17 @@ def _within(
     """Run the graph that was rewritten, and try what took the place of each of its nodes."""
     env = _environment(rewrite.source, inputs, symbols)
 
+    def in_region(node: Node, region: CallOp, given: Sequence[Value]) -> Sequence[Value]:
+        (inner,) = (x for x in rewrite.regions[node] if x.source is region.graph)
+        if found := _within(inner, given, {}, max_ulp):
+            raise _Found(replace(found, origin=(*node.origin, node.op.name, *found.origin)))
+        return region.graph.evaluate(*given)
+
     def step(node: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
+        if isinstance(node.op, ControlOp):
+            return tuple(
+                node.op.run(Runner(functools.partial(in_region, node)), *operands, **attrs)
+            )
         ours = node.op.apply(operands, attrs)
         if node in rewrite.applied:
             template, is_input = rewrite.applied[node]

@@ -18,6 +18,7 @@ from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
 from prims import dtypes
 from prims.cache import Cache, frozen
+from prims.control.ops import all_nodes
 from prims.core import Array, Attrs, Op, Spec, Value, using
 from prims.graph import FlatGraph, leaves
 from prims.lazy import lazy
@@ -174,7 +175,7 @@ class Reference:
                 found = _traced(self._on_tensors(call), call, self._tracked(call, backward))
             except Exception as error:
                 raise self.unreadable(described(error), self._advice) from error
-            if any(node.op.traits.random for node in found.graph.nodes):
+            if any(node.op.traits.random for node in all_nodes(found.graph)):
                 advice = "Call eval() on a module, or pass the random values as an argument."
                 raise RandomError(*self.unreadable("it draws random numbers", advice).args)
             require_fits(found.graph)

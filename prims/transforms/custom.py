@@ -31,6 +31,8 @@ class Custom(Protocol):
     """One call of a function on values, with its derivatives. None stands for zero."""
 
     name: str
+    #: Whether its derivatives are those that a trace of `forward` would have.
+    is_faithful: bool
 
     def forward(self, operands: Sequence[Value]) -> Outcome:
         """Compute the results."""
@@ -46,6 +48,8 @@ def call(custom: Custom, operands: Sequence[Value]) -> Outcome:
     """Run `custom`, so that every transform uses its derivatives in place of the true ones."""
     top = innermost(operands)
     if not isinstance(top, Tape | Jvp | Vmap):
+        if custom.is_faithful:
+            return custom.forward(operands)
         if isinstance(top, Trace):
             top.underivable = f"the autograd.Function {custom.name} has derivatives of its own"
         with using(grad=False):
@@ -100,6 +104,7 @@ class _Mapped:
 
     def __init__(self, custom: Custom, vmap: Vmap, operands: Sequence[Value]) -> None:
         self.name, self._custom, self._vmap = custom.name, custom, vmap
+        self.is_faithful = custom.is_faithful
         self._specs = [spec_of(x) for x in operands]
         #: Which operands and which residuals are batched. Every result is.
         self.operands = [vmap.owns(x) for x in operands]

@@ -1,7 +1,7 @@
 """The interpreter that records ops as a graph, and runs none of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 from typing import Literal as OneOf
 
@@ -39,8 +39,13 @@ class Trace(Interpreter):
         #: Whether an op from `define_op` may be one node, which hides what its body closes over.
         self.keeps_defined_ops = True
         self.assumed = Assumptions()
+        #: What the nodes that are being recorded come from.
+        self.origin: tuple[str, ...] = ()
+        outer = active_trace()
+        #: The symbols that the inputs of the outermost trace give values.
+        self.symbols: dict[Hashable, Symbolic] = outer.symbols if outer else {}
         #: A limit, which the traces inside this one inherit, for graphs that come from a file.
-        self.most_nodes: float = outer.most_nodes if (outer := active_trace()) else math.inf
+        self.most_nodes: float = outer.most_nodes if outer else math.inf
 
     def recording(self, **changes: Any) -> Scope:
         """The block in which this trace records, with the modes of a new thread by default."""
@@ -88,7 +93,7 @@ class Trace(Interpreter):
             numbers = (n for x in leaves(result) for n in getattr(x, "shape", [x]))
             self.unknowns.update(n.expr for n in numbers if isinstance(n, Symbolic))
         default = get_default_dtype() if op.has_body else None
-        self.record(Node(op, tuple(operands), attrs, result, effectful, (), default))
+        self.record(Node(op, tuple(operands), attrs, result, effectful, self.origin, default))
         return result
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:

@@ -130,6 +130,7 @@ class _FunctionCall:
     """One call of a Function, in the terms of `prims.interpreters.custom`."""
 
     def __init__(self, function: type[Function], args: Sequence[object], kwargs: Attrs) -> None:
+        self.is_faithful = False
         self.name, self._function, self._kwargs = function.__name__, function, kwargs
         self._args: list[Any] = [None if is_tensor(x) else x for x in args]
         #: The Spec of each tensor among the arguments and among the results, by its place.

@@ -24,6 +24,7 @@ from prims.core import (
     using,
 )
 from prims.dtypes import DType
+from prims.graph import Variable
 from prims.layout import (
     Layout,
     broadcast_strides,
@@ -144,7 +145,10 @@ class Tensor(Methods, Handle):
         source = self._source
         if source is not None:
             parent = source.tensor._current(is_read and self._branch is None)
-            if parent is not source.seen:
+            # A branch of control flow may have derived it, in a trace of its own.
+            if parent is not source.seen or (
+                type(x := self._value) is Variable and x.owner.finished
+            ):
                 self._hold(source.derive(parent))
                 source.seen = parent
         if isinstance(self._value, Tracer):

@@ -141,7 +141,7 @@ def assert_runs_on_onnxruntime(graph, model, *calls):
     run = onnx_backend.compiled(graph)
     for inputs in calls:
         with torch.no_grad():
-            assert_matches(run(*arrays(inputs).values()), model(**inputs))
+            assert_matches(list(map(refs.tensor, run(*arrays(inputs).values()))), model(**inputs))
 
 
 def assert_survives_saving(graph, inputs, folder):

@@ -15,6 +15,7 @@ from decomp.oracle.numerics.hardware import is_special
 from decomp.oracle.numerics.intervals import Arithmetic, Interval
 from decomp.oracle.numerics.rounding import narrowed, rounded
 from prims import dtypes
+from prims.control.ops import EVALUATING, ControlOp
 from prims.core import Array, Attrs, Op, Spec, Value, spec_of
 from prims.dtypes import DType
 from prims.graph import Variable
@@ -99,6 +100,8 @@ class Unrounded(Trace):
 
     def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> object:
         """Apply `op`."""
+        if isinstance(op, ControlOp):
+            return tuple(op.run(EVALUATING._replace(holds=self._array), *operands, **attrs))
         if not isinstance(op, Prim):
             return super().process(op, operands, attrs)  # That opens it.
         if op.traits.random:

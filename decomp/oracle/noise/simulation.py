@@ -13,11 +13,14 @@ from decomp.oracle.noise.formats import Format, Precision
 from decomp.oracle.noise.roundings import BoundPrim, Model
 from decomp.oracle.noise.spreads import Assessment, Spread
 from prims import dtypes
-from prims.core import Array, Attrs, Number
+from prims.compile.call import CallOp
+from prims.control.ops import ControlOp, Runner
+from prims.core import Array, Attrs, Shape, Spec
 from prims.graph import FlatGraph, Node, Variable
 from prims.lazy import lazy
 from prims.prim import Prim
 from prims.traits import Rounding
+from prims.transforms.tracing import trace_values
 
 #: The most memory that a check may take, in bytes.
 MOST_MEMORY = 8 * 2**30
@@ -140,10 +143,10 @@ class Simulation:
                 spread.add(y)
         self._runs += RUNS
 
-    def _step(
-        self, node: Node, args: tuple[Ensemble | Array, ...], attrs: Attrs
-    ) -> Ensemble | Number | None:
+    def _step(self, node: Node, args: tuple[Ensemble | Array, ...], attrs: Attrs) -> object:
         op, xs = node.op, list(map(_ensemble, args))
+        if isinstance(op, ControlOp):  # Every run takes the way of the exact one.
+            return tuple(op.run(Runner(self._region, lambda x: x.exact), *xs, **attrs))
         if node.effectful or not isinstance(op, Prim):
             # A check, or a size that depends on data, is the same in every run.
             found = op.execute([x.exact for x in xs], attrs)
@@ -157,6 +160,13 @@ class Simulation:
         y = self._apply(node, BoundPrim(op, attrs, dtype, _rounding(node)), xs)
         y.constant, y.backward = constant, any(x.backward for x in xs)
         return y
+
+    def _region(self, region: CallOp, inputs: Sequence[Any]) -> list[Ensemble]:
+        count = sum(isinstance(x, Variable) for x in region.graph.inputs)
+        shapes = tuple(x.exact.shape for x in inputs[:count])
+        graph, computed_on = region.derived(_in_prims, shapes, *inputs[count:])
+        self._computed_on |= computed_on
+        return list(map(_ensemble, graph.evaluate(*inputs[:count], step=self._step)))
 
     def _apply(self, node: Node, f: BoundPrim, xs: list[Ensemble]) -> Ensemble:
         floats = [x for x in xs if x.is_float]
@@ -189,6 +199,15 @@ class Simulation:
             )
         y.eps = max(y.eps, eps_of(f.dtype))
         return y
+
+
+def _in_prims(
+    region: CallOp, shapes: Sequence[Shape], *sizes: Any
+) -> tuple[FlatGraph, set[Variable]]:
+    """A region at fixed sizes, and all of its values."""
+    specs = [Spec(shape, x.dtype) for shape, x in zip(shapes, region.graph.inputs, strict=False)]
+    graph = trace_values(lambda *values: region.graph.evaluate(*values, *sizes), specs, "prims")
+    return graph, graph.used()
 
 
 def _ensemble(x: Ensemble | Array) -> Ensemble:

@@ -1,0 +1,1 @@
+"""Control flow: ops whose attributes hold graphs."""

@@ -1,0 +1,71 @@
+"""Exported programs with each kind of control flow, against eager."""
+
+import numpy as np
+import pytest
+import torch
+from torch._higher_order_ops import map as mapped
+from torch._higher_order_ops import scan
+
+import decomp
+from tests.conformance.exporting import assert_runs_like, export, loaded
+
+
+class Branches(torch.nn.Linear):
+    def forward(self, x):
+        project = super().forward
+        y = torch.cond(x.sum() > 0, lambda y: project(y).tanh(), lambda y: y.cumsum(0), (x,))
+        return y, torch.cond(x.shape[0] > 4, lambda: x[:2] * 2, lambda: x[1:] / x.shape[0])
+
+
+class Loop(torch.nn.Linear):
+    def forward(self, x):
+        def body(k, y):
+            return k + 1, torch.cond(y.sum() > 0, lambda: y @ self.weight, lambda: y + x.sin())
+
+        return torch.while_loop(lambda k, y: k < x[0, 0].abs() * 3, body, (torch.tensor(0), x))
+
+
+class Recurrence(torch.nn.Linear):
+    def forward(self, x):
+        def step(state, row):
+            state = torch.addmv(self.bias, self.weight, state + row).tanh()
+            return state, (state * 2, row.sum())
+
+        return scan(step, torch.zeros(3), x), scan(step, torch.ones(3), x, reverse=True)
+
+
+class Rows(torch.nn.Linear):
+    def forward(self, x):
+        return mapped(lambda row, bias: (row + bias).softmax(0), x, self.bias)
+
+
+KINDS = {
+    Branches: "cond",
+    Loop: "while_loop",
+    Recurrence: "scan",
+    Rows: "scan",
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_control_flow_loads_lowers_and_saves(kind, tmp_path):
+    torch.manual_seed(0)
+    model, x = kind(3, 3).requires_grad_(False), torch.randn(5, 3)
+    program = export(model, (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    low = decomp.lower(loaded(program), "minimal")
+    assert KINDS[kind] in low.op_counts()
+    assert set(low.op_counts()) <= decomp.TARGETS["minimal"] | set(KINDS.values())
+    low.save(tmp_path / "low.safetensors")
+    for graph in decomp.from_exported(program), decomp.load(tmp_path / "low.safetensors"):
+        for given in x, -x[:4]:
+            assert_runs_like(graph, program.module(), (given,))
+
+
+def test_a_loop_may_carry_an_int_which_pytorch_cannot_save():
+    def f(x):
+        return torch.while_loop(lambda k, y: k < x.shape[0], lambda k, y: (k + 1, y * 2), (0, x))
+
+    count, y = decomp.lower(decomp.from_exported(export(f, (torch.ones(3),))))(
+        np.float32([1, 2, 3])
+    )
+    assert (count, y.tolist()) == (3, [8, 16, 24])
