@@ -1,7 +1,7 @@
 """`jit`: the function that users call, and its cache of programs."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -83,8 +83,8 @@ class Jitted(Generic[P, R]):
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
         is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
-        leaves, *structure = (args,) if is_flat else _flattened(args, kwargs)
-        key: list[Any] = [*structure, state.grad, dtypes.get_default_dtype()]
+        leaves, structure, orders = (args, None, None) if is_flat else _flattened(args, kwargs)
+        key: list[Any] = [structure, orders, state.grad, dtypes.get_default_dtype()]
         given, arrays, is_tracked = [], [], False
         for x in leaves:
             if isinstance(x, Tensor):
@@ -121,11 +121,8 @@ class Jitted(Generic[P, R]):
             return "it asks whether inference mode is on", [], []
         if program.at_start and any(as_tensor(given[i]).storage_offset() for i in program.at_start):
             return "it reads a storage offset that is not 0", [], []
-        if program.written and _overlap([*arrays, *program.captured], set(program.written)):
-            return "an argument that it writes to shares memory with another", [], []
-        written = (x for i, x in enumerate(arrays) if i in program.written)
-        if any(0 in x.strides and is_expanded(x.shape, x.strides) for x in written):
-            return "an argument that it writes to is expanded", [], []
+        if program.written and (why := _unwritable([*arrays, *program.captured], program.written)):
+            return why, [], []
         return program, given, arrays
 
     def _compile(
@@ -162,7 +159,16 @@ def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]
     return *optree.tree_flatten(arguments, note, none_is_leaf=True), tuple(orders)  # type: ignore[arg-type]
 
 
-def _overlap(arrays: Sequence[Array], written: set[int]) -> bool:
+def _unwritable(arrays: Sequence[Array], written: Collection[int]) -> str | None:
+    """Why a kernel could not write to the arrays at the places `written`, if it could not."""
+    if _overlap(arrays, written):
+        return "an argument that it writes to shares memory with another"
+    if any(0 in (x := arrays[i]).strides and is_expanded(x.shape, x.strides) for i in written):
+        return "an argument that it writes to is expanded"
+    return None
+
+
+def _overlap(arrays: Sequence[Array], written: Collection[int]) -> bool:
     """Whether the span in memory of a written array meets that of another."""
     owners = [x if x.base is None else owner_of(x) for x in arrays]
     # An array on a foreign buffer does not own it, and another may lie on the same one.

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 import optree
 
-import prims
 from decomp.graphs.calling import Convention, Input, Output, Parameter
 from decomp.graphs.guards import Guards
 from prims import dtypes
-from prims.core import STATE, Spec, Tracer, Value
+from prims.core import STATE, Spec, Tracer
 from prims.dtypes import DType
 from prims.errors import TracingError, UntraceableError
 from prims.expressions import Expr
-from prims.graph import FlatGraph, Node, Variable, bare_symbols
+from prims.graph import FlatGraph, Variable, bare_symbols
 from prims.layout import Layout
 from prims.symbolic import GENERIC_SIZE, Symbolic
+from prims.transforms.grad_mode import GradModeTrace
 from prims.transforms.tape import Tape
-from prims.transforms.tracing import Trace, active_trace, is_grad_on
+from prims.transforms.tracing import active_trace
 from prims.values import as_value, layers
 from refs.core import layout_of, value_of
 from refs.core.access import set_layout, version_of, was_rebound
@@ -58,18 +58,14 @@ def _checked_size(size: Any) -> Any:
     return operator.index(size)
 
 
-class Recording(Trace):
-    """The trace of a user's function. It keeps refs whole, and follows grad mode."""
+class Recording(GradModeTrace):
+    """The trace of a user's function."""
 
     def __init__(self) -> None:
-        super().__init__("refs")
+        super().__init__()
         self._sizes: dict[str, Symbolic] = {}
         #: By name, the symbols of the TensorSpecs, with whatever the user assumed of them.
         self.declared: dict[str, Expr] = {}
-        #: What was made with grad mode off, and its stop_gradient once that is needed.
-        self.constant: dict[Variable, Variable | None] = {}
-        #: What was written with grad mode off over a value that would have kept its history.
-        self.unrecorded: set[Value] = set()
 
     def size(self, size: Any) -> Any:
         """A size of a TensorSpec as an int or a Symbolic. Symbols of one name are one symbol."""
@@ -91,29 +87,7 @@ class Recording(Trace):
                 "a traced function uses a tensor of a transform around the trace. "
                 "Pass that tensor as an argument."
             )
-        if type(leaf) is not Variable or leaf not in self.constant or not is_grad_on():
-            return leaf
-        if leaf in self.unrecorded:
-            self.underivable = "it computes with a tensor that it wrote to under no_grad"
-        if self.constant[leaf] is None:
-            self.constant[leaf] = stopped = self.variable(leaf)
-            self.nodes.append(Node(prims.stop_gradient, (leaf,), {}, stopped, origin=self.origin))
-        return self.constant[leaf]
-
-    def record(self, node: Node) -> None:
-        """Add a node."""
-        super().record(node)
-        if not is_grad_on():
-            self.constant |= {x: None for x in node.writes() if x.dtype in dtypes.ANY_INEXACT}
-
-    def overwrite(self, old: Value, new: Value, name: str) -> Value:
-        """What a tensor holds once it is written to."""
-        value = super().overwrite(old, new, name)
-        has_history = old not in self.constant or old in self.unrecorded
-        if not is_grad_on() and old.dtype in dtypes.ANY_INEXACT and has_history:
-            value = value if value in self.constant else self.process(prims.clone, [value], {})
-            self.unrecorded.add(value)
-        return value
+        return leaf
 
 
 @contextmanager

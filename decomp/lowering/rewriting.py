@@ -30,6 +30,7 @@ from prims.core import Array, Attrs, Op, Value
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
 from prims.prim import Prim
 from prims.symbolic import Symbolic
+from prims.transforms.grad_mode import GradModeTrace
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from refs.core.access import version_of
@@ -232,7 +233,7 @@ class Lowering:
                 passed_over.append(PassedOver(op.name, label_of(rule), reason, is_harmless))
 
         for rule in [*users, *self._built_in_rules(call.node)]:
-            if (opened := _opened(call.node, rule, trace := Trace("refs"))) is None:
+            if (opened := _opened(call.node, rule, trace := GradModeTrace())) is None:
                 note(rule, "it declined the call", is_harmless=True)
                 continue
             try:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from prims.compile.call import CallOp
-from prims.core import STATE, Attrs, Op, Spec, Tracer, Value, live
+from prims.core import STATE, Spec, Tracer, Value, live
 from prims.errors import TracingError
-from prims.graph import FlatGraph, Variable, bare_symbols, leaves, substitute
-from prims.ops.arithmetic import stop_gradient
+from prims.graph import FlatGraph, Variable, bare_symbols, leaves
 from prims.symbolic import GENERIC_SIZE, Symbolic
-from prims.transforms.jvp import is_differentiable
+from prims.transforms.grad_mode import GradModeTrace
 from prims.transforms.tape import Tape, recorded_layers
-from prims.transforms.tracing import Trace, active_trace, is_grad_on
+from prims.transforms.tracing import Trace, active_trace
 from prims.values import layers
 
 Function: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
@@ -37,19 +36,19 @@ def impurity(name: str) -> TracingError:
     )
 
 
-class _Region(Trace):
+class _Region(GradModeTrace):
     """A trace in which each value from outside becomes an input."""
 
     def __init__(self) -> None:
         outer = active_trace()
-        super().__init__("refs", outer.data_dependent if outer else True)
+        super().__init__(outer.data_dependent if outer else True)
         self.keeps_defined_ops = bool(outer and outer.keeps_defined_ops)
         #: By id, each such value beside its input.
         self.lifted: dict[int, tuple[Value, Variable]] = {}
 
     def operand(self, leaf: Any) -> Any:
         if self.owns(leaf) or not isinstance(leaf, Tracer | np.ndarray):
-            return leaf
+            return super().operand(leaf)
         if type(leaf) is np.ndarray and not leaf.ndim and not leaf.flags.writeable:
             return leaf
         return self.lift(live(leaf))
@@ -58,17 +57,9 @@ class _Region(Trace):
         """The input that stands for a value from outside."""
         return self.lifted.setdefault(id(value), (value, self.variable(value)))[1]
 
-    def process(self, op: Op, operands: Sequence[Value], attrs: Attrs) -> Any:
-        result = super().process(op, operands, attrs)
-        if is_grad_on() or op is stop_gradient:
-            return result
-        return substitute(result, lambda x: stop_gradient(x) if is_differentiable(x) else x)
-
     def overwrite(self, old: Value, new: Value, name: str) -> Value:
         if not self.owns(old):
             raise impurity(name)
-        if not is_grad_on() and is_differentiable(old):
-            self.underivable = "control flow in it writes to a tensor under no_grad"
         return super().overwrite(old, new, name)
 
 

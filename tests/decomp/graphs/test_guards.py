@@ -412,3 +412,15 @@ def test_a_size_at_which_a_reshape_regroups_nothing_is_guarded():
     assert_does_the_same(graph, f, lambda: refs.ones(3, 4))
     with pytest.raises(TracingError, match="breaks the guard"):
         graph(refs.ones(2, 4))
+
+
+def test_lowering_an_op_keeps_what_its_body_computes_under_no_grad_constant():
+    @decomp.define_op("tests.half_frozen", replace=True)
+    def half_frozen(x):
+        with refs.no_grad():
+            y = x * 2
+        return x * y
+
+    x = refs.tensor([1.0, 2.0])
+    lowered = decomp.lower(decomp.trace(lambda x: half_frozen(x).sum(), x))
+    assert refs.func.grad(lowered)(x).tolist() == [2, 4]
