@@ -4,6 +4,8 @@ from decomp.aten.exported import from_exported
 from decomp.aten.pt2 import load_pt2
 from decomp.compiler.approximations import approximation_table
 from decomp.compiler.function import jit
+from decomp.fx.backend import torch_backend
+from decomp.fx.decompositions import torch_table
 from decomp.graphs.graph import Graph, load, trace
 from decomp.graphs.nodes import GraphNode as Node
 from decomp.graphs.nodes import GraphValue as Value
@@ -53,6 +55,8 @@ __all__ = [
     "lower",
     "prove",
     "register_decomposition",
+    "torch_backend",
+    "torch_table",
     "trace",
     "use",
 ]

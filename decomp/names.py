@@ -1,8 +1,9 @@
 """Finding an op from its function or its name."""
 
 import difflib
+import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import refs
 from prims.control.ops import CONTROL
@@ -18,6 +19,9 @@ load_deferred()  # An op that is looked up by its name must have been declared.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
 #: By name, the users' ops that live in loaded graphs, whether or not this process defines them.
 LOADED: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
+#: What finds the op that another library's name or object stands for. `decomp.aten.naming` adds
+#: its own, since it lies above this module.
+FOREIGN: list[Callable[[object], Op | None]] = []
 
 
 class UnknownOpError(KeyError, ValueError):
@@ -30,7 +34,7 @@ class UnknownOpError(KeyError, ValueError):
 def _op_of(function: object) -> Op | None:
     if isinstance(function, Op):
         return function
-    op = getattr(function, "op", None)
+    op = None if is_torch_op(function) else getattr(function, "op", None)
     return op if isinstance(op, Op) else None
 
 
@@ -46,19 +50,28 @@ def named_exactly(name: str) -> Op | None:
     return _op_of(found)
 
 
+def _foreign(op: object) -> Op | None:
+    return next(filter(None, (finder(op) for finder in FOREIGN)), None)
+
+
 def find(name: str) -> Op | None:
     """The op called `name`, or None. An exact name wins over one in a namespace."""
-    found = filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES))
-    return next(found, LOADED.get(name))
+    own = filter(None, (named_exactly(prefix + name) for prefix in NAMESPACES))
+    return next(own, LOADED.get(name)) or _foreign(name)
+
+
+def is_torch_op(x: object) -> bool:
+    """Whether `x` is an overload from `torch.ops`, or a packet of them."""
+    return type(x).__module__ == "torch._ops"
 
 
 def resolve(op: object) -> Op:
-    """The op that a function (`refs.elu`, `prims.add`) or a name (`"silu"`) stands for."""
-    found = find(op) if isinstance(op, str) else _op_of(op)
+    """The op that a function (`refs.elu`, `prims.add`), a name or an ATen overload stands for."""
+    found = find(op) if isinstance(op, str) else _foreign(op) or _op_of(op)
     if found is not None:
         return found
-    if isinstance(op, str):
-        raise UnknownOpError(f"unknown op {op!r}. {suggestion(op)}")
+    if isinstance(op, str) or is_torch_op(op):
+        raise UnknownOpError(f"unknown op {str(op)!r}. {suggestion(str(op))}")
     raise TypeError(
         f"{getattr(op, '__name__', op)!r} is not an op. Pass a ref, a prim or the name of one, "
         "or make it an op with decomp.define_op."
@@ -72,10 +85,11 @@ def all_names() -> list[str]:
 
 def suggestion(name: str, names: Iterable[str] | None = None) -> str:
     """A sentence that offers the `names`, by default those of all ops, that are near `name`."""
+    name = re.sub(r".*\baten[.:]+(\w+).*", r"\1", name[-100:])
     by_tail: dict[str, list[str]] = {}
     for full in all_names() if names is None else names:
         by_tail.setdefault(full.rpartition(".")[2].lower(), []).append(full)
-    tails = difflib.get_close_matches(name[-100:].rpartition(".")[2].lower(), by_tail)
+    tails = difflib.get_close_matches(name.rpartition(".")[2].lower(), by_tail)
     near = [repr(full) for tail in tails for full in by_tail[tail]][:4]
     return f"Did you mean {' or '.join(near)}?" if near else "`primref ops` lists them all."
 

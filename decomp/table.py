@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-from decomp.names import function_of, named_exactly, resolve
+from decomp.aten.rules import AtenRule, RuleForm
+from decomp.names import function_of, is_torch_op, named_exactly, resolve
 from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
@@ -43,6 +45,14 @@ def is_decomposition(function: object) -> bool:
     return id(function) in _DECOMPOSITIONS or isinstance(function, StockRule)
 
 
+def _refuse_pytorch() -> None:
+    """PyTorch copies a table with `dict()`, and would then pass over every key without a word."""
+    if sys._getframe(2).f_globals.get("__name__", "").startswith("torch.export"):
+        raise TypeError(
+            "PyTorch cannot use our table as it is. Pass decomp.torch_table(supported, table)."
+        )
+
+
 class Table(Mapping[Any, Decomposition]):
     """A mapping from each op, or its name, to its preferred decomposition.
 
@@ -61,7 +71,7 @@ class Table(Mapping[Any, Decomposition]):
 
     def __getitem__(self, op: object) -> Decomposition:
         if rules := rules_of(self, resolve(op)):
-            return rules[0]
+            return rules[0].function_for(op) if isinstance(rules[0], AtenRule) else rules[0]
         raise KeyError(f"{resolve(op)} has no decomposition")
 
     def __contains__(self, op: object) -> bool:
@@ -77,6 +87,11 @@ class Table(Mapping[Any, Decomposition]):
 
     def __iter__(self) -> Iterator[Any]:
         return map(function_of, self._ops())
+
+    def keys(self) -> KeysView[Any]:
+        """The function of each op."""
+        _refuse_pytorch()
+        return super().keys()
 
     def __len__(self) -> int:
         return len(self._ops())
@@ -118,9 +133,21 @@ def as_table(table: Mapping[Any, Decomposition] | None) -> Table:
     return layer
 
 
-def _several(ops: object) -> list[Op]:
-    listed = ops if isinstance(ops, Iterable) and not isinstance(ops, str) else [ops]
-    return list(dict.fromkeys(map(resolve, listed)))
+def _several(ops: object) -> list[tuple[object, Op]]:
+    """Each of one or more ops as it was given, and resolved."""
+    is_list = isinstance(ops, Iterable) and not isinstance(ops, str) and not is_torch_op(ops)
+    return [(key, resolve(key)) for key in (ops if is_list else [ops])]  # type: ignore[attr-defined]
+
+
+def _forms(rule: Decomposition | None) -> list[RuleForm]:
+    if isinstance(rule, AtenRule):
+        return [*rule.forms]
+    return [] if rule is None else [RuleForm(rule, None, False)]
+
+
+def _overlap(a: RuleForm, b: RuleForm) -> bool:
+    """Only the overloads of one op can have a decomposition each."""
+    return a.name is None or b.name is None or str(a.name) == str(b.name)
 
 
 def register_decomposition(
@@ -128,9 +155,10 @@ def register_decomposition(
 ) -> Callable[[D], D]:
     """A decorator that makes a function the decomposition of `op`, or of each op of a list.
 
-    The function takes the op's arguments, with Tensors for tensors. It may return NotImplemented
-    to leave a call to the next decomposition. Without a `table`, it goes in `decomposition_table`.
-    An op that already has one in that same table is refused, unless `replace` is set.
+    The function takes the op's arguments, with Tensors for tensors, or PyTorch's if it is written
+    with those. For an ATen overload it has ATen's signature. It may return NotImplemented to leave
+    a call to the next decomposition. Without a `table`, it goes in `decomposition_table`. An op
+    that already has one in that same table is refused, unless `replace` is set.
     """
     ops, target = _several(op), decomposition_table if table is None else table
     if not isinstance(target, Table):
@@ -138,15 +166,21 @@ def register_decomposition(
 
     def register(function: D) -> D:
         if not callable(function):
-            raise TypeError(f"the decomposition of {ops[0]} must be callable, got {function!r}.")
-        for each in ops:
-            if each in target._own and not replace:
+            raise TypeError(f"the decomposition of {ops[0][1]} must be callable, got {function!r}.")
+        rules: dict[Op, list[RuleForm]] = {}
+        for key, each in ops:
+            form, earlier = RuleForm.of(key, function), _forms(target._own.get(each))
+            if not replace and any(_overlap(form, x) for x in earlier):
                 raise DuplicateError(
                     f"{each} already has a decomposition registered in this table. "
                     "Pass replace=True, or register in a new decomp.Table()."
                 )
-        target._own.update(dict.fromkeys(ops, function))
-        return _noted(function)
+            rules[each] = [*(x for x in rules.get(each, earlier) if not _overlap(form, x)), form]
+        for each, forms in rules.items():
+            is_plain = forms[0].is_plain
+            target._own[each] = function if is_plain else _noted(AtenRule(each, forms))
+        takes_torch = any(forms[-1].takes_torch for forms in rules.values())
+        return function if takes_torch else _noted(function)
 
     return register
 
@@ -166,13 +200,20 @@ class _Entries(dict[Any, Decomposition]):
     def __contains__(self, op: object) -> bool:
         return op in decomposition_table and super().__contains__(function_of(resolve(op)))
 
+    def __iter__(self) -> Iterator[Any]:  # Or else `dict()` would not call `keys`.
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        _refuse_pytorch()
+        return super().keys()
+
 
 def get_decompositions(
     ops: Iterable[object], table: Table | None = None
 ) -> dict[Any, Decomposition]:
     """A dict of the preferred decompositions of just `ops`."""
     source = as_table(table)
-    return _Entries({function_of(op): source[op] for op in _several(ops)})
+    return _Entries({function_of(op): source[op] for _, op in _several(ops)})
 
 
 def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]], RefFunction[P, R]]:
@@ -208,6 +249,10 @@ def use(table: Mapping[Any, Decomposition]) -> Scope:
     def changes() -> dict[str, object]:
         layered = as_table(table)
         ops = (op for layer in layered._layers for op in layer)
-        return {"overrides": {op: functools.partial(override, op, layered[op]) for op in ops}}
+        return {
+            "overrides": {
+                op: functools.partial(override, op, rules_of(layered, op)[0]) for op in ops
+            }
+        }
 
     return Scope(changes)

@@ -22,10 +22,10 @@ def run_examples(page):
     assert attempted and not failed
 
 
-# The examples of that page need PyTorch, so tests/conformance/test_example.py runs them.
+# The examples of those pages need PyTorch, so tests/conformance/test_example.py runs them.
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if blocks(p, "pycon") and p.name != "kernels.md"],
+    [p for p in PAGES if blocks(p, "pycon") and p.name not in ("kernels.md", "pytorch.md")],
     ids=lambda p: p.name,
 )
 def test_examples_give_the_output_shown(page, monkeypatch):

@@ -1,6 +1,6 @@
 """Tracing a program's calls into a Graph of refs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -63,7 +63,7 @@ def refusing(context: str) -> Iterator[None]:
 
 def build(program: AtenProgram) -> Graph:
     """The graph that computes what `program` does."""
-    _require_known(program.block)
+    require_known(program.block)
     # The default dtype at export is not stated, but shows in the first result that takes it.
     try:
         return with_default(float32, _with_state, program)
@@ -93,7 +93,8 @@ def _with_state(program: AtenProgram) -> Graph:
     return _traced(program, {name: np.array(program.weights[name]) for name in written})
 
 
-def _require_known(block: AtenBlock) -> None:
+def require_known(block: AtenBlock) -> None:
+    """Refuse a block that has ops which we lack, and name them all."""
     unknown = set()
     for node in block.walk():
         try:
@@ -226,10 +227,10 @@ class _Scope:
         if node.target == _NO_GRAD:
             enabled, block, *operands = arguments
             with refs.set_grad_enabled(enabled):
-                return _nested(block, operands)
+                return run_block(block, operands)
         if node.target == _AUTOCAST:
             device, dtype, enabled, _, block, *operands = arguments
-            return autocast.within(device, dtype, enabled, lambda: _nested(block, operands))
+            return autocast.within(device, dtype, enabled, lambda: run_block(block, operands))
         if node.target in HIGHER_ORDER:
             return HIGHER_ORDER[node.target](*map(_as_function, arguments))
         found = resolve(node)
@@ -244,11 +245,16 @@ def _as_function(argument: object) -> object:
     """A block as a function of its inputs; anything else as it is."""
     if not isinstance(argument, AtenBlock):
         return argument
-    return lambda *operands: _nested(argument, list(operands))
+    return lambda *operands: run_block(argument, operands)
 
 
-def _nested(block: AtenBlock, operands: list[object]) -> list[object]:
+def run_block(
+    block: AtenBlock, operands: Sequence[object], constants: Mapping[str, Array] | None = None
+) -> list[object]:
+    """Make the calls of `block` on Tensors and numbers, and return its outputs."""
     scope = _Scope(block)
+    for key, array in (constants or {}).items():
+        scope.define(Name(key), as_tensor(array), is_new=False)
     for name, value in zip(block.inputs, operands, strict=True):
         if isinstance(name, Name):
             scope.define(name, value, is_new=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,7 +55,8 @@ def _dtype(dtype: torch.dtype) -> dtypes.DType:
     return _DTYPES[str(dtype)]
 
 
-def _constant(x: object) -> object:
+def as_ours(x: object) -> object:
+    """Our dtype, layout, memory format or device for one of PyTorch's; anything else as it is."""
     import torch
 
     if isinstance(x, torch.dtype):
@@ -81,7 +82,7 @@ def _size(size: int | torch.SymInt) -> int | program.SizeText:
 
 
 def _tensor_type(x: torch.Tensor) -> TensorType:
-    _constant(x.layout)
+    as_ours(x.layout)
     shape, strides = tuple(map(_size, x.shape)), tuple(map(_size, x.stride()))
     return TensorType(_dtype(x.dtype), shape, strides, _size(x.storage_offset()))
 
@@ -92,7 +93,23 @@ def _target(target: torch.fx.node.Target) -> str:
     return f"{getattr(target, 'namespace', target.__module__)}.{target.__name__}"
 
 
-def _block(module: torch.fx.GraphModule) -> AtenBlock:
+def node_of(
+    target: torch.fx.node.Target, args: Sequence[object], kwargs: Mapping[str, object]
+) -> AtenNode:
+    """A call of `target`, whose results have no names."""
+    schema = getattr(target, "_schema", None)
+    formal = [x.name for x in schema.arguments] if schema else [""] * len(args)
+    names = (*formal[: len(args)], *kwargs)
+    return AtenNode(_target(target), [*args, *kwargs.values()], names, len(args), (), "")
+
+
+def read_module(module: torch.fx.GraphModule) -> tuple[AtenBlock, dict[str, Array]]:
+    """The nodes of a module that PyTorch has traced to ATen, and by name the tensors it holds."""
+    held: dict[str, torch.Tensor] = {}
+    return _block(module, held), dict(_weights(held))
+
+
+def _block(module: torch.fx.GraphModule, constants: dict[str, torch.Tensor]) -> AtenBlock:
     import torch
 
     values: dict[torch.fx.Node, Any] = {}
@@ -102,7 +119,7 @@ def _block(module: torch.fx.GraphModule) -> AtenBlock:
     def argument(x: object) -> object:
         if isinstance(x, list | tuple):
             return tuple(map(argument, x))
-        return values[x] if isinstance(x, torch.fx.Node) else _constant(x)
+        return values[x] if isinstance(x, torch.fx.Node) else as_ours(x)
 
     def named(name: str, recorded: object) -> object:
         if isinstance(recorded, list | tuple):
@@ -121,20 +138,20 @@ def _block(module: torch.fx.GraphModule) -> AtenBlock:
             inputs.append(values[node])
         elif node.op == "get_attr":
             held = operator.attrgetter(node.target)(module)
-            values[node] = _block(held) if isinstance(held, torch.fx.GraphModule) else held
+            if isinstance(held, torch.Tensor):
+                constants[node.name], held = held, Name(node.name)
+            values[node] = _block(held, {}) if isinstance(held, torch.fx.GraphModule) else held
         elif node.op == "output":
             outputs = leaves(argument(node.args[0]))
         elif node.target is operator.getitem and isinstance(values[node.args[0]], tuple):
             values[node] = values[node.args[0]][node.args[1]]
         elif node.op == "call_function":
-            schema = getattr(node.target, "_schema", None)
-            formal = [x.name for x in schema.arguments] if schema else [""] * len(node.args)
-            names = (*formal[: len(node.args)], *node.kwargs)
-            arguments = [argument(x) for x in (*node.args, *node.kwargs.values())]
+            call = node_of(node.target, node.args, node.kwargs)
+            arguments = list(map(argument, call.arguments))
             values[node] = named(node.name, recorded)
             path, _ = [("", None), *node.meta.get("nn_module_stack", {}).values()][-1]
-            target, results = _target(node.target), leaves(values[node])
-            nodes.append(AtenNode(target, arguments, names, len(node.args), results, path))
+            results = leaves(values[node])
+            nodes.append(call._replace(arguments=arguments, results=results, module=path))
     return AtenBlock(inputs, nodes, outputs, types)
 
 
@@ -168,7 +185,7 @@ def _weights(tensors: dict[str, torch.Tensor]) -> Iterator[tuple[str, Array]]:
 
 
 def _program(exported: torch.export.ExportedProgram) -> program.AtenProgram:
-    block, signature = _block(exported.graph_module), exported.graph_signature
+    block, signature = _block(exported.graph_module, {}), exported.graph_signature
     held = exported.state_dict | exported.constants
     paths, arguments = {}, []
     for spec, given in zip(signature.input_specs, block.inputs, strict=True):

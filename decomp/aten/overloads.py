@@ -7,12 +7,14 @@ by name, the overload does not matter, and tables hold the exceptions.
 import functools
 import inspect
 import operator
+from collections.abc import Mapping, Sequence
 
 import refs
 from decomp.aten import layers, quantized, recurrent, saving, scalars, signals, tensors
 from decomp.aten.declaration import Function, Overload
 from decomp.aten.program import AtenNode, ProgramError
 from decomp.names import displayed, named_exactly
+from prims.core import Op
 from prims.symbolic import example_of
 from refs.core import as_tensor, is_tensor
 from refs.core.ref import REFS
@@ -24,7 +26,7 @@ OVERLOADS = {
     for name, entry in family.TABLE.items()
 }
 #: Arguments that say how or where to compute, and never what.
-_HINTS = frozenset(
+HINTS = frozenset(
     """
     allow_tf32 benchmark compute_mode cudnn_enable cudnn_enabled deterministic device implicit
     layout non_blocking path pin_memory
@@ -49,7 +51,7 @@ _OUTPUTS = ("out", "out0", "grad_input")
 _MOST_STEPS = 1000
 
 
-def _same_name(name: str) -> Overload | None:
+def same_name(name: str) -> Overload | None:
     """The ref that ATen calls `name`. A file can name nothing but an op this way."""
     prefix, _, rest = name.partition("_")
     if prefix in ("linalg", "special", "fft"):
@@ -70,7 +72,7 @@ def _same_name(name: str) -> Overload | None:
 
 def find(name: str, overload: str = "default") -> Overload | None:
     """What stands for `torch.ops.aten.<name>.<overload>`, if we have it."""
-    if found := OVERLOADS.get(f"{name}.{overload}") or OVERLOADS.get(name) or _same_name(name):
+    if found := OVERLOADS.get(f"{name}.{overload}") or OVERLOADS.get(name) or same_name(name):
         return found
     stem = name.removesuffix("_")
     if stem == name or stem.endswith("_") or not (pure := find(stem, overload)):
@@ -83,6 +85,17 @@ def find(name: str, overload: str = "default") -> Overload | None:
     return Overload(pure.in_place or copying, steps=pure.steps)
 
 
+def parameter_for(given: str, parameters: Sequence[str]) -> str | None:
+    """Which of a function's `parameters` takes the argument that ATen calls `given`."""
+    spellings = [given, _SPELLINGS.get(given), *(parameters[:1] if given == "self" else ())]
+    return next((x for x in spellings if x in parameters), None)
+
+
+def modes_of(op: Op | None) -> Mapping[str, Sequence[object]]:
+    """For each parameter whose modes ATen numbers, those modes in its order."""
+    return {"reduction": REDUCTIONS, **(op.traits.modes if op else {})}
+
+
 @functools.lru_cache(4096)
 def _by_name(target: str, names: tuple[str, ...]) -> Overload:
     """One of PyTorch's own ops, with a function that takes the arguments `names` in that order."""
@@ -90,16 +103,14 @@ def _by_name(target: str, names: tuple[str, ...]) -> Overload:
     if namespace != "aten" or not (found := find(name, overload)):
         raise ProgramError(displayed(target[:200]))
     signature = inspect.signature(found.function)
-    modes = {"reduction": REDUCTIONS, **(found.op.traits.modes if found.op else {})}
+    modes = modes_of(found.op)
     own = [p.name for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     takes_any = len(own) < len(signature.parameters)
     places: dict[str, int] = {}
     for index, given in enumerate(names):
-        spellings = [given, _SPELLINGS.get(given)]
-        spellings += own[:1] if given == "self" else []
         is_option = takes_any and given not in _OUTPUTS
-        parameter = next((x for x in spellings if x in own), given if is_option else None)
-        if given not in _HINTS:
+        parameter = parameter_for(given, own) or (given if is_option else None)
+        if given not in HINTS:
             if parameter is None or parameter in places:
                 raise ProgramError(f"{displayed(target[:200])} with {displayed(given[:200])}")
             places[parameter] = index
@@ -126,6 +137,12 @@ def _by_position(function: Function, node: AtenNode) -> Overload:
     return Overload(call)
 
 
+def custom_names(target: str) -> tuple[str, ...]:
+    """What a `define_op` may be called that gives PyTorch's custom op `target` its body."""
+    namespace, name, *_ = [*target.split("."), ""]
+    return target, f"{namespace}.{name}", f"{namespace}::{name}"
+
+
 def resolve(node: AtenNode) -> Overload:
     """What stands for `node`, with a function of the values of its arguments, in order.
 
@@ -138,7 +155,7 @@ def resolve(node: AtenNode) -> Overload:
         return _by_position(getattr(refs, name), node)
     if namespace in ("aten", "prims") and len(overload) == 2:
         return _by_name(node.target, node.names)
-    for spelling in (node.target, f"{namespace}.{name}", f"{namespace}::{name}"):
+    for spelling in custom_names(node.target):
         if spelling in REFS:
             return _by_position(REFS[spelling].function, node)
     if found := OVERLOADS.get(f"{namespace}::{name}"):

@@ -311,8 +311,10 @@ def _check(options: argparse.Namespace, name: str) -> Check:
             raise UsageError(f"no function in {source} is named after {op}.")
         if source.endswith(".py"):
             chosen = replace(chosen, prepare=partial(load_file, Path(source), {}, module.__name__))
+    # An ATen overload, as it was typed, decides the candidate's signature.
+    key = next((typed for typed in options.ops if find(typed) is op), op)
     return Check.of(
-        op, candidate, replace(chosen, inputs=options.inputs and _inputs(op, options.inputs))
+        key, candidate, replace(chosen, inputs=options.inputs and _inputs(op, options.inputs))
     )
 
 

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
+from decomp.aten.naming import AtenName, names_in
 from decomp.cli.console import UsageError
+from decomp.lowering.targets import TARGETS
 from decomp.names import NAMESPACES, all_names, find, suggestion
 from prims.core import Op
 
@@ -13,23 +15,24 @@ _PREFIX = re.compile(r"(torch\.(ops\.|_refs\.|tensor\.)?|refs\.)?(aten\.)?", re.
 _MOST_BYTES = 2**20
 
 
-def read_ops(path: Path) -> set[Op]:
+def read_ops(path: Path) -> set[Op | AtenName]:
     """The ops that a file names. Commas or white space part them, and `#` starts a comment."""
     try:
         with path.open("rb") as file:
             text = file.read(_MOST_BYTES + 1).decode("utf-8", errors="replace")
     except OSError as error:
         raise UsageError(
-            f"cannot read {path}: {error.strerror}. --supported takes prims, minimal or a file."
+            f"cannot read {path}: {error.strerror}. "
+            f"--supported takes {', '.join(TARGETS)} or a file."
         ) from None
     if "\0" in text or len(text) > _MOST_BYTES:
         raise UsageError(f"{path} is not a list of ops: expected UTF-8 text of at most 1 MiB.")
     by_lower_case = {name.lower(): name for name in all_names()}
-    found: set[Op] = set()
+    found: set[Op | AtenName] = set()
     unknown: dict[str, int] = {}
     for number, line in enumerate(text.splitlines(), 1):
         for word in filter(None, _SEPARATORS.split(_COMMENT.sub("", line))):
-            if op := _op_named(word, by_lower_case):
+            if op := next(iter(names_in(word)), None) or _op_named(word, by_lower_case):
                 found.add(op)
             else:
                 unknown.setdefault(word, number)

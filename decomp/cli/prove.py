@@ -24,7 +24,8 @@ def run(options: argparse.Namespace) -> int:
     """Print the outcome for each op. The status is 0 only if all are proved."""
     if bool(options.ops) == options.all or (options.all and options.candidate):
         raise UsageError("name the ops to prove, or pass --all with no op and no candidate.")
-    ops = [resolve(name) for name in options.ops] or [op for op in REFS.values() if op.pointwise]
+    ops = [name for name in options.ops if resolve(name)]
+    ops = ops or [op for op in REFS.values() if op.pointwise]
     candidate = None if options.candidate is None else load_function(options.candidate)
     proofs = []
     for op in ops:

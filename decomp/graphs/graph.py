@@ -36,6 +36,9 @@ from prims.lazy import lazy
 from prims.transforms.assumptions import Assumptions
 from prims.values import SCALAR, quiet
 
+#: What makes a Graph another library's. `decomp.fx` lies above this module, and adds its own.
+EXPORTERS: dict[str, Callable[[Graph], object]] = {}
+
 
 class Graph:
     """A functional program, made by `trace` or `lower`, that is called like its function.
@@ -127,6 +130,16 @@ class Graph:
         """How many nodes apply each op, by its name, within control flow too."""
         nodes = all_nodes(self.flat)
         return collections.Counter(node.op.name for node in nodes if node.op is not SCALAR)
+
+    def to_fx(self) -> Any:
+        """A `torch.fx.GraphModule` of ATen ops that is called like the graph, on PyTorch's tensors.
+
+        Its buffers are copies of the graph's constants and state. It runs on any device.
+
+        Raises:
+            LoweringError: for a prim that ATen cannot express.
+        """
+        return EXPORTERS["fx"](self)
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""

@@ -82,13 +82,16 @@ class Kernels:
             raise
         if node.result is None:
             return None
-        expected, found = leaves(node.result), leaves(result)
-        if len(expected) != len(found):
-            raise KernelError(f"{label} returned {len(found)} results, not {len(expected)}.")
-        checked = iter(
-            [_checked(label, *pair, sizes) for pair in zip(expected, found, strict=True)]
-        )
+        checked = iter(checked_results(label, node.result, result, sizes))
         return substitute(node.result, lambda _: next(checked))
+
+
+def checked_results(label: str, traced: object, result: object, sizes: Environment) -> list[object]:
+    """A copy of each leaf of a user's `result`, which must have the form of what was `traced`."""
+    expected, found = leaves(traced), leaves(result)
+    if len(expected) != len(found):
+        raise KernelError(f"{label} returned {len(found)} results, not {len(expected)}.")
+    return [_checked(label, *pair, sizes) for pair in zip(expected, found, strict=True)]
 
 
 def _checked(label: str, traced: object, result: object, sizes: Environment) -> object:

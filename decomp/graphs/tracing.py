@@ -92,9 +92,10 @@ class Recording(GradModeTrace):
 
 @contextmanager
 def origin(module: str) -> Iterator[None]:
-    """Within a function under `capture`, mark the nodes of this block as made by `module`."""
-    recording = active_trace()
-    assert recording
+    """Mark the nodes that this block records, if any, as made by `module`."""
+    if (recording := active_trace()) is None:
+        yield
+        return
     before, recording.origin = recording.origin, (module,) if module else ()
     try:
         yield

@@ -84,7 +84,8 @@ def lower_quietly(
         raise TypeError(
             f"lower: expected a Graph, got {type(graph).__name__}. Make one with decomp.trace."
         )
-    target, rules, narrow = Target(supported), as_table(table), _narrow_dtype(index_dtype)
+    target = supported if isinstance(supported, Target) else Target(supported)
+    rules, narrow = as_table(table), _narrow_dtype(index_dtype)
     try:
         return _lowered(graph, target, target, rules, inference, narrow)
     except LoweringError as error:

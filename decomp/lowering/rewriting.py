@@ -14,6 +14,7 @@ from decomp.lowering.blocked import Blocked, explain, reachable
 from decomp.lowering.targets import Target
 from decomp.names import displayed
 from decomp.overriding import DecompositionError, decompose, label_of
+from decomp.stock.raising import RaisingRule, raising_rules
 from decomp.stock.rules import Goal, StockRule, alternatives, dropped, last_resorts
 from decomp.table import Decomposition, Table, built_in, users_rules
 from prims.cache import frozen
@@ -23,6 +24,7 @@ from prims.compile.passes import (
     folded,
     identity,
     same_value,
+    unchanged_operand,
     without_shields,
 )
 from prims.control.ops import with_regions
@@ -123,7 +125,7 @@ class Lowering:
 
     def rewrite(self, graph: FlatGraph) -> Rewrite:
         """`graph` with each call lowered that can be."""
-        builder = Builder(*[same_value] * self.goal.inference, keeps=self._acts_on_weights)
+        builder = Builder(*[same_value] * self.goal.inference, keeps=self._is_unfolded)
         env, guards = Environment(), list(graph.guards)
         stuck: dict[Node, Blocked] = {}
         applied: dict[Node, tuple[Template, list[bool]]] = {}
@@ -142,8 +144,10 @@ class Lowering:
             if self.target.supports(node):
                 passed_over.extend(self._unused(node.op, "the op is supported, and so stays whole"))
                 return builder.add(node)
+            if isinstance(node.op, Prim) and (operand := unchanged_operand(node)) is not None:
+                return operand
             # What acts on weights may hold a supported op, so it is folded only as a last resort.
-            outcome = self._outcome(node) if self._acts_on_weights(node) else None
+            outcome = self._outcome(node) if self._is_unfolded(node) else None
             if not isinstance(outcome, Template) and (result := folded(node)) is not None:
                 passed_over.extend(
                     self._unused(node.op, "the call is on constants, and was folded")
@@ -169,7 +173,9 @@ class Lowering:
         blocked += [x for inner in regions.values() for region in inner for x in region.blocked]
         return Rewrite(graph, lowered, blocked, applied, passed_over, regions)
 
-    def _acts_on_weights(self, node: Node) -> bool:
+    def _is_unfolded(self, node: Node) -> bool:
+        if not self.target.folds and any(x.ndim for x in node.writes()):
+            return True
         if not self.weights or Variable in map(type, node.args):
             return False
         return any(id(x) in self.weights for x in leaves(node.args))
@@ -220,8 +226,10 @@ class Lowering:
     def _built_in_rules(self, node: Node) -> list[Decomposition]:
         """Those to try after the user's, in order."""
         op = node.op
-        last = last_resorts(op) if isinstance(op, Prim) else []
-        return [*alternatives(node, self.goal), *built_in(op), *last]
+        raising = raising_rules(op, self.target.ops)
+        if isinstance(op, Prim):
+            return [*raising, *alternatives(node, self.goal), *built_in(op), *last_resorts(op)]
+        return [*alternatives(node, self.goal), *built_in(op), *raising]
 
     def _first_that_ends(self, call: Blocked) -> Template | None:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
@@ -235,6 +243,9 @@ class Lowering:
         for rule in [*users, *self._built_in_rules(call.node)]:
             if (opened := _opened(call.node, rule, trace := GradModeTrace())) is None:
                 note(rule, "it declined the call", is_harmless=True)
+                continue
+            refs = (node for node in opened.nodes if isinstance(node.op, Ref))
+            if isinstance(rule, RaisingRule) and not all(map(self.target.supports, refs)):
                 continue
             try:
                 rewrite = self.rewrite(opened)
@@ -297,6 +308,8 @@ def _opened(node: Node, rule: Decomposition, trace: Trace) -> FlatGraph | None:
         try:
             if isinstance(op, Ref) and rule is op.decomposition:
                 result = op.open(arguments)
+            elif isinstance(rule, RaisingRule):
+                result = rule(*operands, **node.kwargs)
             elif isinstance(rule, StockRule) and rule.prim is op:
                 result = rule.rewrite(*operands, **node.kwargs)
             else:

@@ -7,7 +7,8 @@ from types import MappingProxyType
 import numpy as np
 
 import prims
-from decomp.names import resolve
+from decomp.aten.naming import AtenName, CoreName, core_names, names_in
+from decomp.names import is_torch_op, resolve
 from prims import dtypes
 from prims.control.ops import CONTROL
 from prims.core import Op
@@ -27,6 +28,7 @@ TARGETS: Mapping[str, frozenset[str]] = MappingProxyType(
     {
         "prims": frozenset(prim.name for prim in PRIMS.values()),
         "minimal": frozenset(PRIMS[name].name for name in _MINIMAL.split()),
+        "core_aten": frozenset(CoreName(op.name) for op in core_names()),
     }
 )
 
@@ -49,33 +51,51 @@ def dtypes_of(node: Node) -> frozenset[DType]:
     return frozenset(found - _AUXILIARY[1] or found - _AUXILIARY[0] or found)
 
 
-class Target:
-    """The `supported` argument of `lower`, resolved."""
+def limits_of(supported: object) -> dict[object, frozenset[DType]]:
+    """The `supported` argument of `lower`, as a dict from each of its items to some dtypes."""
+    if isinstance(supported, str):
+        if supported not in TARGETS:
+            raise ValueError(
+                f"lower: unknown target {supported!r}. Use {' or '.join(map(repr, TARGETS))}, "
+                "or a collection of ops."
+            )
+        supported = TARGETS[supported]
+    if not isinstance(supported, Iterable) or is_torch_op(supported):
+        raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
+    limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
+    return {key: _dtype_set(allowed) for key, allowed in limits.items()}
 
-    def __init__(self, supported: object) -> None:
-        if isinstance(supported, str):
-            if supported not in TARGETS:
-                raise ValueError(
-                    f"lower: unknown target {supported!r}. Use {' or '.join(map(repr, TARGETS))}, "
-                    "or a collection of ops."
-                )
-            supported = TARGETS[supported]
-        if not isinstance(supported, Iterable):
-            raise TypeError(f"lower: supported must be a collection of ops, got {supported!r}.")
-        limits = supported if isinstance(supported, Mapping) else dict.fromkeys(supported)
-        self.ops: dict[Op, frozenset[DType]] = dict.fromkeys(
-            (SCALAR, *CONTROL.values()), dtypes.STORABLE
-        )
-        for name, allowed in limits.items():
-            op = resolve(name)
-            self.ops[op] = self.ops.get(op, frozenset()) | _dtype_set(allowed)
+
+class Target:
+    """The `supported` argument of `lower`, resolved.
+
+    Unless it `folds`, a call on constants that gives a tensor with dims is lowered as others are.
+    """
+
+    def __init__(self, supported: object, folds: bool = True) -> None:
+        self.folds = folds
+        whole: set[Op] = {SCALAR, *CONTROL.values()}
+        self.ops: dict[Op, frozenset[DType]] = dict.fromkeys(whole, dtypes.STORABLE)
+        #: For each op that was named by ATen's overloads alone, those and their dtypes.
+        self.overloads: dict[Op, list[tuple[AtenName, frozenset[DType]]]] = {}
+        for key, allowed in limits_of(supported).items():
+            names = names_in(key)
+            for op, name in [(x.op, x) for x in names] or [(resolve(key), None)]:
+                if op is None:  # A program's calls of it are read as other ops.
+                    continue
+                self.ops[op] = self.ops.get(op, frozenset()) | allowed
+                if name is None:
+                    whole.add(op)
+                else:
+                    self.overloads.setdefault(op, []).append((name, allowed))
+        for op in whole:
+            self.overloads.pop(op, None)
 
     def supports(self, node: Node) -> bool:
         """Whether the back end can run `node` as it is."""
-        allowed = self.ops.get(node.op.canonical)
-        return allowed is not None and (
-            len(allowed) == len(dtypes.STORABLE) or dtypes_of(node) <= allowed
-        )
+        if (op := node.op.canonical) in self.overloads:
+            return any(_is_in(node, kinds) and x.covers(node) for x, kinds in self.overloads[op])
+        return op in self.ops and _is_in(node, self.ops[op])
 
     def has(self, op: Op, dtype: DType) -> bool:
         """Whether the back end can run `op` in `dtype`."""
@@ -86,6 +106,10 @@ class Target:
         wider = copy.copy(self)
         wider.ops = self.ops | {op: self.ops.get(op, frozenset()).union(added) for op in ops}
         return wider
+
+
+def _is_in(node: Node, allowed: frozenset[DType]) -> bool:
+    return len(allowed) == len(dtypes.STORABLE) or dtypes_of(node) <= allowed
 
 
 def _dtype_set(allowed: object) -> frozenset[DType]:

@@ -24,7 +24,7 @@ from decomp.oracle.replays import Replay, replay_of
 from decomp.oracle.report import Report, combined
 from decomp.oracle.survey import Survey
 from decomp.oracle.sweeps import Sweep, swept_dtypes
-from decomp.oracle.tables import skipping_what_it_declines, under_table
+from decomp.oracle.tables import as_written, skipping_what_it_declines, under_table
 from decomp.oracle.triage import Triage, ignored_kinds
 from decomp.table import Table, as_table, is_decomposition, registered, use
 from prims.core import Op, using
@@ -166,6 +166,8 @@ class Check:
             needs_op = oracle != "exact" or inputs is not None
             reference = _reference(op, examples, needs_op, options.backward)
         subject = _subject(reference, candidate, arrays, examples, options.backward)
+        if reference.op and candidate is not None:
+            subject = as_written(subject, op, reference.op)
         name = name or reference.name
         known = options.baseline.failures.get(name, ()) if options.baseline else ()
         judge = Judge(

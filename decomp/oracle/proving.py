@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from decomp.aten.rules import AtenRule, RuleForm
 from decomp.names import resolve
 from decomp.oracle.calls import described, spelled
 from decomp.oracle.entries import entry_of, has_formula
@@ -68,14 +69,17 @@ def prove(
 
     Args:
         op: a pointwise ref or prim, or its name.
-        candidate: a function of Tensors with the op's signature; None for the op's own ref.
+        candidate: a function of our Tensors or of PyTorch's, with the signature of the op or the
+            ATen overload; None for the op's own ref.
         timeout: the seconds after which the answer is 'unknown'.
     """
-    op = resolve(op)
+    key, op = op, resolve(op)
     if candidate is not None and not callable(candidate):
         raise TypeError(f"prove: the candidate must be a function or None, got {candidate!r}.")
     if not (isinstance(timeout, numbers.Real) and 0 < float(timeout) < math.inf):
         raise ValueError(f"prove: timeout must be a positive number of seconds, got {timeout!r}.")
+    if candidate is not None and not (form := RuleForm.of(key, candidate)).is_plain:
+        candidate = AtenRule(op, [form])
     decide = _decision(op, with_table(op.function if candidate is None else candidate))
     try:
         return _within(min(timeout, threading.TIMEOUT_MAX), decide)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from decomp.aten.rules import AtenRule, RuleForm
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.oracles import Unsupported
 from decomp.table import is_decomposition
@@ -37,6 +38,21 @@ def skipping_what_it_declines(rule: Callable[..., object]) -> Callable[..., obje
         return result
 
     return skipping
+
+
+def as_written(candidate: Candidate, key: object, op: Op) -> Candidate:
+    """A kernel that has the signature of the ATen overload `key`, or that takes torch's tensors."""
+    form = RuleForm.of(key, candidate.function)
+    if form.is_plain or isinstance(candidate.function, AtenRule):
+        return candidate
+    arrays = "torch" if form.takes_torch and candidate.arrays == "numpy" else candidate.arrays
+    function = AtenRule(op, [form], traces=False) if form.name else form.function
+    is_rule = form.name or arrays != candidate.arrays
+    return replace(
+        candidate,
+        function=skipping_what_it_declines(function) if is_rule else function,
+        arrays=arrays,
+    )
 
 
 def with_table(function: Callable[..., object]) -> Callable[..., object]:

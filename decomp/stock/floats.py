@@ -28,7 +28,7 @@ def bits(x: Tensor) -> Tensor:
 
 def with_sign(magnitude: Tensor, x: Tensor) -> Tensor:
     """`magnitude`, negated if the sign bit of `x` is set."""
-    return where(bits(x) < 0, -magnitude, magnitude)
+    return where(x.signbit(), -magnitude, magnitude)
 
 
 def odd_function(x: Tensor, of_magnitude: Callable[[Tensor], Tensor]) -> Tensor:

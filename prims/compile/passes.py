@@ -44,7 +44,7 @@ class Builder:
     def __init__(self, *shortcuts: Shortcut, keeps: Callable[[Node], bool] | None = None) -> None:
         self.nodes: list[Node] = []
         self._keeps = keeps
-        self._shortcuts = (*shortcuts, _unchanged_operand)
+        self._shortcuts = (*shortcuts, unchanged_operand)
         self._makers: dict[Variable, Node] = {}
         #: By call, its result and the node, which keeps alive each array whose id is in the key.
         self._results: dict[Hashable, tuple[object, Node]] = {}
@@ -121,7 +121,7 @@ def identity(x: object) -> Hashable:
     return (x.dtype.name, x.tobytes()) if type(x) is np.ndarray and not x.ndim else id(x)
 
 
-def _unchanged_operand(node: Node) -> Value | None:
+def unchanged_operand(node: Node) -> Value | None:
     """The operand that the result of a prim must equal, derivative and all, if there is one."""
     op, result = node.op, node.result
     args: Sequence[Value] = node.args

@@ -66,3 +66,14 @@ def assert_runs_like(graph, model, args, kwargs=None, tolerance=1e-4):
     got = graph(*arrays(args), **arrays(kwargs or {}))
     with torch.no_grad():
         assert_matches(got, model(*copy.deepcopy(args), **(kwargs or {})), tolerance)
+
+
+def ops_of(module):
+    """The overloads that the nodes of an FX module call, apart from queries of sizes."""
+    targets = {node.target for node in module.graph.nodes if node.op == "call_function"}
+    return {x for x in targets if hasattr(x, "tags")} - {torch.ops.aten.sym_size.int}
+
+
+def non_core(module):
+    """Those of them that are neither core ATen nor assertions."""
+    return {x for x in ops_of(module) if torch.Tag.core not in x.tags and "_assert" not in str(x)}

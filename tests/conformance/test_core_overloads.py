@@ -1,4 +1,4 @@
-"""Each overload of core ATen is exported by itself, saved, loaded and held against eager."""
+"""Each overload of core ATen is exported, saved, loaded, given back and held against eager."""
 
 import operator
 
@@ -9,7 +9,7 @@ import torch
 import decomp
 from decomp.aten.overloads import OVERLOADS
 from tests.conformance.conversion import copied, tensors, with_tensors
-from tests.conformance.exporting import arrays, assert_matches, export, loaded
+from tests.conformance.exporting import arrays, assert_matches, export, loaded, non_core
 
 aten = torch.ops.aten
 GENERATOR = torch.Generator().manual_seed(0)
@@ -194,11 +194,14 @@ def test_a_core_overload_matches_eager(name):
     # A scaled elu is no call of ours, and a trace opens a ref that writes to an argument.
     if stated and stated.op and name not in ("elu.default", "_native_batch_norm_legit.default"):
         assert stated.op.name in decomp.from_exported(program).op_counts()
-    for graph in (decomp.from_exported(program), decomp.lower(loaded(program))):
-        got, wanted = graph(*arrays(operands)), function(*operands)
+    module = decomp.lower(decomp.from_exported(program), "core_aten").to_fx()
+    assert not non_core(module)
+    graphs = decomp.from_exported(program), decomp.lower(loaded(program))
+    for got in (*(graph(*arrays(operands)) for graph in graphs), module(*operands)):
+        wanted = function(*operands)
         if name in PROPERTIES:
             assert PROPERTIES[name](np.asarray(got))
-            assert f"torch.{got.dtype}" == str(wanted.dtype)
+            assert str(wanted.dtype).endswith(str(got.dtype))
         else:
             assert_matches(got, wanted, 1e-5)
 

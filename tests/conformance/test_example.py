@@ -30,3 +30,8 @@ def test_the_examples_of_checking_a_kernel_give_the_output_shown(tmp_path, monke
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     torch.manual_seed(0)
     run_examples(ROOT / "docs/kernels.md")
+
+
+def test_the_examples_of_going_back_into_pytorch_give_the_output_shown():
+    torch._dynamo.reset()
+    run_examples(ROOT / "docs/pytorch.md")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TypeAlias
 
+from decomp.aten.capturing import ASKED
 from prims.graph import leaves
 from prims.symbolic import Symbolic
 from refs.core import is_tensor
@@ -55,9 +56,11 @@ class Watch:
             return self._enter_ours(frame) if package in _OURS else self._enter_users(frame)
 
         sys.settrace(on_call)
+        token = ASKED.set(self.asked)  # A function of PyTorch's tensors runs in another thread.
         try:
             return function()
         finally:
+            ASKED.reset(token)
             sys.settrace(outer)
 
     def _enter_users(self, frame: FrameType) -> _Tracer:

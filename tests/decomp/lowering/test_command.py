@@ -48,7 +48,7 @@ def lower(monkeypatch, tmp_path, capsys):
 )
 def test_an_op_list_is_read_as_people_type_it(tmp_path, text):
     (tmp_path / "ops.txt").write_bytes(text.encode())
-    names = {op.name for op in read_ops(tmp_path / "ops.txt")}
+    names = {getattr(x, "op", x).name for x in read_ops(tmp_path / "ops.txt")}
     assert names == {"prims.add", "softmax", "nn.functional.gelu"}
 
 

@@ -1,0 +1,341 @@
+"""Rules that write a prim as refs, for a back end that has PyTorch's operators and not our prims.
+
+Lowering takes such a rule only if the target has its refs as they stand. They are never opened,
+which would lead back to the prim. A few refs have one too, for when their own bodies are blocked.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+import prims
+import refs
+from decomp.names import find, resolve
+from prims import dtypes
+from prims.core import Number, Op, Shape
+from prims.dtypes import DType
+from prims.generator import Generator
+from prims.ops.rules import replaced
+from prims.ops.shapes import pad_along, slice_along
+from prims.prim import PRIMS
+from prims.symbolic import definitely, same_shape, sym_min
+from refs.core import Tensor, as_tensor, cast
+from refs.core.ref import Ref
+
+F = TypeVar("F", bound=Callable[..., object])
+
+_DECLINED: Tensor = NotImplemented
+
+
+class RaisingRule:
+    """A decomposition into other prims and into refs, of which it `needs` at least one."""
+
+    def __init__(self, body: Callable[..., object], needs: Collection[Op]) -> None:
+        functools.update_wrapper(self, body)
+        self.body, self.needs = body, needs
+
+    def __call__(self, *args: object, **attrs: object) -> object:
+        return self.body(*args, **attrs)
+
+
+_RULES: dict[Op, list[RaisingRule]] = {}
+
+
+def raising_rules(op: Op, supported: Collection[Op]) -> list[RaisingRule]:
+    """The rules of `op` that may end in the `supported` ops, the preferred one first."""
+    return [rule for rule in _RULES.get(op, ()) if any(x in supported for x in rule.needs)]
+
+
+def _rule(op: object, *needs: object) -> Callable[[F], F]:
+    def declare(body: F) -> F:
+        _RULES.setdefault(resolve(op), []).append(RaisingRule(body, [*map(resolve, needs)]))
+        return body
+
+    return declare
+
+
+for _prim in PRIMS.values():
+    _ref = find(_prim.__name__)
+    _has_attributes = any(p.kind is p.KEYWORD_ONLY for p in _prim.signature.parameters.values())
+    if _prim.pointwise and isinstance(_ref, Ref) and not _has_attributes:
+        _rule(_prim, _ref)(_ref.function)
+
+_rule(prims.lt, refs.gt)(lambda a, b: refs.gt(b, a))
+_rule(prims.le, refs.ge)(lambda a, b: refs.ge(b, a))
+_rule(prims.idiv, refs.div)(lambda a, b: refs.div(a, b, rounding_mode="trunc"))
+_rule(prims.shift_left, refs.bitwise_left_shift)(refs.bitwise_left_shift)
+_rule(prims.shift_right, refs.bitwise_right_shift)(refs.bitwise_right_shift)
+_rule(prims.convert_element_type, "to")(lambda x, dtype: x.to(dtype))
+_rule(prims.real, "to")(lambda z: z.to(dtypes.INFO[z.dtype].real))
+_rule(prims.reshape, "view")(lambda x, shape: x.view(shape))
+_rule(prims.reshape, refs.reshape)(lambda x, shape: x.reshape(shape))
+_rule(prims.transpose, refs.permute)(lambda x, order: x.permute(order))
+_rule(prims.flip, refs.flip)(lambda x, dims: x.flip(dims))
+_rule(prims.cat, refs.cat)(lambda *operands, dim: refs.cat(operands, dim))
+_rule(prims.iota, refs.arange)(lambda length, dtype: refs.arange(0, length, dtype=dtype))
+_rule(prims.item, "item")(lambda x: x.item())
+
+
+def _without_ones(shape: Shape) -> Shape:
+    return tuple(size for size in shape if not definitely(size == 1))
+
+
+@_rule(prims.reshape, refs.squeeze, refs.unsqueeze)
+def reshape_by_ones(x: Tensor, *, shape: Shape) -> Tensor:
+    """Drop and add dims of size 1, if that is all there is to do."""
+    if not same_shape(_without_ones(x.shape), _without_ones(shape)):
+        return _DECLINED
+    for dim in range(x.ndim + len(shape)):
+        wanted = dim < len(shape) and definitely(shape[dim] == 1)
+        while not wanted and dim < x.ndim and definitely(x.shape[dim] == 1):
+            x = x.squeeze(dim)
+        if wanted and not (dim < x.ndim and definitely(x.shape[dim] == 1)):
+            x = x.unsqueeze(dim)
+    return x
+
+
+@_rule(prims.transpose, refs.t)
+def transpose_a_matrix(x: Tensor, *, order: Shape) -> Tensor:
+    """`t`, for a matrix."""
+    return x.t() if order == (1, 0) else _DECLINED
+
+
+@_rule(prims.transpose, refs.transpose)
+def transpose_by_swaps(x: Tensor, *, order: Shape) -> Tensor:
+    """Bring each dim to its place in turn."""
+    current = list(range(x.ndim))
+    for place, dim in enumerate(order):
+        if (other := current.index(dim)) != place:
+            x, current[other], current[place] = x.transpose(place, other), current[place], dim
+    return x
+
+
+@_rule(prims.broadcast_in_dim, "expand")
+def broadcast_in_dim(x: Tensor, *, shape: Shape, dims: Shape) -> Tensor:
+    """Add the dims of size 1 that `expand` would not, and expand."""
+    sizes = dict(zip(dims, x.shape, strict=True))
+    aligned = [sizes.get(dim, 1) for dim in range(min(dims, default=len(shape)), len(shape))]
+    return (x if len(aligned) == x.ndim else prims.reshape(x, aligned)).expand(shape)
+
+
+@_rule(prims.slice, "__getitem__")
+def slice_by_dims(x: Tensor, *, starts: Shape, stops: Shape, steps: Shape) -> Tensor:
+    """Cut one dim at a time."""
+    for dim, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        if not same_shape((start, stop, step), (0, x.shape[dim], 1)):
+            x = x[(*[slice(None)] * dim, slice(start, stop, step))]
+    return x
+
+
+@_rule(prims.pad, refs.constant_pad_nd)
+def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -> Tensor:
+    """`constant_pad_nd`, which puts nothing between elements."""
+    amounts = [n for pair in zip(low[::-1], high[::-1], strict=True) for n in pair]
+    return _DECLINED if any(interior) else refs.constant_pad_nd(x, amounts, value)
+
+
+@_rule(prims.unfold, "unfold")
+def unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
+    """`Tensor.unfold`, whose windows have no gaps."""
+    return x.unfold(dim, size, step) if dilation == 1 else _DECLINED
+
+
+@_rule(prims.bitcast, "view_dtype")
+def bitcast(x: Tensor, *, dtype: DType) -> Tensor:
+    """`view(dtype)`, which grows or shrinks the last dim where the prim adds or drops one."""
+    if dtype.itemsize < x.dtype.itemsize:
+        return prims.reshape(x, (*x.shape, 1)).view(dtype)
+    bits = x.view(dtype)
+    return prims.reshape(bits, x.shape[:-1]) if dtype.itemsize > x.dtype.itemsize else bits
+
+
+@_rule(prims.gather, refs.gather)
+def gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    """`gather`."""
+    return x.gather(dim, cast(index, dtypes.int64))
+
+
+@_rule(prims.scatter, refs.scatter)
+def scatter(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
+    """`scatter`, to set."""
+    return x.scatter(dim, cast(index, dtypes.int64), source) if combiner == "set" else _DECLINED
+
+
+@_rule(prims.scatter, refs.scatter_add)
+def scatter_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
+    """`scatter_add`, to sum."""
+    return x.scatter_add(dim, cast(index, dtypes.int64), source) if combiner == "sum" else _DECLINED
+
+
+@_rule(prims.scatter, refs.scatter_reduce)
+def scatter_reduce(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
+    """`scatter_reduce`, to combine."""
+    mode = {"max": "amax", "min": "amin"}.get(combiner, combiner)
+    places = cast(index, dtypes.int64)
+    return _DECLINED if combiner == "set" else x.scatter_reduce(dim, places, source, mode)
+
+
+def _own_dtype(x: Tensor) -> DType | None:
+    """The `dtype` that keeps a sum or a product from promoting integers."""
+    return None if x.dtype in dtypes.INEXACT else x.dtype
+
+
+@_rule(prims.reduce, refs.sum, refs.prod, refs.amax, refs.amin)
+def reduce(x: Tensor, *, dims: Shape, combiner: str) -> Tensor:
+    """`sum`, `amax` or `amin`, to which no dims would be all; or `prod`, which takes one dim."""
+    if not dims:
+        return x
+    if combiner == "sum":
+        return x.sum(dims, dtype=_own_dtype(x))
+    if combiner != "prod":
+        return x.amax(dims) if combiner == "max" else x.amin(dims)
+    if len(dims) == 1:
+        return x.prod(dims[0], dtype=_own_dtype(x))
+    kept = [dim for dim in range(x.ndim) if dim not in dims]
+    shape = (*(x.shape[dim] for dim in kept), math.prod(x.shape[dim] for dim in dims))
+    return prims.reshape(prims.transpose(x, (*kept, *dims)), shape).prod(-1, dtype=_own_dtype(x))
+
+
+@_rule(prims.scan, refs.cumsum, refs.cumprod, refs.cummax, refs.cummin)
+def scan(x: Tensor, *, dim: int, combiner: str) -> Tensor:
+    """`cumsum`, `cumprod`, `cummax` or `cummin`, which do not add or multiply bools."""
+    if combiner in ("max", "min"):
+        extrema: Tensor = (refs.cummax if combiner == "max" else refs.cummin)(x, dim)[0]
+        return extrema
+    running = refs.cumsum if combiner == "sum" else refs.cumprod
+    return _DECLINED if x.dtype == dtypes.bool_ else running(x, dim, dtype=_own_dtype(x))
+
+
+def _indices(found: Tensor, dtype: DType | None) -> Tensor:
+    return cast(found, dtype or dtypes.int64)
+
+
+@_rule(prims.argreduce, refs.argmax, refs.argmin)
+def argreduce(x: Tensor, *, dim: int, combiner: str, dtype: DType | None = None) -> Tensor:
+    """`argmax` or `argmin`, which take no bools."""
+    x = cast(x, dtypes.uint8) if x.dtype == dtypes.bool_ else x
+    return _indices(x.argmax(dim) if combiner == "max" else x.argmin(dim), dtype)
+
+
+@_rule(prims.argsort, refs.argsort)
+def argsort(x: Tensor, *, dim: int, descending: bool, dtype: DType | None = None) -> Tensor:
+    """A stable `argsort`."""
+    return _indices(refs.argsort(x, dim=dim, descending=descending, stable=True), dtype)
+
+
+@_rule(prims.argsort, refs.sort)
+def argsort_by_two_sorts(
+    x: Tensor, *, dim: int, descending: bool, dtype: DType | None = None
+) -> Tensor:
+    """Core ATen's `sort` need not keep equals in order, so sort again by rank and then position."""
+    values, order = refs.sort(x, dim, descending)
+    length = x.shape[dim]
+    places = prims.broadcast_in_dim(as_tensor(prims.iota(length)), x.shape, [dim])
+    before = prims.gather(values, prims.maximum(prims.sub(places, 1), 0), dim)
+    both_nan = prims.eq(prims.add(prims.eq(values, values), prims.eq(before, before)), False)
+    is_new = prims.eq(prims.add(prims.eq(values, before), both_nan), False)
+    rank = prims.scan(cast(is_new, dtypes.int64), dim, "sum")
+    ranked = refs.sort(prims.add(prims.mul(rank, length), order), dim)[1]
+    return _indices(prims.gather(order, ranked, dim), dtype)
+
+
+def _multiplying(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """ATen's products have their operands' dtype. One that states another is widened first."""
+
+    @functools.wraps(product, assigned=("__qualname__", "__doc__"))
+    def matmul(a: Tensor, b: Tensor, *, dtype: DType | None = None) -> Tensor:
+        return _DECLINED if dtype else product(a, b)
+
+    return matmul
+
+
+@_rule(prims.matmul, refs.mm)
+@_multiplying
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    """`mm`, for one pair of matrices."""
+    if not same_shape(_without_ones(a.shape[:-2]), ()):
+        return _DECLINED
+    product = prims.reshape(a, a.shape[-2:]).mm(prims.reshape(b, b.shape[-2:]))
+    return prims.reshape(product, replaced(a.shape, a.ndim - 1, b.shape[-1]))
+
+
+@_rule(prims.matmul, refs.bmm)
+@_multiplying
+def bmm(a: Tensor, b: Tensor) -> Tensor:
+    """`bmm`, with the leading dims merged into one."""
+    left, right = (prims.reshape(x, (math.prod(x.shape[:-2]), *x.shape[-2:])) for x in (a, b))
+    return prims.reshape(left.bmm(right), replaced(a.shape, a.ndim - 1, b.shape[-1]))
+
+
+_rule(prims.matmul, refs.matmul)(_multiplying(refs.matmul))
+
+
+@_rule(prims.fft, refs.fft.fft, refs.fft.ifft)
+def fft(x: Tensor, *, dim: int, inverse: bool) -> Tensor:
+    """`fft`, or `ifft` with no scaling."""
+    return refs.fft.ifft(x, None, dim, "forward") if inverse else refs.fft.fft(x, None, dim)
+
+
+def _real_transforms(name: str) -> None:
+    """Core ATen has these, though not the complex transform that their bodies are made of."""
+    transform, is_inverse = resolve(f"fft.{name}n").function, name == "irfft"
+
+    def over_dims(input: Tensor, s: Shape | None, dim: Shape | None, norm: str | None) -> Tensor:
+        """Crop or pad the signal first, which ATen's kernel does not."""
+        dims = range(-len(s or input.shape), 0) if dim is None else dim
+        for place, (d, size) in enumerate(zip(dims, s or (), strict=False), 1 - len(dims)):
+            length = size // 2 + 1 if is_inverse and not place else size
+            if not definitely(size == -1):
+                input = slice_along(input, d % input.ndim, 0, sym_min(length, input.shape[d]))
+                input = pad_along(input, d % input.ndim, 0, length - input.shape[d])
+        result: Tensor = transform(input, s if is_inverse else None, [*dims], norm)
+        return result
+
+    def along_one(input: Tensor, n: int | None, dim: int, norm: str | None) -> Tensor:
+        return over_dims(input, None if n is None else (n,), (dim,), norm)
+
+    for suffix, rule in (("", along_one), ("2", over_dims), ("n", over_dims)):
+        _rule(f"fft.{name}{suffix}", transform)(rule)
+
+
+_real_transforms("rfft")
+_real_transforms("irfft")
+
+
+@_rule(refs.signbit, refs.lt, refs.gt)
+def signbit(input: Tensor) -> Tensor:
+    """With no way to read bits, `1 / x` tells the zeros apart. A NaN counts as positive."""
+    if input.dtype not in dtypes.FLOATING:
+        return _DECLINED
+    return prims.lt(prims.where(prims.eq(input, 0), prims.div(1, input), input), 0)
+
+
+@_rule(prims.random, refs.rand, refs.randn, refs.poisson)
+def random(
+    *rate: Tensor, distribution: str, shape: Shape, dtype: DType, generator: Generator | None
+) -> Tensor:
+    """`rand`, `randn` or `poisson`. Two uniform draws give 32 bits each."""
+    if distribution == "poisson":
+        return refs.poisson(*rate, generator=generator)
+    if distribution != "bits":
+        draw = refs.rand if distribution == "uniform" else refs.randn
+        return draw(shape, dtype=dtype, generator=generator)
+    halves = (refs.rand(shape, dtype=dtypes.float64, generator=generator) for _ in range(2))
+    high, low = (cast(prims.mul(half, 2.0**32), dtype) for half in halves)
+    return prims.add(prims.mul(prims.sub(high, 2**31), 2**32), low)
+
+
+@_rule(prims.nonzero, refs.nonzero)
+def nonzero(mask: Tensor, *, dtype: DType | None = None) -> Tensor:
+    """`nonzero`, which gives a column."""
+    column = mask.nonzero()
+    return _indices(prims.reshape(column, column.shape[:1]), dtype)
+
+
+@_rule(prims.check, prims.check)
+def check(condition: Tensor, *, message: str, error: type[Exception]) -> object:
+    """ATen asserts a single element: that no element is false."""
+    failures = cast(prims.eq(condition, False), dtypes.int64)
+    holds = prims.eq(prims.reduce(failures, range(condition.ndim), "sum"), 0)
+    return prims.check(holds, message, error) if condition.ndim else NotImplemented
