@@ -18,9 +18,10 @@ from prims.dtypes import DType
 from prims.generator import Generator
 from prims.ops.rules import replaced
 from prims.ops.shapes import pad_along, slice_along
-from prims.prim import PRIMS
+from prims.prim import PRIMS, Prim
 from prims.symbolic import definitely, same_shape, sym_min
-from refs.core import Tensor, as_tensor, cast
+from prims.values import array_under
+from refs.core import Tensor, as_tensor, cast, value_of
 from refs.core.ref import Ref
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -58,7 +59,12 @@ def _rule(op: object, *needs: object) -> Callable[[F], F]:
 for _prim in PRIMS.values():
     _ref = find(_prim.__name__)
     _has_attributes = any(p.kind is p.KEYWORD_ONLY for p in _prim.signature.parameters.values())
-    if _prim.pointwise and isinstance(_ref, Ref) and not _has_attributes:
+    # The ref of polygamma's name takes the order as a number.
+    if (
+        _prim.pointwise
+        and isinstance(_ref, Ref)
+        and not (_has_attributes or _prim is prims.polygamma)
+    ):
         _rule(_prim, _ref)(_ref.function)
 
 _rule(prims.lt, refs.gt)(lambda a, b: refs.gt(b, a))
@@ -75,6 +81,31 @@ _rule(prims.flip, refs.flip)(lambda x, dims: x.flip(dims))
 _rule(prims.cat, refs.cat)(lambda *operands, dim: refs.cat(operands, dim))
 _rule(prims.iota, refs.arange)(lambda length, dtype: refs.arange(0, length, dtype=dtype))
 _rule(prims.item, "item")(lambda x: x.item())
+
+
+def _by_kind(prim: Prim, name: Callable[[str], str], order: int = 1) -> None:
+    """A prim that stands for a family of special functions, each of which is a ref."""
+    members = {
+        kind: resolve(f"special.{name(kind)}") for kind in map(str, prim.traits.modes["kind"])
+    }
+
+    def member(*operands: Tensor, kind: str) -> object:
+        return members[kind].function(*operands[::order])
+
+    _rule(prim, *members.values())(member)
+
+
+_BESSEL = {"j": "bessel_{}", "y": "bessel_{}", "i": "{}e", "k": "scaled_modified_bessel_{}"}
+_by_kind(prims.bessel, lambda kind: _BESSEL[kind[0]].format(kind[:2]))
+_by_kind(prims.polynomial, lambda kind: kind.replace("_", "_polynomial_"), order=-1)
+
+
+@_rule(prims.polygamma, refs.polygamma)
+def polygamma(a: Tensor, b: Tensor) -> Tensor:
+    """`polygamma`, if the order is one constant."""
+    order = array_under(value_of(a))
+    is_fixed = order is not None and not order.ndim and 0 < order < 2**31 and order % 1 == 0
+    return refs.polygamma(int(order), b) if order is not None and is_fixed else _DECLINED
 
 
 def _without_ones(shape: Shape) -> Shape:

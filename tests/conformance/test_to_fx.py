@@ -48,7 +48,7 @@ def test_the_known_schemas_are_pytorchs():
             assert is_ours or b.default in (a.default, [a.default]), name
 
 
-@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"random"}))
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"random", "polygamma"}))
 def test_a_prim_is_written_as_aten(name):
     for operands, attrs in SAMPLES[name]:
 
@@ -59,6 +59,11 @@ def test_a_prim_is_written_as_aten(name):
         args = [torch.tensor(x) for x in operands]
         graph = decomp.trace(call, *arrays(args))
         assert_like_graph(graph.to_fx(), graph, *args)
+
+
+def test_polygamma_is_written_for_a_constant_order():
+    graph = decomp.lower(decomp.trace(lambda x: refs.polygamma(2, x), f(3).numpy()))
+    assert_matches(graph.to_fx()(f(3)), torch.polygamma(2, f(3)))
 
 
 def test_what_aten_cannot_express_is_refused():
