@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import prims
 from prims import dtypes
-from prims.control import ops
+from prims.control import branches, loops, ops
 from prims.control.regions import Function, impurity
 from prims.core import Value, spec_of
 from prims.errors import ArgumentError, type_name
@@ -124,7 +124,7 @@ def cond(
     def branch(function: Callable[..., object]) -> Function:
         return lambda _: results.pack(function(*given))
 
-    return _own(results.unpack(ops.cond(flag, branch(true_fn), branch(false_fn), ())))
+    return _own(results.unpack(branches.cond(flag, branch(true_fn), branch(false_fn), ())))
 
 
 def while_loop(
@@ -154,9 +154,9 @@ def while_loop(
             return _own(state.unpack(carried))
         before, carried = carried, step(carried)
         for new, old in zip(carried, before, strict=True):
-            ops.WHILE_LOOP.require_alike("returns", spec_of(new), spec_of(old))
-    return _own(state.unpack(ops.while_loop(holds, step, carried)))
+            loops.WHILE_LOOP.require_alike("returns", spec_of(new), spec_of(old))
+    return _own(state.unpack(loops.while_loop(holds, step, carried)))
 
 
-vars(cond).update(op=ops.COND)
-vars(while_loop).update(op=ops.WHILE_LOOP)
+vars(cond).update(op=branches.COND)
+vars(while_loop).update(op=loops.WHILE_LOOP)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import refs
-from prims.control import ops
+from prims.control import loops
 from prims.core import Value
 from refs.control import pure
 from refs.core import Tensor, as_tensor, value_of, wrap
@@ -31,7 +31,7 @@ def scan(
     def step(values: Sequence[Value]) -> list[Value]:
         return [value_of(as_tensor(x)) for x in pure("scan", body, [*map(wrap, values), *others])]
 
-    results = ops.scan(step, list(map(value_of, carried)), list(map(value_of, scanned)))
+    results = loops.scan(step, list(map(value_of, carried)), list(map(value_of, scanned)))
     return [wrap(x).clone() for x in results]
 
 
