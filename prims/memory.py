@@ -11,6 +11,7 @@ import numpy as np
 
 from prims.core import Array, Value
 from prims.kernels.shapes import restride
+from prims.values import array_under
 
 
 class Reader(Protocol):
@@ -63,6 +64,12 @@ def owner_of(array: Array) -> Array:
             array = base
         base = getattr(base, "base", None)
     return array
+
+
+def have_same_owner(a: Value, b: Value) -> bool:
+    """Whether two values lie in one block of memory. A traced value lies in none."""
+    first, second = array_under(a), array_under(b)
+    return first is not None and second is not None and owner_of(first) is owner_of(second)
 
 
 def surroundings(array: Array, before: int) -> Array:

@@ -68,7 +68,7 @@ class Jitted(Generic[P, R]):
 
     def _unfused(self, args: Any, kwargs: Any) -> Any:
         """Call the function itself. Only an argument that holds arrays is copied, for Tensors."""
-        copies = {
+        copies: dict[int | str, Any] = {
             key: optree.tree_map(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, tree)
             for key, tree in (*enumerate(args), *kwargs.items())
             if any(isinstance(x, np.ndarray) for x in optree.tree_leaves(tree))

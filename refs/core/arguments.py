@@ -12,6 +12,8 @@ from prims import dtypes
 from prims.core import Array, Number, Shape
 from prims.dtypes import DType
 from prims.errors import DTypeError, OutOfRangeError
+from prims.graph import leaves
+from prims.transforms.tape import recorded_layers
 from prims.values import as_value, number_type, scalar
 from refs.core.tensor import Tensor, wrap
 
@@ -23,6 +25,17 @@ Operand: TypeAlias = Tensor | Array | np.generic | Number
 def is_tensor(obj: object) -> TypeGuard[Tensor]:
     """Whether `obj` is a Tensor."""
     return isinstance(obj, Tensor)
+
+
+def tensors_in(arguments: object) -> list[Tensor]:
+    """The Tensors among `arguments`, however nested."""
+    return [x for x in leaves(arguments) if isinstance(x, Tensor)]
+
+
+def records_gradient(arguments: object) -> bool:
+    """Whether a tape would now record an op on a Tensor among `arguments`."""
+    values = [x._current() for x in tensors_in(arguments)]
+    return any(type(value) is not np.ndarray and recorded_layers(value) for value in values)
 
 
 def is_int(x: object) -> TypeGuard[int]:

@@ -24,11 +24,11 @@ from prims.signatures import Arguments
 from prims.traits import Declared, call_with, parameters_of
 from prims.transforms.tracing import Trace, active_trace, trace_values
 from prims.values import number_caster, number_type, require_category, scalar
-from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype
+from refs.core.arguments import as_tensor, cast, constant, is_tensor, require_dtype, tensors_in
 from refs.core.declaration import RefFunction, qualified_name
 from refs.core.entry import entry_point, plan_adapter
 from refs.core.orders import in_declared_order
-from refs.core.ref import Ref, is_kept_whole, tensors_in, values_in
+from refs.core.ref import Ref, is_kept_whole, values_in
 from refs.core.results import Result, laid_out
 from refs.core.tensor import Tensor, wrap, wrap_new
 from refs.core.variants import (

@@ -19,9 +19,8 @@ from prims.layout import dense_strides
 from prims.lazy import lazy
 from prims.signatures import Arguments, NormalForm, Spelling
 from prims.traits import Declared, Traits
-from prims.transforms.tape import recorded_layers
 from prims.transforms.tracing import active_trace
-from refs.core.arguments import is_tensor
+from refs.core.arguments import records_gradient, tensors_in
 from refs.core.expansion import Expansion, NeedsRealTensorsError, Slot, expand, slot_for
 from refs.core.orders import ordering
 from refs.core.parameters import Converter, converter_for, signature_of
@@ -240,14 +239,9 @@ class Ref(Op):
         return self.function
 
 
-def tensors_in(arguments: object) -> list[Tensor]:
-    """The Tensors among `arguments`, however nested."""
-    return [x for x in leaves(arguments) if is_tensor(x)]
-
-
 def refuse_gradient(op: str, name: str, argument: object) -> None:
     """Raise if a tensor in the argument `name`, in which `op` has no derivative, requires grad."""
-    if any(recorded_layers(x._current()) for x in tensors_in(argument)):
+    if records_gradient(argument):
         raise RuntimeError(
             f"{op} is not differentiable with respect to its argument '{name}', which requires "
             "grad. Pass it detached."

@@ -8,7 +8,7 @@ from typing import Any
 import prims
 from prims.core import STATE, Value
 from prims.graph import substitute
-from prims.memory import owner_of
+from prims.memory import have_same_owner
 from prims.symbolic import same_shape
 from prims.values import array_under
 from refs.core.aliasing import View
@@ -60,10 +60,8 @@ def laid_out(result: object, promised: Result, arguments: Sequence[Tensor]) -> A
 def shares_memory(value: Value, tensors: Sequence[Tensor]) -> bool:
     """Whether `value` is a view of the memory of one of `tensors`."""
     array = array_under(value)
-    if array is None or array.base is None:
-        return False
-    others = (array_under(x._value) for x in tensors)
-    return any(other is not None and owner_of(other) is owner_of(array) for other in others)
+    is_view = array is not None and array.base is not None
+    return is_view and any(have_same_owner(value, x._value) for x in tensors)
 
 
 def _fills_its_memory(x: Tensor) -> bool:

@@ -19,14 +19,14 @@ from prims.memory import storage_of
 from prims.transforms.history import GradNode
 from prims.transforms.tape import recorded_layers
 from prims.values import array_under, as_value
+from refs.core.arguments import tensors_in
 from refs.core.tensor import Tensor
 
 R = TypeVar("R")
 
 
 def _nodes(x: object) -> list[GradNode]:
-    tensors = (item for item in leaves(x) if isinstance(item, Tensor))
-    return [layer.node for tensor in tensors for layer in recorded_layers(tensor._current())]
+    return [layer.node for tensor in tensors_in(x) for layer in recorded_layers(tensor._current())]
 
 
 def _relax(result: object, arguments: object, saved: object) -> None:

@@ -13,15 +13,14 @@ from prims.core import CALLER, STATE, Array, Attrs, Shape, Value, using
 from prims.errors import type_name
 from prims.graph import leaves, substitute
 from prims.layout import equal_shapes
-from prims.memory import Storage, owner_of, storage_of
+from prims.memory import Storage, have_same_owner, storage_of
 from prims.ops.shapes import slice_along
 from prims.promotion import is_weakly_lesser_type
 from prims.transforms.history import Tracked
-from prims.transforms.tape import recorded_layers
 from prims.values import array_under, as_value
 from prims.writing import overwrite, require_writable
 from refs.core.aliasing import View
-from refs.core.arguments import as_tensor, cast, is_tensor
+from refs.core.arguments import as_tensor, cast, records_gradient, tensors_in
 from refs.core.dispatch import method
 from refs.core.history import requires_grad
 from refs.core.namespaces import named
@@ -153,16 +152,13 @@ def _storage_for_copy(array: Array, result: Array) -> Storage | None:
 
 def _protected(target: Target, args: Sequence[object], kwargs: Attrs) -> Any:
     """The arguments, with a copy of each that backward may need and that the write will change."""
-    values = [x._current() for x in leaves((args, kwargs)) if is_tensor(x)]
-    if not any(type(value) is not np.ndarray and recorded_layers(value) for value in values):
-        return args, kwargs
-    written = array_under(as_value(target))
-    if written is None:
+    if not records_gradient((args, kwargs)):
         return args, kwargs
 
     def protect(x: object) -> object:
-        array = array_under(as_value(x)) if is_tensor(x) or isinstance(x, np.ndarray) else None
-        shared = array is not None and owner_of(array) is owner_of(written)
+        shared = isinstance(x, Tensor | np.ndarray) and have_same_owner(
+            as_value(x), as_value(target)
+        )
         return prims.clone(as_tensor(x)) if shared else x
 
     return substitute((args, kwargs), protect)
@@ -227,7 +223,7 @@ def declare_methods(op: F, as_method: AsMethod, as_in_place: AsInPlace) -> F:
 
 def refuse_out_with_grad(name: str, arguments: object) -> None:
     """`out=` is not differentiated."""
-    if any(recorded_layers(x._current()) for x in leaves(arguments) if is_tensor(x)):
+    if records_gradient(arguments):
         raise RuntimeError(
             f"{name}: functions with out= arguments don't support automatic differentiation, but "
             "an argument requires grad. Use the returned tensor, or call it under no_grad()."
@@ -236,7 +232,7 @@ def refuse_out_with_grad(name: str, arguments: object) -> None:
 
 def refuse_overlap(name: str, arguments: object, out: Target) -> None:
     """Refuse an `out` that overlaps an argument. As in PyTorch, only those without gaps count."""
-    tensors = [as_tensor(out), *filter(is_tensor, leaves(arguments))]
+    tensors = [as_tensor(out), *tensors_in(arguments)]
     written, *read = (array_under(x._current()) if x._is_row_major() else None for x in tensors)
     if written is not None and any(x is not None and np.may_share_memory(x, written) for x in read):
         raise RuntimeError(

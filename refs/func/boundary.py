@@ -14,8 +14,7 @@ import numpy as np
 import prims
 from prims.core import Attrs, Value
 from prims.errors import ArgumentError, UntraceableError, type_name
-from prims.memory import owner_of
-from prims.values import array_under
+from prims.memory import have_same_owner
 from refs.core import Tensor, value_of
 from refs.core.access import note_untied
 from refs.core.arguments import as_tensor, is_tensor
@@ -69,11 +68,8 @@ def unchanged(tree: object) -> Iterator[None]:
 
 def released(value: Value, inner: Tensor, inputs: Sequence[Tensor]) -> Tensor:
     """What stands for the result `inner`. A write to it must not change an input unrecorded."""
-    array = array_under(value)
-    if array is not None and carries_derivative(value):
-        others = (array_under(value_of(x)) for x in inputs)
-        if any(other is not None and owner_of(other) is owner_of(array) for other in others):
-            value = prims.clone(value)
+    if carries_derivative(value) and any(have_same_owner(value, value_of(x)) for x in inputs):
+        value = prims.clone(value)
     note_untied(result := wrap(value), inner, inputs)
     return result
 
