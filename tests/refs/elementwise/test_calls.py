@@ -62,7 +62,8 @@ def test_each_in_place_method_writes_what_its_op_returns():
     for name in names:
         dtype = np.int64 if name.startswith("bitwise") or name in ("gcd", "lcm") else np.float64
         x, other = tensor([0.5, 6], dtype), tensor([2, 4], dtype)
-        special_cases = {"masked_fill": [other > 2, 9], "mvlgamma": [2], "clamp": [1], "clip": [1]}
+        special_cases = {"masked_fill": [other > 2, 9], "mvlgamma": [2]}
+        special_cases |= {"clamp": [1], "clip": [1], "polygamma": [1]}
         parameters = getattr(refs, name).op.signature.parameters.values()
         args = special_cases.get(name, [other for p in parameters if p.default is p.empty][1:])
         expected = getattr(x, name)(*args).numpy().astype(dtype)
