@@ -62,11 +62,6 @@ def _embedding_bag(weight: Tensor, indices: Tensor, mode: str = "sum", **options
     return functional.embedding_bag(indices, weight, mode=mode, **options)
 
 
-def _bag_kernel(padding_idx: int = -1, **options: Any) -> Tensor:
-    """To the kernel, a `padding_idx` of -1 is none, and not the last row."""
-    return _embedding_bag(padding_idx=padding_idx if padding_idx >= 0 else None, **options)
-
-
 def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     return refs._weight_norm(v, g, dim), norm_except_dim(widened(v), dim)
 
@@ -140,8 +135,6 @@ def _trilinear(sumdim: Shape, unroll_dim: int = 1, **given: Any) -> Tensor:
     return refs.einsum(*operands, sorted({*range(ndim)} - {d % ndim for d in sumdim}))
 
 
-_BAG = call_of(functional.embedding_bag, _bag_kernel)
-
 TABLE: Overloads = {
     "elu": call_of(functional.elu, _elu),
     "log_sigmoid": functional.logsigmoid,
@@ -154,8 +147,6 @@ TABLE: Overloads = {
     "embedding": call_of(functional.embedding, refs.embedding),
     "embedding_renorm": _embedding_renorm,
     "embedding_bag": call_of(functional.embedding_bag, _embedding_bag),
-    "_embedding_bag": _BAG,
-    "_embedding_bag_forward_only": _BAG,
     "_weight_norm_interface": call_of(refs._weight_norm, _weight_norm),
     "_convolution": refs.convolution,
     "bilinear": call_of(refs.bilinear, _bilinear),

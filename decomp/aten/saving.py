@@ -15,10 +15,12 @@ from decomp.aten.declaration import Overload, Overloads, call_of
 from decomp.aten.program import TensorType
 from decomp.names import resolve
 from prims.dtypes import computation, finfo
+from prims.signatures import Arguments
 from prims.symbolic import definitely, example_of
 from refs.core import DType, Shape, Tensor, cast, widened
 from refs.nn import functional
 from refs.nn.functional.attention import causal_mask, scores_of, shared_heads
+from refs.nn.functional.embeddings import bags_of, first_maxima, occurrences
 from refs.nn.functional.margins import listed_classes
 from refs.nn.functional.vision import rrelu_slopes
 from refs.nn.native import batch_statistics
@@ -104,6 +106,37 @@ def _rrelu_functional(self: Tensor, noise: Tensor, **options: Any) -> Results:
     return _rrelu(self, slopes, **options), slopes
 
 
+def embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: str = "sum",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> Results:
+    """It also gives each index's bag, each bag's size, and in the mode 'max' the rows that won.
+
+    To the kernel, a `padding_idx` of -1 is none, and not the last row.
+    """
+    options = scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset
+    padding = padding_idx if padding_idx >= 0 else None
+    result = functional.embedding_bag(indices, weight, offsets, None, 2, *options, padding)
+    bags, count = bags_of(indices, offsets, include_last_offset)
+    counted = bags.where(indices != padding_idx, count)
+    sizes = occurrences(counted, count + 1)[:count]
+    if (kind := _record(2)) and example_of(kind.shape[0]) != example_of(count):
+        sizes = refs.constant_pad_nd(sizes, (0, 1))  # A GPU has one for the last offset too.
+    winners = sizes[:0] if _is_empty(3, False) else refs.zeros_like(sizes)
+    if mode == "max":
+        first = first_maxima(weight.index_select(0, indices), counted, count + 1)[:count]
+        winners = refs.constant_pad_nd(indices, (0, 1)).take(first)
+    saved = bags[:0] if _is_empty(1, False) else bags, sizes, winners
+    return result, *(cast(x, _dtype(place, offsets.dtype)) for place, x in enumerate(saved, 1))
+
+
 def _layer_norm(
     input: Tensor, normalized_shape: Shape, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Results:
@@ -155,7 +188,7 @@ def _batch_norm_kernel(
 
     Those are a `workspace`, and if it `is_pure`, the new running statistics.
     """
-    fixed = {} if training is None else {"training": training}
+    fixed: Arguments = {} if training is None else {"training": training}
 
     def kernel(**given: Any) -> Results:
         running = {key: given[key].clone() for key in ("running_mean", "running_var") * is_pure}
@@ -293,6 +326,8 @@ TABLE: Overloads = {
     "_ctc_loss_backward": call_of(resolve("_ctc_loss_backward").function, steps=_time_steps),
     "rrelu_with_noise": call_of(functional.rrelu, _rrelu),
     "rrelu_with_noise_functional": call_of(functional.rrelu, _rrelu_functional),
+    "_embedding_bag": call_of(functional.embedding_bag, embedding_bag),
+    "_embedding_bag_forward_only": call_of(functional.embedding_bag, embedding_bag),
     "native_layer_norm": call_of(refs.native_layer_norm, _layer_norm),
     "_fused_rms_norm": call_of(functional.rms_norm, rms_norm),
     "native_batch_norm": _BATCH_NORM,

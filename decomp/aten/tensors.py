@@ -169,6 +169,7 @@ TABLE: Overloads = {
     "resize_": _resize_,
     "resize_as": lambda self, the_template: _resized(self, the_template.shape).clone(),
     "resize_as_": lambda self, the_template: _resize_(self, the_template.shape),
+    "_efficientzerotensor": refs.zeros,
     "fill_diagonal_": _fill_diagonal_,
     "copy": _filling(Tensor.copy_),
     "zero": _filling(Tensor.zero_),
@@ -192,6 +193,7 @@ TABLE: Overloads = {
     "repeat_interleave.Tensor": lambda repeats, output_size=None: refs.repeat_interleave(
         repeats, output_size=output_size
     ),
+    "_unique": _unique(refs.unique),
     "_unique2": _unique(refs.unique),
     "unique_dim": _unique(refs.unique),
     "unique_consecutive": _unique(refs.unique_consecutive),

@@ -50,7 +50,7 @@ def _attention(
 
 
 def _require_dense(cum_seq_q: Tensor | None) -> None:
-    if cum_seq_q is not None and math.prod(cum_seq_q.shape):
+    if cum_seq_q is not None and cum_seq_q.numel() > 0:
         raise NotImplementedError(
             f"{CALLER.get()}: sequences that are packed by cum_seq_q are not supported. Pad them."
         )

@@ -22,11 +22,17 @@ _UPSAMPLE = """The transpose of `interpolate` in the mode {!r}{}.
 
 Each output's gradient is added to the samples that it drew on, times their weights. `input_size` is
 the shape of the result, and `output_size` the spatial sizes of `grad_output`. A scale that is given
-places the samples as `scale_factor` does.
+places the samples as `scale_factor` does, but in the mode 'nearest' not if the size stays or
+doubles.
 
 >>> upsample_nearest1d_backward(tensor([[[1.0, 2.0, 3.0, 4.0]]]), [4], [1, 1, 2])
 tensor([[[3., 7.]]])
 """
+
+
+def _is_whole(scale: float | None, length: int, count: int) -> bool:
+    """Whether a size stays or doubles, though `scale` says otherwise."""
+    return scale is not None and not float(scale).is_integer() and count in (length, 2 * length)
 
 
 def _upsample(op: str, mode: str, rank: int, antialias: bool = False) -> RefFunction[..., Tensor]:
@@ -45,6 +51,9 @@ def _upsample(op: str, mode: str, rank: int, antialias: bool = False) -> RefFunc
                 f"{op}: output_size must be {rank} sizes and input_size {rank + 2}, got "
                 f"{output_size} and {input_size}."
             )
+        if mode == "nearest":
+            dims = zip(scales, input_size[2:], output_size, strict=True)
+            scales = tuple(None if _is_whole(f, n, m) else f for f, n, m in dims)
         options = tuple(output_size), scales, mode, align_corners, antialias
         return transposed(lambda x: resized(x, *options), grad, input_size)
 

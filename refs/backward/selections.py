@@ -1,15 +1,19 @@
 """The backward ops of views and look-ups: each gradient goes back to where its element lay."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from prims.symbolic import expect
 from refs.backward.rule import gradient, require_floats, require_shape, transposed
-from refs.core import BOOL, NEVER, Number, Tensor, ref, require_dtype
+from refs.core import BOOL, NEVER, Number, Tensor, ref, require_dtype, widened
 from refs.indexing.finding import compacted
 from refs.indexing.segments import segment_reduce
+from refs.nn.functional import embedding_bag
 from refs.nn.top_level import embedding
 
 __all__ = [
+    "_embedding_bag_backward", "_embedding_bag_per_sample_weights_backward",
     "_segment_reduce_backward", "diagonal_backward", "embedding_dense_backward",
     "masked_scatter_backward", "select_backward", "slice_backward", "unfold_backward",
 ]  # fmt: skip
@@ -99,6 +103,83 @@ def embedding_dense_backward(
     options = padding_idx, scale_grad_by_freq
     table = num_weights, grad_output.shape[-1]
     return transposed(lambda x: embedding(x, indices, *options), grad_output, table)
+
+
+_BAG_MODES = embedding_bag.op.traits.modes["mode"]
+_SUM, _MEAN, _MAX = _BAG_CODES = tuple(range(len(_BAG_MODES)))
+
+
+def _bagged(
+    grad: Tensor, indices: Tensor, offsets: Tensor, mode: int, padding_idx: int
+) -> Callable[..., Tensor]:
+    """The forward op as a function of the table. The last offset may be one past the bags."""
+    require_floats(grad)
+    return functools.partial(
+        embedding_bag,
+        indices,
+        offsets=offsets,
+        mode=_BAG_MODES[mode],
+        include_last_offset=not expect(offsets.size(0) == grad.size(0)),
+        padding_idx=padding_idx if padding_idx >= 0 else None,
+    )
+
+
+@ref(modes={"mode": _BAG_CODES})
+def _embedding_bag_backward(
+    grad: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    offset2bag: Tensor,
+    bag_size: Tensor,
+    maximum_indices: Tensor,
+    num_weights: int,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: Tensor | None,
+    padding_idx: int = -1,
+) -> Tensor:
+    """The dense gradient of `embedding_bag` in its table of `num_weights` rows.
+
+    `mode` is 0 for 'sum', 1 for 'mean' and 2 for 'max'. Only the last reads what the forward op
+    saved: each column of a bag that is not empty goes to its row in `maximum_indices`.
+
+    >>> at, unread = (tensor([0, 2]), tensor([0])), [tensor([0])] * 3
+    >>> _embedding_bag_backward(tensor([[4.0]]), *at, *unread, 3, False, 1, False, None).flatten()
+    tensor([2., 0., 2.])
+    """
+    forward = _bagged(grad, indices, offsets, mode, padding_idx)
+    factors = None if per_sample_weights is None else widened(per_sample_weights)
+
+    def bags(table: Tensor) -> Tensor:
+        if mode != _MAX:
+            return forward(table, scale_grad_by_freq=scale_grad_by_freq, per_sample_weights=factors)
+        is_filled = (bag_size[: grad.shape[0]] > 0).unsqueeze(1)
+        return table.gather(0, maximum_indices.long().where(is_filled, 0)).where(is_filled, 0)
+
+    return transposed(bags, grad, (num_weights, grad.size(1)))
+
+
+@ref(modes={"mode": _BAG_CODES})
+def _embedding_bag_per_sample_weights_backward(
+    grad: Tensor,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    offset2bag: Tensor,
+    mode: int,
+    padding_idx: int = -1,
+) -> Tensor:
+    """For each index, the dot product of its row of `weight` and its bag's row of `grad`.
+
+    It is 0 for `padding_idx`. `mode` must be 0, for 'sum', and `offset2bag` is not needed.
+
+    >>> table, at = tensor([[1.0], [3.0]]), (tensor([1, 0]), tensor([0]), tensor([0, 0]))
+    >>> _embedding_bag_per_sample_weights_backward(tensor([[2.0]]), table, *at, 0)
+    tensor([6., 2.])
+    """
+    forward = _bagged(grad, indices, offsets, mode, padding_idx)
+    return transposed(lambda x: forward(widened(weight), per_sample_weights=x), grad, indices.shape)
 
 
 @ref(modes=segment_reduce.op.traits.modes)

@@ -16,7 +16,8 @@ from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.nn import functional as F
 from refs.nn.functional.convolutions import convolution
-from refs.nn.functional.windows import PerDim, require_channels
+from refs.nn.functional.pooling import pool_windows
+from refs.nn.functional.windows import PerDim, require_channels, window_counts
 
 __all__ = [
     "_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward",
@@ -130,6 +131,9 @@ def _max_pool(rank: int) -> RefFunction[..., Tensor]:
         >>> max_pool2d_with_indices_backward(g, zeros(1, 1, 3), [1, 2], 1, 0, 1, False, at)
         tensor([[[0., 3., 0.]]])
         """
+        windows = pool_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
+        counts = window_counts(op, windows, input.shape[-rank:])
+        require_shape("grad_output", grad_output, (*input.shape[:-rank], *counts))
         return _to_maxima(op, rank, grad_output, input, indices)
 
     return ref()(named(op, backward))

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import prims
 from prims.dtypes import uint8
+from prims.symbolic import expect
 from refs.core import Tensor, cast, ref, standing_for, widened
 from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.core.orders import keeping_channels_last
 from refs.creation import zeros
-from refs.nn.functional import batch_norm, grid_sample
+from refs.nn.functional import grid_sample
 from refs.nn.functional.interpolation import interpolate, resized
+from refs.nn.functional.normalization import channel_norm
 from refs.nn.functional.vision import rrelu, rrelu_
 from refs.reductions import var_mean
 
@@ -50,7 +52,10 @@ def native_batch_norm(
     >>> native_batch_norm(tensor([[0.0], [2.0]]), None, None, None, None, True, 0.1, 3.0)[1:]
     (tensor([1.]), tensor([0.5000]))
     """
-    result = batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+    op, dims = "native_batch_norm", (0, *range(2, input.ndim)) if training else None
+    if training and not expect(input.numel() > 0):
+        raise RuntimeError(f"{op}: an input of shape {input.shape} has no statistics.")
+    result = channel_norm(op, input, dims, running_mean, running_var, weight, bias, momentum, eps)
     dtype = next(x.dtype for x in (weight, bias, running_mean, input) if x is not None)
     if not training:
         return result, zeros(0, dtype=dtype), zeros(0, dtype=dtype)

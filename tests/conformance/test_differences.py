@@ -153,6 +153,25 @@ EXAMPLES = [
     ("Gradients of `floor_divide`", "grad(lambda x: x // 2, [3.0])", RuntimeError, [0.0]),
     ("Gradients of `amax`", "grad(T.amax, [nan, 1])", [nan, nan], [1.0, 0.0]),
     (
+        "Labels of `ctc_loss`",
+        "F.ctc_loss(T.zeros(3, 2, 2)[:2], t([[2], [1]]), [2, 2], [1, 1]).isfinite()",
+        True,
+        RuntimeError,
+    ),
+    (
+        "Gradient of `segment_reduce`",
+        "grad(lambda x: -T.segment_reduce(x, 'max', lengths=t([2])), [1.0, 1])",
+        [-1.0, -1.0],
+        [-0.5, -0.5],
+    ),
+    (
+        "Gradient of `ctc_loss`",
+        "grad(lambda x: F.ctc_loss(x, t([1]), [1], [1]), [[-inf, 0.0]])",
+        [[nan, 0.0]],
+        [[0.0, 0.0]],
+    ),
+    ("`unsafe_chunk`", "T.ones(4).unsafe_chunk(2)[0]._base is None", True, False),
+    (
         "Gradients of `cdist`",
         "grad(lambda x: T.cdist(x, T.zeros(1, 2), inf), [[1.0, 1]])",
         [[1.0, 1.0]],

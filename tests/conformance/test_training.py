@@ -101,6 +101,7 @@ def f(*shape):
 
 
 classes, scales, image = torch.tensor([[1, 2], [3, -1]]), f(4).abs(), f(1, 2, 3, 4)
+rows, offsets = torch.tensor([3, 0, 2, 1]), torch.tensor([0, 3, 3])
 #: Layers whose forward kernel saves something, or has parameters of its own, and their inputs.
 LAYERS = {
     "logsigmoid": (F.logsigmoid, f(3, 2)),
@@ -111,6 +112,14 @@ LAYERS = {
     "multilabel": (
         lambda x: F.multilabel_margin_loss(x, F.pad(classes, (0, 2), value=-1)),
         f(2, 4),
+    ),
+    "bag of maxima": (
+        lambda x: F.embedding_bag(rows, x, offsets, mode="max", padding_idx=2),
+        f(4, 2),
+    ),
+    "weighted bag": (
+        lambda x: F.embedding_bag(rows, x, offsets, mode="sum", per_sample_weights=x[:, 0]),
+        f(4, 2),
     ),
     "rrelu": (lambda x: F.rrelu(x, 0.25, 0.25, training=True), f(3, 2)),
     "unpool": (lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2), f(1, 4, 4)),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import refs
-from decomp.aten.saving import attention, flash_attention, nll_loss, rms_norm
+from decomp.aten.saving import attention, embedding_bag, flash_attention, nll_loss, rms_norm
 from decomp.names import resolve
 from decomp.oracle.calls import Operand
 from decomp.oracle.entries import (  # noqa: F401 (the forward ops' entries)
@@ -29,6 +29,7 @@ from decomp.oracle.entries import (  # noqa: F401 (the forward ops' entries)
 from decomp.oracle.entries.registry import ENTRIES, Definition, Entry, register
 from decomp.oracle.inputs.backward import Backward
 from prims.core import Array, Shape
+from prims.signatures import Arguments
 from refs import Tensor, from_numpy
 from refs.core import widened
 from refs.nn import functional as F
@@ -61,7 +62,7 @@ def _backward(
 
 
 def _shape_of_input(input: Array, **_: object) -> Shape:
-    return input.shape
+    return tuple(input.shape)
 
 
 def _tensor(x: Array | None) -> Tensor | None:
@@ -126,10 +127,10 @@ _backward("native_dropout_backward", F.relu6, mask=lambda input, **_: input > 0,
 
 # Losses
 
-for _loss in (F.mse_loss, F.smooth_l1_loss, F.huber_loss):
-    _backward(f"{_loss.__name__}_backward", _loss, pins={"weight": False})
-for _loss in (F.binary_cross_entropy, F.soft_margin_loss, F.multi_margin_loss):
-    _backward(f"{_loss.__name__}_backward", _loss)
+for _loss in ("mse_loss", "smooth_l1_loss", "huber_loss"):
+    _backward(f"{_loss}_backward", _loss, pins={"weight": False})
+for _loss in ("binary_cross_entropy", "soft_margin_loss", "multi_margin_loss"):
+    _backward(f"{_loss}_backward", _loss)
 
 
 def _total_weight(
@@ -158,7 +159,12 @@ _backward("multilabel_margin_loss_backward", F.multilabel_margin_loss, is_target
 _backward(
     "_ctc_loss_backward",
     F.ctc_loss,
-    pins={"reduction": "none", "lengths": tuple, "batched": True, "zero_infinity": _LEFT_OUT},
+    pins={
+        "reduction": "none",
+        "lengths as ints": True,
+        "batched": True,
+        "zero_infinity": _LEFT_OUT,
+    },
     results=["neg_log_likelihood"],
     log_alpha=_log_alpha,
     zero_infinity=(False, True),
@@ -206,7 +212,7 @@ _backward(
 # Windows
 
 
-def _window(rank: int, *names: str) -> dict[str, Callable[..., list[int]]]:
+def _window(rank: int, *names: str) -> Arguments:
     """Each of these arguments as ATen takes it: a list. A stride defaults to the kernel size."""
 
     def listed(name: str, **known: int | Shape | None) -> list[int]:
@@ -222,18 +228,18 @@ _backward(
     masked=_AFFINE,
     bias_sizes=lambda bias, **_: None if bias is None else bias.shape,
 )
+_MAXIMA: Arguments = {"pins": {"return_indices": True}, "results": ("output", "indices")}
 for _rank in (2, 3):
     _steps = _window(_rank, "kernel_size", "stride", "padding")
-    _maxima = {"pins": {"return_indices": True}, "results": ("output", "indices")}
     _backward(f"avg_pool{_rank}d_backward", f"avg_pool{_rank}d", **_steps)
     _backward(f"_adaptive_avg_pool{_rank}d_backward", f"adaptive_avg_pool{_rank}d")
     _steps |= _window(_rank, "dilation")
-    _backward(f"max_pool{_rank}d_with_indices_backward", f"max_pool{_rank}d", **_maxima, **_steps)
-    _backward(f"adaptive_max_pool{_rank}d_backward", f"adaptive_max_pool{_rank}d", **_maxima)
+    _backward(f"max_pool{_rank}d_with_indices_backward", f"max_pool{_rank}d", **_MAXIMA, **_steps)
+    _backward(f"adaptive_max_pool{_rank}d_backward", f"adaptive_max_pool{_rank}d", **_MAXIMA)
     _backward(
         f"fractional_max_pool{_rank}d_backward",
         f"fractional_max_pool{_rank}d",
-        **_maxima,
+        **_MAXIMA,
         output_size=lambda output, rank=_rank, **_: output.shape[-rank:],
     )
     _backward(f"grid_sampler_{_rank}d_backward", f"grid_sampler_{_rank}d", masked=("input", "grid"))
@@ -264,6 +270,7 @@ def _scale(
 
 def _upsample(op: str, mode: str, rank: int, antialias: object = _LEFT_OUT) -> None:
     places = {"scales": -1, "scales_w": -1, "scales_h": -2, "scales_d": -3}
+    scales: Arguments = {name: functools.partial(_scale, dim) for name, dim in places.items()}
     _backward(
         op,
         F.interpolate,
@@ -271,7 +278,7 @@ def _upsample(op: str, mode: str, rank: int, antialias: object = _LEFT_OUT) -> N
         output_size=lambda output, **_: output.shape[2:],
         input_size=_shape_of_input,
         align_corners=lambda align_corners, **_: bool(align_corners),
-        **{name: functools.partial(_scale, dim) for name, dim in places.items()},
+        **scales,
     )
 
 
@@ -301,15 +308,50 @@ _backward(
     dim=lambda dimension, **_: dimension,
 )
 _backward("masked_scatter_backward", refs.masked_scatter, sizes=lambda source, **_: source.shape)
-_backward(
-    "embedding_dense_backward",
-    F.embedding,
-    indices=lambda input, **_: input,
-    num_weights=lambda weight, **_: len(weight),
-    padding_idx=lambda weight, padding_idx, **_: (
-        -1 if padding_idx is None else padding_idx % len(weight)
-    ),
-    scale_grad_by_freq=(False, True),
+
+
+def _saved_by_bag(
+    place: int,
+    weight: Array,
+    indices: Array,
+    offsets: Array,
+    mode: str,
+    include_last_offset: bool,
+    padding_idx: int,
+    **_: object,
+) -> object:
+    given = from_numpy(weight), from_numpy(indices), from_numpy(offsets)
+    return embedding_bag(*given, False, mode, False, None, include_last_offset, padding_idx)[place]
+
+
+def _look_up(op: str, of: object, pins: Mapping[str, object], **derived: Any) -> None:
+    _backward(
+        op,
+        of,
+        pins={"max_norm": _LEFT_OUT, **pins},
+        indices=lambda input, **_: input,
+        num_weights=lambda weight, **_: len(weight),
+        padding_idx=lambda weight, padding_idx, **_: (
+            -1 if padding_idx is None else padding_idx % len(weight)
+        ),
+        **derived,
+    )
+
+
+_BAGS = {
+    name: functools.partial(_saved_by_bag, place)
+    for place, name in enumerate(("offset2bag", "bag_size", "maximum_indices"), 1)
+} | {
+    "mode": lambda mode, **_: F.embedding_bag.op.traits.modes["mode"].index(mode),
+    "strided": False,
+}
+_look_up("embedding_dense_backward", F.embedding, {}, scale_grad_by_freq=(False, True))
+_look_up("_embedding_bag_backward", F.embedding_bag, {"offsets": True}, **_BAGS)
+_look_up(
+    "_embedding_bag_per_sample_weights_backward",
+    F.embedding_bag,
+    {"offsets": True, "mode": "sum"},
+    **_BAGS,
 )
 _backward("_segment_reduce_backward", refs.segment_reduce)
 
@@ -325,13 +367,14 @@ def _logsumexp(
     scale: float | None,
     **_: object,
 ) -> Tensor:
-    given = map(from_numpy, (query, key, value))
+    given = from_numpy(query), from_numpy(key), from_numpy(value)
     return attention(*given, 0.0, is_causal, _tensor(attn_mask), scale)[1]
 
 
 def _attention(kernel: str, pins: Mapping[str, object], **derived: object) -> None:
     """The kernels take four dims, values as wide as the keys, and a mask that is added."""
     seeds = dict.fromkeys(("philox_seed", "philox_offset"), np.zeros((), np.int64))
+    given: Arguments = {"logsumexp": _logsumexp, **seeds, **derived}
     _backward(
         f"_scaled_dot_product_{kernel}_backward",
         F.scaled_dot_product_attention,
@@ -345,7 +388,7 @@ def _attention(kernel: str, pins: Mapping[str, object], **derived: object) -> No
         cum_seq_k=None,
         max_q=lambda query, **_: query.shape[2],
         max_k=lambda key, **_: key.shape[2],
-        **({"logsumexp": _logsumexp} | seeds | derived),
+        **given,
     )
 
 
@@ -364,7 +407,8 @@ def _flash(
     query: Array, key: Array, value: Array, is_causal: bool, scale: float | None, **_: object
 ) -> tuple[object, ...]:
     """Its causal mask is not that of the forward op, unless the scores are square."""
-    return flash_attention(*map(from_numpy, (query, key, value)), 0.0, is_causal, scale=scale)
+    given = from_numpy(query), from_numpy(key), from_numpy(value)
+    return flash_attention(*given, 0.0, is_causal, scale=scale)
 
 
 def _padded_logsumexp(**known: Any) -> Tensor:

@@ -199,12 +199,11 @@ def _unravel_index(d: Draw) -> Calls:
 @family("_unsafe_masked_index_put_accumulate", regimes=regimes("large constant nan"))
 def _masked_index(d: Draw) -> Calls:
     rows, columns = d.shape(2, least=1)
-    count, dim = d.size("positions"), d.pick("dim", 0, 1)
-    size, mask = (rows, columns)[dim], d.mask(count)
-    indices = [*[None] * dim, np.where(mask, d.index(size, count), size + 5)]
-    shape = d.afforded(resized((rows, columns), dim, count))
+    mask, sizes = d.mask(count := d.size("positions")), (rows, columns)[: d.pick("indices", 1, 2)]
+    indices = [np.where(mask, d.index(n, count), n + 5) for n in sizes]
+    shape = d.afforded((count,) if sizes[1:] else (count, columns))
     last = d(*shape) if d.takes("values") else d.number(2.5)
-    yield call(d(rows, columns), mask if dim else mask[:, None], indices, last)
+    yield call(d(rows, columns), mask if sizes[1:] else mask[:, None], indices, last)
 
 
 @family(refs.segment_reduce, regimes=regimes("negative constant nan"), seldom=("indices",))

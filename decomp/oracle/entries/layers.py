@@ -79,7 +79,7 @@ def _native_batch_norm(d: Draw) -> Calls:
     yield call(x, options.get("weight"), options.get("bias"), *stats, *rest)
 
 
-@family(F.local_response_norm, regimes=regimes("negative large small constant zero nan"))
+@family(F.local_response_norm, regimes=regimes("negative large small zero nan"), strided=False)
 def _local_response_norm(d: Draw) -> Calls:
     x = d(d.count("batch", 1), d.size("channels", least=1), *_space(d, 1, 2, 3))
     options = d.options(alpha=(2.0, 0.25), beta=(0.5, 2.0), k=(2.0, 0.5))

@@ -206,9 +206,12 @@ def _ctc(d: Draw) -> Calls:
     ends[0], lengths[0] = steps, min(most, (steps + 1) // 2)
     if not is_batched or d.pick("targets", "padded", "joined") == "joined":
         targets = targets[np.arange(most) < lengths[:, None]]
-    form = d.pick("lengths", np.array, tuple)
+    counts = ends, lengths
+    as_ints = d.pick("lengths as ints", False, True)
     given = log_probs if is_batched else log_probs[:, 0], targets
-    yield from _reduced(d, *given, form(ends.tolist()), form(lengths.tolist()), **options)
+    yield from _reduced(
+        d, *given, *(tuple(x.tolist()) if as_ints else x for x in counts), **options
+    )
     x, y = d.between(-2, 0, 2, 1, 3), np.array([[1, 1]])
     yield from (call(x, y, (t,), (s,)) for t, s in ((2, 2), (2, 0), (3, 1), (2, 3)))
 

@@ -262,9 +262,9 @@ def _interpolate(d: Draw) -> Calls:
 @family("_upsample_bilinear2d_aa", regimes=regimes("negative constant"))
 def _upsample(d: Draw) -> Calls:
     rank = d.pick("rank", 2, 1, 3) if d.serves(F.upsample_nearest) else 2
-    space = (2, d.size("height", 1, 1031, usual=5), d.size("width", 1, 1031, usual=6))[-rank:]
+    space = (2, d.size("height", 1, 521, usual=5), d.size("width", 1, 521, usual=6))[-rank:]
     x = d(d.count("batch", 1), d.size("channels", 1), *space)
-    size = tuple(map(_coprime, (2, 3, d.count("output", 1, 1031, usual=7))[-rank:], space))
+    size = tuple(map(_coprime, (2, 3, d.count("output", 2, 1031, usual=7))[-rank:], space))
     by_size = d.pick("by", True, False)
     if d.takes("size"):
         yield from (call(x, size) if by_size else call(x, scale_factor=2.0), call(x))

@@ -86,7 +86,7 @@ class Backward:
     def _call(self, draw: Draw, known: Arguments, is_first: bool) -> Call:
         op, output = draw.op, known[self.results[0]]
         gradient = draw.under(Regime.ORDINARY, *output.shape)
-        if not (is_first or known.get("input", output).flags.c_contiguous):
+        if not (is_first or np.asarray(known.get("input", output)).flags.c_contiguous):
             gradient = (transposed, stepped)[draw.rng.integers(2)](gradient)
         given = known | _numbered(self.forward, known) | {op.binder.positional[0]: gradient}
         for name, x in self.derived.items():

@@ -24,7 +24,7 @@ def _padding_row(op: str, padding_idx: int, weight: Tensor, error: type[Exceptio
     return padding_idx % count
 
 
-def _occurrences(indices: Tensor, size: int) -> Tensor:
+def occurrences(indices: Tensor, size: int) -> Tensor:
     """How often each number below `size` is among `indices`. Unlike bincount, it reads no data."""
     return indices.new_zeros(size).index_add(0, indices, indices.new_ones(indices.shape))
 
@@ -53,7 +53,7 @@ def _look_up(
     rows = weight.index_select(0, indices)
     if not scale_grad_by_freq or rows.dtype not in INEXACT:
         return rows
-    counts = _occurrences(indices, weight.shape[0])
+    counts = occurrences(indices, weight.shape[0])
     fixed = prims.stop_gradient(rows)
     # The difference is 0, and carries the gradient.
     difference = where(fixed.isfinite(), fixed - rows, 0)
@@ -87,7 +87,7 @@ def embedding(
     return where((input == padding_idx).unsqueeze(-1), prims.stop_gradient(rows), rows)
 
 
-def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+def bags_of(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags, which also marks an index that is in none."""
     if input.ndim == 2 and offsets is None:
         return arange(input.shape[0]).repeat_interleave(input.shape[1]), input.shape[0]
@@ -103,18 +103,17 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     problem = f"embedding_bag: offsets must start at 0 and ascend to at most {length}."
     for condition in (starts[:1] == 0, starts[:-1] <= starts[1:], starts <= length):
         prims.check(condition, problem)
-    return _occurrences(starts[1:], length + 1)[:length].cumsum(0), count
+    return occurrences(starts[1:], length + 1)[:length].cumsum(0), count
 
 
-def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
-    """The first greatest element of each column of each bag; 0 for an empty bag."""
+def first_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
+    """The first row that is greatest in each column of each bag; for an empty bag, one past all."""
     length, width = rows.shape
     data, places = prims.stop_gradient(rows), bags.unsqueeze(1).expand(length, width)
     greatest = data.new_full((count, width), -math.inf).scatter_reduce(0, places, data, "amax")
     is_greatest = (data == greatest.index_select(0, bags)) | data.isnan()
     candidates = where(is_greatest, arange(length).unsqueeze(1), length)
-    first = bags.new_full((count, width), length).scatter_reduce(0, places, candidates, "amin")
-    return constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, first)
+    return bags.new_full((count, width), length).scatter_reduce(0, places, candidates, "amin")
 
 
 def _check_bag_options(
@@ -158,7 +157,7 @@ def embedding_bag(
     last of which may mark the end instead. Indices equal to `padding_idx` are left out.
     """
     _check_bag_options(input, weight, mode, scale_grad_by_freq or sparse, per_sample_weights)
-    bags, count = _bags(input, offsets, include_last_offset)
+    bags, count = bags_of(input, offsets, include_last_offset)
     if padding_idx is not None:
         padding_idx = _padding_row("embedding_bag", padding_idx, weight, RuntimeError)
         bags = where(input.flatten() == padding_idx, count, bags)
@@ -169,11 +168,11 @@ def embedding_bag(
         rows = rows * per_sample_weights.flatten().unsqueeze(1)
     # One bag more collects what is left out.
     if mode == "max":
-        result = _bag_maxima(rows, bags, count + 1)
+        result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, first_maxima(rows, bags, count + 1))
     else:
         result = rows.new_zeros(count + 1, weight.shape[1]).index_add(0, bags, rows)
     if mode == "mean":
-        result = result / _occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
+        result = result / occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
     return cast(result[:count], weight.dtype)
 
 

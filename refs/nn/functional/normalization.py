@@ -184,7 +184,7 @@ def _track(running: Tensor, observed: Tensor, momentum: float) -> None:
     running.copy_((1 - momentum) * widened(running) + momentum * target)
 
 
-def _channel_norm(
+def channel_norm(
     op: str,
     input: Tensor,
     dims: Shape | None,
@@ -204,7 +204,6 @@ def _channel_norm(
     along_channels = (channels, *[1] * (input.ndim - 2))
     if dims is not None:
         count = math.prod(input.shape[dim] for dim in dims)
-        _require_several(op, input, count)
         deviation, mean, variance = _moments(widened(input), dims)
         if running_mean is not None and running_var is not None and math.prod(input.shape) > 0:
             _track(running_mean, mean, momentum)
@@ -244,7 +243,9 @@ def batch_norm(
     if input.ndim == 1 and definitely(input.shape[0] == 0):
         return input
     dims = (0, *range(2, input.ndim)) if training else None
-    return _channel_norm(
+    if training and input.ndim > 1:
+        _require_several("batch_norm", input, input.shape[0] * math.prod(input.shape[2:]))
+    return channel_norm(
         "batch_norm", input, dims, running_mean, running_var, weight, bias, momentum, eps
     )
 
@@ -266,6 +267,8 @@ def instance_norm(
 ) -> Tensor:
     """`batch_norm` of each example by itself. The running statistics follow the examples' mean."""
     dims = tuple(range(2, input.ndim)) if use_input_stats else None
-    return _channel_norm(
+    if use_input_stats and input.ndim > 1:
+        _require_several("instance_norm", input, math.prod(input.shape[2:]))
+    return channel_norm(
         "instance_norm", input, dims, running_mean, running_var, weight, bias, momentum, eps
     )
