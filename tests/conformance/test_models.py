@@ -9,7 +9,14 @@ import transformers
 import decomp
 import refs
 from examples import onnx_backend
-from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
+from tests.conformance.exporting import (
+    arrays,
+    assert_matches,
+    assert_runs_like,
+    export,
+    loaded,
+    ops_of,
+)
 
 SIZES = {
     "hidden_size": 16,
@@ -168,6 +175,25 @@ def test_a_saved_model_lowers_to_the_prims_and_to_the_minimal_set(name):
         lowered = decomp.lower(graph, target)
         assert set(lowered.op_counts()) <= decomp.TARGETS[target]
         assert_runs_like(lowered, model, (), inputs)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_comes_back_as_core_aten_alone(name):
+    model, inputs, graph = exported(name)
+    module = decomp.lower(graph, "core_aten").to_fx()
+    assert all(torch.Tag.core in op.tags for op in ops_of(module))
+    assert_matches(module(**inputs), model(**inputs))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_matches_eager_through_torch_compile(name):
+    (model, inputs), graphs = build(name), []
+    torch._dynamo.reset()
+    backend = decomp.torch_backend("core_aten", lambda graph: graphs.append(graph) or graph)
+    with torch.no_grad():
+        got = torch.compile(model, backend=backend, fullgraph=True)(**inputs)
+        assert_matches(list(got.values()), model(**inputs))
+    assert len(graphs) == 1
 
 
 @pytest.mark.parametrize("name", FURTHER)
