@@ -42,8 +42,15 @@ def through_a_file(graph, inputs):
 def routes(model, graph):
     """By name, functions from a model's inputs to its flat results."""
     on_onnx = onnx_backend.compiled(graph)
+    module = decomp.lower(graph, "core_aten").to_fx()
+    overloads = (x.target for x in module.graph.nodes if hasattr(x.target, "tags"))
+    assert all(torch.Tag.core in x.tags or "assert" in str(x) for x in overloads)
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend=decomp.torch_backend("prims"), fullgraph=True)
     return {
         "onnxruntime": lambda inputs: on_onnx(*arrays(inputs).values()),
+        "to_fx": lambda inputs: module(**inputs),
+        "torch.compile": lambda inputs: compiled(**inputs).values(),
     }
 
 

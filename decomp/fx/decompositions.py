@@ -22,6 +22,7 @@ from decomp.lowering.targets import Target, limits_of
 from decomp.names import resolve
 from decomp.oracle.pytorch import library
 from decomp.table import Decomposition, Table, as_table
+from prims.compile.call import CallOp
 from prims.core import Array
 from prims.dtypes import STORABLE
 from prims.graph import Node, leaves, substitute
@@ -115,6 +116,12 @@ class _EagerWriter(Writer):
 
     def device(self) -> object:
         return self._device
+
+    def region(
+        self, region: CallOp, gather: Callable[[list[object]], object], spare: int
+    ) -> object:
+        inner = functools.partial(_EagerWriter, self._preferred, self._device)
+        return lambda *inputs: gather(inner().run_region(region, inputs))
 
     def is_row_major(self, tensor: object) -> bool:
         return bool(library()._prims_common.is_contiguous_or_false(tensor))

@@ -6,7 +6,7 @@ import functools
 import keyword
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,7 @@ from decomp.graphs import graph as graphs
 from decomp.graphs.calling import Input
 from decomp.graphs.records import Record
 from decomp.oracle.pytorch import library, to_tensor
+from prims.compile.call import CallOp
 from prims.core import Array
 
 if TYPE_CHECKING:
@@ -34,12 +35,14 @@ class _FxWriter(Writer):
     def __init__(self, names: dict[int, str]) -> None:
         super().__init__()
         self.graph = library().fx.Graph()
-        #: By its path in the module, each tensor that the graph holds.
-        self.buffers: dict[str, torch.Tensor] = {}
+        #: By its path in the module, each tensor and each region that the graph holds.
+        self.buffers: dict[str, torch.Tensor | torch.fx.GraphModule] = {}
         self._names = names
         self._constants: dict[int, tuple[object, Array]] = {}
         self._row_major: set[object] = set()
         self._device: object = None
+        #: In a region of control flow, the input that has the device.
+        self._anchor: object = None
 
     @property
     def needs_device(self) -> bool:
@@ -69,13 +72,16 @@ class _FxWriter(Writer):
         return node
 
     def constant(self, array: Array, is_broadcast: bool) -> object:
-        if not (array.ndim or is_broadcast):
+        # A region may hold no tensor.
+        if not array.ndim and (self._anchor is not None or not is_broadcast):
             return self.number(array.item(), array.dtype)
         if id(array) not in self._constants:
             self._constants[id(array)] = self.buffer(self._names.get(id(array), ""), array), array
         return self._constants[id(array)][0]
 
     def device(self) -> object:
+        if self._anchor is not None and self._device is None:
+            self._device = self.call(getattr, self._anchor, "device")
         self._device = self._device or self.input("target_device")
         return self._device
 
@@ -95,6 +101,17 @@ class _FxWriter(Writer):
         ):
             self._row_major.add(node)
         return node
+
+    def region(
+        self, region: CallOp, gather: Callable[[list[object]], object], spare: int
+    ) -> object:
+        inner, traced = _FxWriter({}), region.graph.inputs
+        inputs = [inner.input(f"a{index}") for index in range(len(traced) + spare)]
+        inner._anchor = inputs[-1 if spare else 0]
+        inner.graph.output(gather(inner.run_region(region, inputs)))
+        name = f"_region{len(self.buffers)}"
+        self.buffers[name] = library().fx.GraphModule(inner.buffers, inner.graph)
+        return self.graph.get_attr(name)
 
     def is_row_major(self, tensor: object) -> bool:
         return tensor in self._row_major

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +13,16 @@ import numpy as np
 from decomp.aten.capturing import as_torch
 from decomp.aten.naming import AtenName, core_names, packets_for
 from decomp.aten.spelling import AtenCall, arguments_of
-from decomp.fx.sizes import TorchSizes
+from decomp.fx.control import write_control
+from decomp.fx.sizes import TorchSizes, guards_of
 from decomp.graphs.calling import Input, Output
 from decomp.graphs.graph import Graph
 from decomp.lowering.blocked import LoweringError
 from decomp.lowering.lower import lower_quietly
 from decomp.lowering.targets import Target
 from decomp.names import all_names, displayed, resolve
+from prims.compile.call import CallOp
+from prims.control.ops import ControlOp
 from prims.core import Array, Op, Shape
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic, definitely
@@ -116,6 +119,18 @@ class Writer(abc.ABC):
     def require(self, condition: object, text: str) -> None:
         """Assert a guard."""
 
+    @abc.abstractmethod
+    def region(
+        self, region: CallOp, gather: Callable[[list[object]], object], spare: int
+    ) -> object:
+        """A function of the inputs of `region` and `spare` more, to `gather` of its outputs."""
+
+    def run_region(self, region: CallOp, inputs: Sequence[object]) -> list[object]:
+        """The outputs of `region` as PyTorch wants them: row-major, and aliasing nothing."""
+        graph = region.graph
+        outputs = self.run(graph, inputs[: len(graph.inputs)], guards_of(graph))
+        return list(map(self.row_major, outputs))
+
     def run(
         self, graph: FlatGraph, inputs: Sequence[object], guards: Sequence[Symbolic]
     ) -> list[object]:
@@ -161,6 +176,9 @@ class Writer(abc.ABC):
         if node.op is SCALAR:
             number = self.number(self.sizes.read(node.kwargs["number"]), node.result.dtype)
             return self._assign([node.result], [number])
+        if isinstance(node.op, ControlOp):
+            operands, sizes = (list(map(self._read, x)) for x in (node.args, node.kwargs["sizes"]))
+            return self._unpack(node, write_control(self, node, operands, sizes))
         names = [x for x in self._preferred if x.op is node.op] + _overloads()[node.op]
         call = next(filter(None, (name.spell(arguments_of(node) or {}) for name in names)))
         overload = overload_of(call)
@@ -169,10 +187,12 @@ class Writer(abc.ABC):
         returns = overload._schema.returns
         if len(returns) == 1 and not str(returns[0].type).startswith("List"):
             return self._assign([node.result], [result])
+        return self._unpack(node, result)
+
+    def _unpack(self, node: Node, results: object) -> None:
         for index, x in enumerate(leaves(node.result)):
             if isinstance(x, Variable | Symbolic):
-                self._assign([x], [self.call(operator.getitem, result, index)])
-        return None
+                self._assign([x], [self.call(operator.getitem, results, index)])
 
     def _arguments(self, node: Node, call: AtenCall) -> tuple[list[object], dict[str, object]]:
         import torch

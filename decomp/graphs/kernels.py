@@ -1,5 +1,7 @@
 """Running a flat graph node by node with a back end's kernels in place of ours."""
 
+import functools
+import inspect
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +12,11 @@ from decomp.graphs.calling import are_concrete
 from decomp.names import displayed, resolve
 from decomp.overriding import fitted
 from prims.control.ops import ControlOp, Runner, all_nodes
-from prims.core import Attrs, Op, Rule, Value
+from prims.core import Array, Attrs, Op, Rule, Value
+from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
+from prims.ops.reductions import matmul
 from prims.signatures import Spelling
 from prims.symbolic import Symbolic
 from prims.values import as_value, quiet
@@ -29,6 +33,23 @@ def require_arrays(inputs: Sequence[object]) -> None:
             "kernels run on plain arrays, so they cannot be differentiated, batched, traced or "
             "overridden. Detach the arguments, or call the graph without kernels."
         )
+
+
+def _heeding_dtype(kernel: Rule) -> Rule:
+    """A kernel for products whose `**attributes` swallow `dtype` gets its operands in that."""
+
+    @functools.wraps(kernel)
+    def product(*operands: Array, **attrs: DType) -> object:
+        result = kernel(*operands, **attrs)
+        if (
+            "dtype" in attrs
+            and "dtype" not in inspect.signature(kernel).parameters
+            and getattr(result, "dtype", None) == operands[0].dtype
+        ):
+            return kernel(*(x.astype(attrs["dtype"]) for x in operands))
+        return result
+
+    return product
 
 
 class Kernels:
@@ -49,6 +70,8 @@ class Kernels:
                 )
             if not callable(kernel):
                 raise TypeError(f"the kernel for {op} must be callable, got {kernel!r}.")
+        if matmul in self.by_op:
+            self.by_op[matmul] = _heeding_dtype(self.by_op[matmul])
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Run the graph with these kernels, and with ours for the other ops."""

@@ -7,7 +7,8 @@ from torch._higher_order_ops import map as mapped
 from torch._higher_order_ops import scan
 
 import decomp
-from tests.conformance.exporting import assert_runs_like, export, loaded
+import refs
+from tests.conformance.exporting import assert_matches, assert_runs_like, export, loaded
 
 
 class Branches(torch.nn.Linear):
@@ -48,7 +49,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_control_flow_loads_lowers_and_saves(kind, tmp_path):
+def test_control_flow_loads_lowers_saves_and_goes_to_fx(kind, tmp_path):
     torch.manual_seed(0)
     model, x = kind(3, 3).requires_grad_(False), torch.randn(5, 3)
     program = export(model, (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
@@ -59,6 +60,10 @@ def test_control_flow_loads_lowers_and_saves(kind, tmp_path):
     for graph in decomp.from_exported(program), decomp.load(tmp_path / "low.safetensors"):
         for given in x, -x[:4]:
             assert_runs_like(graph, program.module(), (given,))
+    module = decomp.lower(loaded(program), "core_aten").to_fx()
+    for given in x, -x[:4]:
+        assert_matches(module(given), program.module()(given))
+    assert_matches(export(module, (x,)).module()(-x), program.module()(-x))
 
 
 def test_a_loop_may_carry_an_int_which_pytorch_cannot_save():
@@ -69,3 +74,15 @@ def test_a_loop_may_carry_an_int_which_pytorch_cannot_save():
         np.float32([1, 2, 3])
     )
     assert (count, y.tolist()) == (3, [8, 16, 24])
+
+
+def test_our_own_control_flow_goes_to_fx():
+    def f(x):
+        y = refs.cond(x[0] > 0, lambda: x * refs.tensor([1.0, 2.0]), lambda: refs.arange(2.0) * 2)
+        return refs.while_loop(lambda k, y: y.sum() < 20, lambda k, y: (k + 1, y * 2), (0, y))
+
+    module = decomp.lower(decomp.trace(f, decomp.TensorSpec((2,)))).to_fx()
+    again = export(module, (torch.ones(2),)).module()
+    for x, count, y in ([3.0, 1.0], 2, [12, 8]), ([-1.0, 1.0], 4, [0, 32]):
+        for found in module(torch.tensor(x)), again(torch.tensor(x)):
+            assert (found[0], found[1].tolist()) == (count, y)

@@ -107,3 +107,9 @@ def test_random_draws_are_not_compared_and_no_argument_is_written():
     low, x = decomp.lower(decomp.trace(lambda x: x.add_(refs.rand(x.shape)), X)), X.copy()
     assert decomp.first_divergence(low, x, kernels={"prims.random": draw}) is None
     assert_array_equal(x, X)
+
+
+def test_a_kernel_for_products_that_ignores_its_attributes_still_serves_half_precision():
+    x = np.full((1, 2049), 1, np.float16)
+    low = decomp.lower(decomp.trace(lambda x: refs.addmm(x[:, :1], x, x.T), x))
+    assert low.run(x, kernels={"prims.matmul": lambda a, b, **_: a @ b}).item() == 2050
