@@ -46,7 +46,7 @@ def _int8_linear(self: Tensor, mat2: Tensor, scales: Tensor) -> Tensor:
     return cast(x @ cast(mat2, x.dtype).T * scales, self.dtype)
 
 
-def _masked_per_tensor(
+def masked_per_tensor(
     self: Tensor,
     scale: Tensor | float,
     zero_point: Tensor | int,
@@ -54,6 +54,7 @@ def _masked_per_tensor(
     quant_max: int,
     fake_quant_enabled: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """Fake quantisation with one scale, and where its gradient passes."""
     arguments = self, scale, zero_point, quant_min, quant_max
     result = fake_quantize.fake_quantize_per_tensor_affine(*arguments)
     inside = fake_quantize.per_tensor(*arguments).inside
@@ -63,9 +64,10 @@ def _masked_per_tensor(
     return refs.where(is_off, self, result), inside | is_off
 
 
-def _masked_per_channel(
+def masked_per_channel(
     self: Tensor, scale: Tensor, zero_point: Tensor, axis: int, quant_min: int, quant_max: int
 ) -> tuple[Tensor, Tensor]:
+    """The same with a scale for each index of `axis`."""
     arguments = self, scale, zero_point, axis, quant_min, quant_max
     result = fake_quantize.fake_quantize_per_channel_affine(*arguments)
     return result, fake_quantize.per_channel(*arguments).inside
@@ -89,7 +91,7 @@ def _experts_backward(
     return _experts(grad_output, weight.mT, offs), _experts(input.T, grad_output, offs)
 
 
-_PER_TENSOR = call_of(fake_quantize.fake_quantize_per_tensor_affine, _masked_per_tensor)
+_PER_TENSOR = call_of(fake_quantize.fake_quantize_per_tensor_affine, masked_per_tensor)
 
 TABLE: Overloads = {
     "_scaled_mm_v2": call_of(_scaled_mm, _scaled_by_recipe),
@@ -97,7 +99,7 @@ TABLE: Overloads = {
     "fake_quantize_per_tensor_affine_cachemask": _PER_TENSOR,
     "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams": _PER_TENSOR,
     "fake_quantize_per_channel_affine_cachemask": call_of(
-        fake_quantize.fake_quantize_per_channel_affine, _masked_per_channel
+        fake_quantize.fake_quantize_per_channel_affine, masked_per_channel
     ),
     "fake_quantize_per_tensor_affine_cachemask_backward": lambda grad, mask: grad * mask,
     "fake_quantize_per_channel_affine_cachemask_backward": lambda grad, mask: grad * mask,

@@ -1,9 +1,8 @@
 """Whether tensors are equal, exactly or within a tolerance."""
 
 import prims
-from prims.dtypes import get_default_dtype, int64
+from prims.dtypes import ANY_INTEGRAL, get_default_dtype, int64
 from refs.core import (
-    INTEGRAL,
     DType,
     Result,
     Tensor,
@@ -15,14 +14,14 @@ from refs.core import (
     widened,
 )
 from refs.elementwise.comparison import isfinite, isnan
-from refs.elementwise.selection import maximum, minimum, where
+from refs.elementwise.selection import where
 
 __all__ = ["allclose", "equal", "is_nonzero", "isclose"]
 
 
 def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     """`|a - b|`, rounded to the floating `dtype` only once it is known, unless it overflows."""
-    exact = cast(maximum(a, b), int64) - cast(minimum(a, b), int64)
+    exact = cast(where(a < b, b, a), int64) - cast(where(a < b, a, b), int64)
     return where(exact < 0, abs(cast(a, dtype) - cast(b, dtype)), cast(exact, dtype))
 
 
@@ -34,7 +33,7 @@ def isclose(
     require_same_dtype("isclose", input, other)
     if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"isclose: rtol and atol must be at least 0, got {rtol} and {atol}.")
-    if input.dtype in INTEGRAL:
+    if input.dtype in ANY_INTEGRAL:
         dtype = prims.get_computation_dtype(get_default_dtype())
         distance, size = _integer_distance(input, other, dtype), abs(cast(other, dtype))
     else:

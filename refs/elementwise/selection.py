@@ -176,6 +176,7 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
 
 @pointwise(
     DEFAULT,
+    dtypes=STORABLE - FLOAT8,
     fills=["nan", "posinf", "neginf"],
     out="exact",
     rounding=NEVER,

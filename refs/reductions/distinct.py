@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 import prims
-from prims.dtypes import int64
+from prims.dtypes import WIDE_UNSIGNED, int64
 from prims.ops.shapes import full
 from prims.symbolic import definitely, sym_min
 from refs.core import NEVER, REAL, Result, Tensor, canonical_dim, ref, require_dtype, wrap
@@ -47,7 +47,7 @@ def _runs(
     op: str, x: Tensor, dim: int | None, sorting: bool, return_inverse: bool, return_counts: bool
 ) -> Tensor | tuple[Tensor, ...]:
     """The first slice of each run of equal ones, the run of each slice, and each run's length."""
-    require_dtype(op, x.dtype, REAL)
+    require_dtype(op, x.dtype, REAL | WIDE_UNSIGNED)
     if dim is not None and not x.ndim:
         raise IndexError(f"{op}: a 0-d tensor has no dim {dim}. Pass dim=None.")
     slices = x.flatten() if dim is None else x.movedim(canonical_dim(op, dim, x.ndim), 0)

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 import prims
+from prims.dtypes import WIDE_UNSIGNED, uint64
 from prims.symbolic import definitely, expect
 from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, require_dtype, sizes
+from refs.core.arguments import carried
 from refs.core.orders import like_input
 from refs.elementwise import where
 from refs.reductions.axes import Selection, along, require_elements, unpadded
@@ -17,9 +19,11 @@ __all__ = ["argsort", "kthvalue", "median", "msort", "sort", "topk"]
 
 def _ordered(op: str, input: Tensor, dim: int, descending: bool) -> tuple[Tensor, int, Tensor]:
     """The input and the dim as `along` gives them, and the positions that sort it."""
-    require_dtype(op, input.dtype, REAL)
+    require_dtype(op, input.dtype, REAL | WIDE_UNSIGNED)
     x, dim = along(op, input, dim)
-    return x, dim, prims.argsort(x, dim, bool(descending))
+    # Adding the least int64 wraps the order of uint64 into that of its carrier.
+    keys = carried(x) + -(2**63) if x.dtype == uint64 else carried(x)
+    return x, dim, prims.argsort(keys, dim, bool(descending))
 
 
 def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:

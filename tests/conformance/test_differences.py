@@ -26,7 +26,12 @@ EXAMPLES = [
     ("A big-endian array", "T.from_numpy(np.ones(1, '>f4'))", ValueError, [1.0]),
     ("Python ints from 2⁶³", "t([True]) * 2**63", RuntimeError, [-(2**63)]),
     ("Moving or ordering float8", "t([1.0]).to(T.float8_e5m2) < 2", RuntimeError, [True]),
-    ("an accumulating `index_put`", "t([2, 1], dtype=T.uint16).argsort()", [1, 0], RuntimeError),
+    (
+        "an accumulating `index_put`",
+        "x = T.ones(2, 2).to(T.float8_e5m2); (x @ x).float()",
+        [[2.0] * 2] * 2,
+        RuntimeError,
+    ),
     (
         "`_scaled_mm` by block",
         "T._grouped_mm(T.ones(1, 1, 3), T.ones(1, 3, 1))",

@@ -15,7 +15,7 @@ from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import exact_answer
 from decomp.oracle.references import Reference
 from prims import dtypes
-from tests.conformance.exporting import assert_runs_like, export, loaded
+from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
 
 F, PT2E = nn.functional, torch.ops.quantized_decomposed
 E4M3, INT8 = torch.float8_e4m3fn, (-128, 127, torch.int8)
@@ -113,6 +113,25 @@ def test_a_saved_quantised_network_lowers_to_the_minimal_set(make, decomposed):
     graph = loaded(export(model, (x,), decomposed=decomposed))
     for target in (MINIMAL, dict.fromkeys(MINIMAL, dtypes.ALL)):
         assert_runs_like(decomp.lower(graph, target), model, (x,), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_an_observer_tracks_the_range_and_quantises_as_eager_s_does(by_row, symmetric):
+    def observed(x, flags, *state):
+        arguments = x, *flags.split(1), *state, 0.25, -127, 127, 0, by_row, symmetric
+        return torch.fused_moving_avg_obs_fake_quant(*arguments)
+
+    torch.manual_seed(0)
+    count, x = 3 if by_row else 1, torch.randn(3, 8)
+    state = [torch.full((count,), start) for start in (torch.inf, -torch.inf, 1.0)]
+    state.append(torch.zeros(count, dtype=torch.int32))
+    program = export(observed, (x, torch.ones(2).long(), *state), decomposed=symmetric)
+    graph, ours = decomp.lower(loaded(program), "minimal"), [*map(refs.tensor, arrays(state))]
+    steps = [(0 * x, 1, 1), (x.abs() / 1e4, 1, 1), (x, 1, 0), (x + 1, 1, 1), (9 * x, 0, 1)]
+    for y, *flags in steps:
+        got = graph(y.numpy(), np.array(flags), *ours)
+        assert_matches([got, *ours], [observed(y, torch.tensor(flags), *state), *state], 1e-5)
 
 
 def probabilities(logits):

@@ -178,7 +178,7 @@ DAMAGE = {
     "no tensor has": with_weight(strides=ints(-1, 4)),
     "1099511627776 elements": with_weight(sizes=ints(2**30, 2**30), strides=ints(0, 0)),
     r"shape \(4, 4\), but is recorded as float32 of shape \(4, 8\)": with_weight(sizes=ints(4, 4)),
-    "dtype of code 29": with_weight(dtype=29),
+    "dtype of code 27": with_weight(dtype=27),
     "layout of code 1": with_weight(layout=1),
     "not a size expression": with_size("__import__('os').getpid()"),
     "is not a size": with_size("Integer(eval('1'))"),

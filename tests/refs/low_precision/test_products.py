@@ -106,7 +106,7 @@ def test_a_grouped_product_lowers_once_for_any_number_of_rows():
 def test_a_nan_stays_in_its_group_in_both_directions():
     a, b, offs = refs.ones(5, 2), refs.ones(3, 2, 2), refs.tensor([1, 3, 4], dtype=refs.int32)
     a[0], a[4], b[2] = np.nan, np.nan, np.nan
-    y = refs._grouped_mm(a.requires_grad_(), b.requires_grad_(), offs)
+    y = refs.nn.functional.grouped_mm(a.requires_grad_(), b.requires_grad_(), offs=offs)
     y.sum().backward()
     assert_array_equal(y.detach()[:, 0], [np.nan, 2, 2, np.nan, 0])
     assert_array_equal(a.grad[:, 0], [2, 2, 2, np.nan, 0])

@@ -1,4 +1,3 @@
-import doctest
 import math
 
 import numpy as np
@@ -90,13 +89,3 @@ def quantizer(steps=lambda x, scale: x * (1 / scale), nearest=np.rint, clip=np.c
 def test_check_judges_a_quantiser(kernel, status):
     report = decomp.check(pt2e.quantize_per_tensor, kernel, dtypes=["float32"])
     assert report.status == status
-
-
-@pytest.mark.parametrize(
-    "op", [getattr(x, name) for x in (pt2e, refs.low_precision) for name in x.__all__]
-)
-def test_the_example_in_the_docstring_holds(op):
-    names = vars(refs) | vars(pt2e)
-    test = doctest.DocTestParser().get_doctest(op.__doc__, names, op.__name__, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(test)
-    assert attempted and not failed

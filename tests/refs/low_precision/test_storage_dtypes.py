@@ -127,6 +127,8 @@ def test_unsigned_integers_use_their_whole_range():
     x = refs.tensor([1, 2**63, 2**64 - 1], dtype=refs.uint64)
     assert x.double().tolist() == [1, 2.0**63, 2.0**64]
     assert (x > 2**62).tolist() == [False, True, True]
+    assert x[[2, 0, 1, 0]].unique().tolist() == x.tolist()
+    assert x.isclose(x.flip(0)).tolist() == [False, True, False]
     assert (x * x).tolist() == [1, 0, 1]
     assert (x & 2**63).tolist() == [0, 2**63, 2**63]
     assert x.to(refs.uint16).sum().tolist() == 65_536
