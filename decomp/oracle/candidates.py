@@ -112,7 +112,7 @@ class Candidate:
                 handed = list(map(_snapshot if backward else as_numpy, tensors))
             except (Exception, SystemExit) as error:
                 return Run(error=error)
-            aliases = [any(_share_memory(y, x) for x in tensors) for y in returned]
+            aliases = _aliases(returned, tensors)
             run = Run(results, isinstance(result, list | tuple), handed, None, aliases)
             run.buffers.update(
                 (place, _snapshot(x))
@@ -230,6 +230,12 @@ def _dtype(x: Any) -> dtypes.DType:
 
 def _is_inexact(x: object) -> bool:
     return _dtype(x) in dtypes.ANY_INEXACT
+
+
+def _aliases(results: list[object], arguments: list[object]) -> list[bool]:
+    """For each result, whether it lies in the memory of an argument."""
+    ys, xs = ([as_numpy(x) if is_tensor(x) else x for x in each] for each in (results, arguments))
+    return [any(_share_memory(y, x) for x in xs) for y in ys]
 
 
 def _share_memory(a: object, b: object) -> bool:
