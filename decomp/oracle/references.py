@@ -1,6 +1,5 @@
 """What a kernel is held to: an op, a function, a module or a Graph, and its graph of prims."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -13,13 +12,13 @@ import refs
 from decomp.oracle import pytorch
 from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Candidate, roughly_equal
-from decomp.oracle.entries.registry import ENTRIES
 from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
+from decomp.oracle.textbook import textbook_overrides
 from prims import dtypes
 from prims.cache import Cache, frozen
 from prims.control.ops import all_nodes
-from prims.core import Array, Attrs, Op, Spec, Value, using
+from prims.core import Array, Op, Spec, Value
 from prims.graph import FlatGraph, leaves
 from prims.lazy import lazy
 from prims.transforms.tape import Tape
@@ -219,38 +218,10 @@ def _value(x: refs.Tensor) -> Value:
     return layers(as_value(x))[-1]
 
 
-@functools.cache
-def _textbook(backward: bool) -> dict[Op, Callable[[Attrs], object]]:
-    """The overrides that spell ops as kernels do, with the same exact values."""
-
-    def by_name(function: Callable[..., object]) -> Callable[[Attrs], object]:
-        return lambda arguments: function(**arguments)
-
-    found = {op: by_name(entry.textbook) for op, entry in ENTRIES.items() if entry.textbook}
-    shifting = (op for op, entry in ENTRIES.items() if entry.shifts and backward)
-    return found | {op: functools.partial(_through_the_maximum, op) for op in shifting}
-
-
-def _through_the_maximum(op: Op, arguments: Attrs) -> object:
-    """The gradient of the maximum is zero, but autograd finds that by a sum that cancels.
-
-    A part of it is let through. The rest stays a constant, as in a kernel that saves the maximum.
-    """
-
-    def partly_constant(given: Attrs) -> object:
-        (x,) = given.values()
-        with using(overrides={}):
-            constant = prims.stop_gradient(x)
-            return x / 4 + constant / 4 + constant / 2
-
-    with using(overrides={prims.stop_gradient: partly_constant}):
-        return op.function(**arguments)
-
-
 def _traced(function: Callable[..., object], call: Call, tracked: Sequence[int]) -> Traced:
     """Unlike `lower`, this folds no constants, whose roundings are the kernel's to choose too."""
     trace = Trace("prims")
-    with trace.recording(tape=Tape(), overrides=_textbook(bool(tracked))):
+    with trace.recording(tape=Tape(), overrides=textbook_overrides(bool(tracked))):
         tensors = [wrap(trace.input(Spec(x.shape, x.dtype))) for x in call.inputs()]
         variables = [tensors[i].requires_grad_() for i in tracked]
         results = [y for y in leaves(function(*tensors)) if is_tensor(y)]

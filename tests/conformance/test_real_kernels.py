@@ -238,9 +238,32 @@ def test_gelu_may_be_spelled_as_pytorch_documents_it():
 
 
 def test_a_kernel_may_be_as_wrong_as_the_reference_as_it_is_written():
-    """Eager finds the slope as `1 - tanh(x)^2`, which cancels."""
-    report = decomp.check(torch.tanh, torch.tanh, like=torch.randn(999), backward=True)
+    """Eager finds the slope as `expm1(x) + 1`, which cancels."""
+    report = decomp.check(torch.expm1, torch.expm1, like=torch.randn(999), backward=True)
     assert report.ok and "which was widened" in str(report)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+def test_a_slope_may_be_taken_from_a_result_that_is_an_ulp_off(name):
+    """The reference is one of refs, whose own gradient does not cancel."""
+
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, gain):
+            ctx.y, ctx.gain = getattr(x, name)().nextafter(x * 0), gain
+            return ctx.y.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return ctx.gain * gradient * (1 - ctx.y) * (ctx.y + (name == "tanh")), None
+
+    def reference(x):
+        return getattr(refs, name)(x)
+
+    like = torch.randn(999)
+    report = decomp.check(reference, lambda x: Kernel.apply(x, 1), like=like, backward=True)
+    assert report.ok and "widened" not in str(report)
+    assert status(reference, lambda x: Kernel.apply(x, 1.00001), like, backward=True) == "FAILED"
 
 
 def test_a_saved_call_is_replayed_with_torch():

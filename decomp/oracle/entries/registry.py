@@ -48,6 +48,8 @@ class Entry:
     textbook: Callable[..., Tensor] | None = None
     #: Whether it subtracts a maximum, which a kernel may differentiate through.
     shifts: bool = False
+    #: `(gradient, result)`: its backward op, if that takes the slope from the result and cancels.
+    backward: Callable[[Tensor, Tensor], Tensor] | None = None
     #: The dtype that is tried in full when a check names none.
     usual_dtype: DType = float32
 
@@ -62,6 +64,7 @@ class Facts(TypedDict, total=False):
     textbook: Callable[..., Tensor]
     seldom: tuple[str, ...]
     shifts: bool
+    backward: Callable[[Tensor, Tensor], Tensor]
     usual_dtype: DType
 
 
