@@ -77,6 +77,11 @@ def stepped(x: Array) -> Array:
     return spaced
 
 
+def channels_last(x: Array) -> Array:
+    """The values of `x`, with dim 1 innermost if it is a batch of images or of volumes."""
+    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if x.ndim > 3 else x
+
+
 def laid_out(values: Array, like: Array) -> Array:
     """A copy of `values` with the strides of `like`, made positive. Any gaps hold other numbers."""
     if like.flags.forc:
@@ -142,6 +147,8 @@ def _spelled_array(x: Array) -> str:
         dense = _spelled_array(np.ascontiguousarray(x))
         if x.flags.f_contiguous:
             return f"np.asfortranarray({dense})"
+        if x.ndim > 3 and (last := np.moveaxis(x, 1, -1)).flags.c_contiguous:
+            return f"np.moveaxis({_spelled_array(last)}, -1, 1)"
         return f"np.repeat({dense}, 2, -1)[..., ::2]"
     if not x.size:
         return f"np.zeros({x.shape}, {spelled(x.dtype)})"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from decomp.oracle.calls import Call
+from decomp.oracle.calls import Call, span
 from decomp.oracle.findings import Finding
 from decomp.oracle.triggers import OF_ELEMENTS, broadcasts
 from prims import dtypes
@@ -83,7 +83,8 @@ def _simpler(call: Call, finding: Finding) -> Iterator[Call]:
 def _cut(call: Call, size: int, part: slice) -> Call:
     def cut(x: Array) -> Array:
         kept = np.asarray(x[tuple(part if n == size else slice(None) for n in x.shape)])
-        return np.array(kept, order="K") if x.flags.forc else kept
+        has_gaps = span(x.shape, [stride // x.itemsize for stride in x.strides]) != x.size
+        return kept if has_gaps else np.array(kept, order="K")
 
     return call.map(cut)
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 import refs
-from decomp.oracle.calls import Call, stepped, transposed
+from decomp.oracle.calls import Call, channels_last, stepped, transposed
 from decomp.oracle.inputs.draws import Axis, CallPlan, Calls, Draw, Options, OverBudgetError, Picks
 from decomp.oracle.inputs.regimes import ONLY_REAL, Regime
 from prims import dtypes
@@ -26,6 +26,8 @@ LENGTHS = (33, 131, 521, 1031, 4099, 65_599)
 *_, LONG, LONGEST = LENGTHS
 #: The elements of a tensor that are spent on the axes beside a long one, and on all axes at once.
 _BESIDE, _AT_ONCE = 5000, 150_000
+#: The share of the calls on images that are made again with their channels last.
+_CHANNELS_LAST = 0.15
 #: The optional parameters that programs pass by position as well as by keyword.
 _BY_POSITION = {"dim", "keepdim", "bias", "stride", "padding", "offset", "diagonal", "n"}
 
@@ -55,11 +57,15 @@ class Family:
         yield from draw.sample([first.map(layout) for layout in layouts], 2 * effort)
         if draw.takes("memory_format"):
             yield from draw.sample([*_in_each_format(first)], effort)
+        on_images = []
         for call in itertools.chain(planner.small(regimes), planner.large(regimes)):
+            on_images += [call] * any(x.ndim > 3 for x in call.arrays())
             if draw.rng.random() < 0.3:
                 call = _by_position(draw.op, call)
             is_laid_out = layouts and draw.rng.random() < 0.25
             yield call.map(layouts[draw.rng.integers(2)]) if is_laid_out else call
+        if self.strided:  # Many libraries have separate kernels for this layout.
+            yield from (call.map(channels_last) for call in draw.sample(on_images, _CHANNELS_LAST))
 
 
 class Planner:

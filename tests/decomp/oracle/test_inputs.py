@@ -168,3 +168,17 @@ def test_a_kernel_may_lack_memory_format_but_not_ignore_it():
     assert lacking.ok and lacking.skipped == 3
     ignoring = decomp.check("clone", lambda x, **_: clone(x), dtypes=["float32"])
     assert sum(x.count for x in ignoring.failures if x.kind == "shape") == 3
+
+
+def test_a_fault_in_a_path_for_channels_last_is_found_and_its_call_can_be_pasted():
+    def is_channels_last(x):
+        return x.ndim == 4 and not x.flags.forc and np.moveaxis(x, 1, -1).flags.c_contiguous
+
+    def kernel(x, *args, **kwargs):
+        y = np.asarray(refs.nn.functional.adaptive_avg_pool2d(x, *args, **kwargs))
+        return y[:, ::-1] if is_channels_last(x) else y
+
+    failure = decomp.check("adaptive_avg_pool2d", kernel, dtypes=["float32"]).failures[0]
+    source = failure.call.replace("refs.nn.functional.adaptive_avg_pool2d", "call")
+    x = eval(source, {"np": np, "call": call}).args[0]
+    assert is_channels_last(x) and np.array_equal(x, failure.args[0], equal_nan=True)
