@@ -9,13 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from prims import dtypes
 from prims.compile.call import CallOp
 from prims.control.derivatives import Derivatives
 from prims.control.regions import Function
-from prims.core import Attrs, Op, Rule, Spec, Value, bind, innermost, spec_of
+from prims.core import Array, Attrs, Interpreter, Op, Rule, Spec, Value, bind, innermost, spec_of
 from prims.errors import TracingError
-from prims.graph import Environment, FlatGraph, Node, Variable
+from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
 from prims.ops.arithmetic import stop_gradient, where
 from prims.signatures import NormalForm
 from prims.symbolic import Symbolic, match
@@ -46,13 +48,37 @@ def regions_of(node: Node) -> dict[str, FlatGraph]:
 
 
 def with_regions(node: Node, change: Callable[[FlatGraph], FlatGraph]) -> Node:
-    """`node`, with `change` of each graph that it holds."""
+    """`node`, with `change` of each graph that it holds. New constants become its operands."""
     if not (regions := regions_of(node)):
         return node
     changed = {key: change(graph) for key, graph in regions.items()}
-    attrs = {key: CallOp(node.op.name, graph) for key, graph in changed.items()}
+    parts = [(graph.outputs, [x.args for x in graph.nodes]) for graph in changed.values()]
+    arrays = list({id(x): x for x in leaves(parts) if type(x) is np.ndarray and x.ndim}.values())
+    attrs = {key: CallOp(node.op.name, _taking(graph, arrays)) for key, graph in changed.items()}
     effectful = node.effectful or any(map(_acts, changed.values()))
-    return replace(node, kwargs={**node.kwargs, **attrs}, effectful=effectful)
+    return replace(
+        node, args=(*node.args, *arrays), kwargs={**node.kwargs, **attrs}, effectful=effectful
+    )
+
+
+def _taking(graph: FlatGraph, constants: Sequence[Array]) -> FlatGraph:
+    """`graph` with a further tensor input in place of each of `constants`."""
+    inputs = {id(x): Variable(Interpreter(), x.shape, x.dtype) for x in constants}
+
+    def read(parts: object) -> Any:
+        return substitute(parts, lambda x: inputs.get(id(x), x))
+
+    count = sum(isinstance(x, Variable) for x in graph.inputs)
+    return (
+        FlatGraph(
+            [*graph.inputs[:count], *inputs.values(), *graph.inputs[count:]],
+            [replace(node, args=read(node.args)) for node in graph.nodes],
+            read(graph.outputs),
+            graph.guards,
+        )
+        if constants
+        else graph
+    )
 
 
 def _acts(graph: FlatGraph) -> bool:
