@@ -160,7 +160,7 @@ class _GraphReader:
             [x for _, x in inputs],
             nodes,
             [*(x for _, x in self.outputs.values()), *updates.values()],
-            [self._guard(x) for x in saved["guards"] if x is not True],
+            [self._guard(x) for x in saved["guards"]],
         )
         self._require_known()
         return flat.pruned(), Convention(
@@ -175,7 +175,7 @@ class _GraphReader:
             call["underivable"] and typed(str, call["underivable"]),
             guards,
             self.declared,
-            weights,
+            {name: weights[name] for name in call["weights"]},
         )
 
     def _declare(self, name: str, saved: Json) -> None:

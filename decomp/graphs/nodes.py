@@ -96,9 +96,13 @@ class Names:
             self.constants[name] = x
         return self._names[id(x)]
 
+    def weights(self) -> list[str]:
+        """The names of the constants so far that are the model's, or views of those."""
+        return [name for name, x in self.constants.items() if id(x) in self._weights]
+
     def _unnamed(self, x: Array) -> str:
         if x.ndim and (weight := self._starts.get((x.ctypes.data, x.nbytes))):
-            return self.unique(f"{weight}.view")
+            return self._weights.setdefault(id(x), self.unique(f"{weight}.view"))
         return self.numbered("c" if x.ndim else "k")
 
     def region(self, region: CallOp) -> tuple[FlatGraph, Convention]:
@@ -165,7 +169,8 @@ class Listing:
             if type(x) in (Input, Output) or number_type(x)
         ]
         self.outputs, self.nodes = tuple(map(output, self.returned)), tuple(self._nodes)
-        self.guards = tuple(map(self.names.expression, flat.guards))
+        shown = map(self.names.expression, flat.guards)
+        self.guards = tuple(guard for guard in shown if guard is not sympy.true)
         state = zip(self.given[len(self.inputs) :], convention.state.values(), strict=True)
         buffers = {value.name: array_under(as_value(tensor)) for value, tensor in state}
         self.constants = MappingProxyType(

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from prims.core import Array, using
 from prims.dtypes import get_default_dtype, with_default
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
 from prims.symbolic import Symbolic
+from prims.values import number_type
 from refs.core.ref import Ref
 
 FORMAT, VERSION = "primref.graph", 1
@@ -101,7 +103,10 @@ class _GraphWriter:
 
     def __init__(self, document: Document, flat: FlatGraph, convention: Convention) -> None:
         self.document, self.flat, self.convention = document, flat, convention
-        self.listing = Listing(flat, convention, functools.partial(_GraphWriter, document))
+        # What the user assumed of a symbol could simplify a guard away.
+        ours = {name: x for name, x in convention.declared.items() if name != x.name}
+        nested = functools.partial(_GraphWriter, document)
+        self.listing = Listing(flat, replace(convention, declared=ours), nested)
         self.data = self._encoder(self._graph_or_number)
         self.operands = self._encoder(self._operand)
 
@@ -124,7 +129,7 @@ class _GraphWriter:
         nodes = zip(listing.nodes, self.flat.nodes, strict=False)
         return {
             "name": self.convention.name,
-            "symbols": {shown.name: self._symbol(shown, x) for shown, x in symbols.values()},
+            "symbols": {shown.name: self._symbol(x) for shown, x in symbols.values()},
             "inputs": list(map(self._value, listing.inputs)),
             "constants": {n: self.document.constant(n, x) for n, x in listing.constants.items()},
             "guards": list(map(self.data, listing.guards)),
@@ -137,7 +142,8 @@ class _GraphWriter:
             "call": self._call(),
         }
 
-    def _symbol(self, shown: Any, x: Symbolic) -> Json:
+    def _symbol(self, x: Symbolic) -> Json:
+        shown = self.convention.declared.get(x.expr.name, x.expr)
         return {
             "type": x.kind.__name__,
             "is_size": bool(x.expr.is_nonnegative),
@@ -184,9 +190,7 @@ class _GraphWriter:
             if type(x) is not Output:
                 return None
             number = self.flat.outputs[x.position]
-            return (
-                self.data(number) if type(number) is Symbolic else {"output": outputs[x.position]}
-            )
+            return self.data(number) if number_type(number) else {"output": outputs[x.position]}
 
         return {
             "arguments": {
@@ -194,6 +198,7 @@ class _GraphWriter:
                 for name, structure, traced in convention.parameters
             },
             "result": self._encoder(result)(convention.structure.unflatten(convention.results)),
+            "weights": listing.names.weights(),
             "buffers": names[len(listing.inputs) :],
             "written_without_grad": [names[i] for i, on in convention.written.items() if not on],
             "underivable": convention.underivable,

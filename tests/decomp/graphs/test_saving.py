@@ -167,6 +167,14 @@ def test_guards_survive(again):
         graph(np.ones(5, np.float32), square.T)
 
 
+def test_a_guard_survives_though_the_user_s_symbol_takes_it_for_granted(again):
+    m = sympy.Symbol("m", positive=True)
+    graph = again(decomp.trace(lambda x: x + 1 if x.shape[0] else x, decomp.TensorSpec((m,))))
+    assert graph.inputs[0].shape == (m,)
+    with pytest.raises(TracingError, match="guard"):
+        graph(X[:0])
+
+
 def test_a_graph_keeps_its_default_dtype_and_its_errors(again):
     refs.set_default_dtype(refs.float64)
     try:
