@@ -37,6 +37,7 @@ from prims.ops.arithmetic import (
 )
 from prims.ops.effects import check, item, nonzero, random
 from prims.ops.indexing import affine_view, gather, iota, scatter
+from prims.ops.linalg import cholesky, eig, eigh, ldl, lu, matrix_exp, qr, svd, triangular_solve
 from prims.ops.reductions import argreduce, argsort, fft, matmul, reduce, scan
 from prims.ops.shapes import (
     broadcast_in_dim,
@@ -98,13 +99,15 @@ __all__ = [
     "ELEMENTWISE_TYPE_PROMOTION_KIND", "PRIMS", "abs", "acos", "acosh", "add", "affine_view",
     "airy_ai", "argreduce", "argsort", "asin", "asinh", "atan", "atan2", "atanh", "bessel",
     "bitcast", "bitwise_and", "bitwise_or", "bitwise_xor", "broadcast_in_dim", "cat", "check",
-    "clone", "complex", "convert_element_type", "copy_to", "corresponding_complex_dtype",
-    "corresponding_real_dtype", "cos", "cosh", "digamma", "div", "dtype_to_type",
-    "elementwise_dtypes", "eq", "erf", "erfc", "erfcx", "erfinv", "exp", "expm1", "fft", "flip",
-    "floor", "fmod", "fold", "gather", "get_computation_dtype", "get_higher_dtype",
-    "get_higher_type", "idiv", "igamma", "igammac", "imag", "iota", "is_weakly_lesser_type", "item",
-    "le", "lgamma", "log", "log1p", "log2", "log10", "lt", "matmul", "maximum", "minimum", "mul",
-    "ndtri", "neg", "nonzero", "pad", "polygamma", "polynomial", "pow", "random", "real", "reduce",
-    "reshape", "round", "scalar", "scan", "scatter", "shift_left", "shift_right", "sin", "sinh",
-    "slice", "sqrt", "stop_gradient", "sub", "tan", "tanh", "transpose", "unfold", "where", "zeta",
+    "cholesky", "clone", "complex", "convert_element_type", "copy_to",
+    "corresponding_complex_dtype", "corresponding_real_dtype", "cos", "cosh", "digamma", "div",
+    "dtype_to_type", "eig", "eigh", "elementwise_dtypes", "eq", "erf", "erfc", "erfcx", "erfinv",
+    "exp", "expm1", "fft", "flip", "floor", "fmod", "fold", "gather", "get_computation_dtype",
+    "get_higher_dtype", "get_higher_type", "idiv", "igamma", "igammac", "imag", "iota",
+    "is_weakly_lesser_type", "item", "ldl", "le", "lgamma", "log", "log1p", "log2", "log10", "lt",
+    "lu", "matmul", "matrix_exp", "maximum", "minimum", "mul", "ndtri", "neg", "nonzero", "pad",
+    "polygamma", "polynomial", "pow", "qr", "random", "real", "reduce", "reshape", "round",
+    "scalar", "scan", "scatter", "shift_left", "shift_right", "sin", "sinh", "slice", "sqrt",
+    "stop_gradient", "sub", "svd", "tan", "tanh", "transpose", "triangular_solve", "unfold",
+    "where", "zeta",
 ]  # fmt: skip

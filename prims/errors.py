@@ -38,3 +38,7 @@ def type_name(x: object) -> str:
 
 class UntraceableError(TracingError):
     """A function does what no graph can repeat. The JIT then runs it as it is."""
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular or not positive definite, or an iteration on it did not converge."""

@@ -39,7 +39,8 @@ class Prim(Op):
 
     Its first `masks` operands are bools, whatever the dtype of the others. If it `raises`, some
     values of its operands are an error. A prim with several results has a tuple of them wherever
-    one stands above, and `transpose` is then not used.
+    one stands above, and `transpose` is then not used. If it `has_coefficients`, it is linear only
+    in its last operand, and `transpose` reads the others.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Prim(Op):
         data_dependent: bool = False,
         raises: bool = False,
         masks: int = 0,
+        has_coefficients: bool = False,
         specialise: Callable[[DType], Rule] | None = None,
         signature: inspect.Signature | None = None,
         **traits: Unpack[Declared],
@@ -67,6 +69,7 @@ class Prim(Op):
         self.layout, self.specialise, self.masks = layout, specialise, masks
         self.pointwise, self.effectful, self.function = pointwise, effectful, self
         self.data_dependent, self.raises = data_dependent, raises
+        self.has_coefficients = has_coefficients
         self.traits = Traits(**({"elementwise": pointwise} | traits))
         self.signature = self.__signature__ = signature or inspect.signature(spec)
         parameters = self.signature.parameters.values()

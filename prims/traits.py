@@ -23,6 +23,8 @@ class Rounding(enum.Enum):
     QUOTIENT = enum.auto()
     #: It takes several steps that round, so its error grows with its condition number.
     SEVERAL = enum.auto()
+    #: It is exact for a matrix nearby, and its error is small only beside the norm of a result.
+    NORMWISE = enum.auto()
 
 
 def call_with(function: Callable[..., T], arguments: Mapping[str, object]) -> T:

@@ -8,6 +8,8 @@ from refs.backward import *
 from refs.control import *
 from refs.indexing.positions import *
 from refs.indexing.segments import *
+from refs.linalg.lowrank import *
+from refs.linalg.top_level import *
 from refs.low_precision import *
 from refs.nn.native import *
 from refs.shapes.packing import *

@@ -10,7 +10,17 @@ import operator
 from collections.abc import Mapping, Sequence
 
 import refs
-from decomp.aten import layers, observers, quantized, recurrent, saving, scalars, signals, tensors
+from decomp.aten import (
+    layers,
+    linalg,
+    observers,
+    quantized,
+    recurrent,
+    saving,
+    scalars,
+    signals,
+    tensors,
+)
 from decomp.aten.declaration import Function, Overload
 from decomp.aten.program import AtenNode, ProgramError
 from decomp.names import displayed, named_exactly
@@ -22,7 +32,7 @@ from refs.nn.functional.loss_reduction import REDUCTIONS
 
 OVERLOADS = {
     name: entry if isinstance(entry, Overload) else Overload(entry, getattr(entry, "op", None))
-    for family in (observers, quantized, tensors, signals, layers, recurrent, saving)
+    for family in (observers, quantized, tensors, signals, linalg, layers, recurrent, saving)
     for name, entry in family.TABLE.items()
 }
 #: Arguments that say how or where to compute, and never what.

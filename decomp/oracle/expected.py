@@ -9,6 +9,10 @@ from prims import dtypes
 from prims.core import Array, Shape
 
 
+class NormwiseError(ValueError):
+    """A call comes to a prim that LAPACK runs, whose results have no exact value here."""
+
+
 class Accuracy(enum.Enum):
     """How well an exact value must be known."""
 

@@ -1,15 +1,23 @@
 """Where PyTorch leaves a kernel a choice, so that more than one result is right."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from decomp.oracle.calls import Call
+from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.entries import entry_of
 from decomp.oracle.entries.notation import widened
 from decomp.oracle.expected import Expected
+from decomp.oracle.findings import Finding
 from decomp.oracle.inputs.pointwise import roles_of
+from decomp.oracle.residuals import Tolerance, assess, in_double, is_finite
 from prims import dtypes
 from prims.core import Array, Op
 from refs.core.pointwise import Role
+
+#: Of our own calls, those with at most so many elements show the sensitivity.
+_SMALL = 64
 
 
 def unjudged(op: Op, call: Call) -> Array | bool:
@@ -49,6 +57,36 @@ def lacked_keyword(op: Op, call: Call, error: BaseException | None) -> str | Non
         return None
     seldom = (*entry_of(op).seldom, "memory_format")
     return next((x for x in seldom if x in call.kwargs and repr(x) in str(error)), None)
+
+
+def is_borderline(op: Op, call: Call, tolerance: Tolerance) -> bool:
+    """Whether one honest kernel may refuse these matrices and another take them."""
+    arguments, rule = (
+        in_double(op.arguments(call.args, call.kwargs).values()),
+        entry_of(op).borderline,
+    )
+    with np.errstate(all="ignore"):
+        return not is_finite(arguments) or bool(rule and rule(tolerance, *arguments))
+
+
+def by_residuals(
+    op: Op, call: Call, tolerance: Tolerance, actual: list[Array], wanted: list[Array]
+) -> tuple[list[Finding], list[Comparison]]:
+    """The verdict on a factorisation or a solve. Of input that is not finite, a NaN must show."""
+    arguments, rule = (
+        in_double(op.arguments(call.args, call.kwargs).values()),
+        entry_of(op).residuals,
+    )
+    if rule and is_finite(arguments):
+        probes = bool(call.label) or sum(x.size for x in call.arrays()) <= _SMALL
+        return assess(rule, tolerance, actual, arguments, probes)
+    return [] if is_finite(wanted) else lost_nan(call, actual), []
+
+
+def lost_nan(call: Call, results: Sequence[object]) -> list[Finding]:
+    """The finding that finite results came of a NaN."""
+    is_lost = is_finite(list(results)) and any(np.isnan(x).any() for x in call.arrays())
+    return [Finding(Kind.SPECIAL_VALUE, "a NaN or an error", "finite results")] * is_lost
 
 
 def with_ties_broken(

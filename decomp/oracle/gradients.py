@@ -8,6 +8,7 @@ from decomp.oracle.comparing import Kind
 from decomp.oracle.findings import Finding
 from decomp.oracle.freedoms import unjudged
 from decomp.oracle.oracles import Unsupported
+from decomp.oracle.residuals import THRESHOLD
 from prims import dtypes
 from prims.core import Array, Op, Shape
 
@@ -15,8 +16,14 @@ from prims.core import Array, Op, Shape
 _SMALLEST, _LARGEST = 2.0**-14, 2.0**14
 
 
-def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]:
-    """What is wrong with the gradient of a call that the op takes. At a kink, any slope between."""
+def gradient_findings(
+    op: Op, candidate: Candidate, call: Call, normwise: bool = False
+) -> list[Finding]:
+    """What is wrong with the gradient of a call that the op takes. At a kink, any slope between.
+
+    If the results are `normwise`, it is the gradient of their squares, which have no free signs,
+    and it is judged only where rounding the matrices hardly moves it.
+    """
     arrays = [x for x in call.arrays() if x.dtype in dtypes.FLOATING]
     if not arrays or not all(x.size for x in arrays):
         return []
@@ -26,10 +33,13 @@ def gradient_findings(op: Op, candidate: Candidate, call: Call) -> list[Finding]
     if not (separable or all(x.all() for x in fit)):
         return []
     nudges = (0, 1, -1) if op.traits.elementwise else (0,)
-    own = [_gradients(Candidate(op.function, "refs"), _widened(call, by)) for by in nudges]
+    calls = [*(_widened(call, by) for by in nudges), *([_jittered(call)] if normwise else [])]
+    own = [_gradients(Candidate(op.function, "refs"), x, normwise) for x in calls]
     if any(run.error or not run.results for run in own):
         return []
-    run = _gradients(candidate, call)
+    if normwise and not all(map(_is_steady, arrays, *(run.results for run in own))):
+        return []
+    run = _gradients(candidate, call, normwise)
     if isinstance(run.error, Unsupported):
         raise run.error
     if run.error is not None:
@@ -71,9 +81,32 @@ def _widened(call: Call, nudge: int) -> Call:
     return call.map(widened)
 
 
-def _gradients(function: Candidate, call: Call) -> Run:
+def _jittered(call: Call) -> Call:
+    """The call in float64, with each matrix moved as by the roundings of a factorisation."""
+    rng = np.random.default_rng(0)
+
+    def jittered(x: Array) -> Array:
+        if x.dtype not in dtypes.FLOATING:
+            return x
+        reach = THRESHOLD * float(dtypes.finfo(x.dtype).eps) * float(np.abs(x).max())
+        return np.asarray(x.astype(np.float64) + reach * rng.standard_normal(x.shape))
+
+    return call.map(jittered)
+
+
+def _is_steady(x: Array, slope: Array, moved: Array) -> bool:
+    """Whether two gradients in `x` are much nearer to each other than a kernel's must be."""
+    with np.errstate(invalid="ignore"):
+        gap, size = np.abs(slope - moved).max(), np.abs(slope).max()
+    return bool(gap < float(dtypes.finfo(x.dtype).eps) ** 0.5 * size / 8 < np.inf)
+
+
+def _gradients(function: Candidate, call: Call, squared: bool) -> Run:
     """A run whose results are the gradients of a weighted sum of those of `function`."""
-    run = function.run(call, _weights)
+    results = function.run(call).results if squared else []
+    run = function.run(
+        call, lambda i, shape: _weights(shape) * (np.real(results[i]) if results else 1)
+    )
     if error := run.error or run.backward_error:
         return Run(error=error)
     if not any(getattr(y, "dtype", None) in dtypes.FLOATING for y in run.results):
@@ -82,7 +115,7 @@ def _gradients(function: Candidate, call: Call) -> Run:
     return Run([run.gradient(i, x) for i, x in arrays if x.dtype in dtypes.FLOATING])
 
 
-def _weights(position: int, shape: Shape) -> Array:
+def _weights(shape: Shape) -> Array:
     """Unequal, or the gradient of a softmax would be zero; the first is 1."""
     return np.resize(np.array([1, 0.5, -1, 2, 0.25, -0.5, 1.5]), shape)
 

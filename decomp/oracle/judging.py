@@ -15,18 +15,29 @@ from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
 from decomp.oracle.findings import DiedError, Finding, Verdict, mismatch, outline, result_name
-from decomp.oracle.freedoms import adjusted, equivalents, lacked_keyword, unjudged, with_ties_broken
+from decomp.oracle.freedoms import (
+    adjusted,
+    by_residuals,
+    equivalents,
+    is_borderline,
+    lacked_keyword,
+    lost_nan,
+    unjudged,
+    with_ties_broken,
+)
 from decomp.oracle.gradients import gradient_findings
 from decomp.oracle.noise.formats import Precision
 from decomp.oracle.noise.simulation import TooLargeToCheckError
 from decomp.oracle.oracles import Answer, NoAnswerError, Oracle, Unsupported
 from decomp.oracle.patterns import described_errors
 from decomp.oracle.references import Reference, Traced, UnreadableError
+from decomp.oracle.residuals import THRESHOLD, Tolerance
 from decomp.oracle.simulated import Simulated, SimulatedOutput, cotangent
 from decomp.oracle.triage import Triage
 from decomp.oracle.triggers import Circumstances
 from prims import dtypes
 from prims.core import Array, Op
+from prims.errors import LinAlgError
 from prims.lazy import lazy
 from prims.prim import Prim
 from refs.core import Result
@@ -154,13 +165,16 @@ class _Case:
         verdict = self._forward(answer, run)
         verdict.findings = self.judge.triage.of_call(verdict.findings, self._circumstances)
         if verdict.run is run:
-            self._judge_gradients(verdict, run)
+            self._judge_gradients(verdict, run, answer.normwise)
             verdict.findings = self.judge.triage.of_call(verdict.findings, self._circumstances)
         return verdict
 
     def _forward(self, answer: Answer, run: Run) -> Verdict:
         if isinstance(run.error, DiedError):
             return Verdict([Finding(run.error.kind, "a result or an error", str(run.error))])
+        is_disputed = answer.normwise if run.error else isinstance(answer.error, LinAlgError)
+        if self.op and is_disputed and is_borderline(self.op, self.call, self._tolerance([])):
+            return Verdict([] if run.error else lost_nan(self.call, run.results))
         if answer.error is not None:
             missing = Finding(Kind.MISSING_ERROR, described(answer.error), "no error")
             return Verdict([] if run.error else [missing], answer.error)
@@ -174,6 +188,9 @@ class _Case:
         self._judge_arguments(verdict, run)
         self._judge_buffers(verdict, run)
         self._judge_aliases(verdict, run)
+        if self.op and answer.normwise:
+            self._judge_residuals(self.op, verdict, run, wanted)
+            return verdict
         results = (
             with_ties_broken(self.op, self.call, run.results, wanted) if self.op else run.results
         )
@@ -197,6 +214,22 @@ class _Case:
         if lies_in(got, format) or not lies_in(want, format):
             return None
         return Finding(Kind.SHAPE, f"a result that lies in {format}", "other strides")
+
+    def _tolerance(self, results: list[Array]) -> Tolerance:
+        """That of the first floating result or else argument, or of a lower `precision`."""
+        dtype = next(x.dtype for x in (*results, *self.call.arrays()) if x.dtype in dtypes.INEXACT)
+        eps, judge = float(dtypes.finfo(dtypes.computation(dtype)).eps), self.judge
+        if judge.precision and (lower := Precision.of([dtype], judge.precision).matrices):
+            eps = max(eps, lower.eps)
+        return Tolerance(dtype, eps, THRESHOLD if judge.max_ulp is None else judge.max_ulp)
+
+    def _judge_residuals(self, op: Op, verdict: Verdict, run: Run, wanted: list[Array]) -> None:
+        findings = [*filter(None, map(mismatch, run.results, wanted))]
+        if not findings:
+            actual = [*map(np.asarray, run.results)]
+            findings, found = by_residuals(op, self.call, self._tolerance(wanted), actual, wanted)
+            verdict.comparisons |= {result_name(i, run.several): x for i, x in enumerate(found)}
+        verdict.findings += findings
 
     def _record(
         self,
@@ -341,11 +374,11 @@ class _Case:
                     Finding(Kind.ALIASING, "a view of an argument", "new memory")
                 )
 
-    def _judge_gradients(self, verdict: Verdict, run: Run) -> None:
+    def _judge_gradients(self, verdict: Verdict, run: Run, normwise: bool) -> None:
         judge = self.judge
         if not self.goes_backward:
             if self.op and verdict.comparisons and (judge.backward or self._is_decomposition):
-                verdict.findings += gradient_findings(self.op, judge.candidate, self.call)
+                verdict.findings += gradient_findings(self.op, judge.candidate, self.call, normwise)
         elif run.backward_error:
             verdict.findings.append(
                 Finding(Kind.GRADIENT, "a gradient", described(run.backward_error))

@@ -8,7 +8,8 @@ import numpy as np
 
 from decomp.oracle.calls import Call, copied
 from decomp.oracle.candidates import Candidate, Run, torch_function
-from decomp.oracle.expected import Accuracy, Expected
+from decomp.oracle.entries import entry_of
+from decomp.oracle.expected import Accuracy, Expected, NormwiseError
 from decomp.oracle.truth import truth
 from prims import dtypes
 from prims.core import Array, Op
@@ -26,6 +27,8 @@ class Answer:
     error: BaseException | None = None
     #: Whether the values carry rounding errors of their own.
     rounded: bool = False
+    #: Whether they are only one right answer, so that a kernel's is judged by its residuals.
+    normwise: bool = False
 
 
 class NoAnswerError(Exception):
@@ -60,10 +63,12 @@ def exact_answer(op: Op, call: Call, accuracy: Accuracy = Accuracy.JUDGING) -> A
     try:
         result = truth(op, own.args, own.kwargs, accuracy).result
     except Exception as error:
-        refusal = Candidate(op.function).run(call).error
-        if refusal is None:
-            raise NoAnswerError(f"{type(error).__name__}: {error}") from error
-        return Answer([], error=refusal)
+        run = Candidate(op.function).run(call)
+        if run.error is not None:
+            return Answer([], error=run.error)
+        if isinstance(error, NormwiseError) and entry_of(op).residuals:
+            return answer_from(run, Answer([], normwise=True))
+        raise NoAnswerError(f"{type(error).__name__}: {error}") from error
     return Answer(
         leaves(result), isinstance(result, list | tuple), rounded=accuracy is Accuracy.DOUBLE
     )
@@ -101,7 +106,7 @@ def answer_from(run: Run, exact: Answer, keep_dtype: bool = True) -> Answer:
         elif isinstance(x, np.ndarray):
             x = _as_expected(x, x.dtype)
         results.append(x)
-    return Answer(results, run.several, rounded=True)
+    return Answer(results, run.several, rounded=True, normwise=exact.normwise)
 
 
 def _as_expected(x: Array, dtype: DType) -> Expected:

@@ -21,6 +21,7 @@ from prims.control.ops import all_nodes
 from prims.core import Array, Op, Spec, Value
 from prims.graph import FlatGraph, leaves
 from prims.lazy import lazy
+from prims.traits import Rounding
 from prims.transforms.tape import Tape
 from prims.transforms.tracing import Trace
 from prims.values import as_value, layers
@@ -157,7 +158,9 @@ class Reference:
 
     def require_readable(self, example: Call, backward: bool) -> None:
         """Raise whatever keeps the example from being judged."""
-        self.traced(replace(example, state=self.state), backward)
+        traced = self.traced(replace(example, state=self.state), backward)
+        if backward or self.op not in ENTRIES or not ENTRIES[self.op].residuals:
+            self.require_simulable(traced)
         first, again = (self.written.run(example) for _ in range(2))
         if error := first.error or again.error:
             raise self.unreadable(f"it fails on the example with {described(error)}")
@@ -165,6 +168,16 @@ class Reference:
         if not all(roughly_equal(a, b) for a, b in pairs if isinstance(a, np.ndarray)):
             advice = "Pass what it carries from one call to the next as an argument."
             raise self.unreadable("it gives other results when it is called again", advice)
+
+    def require_simulable(self, traced: Traced) -> None:
+        """Refuse a graph with a prim that LAPACK runs, whose elements no bound describes."""
+        for node in traced.graph.nodes:
+            if node.op.traits.rounding is Rounding.NORMWISE:
+                raise self.unreadable(
+                    f"it comes to {node.op}, whose results are judged only by their residuals",
+                    "Check that op by its name, as in check('linalg.solve', kernel, like=...) "
+                    "without backward=True, and pass its results to the rest as arguments.",
+                )
 
     def traced(self, call: Call, backward: bool) -> Traced:
         """The graph for `call`. It is refused if it is random, or too large to simulate."""

@@ -63,6 +63,7 @@ class Simulated:
         if error := written.error or written.backward_error:
             raise NoAnswerError(f"{reference.name} raised {described(error)}")
         traced, inputs = reference.traced(call, backward), call.inputs()
+        reference.require_simulable(traced)
         results = {i: y for i, y in enumerate(written.results) if isinstance(y, np.ndarray)}
         left = dict(enumerate(inputs)) | dict(enumerate(written.handed)) | written.buffers
         writes = {i: left[i] for i in traced.written}

@@ -166,14 +166,15 @@ def _matmul_spec(a: Value, b: Value, *, dtype: DType | None = None) -> Spec:
     return Spec((*a.shape[:-1], b.shape[-1]), a.dtype if dtype is None else dtype)
 
 
-def _adjoint(x: Value) -> Any:
+def adjoint(x: Value) -> Any:
+    """The conjugate transpose of each matrix."""
     return transpose(conj(x), order=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
 def _matmul_transpose(
     ct: Value, index: int, a: Value, b: Value, dtype: DType | None = None
 ) -> Value:
-    other = _adjoint(a if index else b)
+    other = adjoint(a if index else b)
     if dtype is not None:
         other = convert_element_type(other, dtype)
     gradient: Value = matmul(other, ct) if index else matmul(ct, other)

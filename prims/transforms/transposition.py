@@ -120,7 +120,9 @@ def _pullback(op: Op, operands: Sequence[Value], attrs: Attrs, index: int, which
     assert isinstance(op, Prim)
     if op.pointwise and op.layout is None:
         specs = tuple(Spec((), x.dtype) for x in operands)
-    elif op.transpose and attrs.get("combiner", "sum") in ("sum", "set"):
+    elif (
+        op.transpose and not op.has_coefficients and attrs.get("combiner", "sum") in ("sum", "set")
+    ):
         return _of_linear(op, op.transpose, operands, attrs, index)
     else:
         specs = tuple(map(spec_of, operands))

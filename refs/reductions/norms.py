@@ -28,7 +28,7 @@ from refs.reductions.moments import root
 from refs.reductions.scaling import binary_scale, peak
 from refs.reductions.sums import sum
 
-__all__ = ["dist", "norm", "renorm"]
+__all__ = ["dist", "renorm"]
 
 
 def _power(x: Tensor, exponent: float) -> Tensor:
@@ -56,6 +56,15 @@ def _p_norm(x: Tensor, p: float, dims: Shape) -> Tensor:
     return _power(sum(_power(size / scale, p), dims, keepdim=True), 1 / p) * scale
 
 
+def measured_in(op: str, x: Tensor, dtype: DType | None) -> Tensor:
+    """`x` in the `dtype=` of a norm."""
+    require_dtype(op, x.dtype, INEXACT)
+    dtype = x.dtype if dtype is None else dtype
+    if INFO[dtype].category is not INFO[x.dtype].category or join(dtype, x.dtype) != dtype:
+        raise RuntimeError(f"{op}: dtype={dtype} must be {x.dtype} or a wider one of its kind.")
+    return cast(x, dtype)
+
+
 @ref(name="linalg.vector_norm", out="exact")
 def vector_norm(
     x: Tensor,
@@ -70,32 +79,15 @@ def vector_norm(
     An `ord` of inf or -inf gives the greatest or the least magnitude, and 0 counts the nonzeros.
     """
     op = "linalg.vector_norm"
-    require_dtype(op, x.dtype, INEXACT)
-    dtype = x.dtype if dtype is None else dtype
-    if INFO[dtype].category is not INFO[x.dtype].category or join(dtype, x.dtype) != dtype:
-        raise RuntimeError(f"{op}: dtype={dtype} must be {x.dtype} or a wider one of its kind.")
+    x = measured_in(op, x, dtype)
     if not isinstance(ord, int | float):
         error = RuntimeError if isinstance(ord, complex) else TypeError
         raise error(f"{op}: ord must be a real number, got {ord!r}.")
     dims = reduced_dims(op, x, dim)
     if (ord < 0 or ord == math.inf) and definitely(count(x, dims) == 0):
         raise RuntimeError(f"{op}: no elements have a norm of order {ord}; got shape {x.shape}.")
-    result = _p_norm(widened(cast(x, dtype)), ord, dims)
-    return shaped(cast(result, INFO[dtype].real), x, dims, keepdim)
-
-
-@ref(out="exact", method=True)
-def norm(
-    input: Tensor,
-    p: Number | str | None = "fro",
-    dim: Dims | None = None,
-    keepdim: bool = False,
-    dtype: DType | None = None,
-) -> Tensor:
-    """`linalg.vector_norm` of order `p`, where 'fro' stands for 2."""
-    if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: p={p!r} is not supported. Pass a number or 'fro'.")
-    return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+    result = _p_norm(widened(x), ord, dims)
+    return shaped(cast(result, INFO[x.dtype].real), x, dims, keepdim)
 
 
 @ref(method=True)

@@ -6,12 +6,13 @@ import operator
 import numpy as np
 import torch
 from torch.testing._internal.common_utils import noncontiguous_like
+from torch.testing._internal.opinfo.core import gradcheck_wrapper_hermitian_input
 
 import decomp
 import refs
 from prims.traits import Rounding
 from refs.core.ref import REFS
-from tests.conformance import catalogue
+from tests.conformance import catalogue, gauges
 from tests.conformance.catalogue import function_named, method_named, program_of
 from tests.conformance.comparison import Aspect, Call, Trial, lacks_kernel, run_eager
 from tests.conformance.conversion import (
@@ -44,6 +45,10 @@ def _with_ties_undone(program, dim):
     return untied
 
 
+def _represented(name, program):
+    return lambda lib, *args, **kwargs: gauges.represent(name, lib, program(lib, *args, **kwargs))
+
+
 def _dim_with_ties(op, call):
     """The dim along which a call may point at any of equal elements, or None."""
     try:
@@ -61,6 +66,7 @@ def _trial(info, call, program=None, route=None, aspects=Aspect.USUAL, **options
         aspects |= Aspect.EXACTNESS
     if op and op.traits.ties and (dim := _dim_with_ties(op, call)) is not None:
         program, route = (_with_ties_undone(x, dim) for x in (program, route))
+    program, route = (_represented(info.name, x) for x in (program, route))
     if catalogue.is_uninitialised(info):
         aspects &= ~Aspect.VALUES
     formula = None if catalogue.is_respelled(info) else info.name
@@ -153,7 +159,8 @@ def _differentiated(info, chosen, lib, arguments):
 
     def function(*primals):
         replaced = dict(enumerate(given)) | dict(zip(chosen, primals, strict=True))
-        return _inexact(_of_tensors(program_of(info), lib, arguments)(*replaced.values()))
+        result = _of_tensors(program_of(info), lib, arguments)(*replaced.values())
+        return _inexact(gauges.invariants(info.name, result))
 
     return function, [given[i] for i in chosen]
 
@@ -161,6 +168,9 @@ def _differentiated(info, chosen, lib, arguments):
 def gradients(info, call, rng):
     """Reverse and forward mode give eager's derivatives, along random directions."""
     chosen = [i for i, x in enumerate(tensors(call)) if x.requires_grad]
+    # Such an op is defined only at Hermitian matrices, and so only along them.
+    if is_hermitian := info.gradcheck_wrapper is gradcheck_wrapper_hermitian_input:
+        call = call._replace(args=(call.args[0] + call.args[0].mH, *call.args[1:]))
 
     def reverse(lib, arguments, cotangents):
         function, primals = _differentiated(info, chosen, lib, arguments)
@@ -174,9 +184,11 @@ def gradients(info, call, rng):
 
     def forward(lib, arguments, tangents):
         function, primals = _differentiated(info, chosen, lib, arguments)
+        tangents = [t + t.mH for t in tangents] if is_hermitian else tangents
         return lib.func.jvp(function, tuple(x.clone() for x in primals), tuple(tangents))[1]
 
-    results, primals = _inexact(_eager(info, call)), [tensors(call)[i] for i in chosen]
+    results = _inexact(gauges.invariants(info.name, _eager(info, call)))
+    primals = [tensors(call)[i] for i in chosen]
     modes = [(reverse, results), *([(forward, primals)] if info.supports_forward_ad else [])]
     for mode, like in modes if primals and results else ():
         arguments = Call((call, [_direction(x, rng) for x in like]), {})

@@ -105,6 +105,17 @@ def _copied_to_out(name):
     return through_a_copy
 
 
+def _of_the_triangle(name):
+    function, place = catalogue.member(torch, name), int(name != "cholesky_inverse")
+
+    def masked(*args, upper=name == "triangular_solve"):
+        a = args[place].triu() if upper else args[place].tril()
+        result = function(*args[:place], a, upper=upper)
+        return (result[0], args[place].clone()) if name == "triangular_solve" else result
+
+    return masked
+
+
 def _in_float32(name):
     function = catalogue.member(torch, name)
     return lambda x, grid, *args: function(x.float(), grid.float(), *args).to(x.dtype)
@@ -141,7 +152,6 @@ KNOWN = [
         rf"{_WITH_A_NUMBER} : raised (nothing|OutOfRange.*), expected TypeError",
         "A number, a NumPy scalar or an array",
     ),
-    Known("norm", f"{_VALUES} gradients layouts", "'nuc' is not supported", 'with `p="nuc"`'),
     Known(
         "native_group_norm",
         "noncontiguous",
@@ -357,5 +367,16 @@ KNOWN = [
         "raised RuntimeError: vmap",
         "`vmap` of an op whose shape depends on data",
     ),
+    Known(
+        "cholesky_inverse cholesky_solve triangular_solve",
+        "gradients",
+        "differs",
+        "in the triangle that they do not read",
+        stand_in=_of_the_triangle,
+    ),
+    Known("linalg.lstsq", "layouts", "result 0 .* has strides", "The solution of `linalg.lstsq`"),
+    Known("linalg.ldl_solve", "vmap", "raised .*an earlier row", "Pivots of `linalg.ldl_solve`"),
+    Known("lu", "forms", r"True, out=.*the result is \(\('LU'", "`lu` with `get_infos`"),
+    Known("cholesky_inverse", "vmap", "the other zero", "The sign of a zero", _within()),
     Known("tensor_split", "lowered", "raised .*number of results", "A traced `tensor_split`"),
 ]

@@ -19,6 +19,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 #: Words from a row's first cell; statements and an expression; what PyTorch gives, and what we do.
 #: `t` makes a tensor, `leaf` one that requires grad, and `grad` the gradient of a sum.
 EXAMPLES = [
+    (
+        "`linalg.eigh` and `linalg.pinv` of a matrix",
+        "T.linalg.pinv(t([[inf, 1], [1, 3]])).isnan().all()",
+        False,
+        True,
+    ),
+    (
+        "the phase of a complex eigenvector",
+        "grad(lambda x: T.linalg.eigh(x)[1].imag, [[2, 1j], [-1j, 3]]).isfinite().all()",
+        RuntimeError,
+        True,
+    ),
     ("Dtypes", "isinstance(t(1).dtype, np.dtype)", False, True),
     ("`Tensor.shape`", "type(t([1]).shape).__name__", "Size", "tuple"),
     ("polynomial that overflows", "T.special.legendre_polynomial_p(t(-1e9), 9)", nan, -inf),

@@ -7,9 +7,11 @@ import pytest
 import torch
 
 import decomp
+import refs
 from tests.conformance import catalogue
 from tests.conformance.conversion import copied, tensors, with_tensors
 from tests.conformance.exporting import arrays, assert_matches, export
+from tests.conformance.gauges import represent
 
 
 def check(info, sample, decomposed):
@@ -31,7 +33,7 @@ def check(info, sample, decomposed):
     got = decomp.from_exported(program)(*arrays(operands))
     drew = not torch.equal(seed, torch.get_rng_state())
     if not drew and "empty" not in info.name:
-        assert_matches(got, wanted)
+        assert_matches(represent(info.name, refs, got), represent(info.name, torch, wanted))
     return True
 
 
@@ -51,7 +53,6 @@ def test_an_exported_operator_matches_eager(name):
     checked = [
         check(info, sample, decomposed=False)
         for info in catalogue.entries(name)
-        if catalogue.label(info) != "norm@nuc"  # A listed difference: we have no such op.
         if "@chunked" not in catalogue.label(info)  # It is a custom op.
         for sample in samples(info, 3)
     ]

@@ -31,6 +31,9 @@ def largest(call):
 #: The ops whose values docs/pytorch-audit.md finds wrong in eager, and the calls on which it does.
 EAGER_IS_OFF = {
     "linalg.vector_norm": lambda call, _: not 1e-20 < largest(call) < 1e20,
+    "linalg.matrix_norm": lambda call, _: not 1e-20 < largest(call) < 1e20,
+    "linalg.norm": lambda call, _: not 1e-20 < largest(call) < 1e20,
+    "linalg.lstsq": lambda call, _: call.kwargs.get("driver", "gelsy") == "gelsy",
     "norm": lambda call, _: not 1e-20 < largest(call) < 1e20,
     "nn.functional.glu": lambda call, _: largest(call) > 80,
     "nn.functional.binary_cross_entropy_with_logits": lambda call, gap: gap < 1e-5 * largest(call),

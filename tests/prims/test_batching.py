@@ -5,6 +5,7 @@ import pytest
 
 import prims
 import refs
+from prims.core import several
 from tests.prims.samples import PURE, SAMPLES
 
 
@@ -22,12 +23,13 @@ def examples(x):
 def test_vmap_equals_a_stacked_loop(prim, operands, attrs):
     for dims in itertools.product(*([None, *range(x.ndim + 1)] for x in operands)):
         each = [[x] * 3 if d is None else examples(x) for x, d in zip(operands, dims, strict=True)]
-        loop = np.stack([prim(*(xs[i] for xs in each), **attrs) for i in range(3)])
+        loop = [several(prim(*(xs[i] for xs in each), **attrs)) for i in range(3)]
         stacked = [
             xs[0] if d is None else np.stack(xs, d) for xs, d in zip(each, dims, strict=True)
         ]
         mapped = refs.vmap(lambda _, *xs: prim(*xs, **attrs), (0, *dims))(np.zeros(3), *stacked)
-        np.testing.assert_allclose(np.asarray(mapped), loop, rtol=1e-14, strict=True)
+        for got, *wanted in zip(several(mapped), *loop, strict=True):
+            np.testing.assert_allclose(np.asarray(got), np.stack(wanted), rtol=1e-14, strict=True)
 
 
 @pytest.mark.parametrize(

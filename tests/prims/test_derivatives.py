@@ -3,6 +3,9 @@ import pytest
 
 import prims
 import refs
+from prims.core import several
+from prims.traits import Rounding
+from refs.core import as_tensor
 from refs.func import jvp, vjp
 from tests.prims.samples import PURE
 
@@ -10,13 +13,36 @@ STEP = 1e-6
 #: For each prim, the operands in which it has, by design, no true derivative.
 CONSTANT = {"prims.stop_gradient": {0}, "prims.polynomial": {0, 1}}
 CONSTANT |= {f"prims.{name}": {0} for name in ("airy_ai", "igamma", "igammac", "polygamma", "zeta")}
+CONSTANT["prims.ldl"] = {0}
+
+
+def observed(prim):
+    """`prim` with one result, which has no free phase, on the matrices that it is defined for."""
+    if prim.traits.rounding is not Rounding.NORMWISE:
+        return prim
+
+    def function(a, *rest, **attrs):
+        a = as_tensor(a)
+        results = several(
+            prim(a + a.mH if prim in (prims.cholesky, prims.eigh) else a, *rest, **attrs)
+        )
+        if prim is prims.svd and len(results) > 1:
+            u, s, v = results[0][:, :2], results[1], results[2][:2].mH
+            results = u.abs(), s, v.abs(), u @ v.mH
+        elif prim in (prims.eig, prims.eigh):
+            results = results[0], *(x.abs() for x in results[1:])
+        return refs.cat([x.flatten() for x in results])
+
+    function.name, function.__name__ = prim.name, prim.__name__
+    return function
+
 
 CASES = [
-    pytest.param(prim, operands, attrs, index, id=f"{prim}-{index}")
+    pytest.param(observed(prim), operands, attrs, index, id=f"{prim}-{index}")
     for prim, operands, attrs in PURE
     for index, x in enumerate(operands)
     if x.dtype.kind in "fc"
-    and prim(*operands, **attrs).dtype.kind in "fc"
+    and observed(prim)(*operands, **attrs).dtype.kind in "fc"
     and index not in CONSTANT.get(prim.name, ())
 ]
 
@@ -80,7 +106,7 @@ def test_every_prim_with_an_inexact_operand_and_result_is_checked():
     integral = (
         "idiv bitwise_and bitwise_or bitwise_xor shift_left shift_right iota argreduce argsort"
     )
-    others = "eq lt le stop_gradient airy_ai polynomial random nonzero item check"
+    others = "eq lt le stop_gradient airy_ai polynomial ldl random nonzero item check"
     assert prims.PRIMS.keys() - checked == {*integral.split(), *others.split()}
 
 

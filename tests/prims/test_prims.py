@@ -6,6 +6,7 @@ import pytest
 import prims
 import refs
 from prims import dtypes
+from prims.core import several
 from prims.errors import DTypeError
 from tests.prims.samples import PURE
 
@@ -31,7 +32,8 @@ def test_the_kernel_gives_the_shape_and_dtype_of_the_rule_in_every_dtype(prim, o
             assert prim is prims.bitcast
             continue
         spec = prim.infer(*prim._sort_arguments(tuple(cast), attrs))
-        assert (type(result), result.shape, result.dtype) == (np.ndarray, *spec)
+        for x, wanted in zip(several(result), several(spec), strict=True):
+            assert (type(x), x.shape, x.dtype) == (np.ndarray, *wanted)
         ran += 1
     assert ran
 
@@ -40,8 +42,9 @@ def test_the_kernel_gives_the_shape_and_dtype_of_the_rule_in_every_dtype(prim, o
 def test_a_tensor_operand_gives_a_tensor(prim, operands, attrs):
     for index, x in enumerate(operands):
         result = prim(*operands[:index], refs.from_numpy(x), *operands[index + 1 :], **attrs)
-        assert isinstance(result, refs.Tensor)
-        np.testing.assert_array_equal(result.numpy(), prim(*operands, **attrs))
+        for got, wanted in zip(several(result), several(prim(*operands, **attrs)), strict=True):
+            assert isinstance(got, refs.Tensor)
+            np.testing.assert_array_equal(got.numpy(), wanted)
 
 
 def test_mixed_dtypes_and_shapes_are_refused():

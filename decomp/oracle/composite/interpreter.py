@@ -8,6 +8,7 @@ import numpy as np
 import prims
 from decomp.oracle.composite import estimates
 from decomp.oracle.composite.estimates import Estimate
+from decomp.oracle.expected import NormwiseError
 from decomp.oracle.formulas.applying import operation_of
 from decomp.oracle.numerics import complexes
 from decomp.oracle.numerics.complexes import as_rectangle, parts
@@ -106,6 +107,11 @@ class Unrounded(Trace):
             return super().process(op, operands, attrs)  # That opens it.
         if op.traits.random:
             raise ValueError("exact: a random op has no exact value.")
+        if op.traits.rounding is Rounding.NORMWISE:
+            raise NormwiseError(
+                f"exact: no exact value is computed for {op}. `check` judges the ops of linear "
+                "algebra by their residuals."
+            )
         if op is prims.item:
             op.infer(operands, attrs)
             return self._array(operands[0]).item()

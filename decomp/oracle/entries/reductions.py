@@ -7,6 +7,7 @@ import numpy as np
 
 import refs
 from decomp.oracle.calls import call
+from decomp.oracle.entries.matrix_functions import spectral_norm
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw, resized
 from decomp.oracle.inputs.families import LONG
@@ -133,13 +134,17 @@ def _logsumexp(d: Draw) -> Calls:
 
 
 @family(
-    refs.linalg.vector_norm, refs.norm, regimes=(*NORMALISED, *regimes("infinite ties huge minute"))
+    refs.linalg.vector_norm,
+    refs.norm,
+    regimes=(*NORMALISED, *regimes("infinite ties huge minute")),
+    residuals=spectral_norm,
 )
 def _norm(d: Draw) -> Calls:
     dtype = d.options(dtype=[d.wider]) if d.dtype in dtypes.INEXACT else {}
     yield from _reduction(d, "absent several", d.pick("order", *ORDERS), **dtype)
     yield from (call(x, order, 1) for order in ORDERS for x in _lanes(d, 4))
     yield call(d(3, 4), keepdim=True)
+    yield from [call(d(3, 4), "nuc"), call(d(3, 2, 4), "nuc", (2, 0))] * d.serves(refs.norm)
 
 
 @family(

@@ -13,6 +13,7 @@ from decomp.oracle.inputs.draws import Calls, Draw, Inputs
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
 from decomp.oracle.inputs.regimes import MOVED, Regime
+from decomp.oracle.residuals import Residuals
 from prims.core import Array, Op
 from prims.dtypes import DType, float32
 from prims.signatures import Arguments
@@ -52,6 +53,10 @@ class Entry:
     backward: Callable[[Tensor, Tensor], Tensor] | None = None
     #: The dtype that is tried in full when a check names none.
     usual_dtype: DType = float32
+    #: What the results must satisfy, for a call that comes to a prim which LAPACK runs.
+    residuals: Residuals | None = None
+    #: Takes a Tolerance and the arguments in order: whether rounding decides if it is refused.
+    borderline: Callable[..., bool] | None = None
 
 
 class Facts(TypedDict, total=False):
@@ -66,6 +71,8 @@ class Facts(TypedDict, total=False):
     shifts: bool
     backward: Callable[[Tensor, Tensor], Tensor]
     usual_dtype: DType
+    residuals: Residuals
+    borderline: Callable[..., bool]
 
 
 ENTRIES: dict[Op, Entry] = {}

@@ -20,9 +20,7 @@ CHECKABLE = sorted(op.name for op in BUILT_IN if has_inputs(op))
 
 def is_deterministic(op):
     home = getattr(op, "body", op).__module__
-    return not (
-        op.name == "prims.random" or "empty" in op.name or "sampling" in home or "dropout" in home
-    )
+    return not (op.traits.random or "empty" in op.name or "sampling" in home or "dropout" in home)
 
 
 def test_every_deterministic_op_has_inputs():

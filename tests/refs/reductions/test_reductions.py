@@ -169,7 +169,7 @@ REFUSED = [
     (lambda: refs.mean(np.arange(3)), RuntimeError, "mean: .* int64"),
     (lambda: refs.var(X, unbiased=True, correction=1), TypeError, "both"),
     (lambda: refs.softmax(np.arange(3), 0), RuntimeError, "softmax: .* int64"),
-    (lambda: refs.norm(X[0], "nuc"), NotImplementedError, "nuc"),
+    (lambda: refs.norm(X, "nuc"), RuntimeError, "two dims"),
     (lambda: refs.linalg.vector_norm(X, dtype=f32), RuntimeError, "wider"),
     (lambda: refs.renorm(X, 0, 0, 1), RuntimeError, "p > 0"),
     (lambda: refs.tensor(X).sum_to_size(2, 5), RuntimeError, "not expandable"),
