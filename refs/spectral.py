@@ -1,79 +1,42 @@
-"""The short-time Fourier transform, and the windows that it is used with."""
+"""The short-time Fourier transform and its inverse."""
 
-import math
-
+import prims
 from prims import dtypes
-from prims.symbolic import expect
+from prims.symbolic import expect, sym_min
 from refs.core import (
     COMPLEX,
-    FLOATING,
     INEXACT,
-    DType,
     Result,
     Tensor,
     cast,
     ref,
+    refuse_if,
     require_dtype,
     sizes,
+    widened,
 )
-from refs.creation import arange, ones
-from refs.creation.filling import or_default
 from refs.dtypes import promote_types
-from refs.fft import fft, rfft
+from refs.fft import fft, ifft, irfft, rfft
 from refs.nn.functional import pad
 from refs.shapes import view_as_real
 
-__all__ = ["hamming_window", "hann_window", "stft"]
+__all__ = ["istft", "stft"]
 
 
-def _raised_cosine(
-    op: str, length: int, periodic: bool, alpha: float, beta: float, dtype: DType | None
-) -> Tensor:
-    (length,), dtype = sizes(op, [length]), or_default(dtype)
-    require_dtype(op, dtype, FLOATING, "a result")
-    if not expect(length >= 0):
-        raise RuntimeError(f"{op}: window_length cannot be negative, got {length}.")
-    if length <= 1:
-        return ones(length, dtype=dtype)
-    places = arange(length, dtype=dtypes.computation(dtype))
-    angles = places * (2 * math.pi / (length if periodic else length - 1))
-    return (alpha - beta * angles.cos()).to(dtype)
+def _margins(n_fft: int, window: Tensor) -> tuple[int, int]:
+    """The zeros on each side of a window that lies in the middle of its frame."""
+    spare = n_fft - window.shape[0]
+    return spare // 2, spare - spare // 2
 
 
-@ref(factory=True)
-def hamming_window(
-    window_length: int,
-    periodic: bool = True,
-    alpha: float = 0.54,
-    beta: float = 0.46,
-    *,
-    dtype: DType | None = None,
-) -> Tensor:
-    """`alpha - beta * cos(2 pi k / n)` for each `k` from 0 up to `window_length`.
-
-    `n` is `window_length` if the window is `periodic`, and one less if it is symmetric. A window of
-    one element is `[1]`. Each element, however small, is within a few roundings of `alpha + beta`.
-
-    >>> hamming_window(3, periodic=False)
-    tensor([0.0800, 1.0000, 0.0800])
-    """
-    return _raised_cosine("hamming_window", window_length, periodic, alpha, beta, dtype)
-
-
-@ref(factory=True)
-def hann_window(window_length: int, periodic: bool = True, *, dtype: DType | None = None) -> Tensor:
-    """`(1 - cos(2 pi k / n)) / 2`: the `hamming_window` whose `alpha` and `beta` are 0.5.
-
-    >>> hann_window(4)
-    tensor([0.0000, 0.5000, 1.0000, 0.5000])
-    """
-    return _raised_cosine("hann_window", window_length, periodic, 0.5, 0.5, dtype)
+def _require_window(op: str, window: Tensor, width: int) -> None:
+    if window.ndim != 1 or not expect(window.shape[0] == width):
+        raise RuntimeError(f"{op}: expected a window of win_length={width}, got {window.shape}.")
 
 
 def _frames(signal: Tensor, n_fft: int, hop: int, window: Tensor, aligned: bool | None) -> Tensor:
     """Each frame of `signal` times `window`, which lies in the middle of the frame."""
-    spare = n_fft - window.shape[0]
-    margins = spare // 2, spare - spare // 2
+    margins = _margins(n_fft, window)
     signal = pad(signal, margins) if aligned else signal
     return signal.unfold(-1, n_fft, hop) * pad(window, margins)
 
@@ -122,8 +85,7 @@ def stft(
             f"signal's length; got hop_length={hop}, win_length={width} and n_fft={n_fft}."
         )
     window = input.new_ones(width) if window is None else window
-    if window.ndim != 1 or not expect(window.shape[0] == width):
-        raise RuntimeError(f"stft: expected a window of win_length={width}, got {window.shape}.")
+    _require_window("stft", window, width)
     dtype = promote_types(input.dtype, window.dtype)
     is_real = dtype not in COMPLEX
     if is_real and return_complex is None:
@@ -136,3 +98,74 @@ def stft(
     spectrum = transform(frames, norm="ortho" if normalized else None)
     spectrum = cast(spectrum, dtypes.INFO[dtype].complex).mT
     return view_as_real(spectrum) if return_complex is False else spectrum
+
+
+def _overlap_added(frames: Tensor, hop: int) -> Tensor:
+    """The sum of the rows of `frames`, each starting `hop` later than the one before."""
+    *_, count, n_fft = frames.shape
+    return prims.fold(frames, frames.ndim - 2, n_fft + hop * (count - 1), hop)
+
+
+@ref(method=True)
+def istft(
+    input: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+    return_complex: bool = False,
+) -> Tensor:
+    """The signal `([B,] L)` whose `stft`, with these arguments, is nearest to a complex `input`.
+
+    Each frame is transformed back, multiplied by the window, and added in at its place. That sum
+    is divided by the like sum of the window's squares, which may nowhere be below 1e-11 in size.
+    `center` drops `n_fft // 2` points at both ends. `length` replaces the drop at the end: the
+    signal is cut there, or padded with zeros.
+
+    The input is `onesided`, by default, if it has not `n_fft` frequencies. Only the first
+    `n_fft // 2 + 1` are read, unless `return_complex`, which needs them all.
+
+    >>> istft(tensor([[1, 5], [-1, -1]]).cfloat(), 2, 2, center=False)
+    tensor([0., 1., 2., 3.])
+    """
+    hop = n_fft // 4 if hop_length is None else hop_length
+    n_fft, hop, width = sizes("istft", [n_fft, hop, n_fft if win_length is None else win_length])
+    require_dtype("istft", input.dtype, COMPLEX)
+    if input.ndim not in (2, 3) or not all(expect(size > 0) for size in input.shape):
+        raise RuntimeError(
+            f"istft: expected ([B,] frequency, frame), not empty; got {input.shape}."
+        )
+    *_, bins, count = input.shape
+    onesided = bool(bins != n_fft) if onesided is None else onesided
+    if not expect(bins == (wanted := n_fft // 2 + 1 if onesided else n_fft)):
+        raise RuntimeError(f"istft: with {onesided=}, expected {wanted} frequencies, got {bins}.")
+    if not all(map(expect, (hop > 0, hop <= width, width <= n_fft))):
+        raise RuntimeError(
+            f"istft: expected 0 < hop_length <= win_length <= n_fft, got {hop}, {width}, {n_fft}."
+        )
+    real = dtypes.INFO[input.dtype].real
+    window = input.new_ones(width, dtype=real) if window is None else window
+    _require_window("istft", window, width)
+    if onesided if return_complex else window.dtype in COMPLEX:
+        raise RuntimeError(
+            "istft: return_complex=True is needed for a complex window, and needs onesided=False."
+        )
+    dtype = promote_types(input.dtype if return_complex else real, window.dtype)
+    transform, norm = ifft if return_complex else irfft, "ortho" if normalized else None
+    window = pad(
+        cast(window, promote_types(dtypes.computation(real), window.dtype)), _margins(n_fft, window)
+    )
+    signal = _overlap_added(transform(widened(input).mT, n_fft, norm=norm) * window, hop)
+    envelope = _overlap_added(window.square().expand(count, n_fft), hop)
+    start, whole = n_fft // 2 if center else 0, envelope.shape[0]
+    (length,) = sizes("istft", [whole - 2 * start if length is None else length])
+    if not expect(length > 0):
+        raise RuntimeError(f"istft: the signal would have a length of {length}.")
+    kept = sym_min(length, whole - start)
+    signal, envelope = (x.narrow(-1, start, kept) for x in (signal, envelope))
+    refuse_if(abs(envelope) < 1e-11, "istft: the windows leave a gap, where no signal is defined.")
+    return cast(pad(signal / envelope, (0, length - kept)), dtype)

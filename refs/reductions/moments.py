@@ -32,7 +32,7 @@ __all__ = ["mean", "nanmean", "std", "std_mean", "var", "var_mean"]
 _HEADROOM = 2.0**48
 
 
-def _average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
+def average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     """`sum(x) / n`, which is finite even where that sum is not."""
     wide = widened(x)
     plain = sum(wide, dims, keepdim) / n
@@ -49,7 +49,7 @@ def mean(
     require_dtype("mean", dtype, INEXACT)
     dims = reduced_dims("mean", input, dim)
     x = cast(input, prims.get_computation_dtype(dtype))
-    return cast(_average(x, dims, keepdim, count(x, dims)), dtype)
+    return cast(average(x, dims, keepdim, count(x, dims)), dtype)
 
 
 @ref(out="dtype", method=True)
@@ -61,13 +61,13 @@ def nanmean(
     require_dtype("nanmean", or_default(dtype, input.dtype), INEXACT, "a result")
     dims, present = reduced_dims("nanmean", input, dim), ~input.isnan()
     numbers = cast(where(present, input, 0), dtype)
-    return _average(numbers, dims, keepdim, sum(present, dims, keepdim))
+    return average(numbers, dims, keepdim, sum(present, dims, keepdim))
 
 
-def _squared_magnitude(x: Tensor) -> Tensor:
+def squared_magnitude(x: Tensor) -> Tensor:
     """`|x|^2`, which unlike `|x|` is smooth at 0."""
     if x.dtype in COMPLEX:
-        return _squared_magnitude(prims.real(x)) + _squared_magnitude(prims.imag(x))
+        return squared_magnitude(prims.real(x)) + squared_magnitude(prims.imag(x))
     return x * x
 
 
@@ -77,7 +77,8 @@ def root(x: Tensor) -> Tensor:
     return where(zero, 0, where(zero, 1, x).sqrt())
 
 
-def _correction(op: str, unbiased: bool | None, correction: Number | None) -> Any:
+def correction_of(op: str, unbiased: bool | None, correction: Number | None) -> Any:
+    """What a variance takes from the count of its terms."""
     if correction is None:
         return 1 if unbiased is None else int(unbiased)
     if unbiased is not None:
@@ -98,7 +99,7 @@ def _spread(x: Tensor, dims: Shape, freedom: float, rooted: bool) -> tuple[Tenso
     deviation = x - prims.stop_gradient(centre)
     # Centring again takes out the rounding error of a mean that is large beside the spread.
     deviation = deviation - sum(deviation, dims, keepdim=True) / n
-    variance = sum(_squared_magnitude(deviation), dims, keepdim=True) / freedom
+    variance = sum(squared_magnitude(deviation), dims, keepdim=True) / freedom
     return (root(variance) if rooted else variance * scale) * scale, centre * scale
 
 
@@ -117,7 +118,7 @@ def _statistic(name: str, doc: str) -> Callable[..., Any]:
             dim, unbiased = None, dim
         require_dtype(name, input.dtype, INEXACT)
         dims = reduced_dims(name, input, dim)
-        freedom = sym_max(count(input, dims) - _correction(name, unbiased, correction), 0)
+        freedom = sym_max(count(input, dims) - correction_of(name, unbiased, correction), 0)
         spread, centre = _spread(widened(input), dims, freedom, rooted=name.startswith("std"))
         spread = shaped(cast(spread, INFO[input.dtype].real), input, dims, keepdim)
         if is_alone:

@@ -5,8 +5,9 @@ from typing import Any
 
 import prims
 from prims.dtypes import WIDE_UNSIGNED, uint64
+from prims.ops.indexing import positions
 from prims.symbolic import definitely, expect
-from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, require_dtype, sizes
+from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, require_dtype, sizes, wrap
 from refs.core.arguments import carried
 from refs.core.orders import like_input
 from refs.elementwise import where
@@ -14,7 +15,7 @@ from refs.reductions.axes import Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
 from refs.reductions.sums import sum
 
-__all__ = ["argsort", "kthvalue", "median", "msort", "sort", "topk"]
+__all__ = ["argsort", "kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"]
 
 
 def _ordered(op: str, input: Tensor, dim: int, descending: bool) -> tuple[Tensor, int, Tensor]:
@@ -77,23 +78,59 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Sel
     return picked(input, dim, order.narrow(dim, k - 1, 1), keepdim)
 
 
-def _median_along(input: Tensor, dim: int, keepdim: bool) -> Selection:
-    x, dim, order = _ordered("median", input, dim, False)
-    require_elements("median", x, (dim,))
+def _median_along(op: str, input: Tensor, dim: int, keepdim: bool) -> Selection:
+    x, dim, order = _ordered(op, input, dim, False)
+    require_elements(op, x, (dim,))
     expect(x.shape[dim] > 0)  # No prim below refuses a symbolic size of 0.
     length, nans = x.shape[dim], sum(x.isnan(), dim, keepdim=True)
-    rank = where(nans > 0, length - nans, (length - 1) // 2)
+    if op == "nanmedian":
+        rank = (length - 1 - nans).clamp(min=0) // 2
+    else:
+        rank = where(nans > 0, length - nans, (length - 1) // 2)
     return picked(input, dim, prims.gather(order, rank, dim), keepdim)
+
+
+def _median(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor | Selection:
+    require_dtype(op, input.dtype, REAL - BOOL)
+    if dim is not None:
+        return _median_along(op, input, dim, keepdim)
+    if definitely(math.prod(input.shape) == 0):
+        return sum(input, dtype=input.dtype) + constant(math.nan, input.dtype)
+    middle = _median_along(op, input.flatten(), 0, False).values
+    if input.dtype not in FLOATING:
+        return middle
+    # As a maximum, the median shares its gradient among the elements that equal it.
+    return amax(where((input <= middle) | middle.isnan(), input, -math.inf))
 
 
 @ref(out="exact", rounding=NEVER, ties=True, method=True)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, the lower of two, or the first NaN; with `dim`, also its position."""
-    require_dtype("median", input.dtype, REAL - BOOL)
-    if dim is not None:
-        return _median_along(input, dim, keepdim)
-    if definitely(math.prod(input.shape) == 0):
-        return sum(input, dtype=input.dtype) + constant(math.nan, input.dtype)
-    middle = _median_along(input.flatten(), 0, False).values
-    # As a maximum, the median shares its gradient among the elements that equal it.
-    return amax(where(input > middle, -math.inf, input)) if input.dtype in FLOATING else middle
+    return _median("median", input, dim, keepdim)
+
+
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The `median` of the elements that are not NaN. It is NaN only if all of them are.
+
+    >>> nanmedian(tensor([4.0, nan, 1.0, 3.0, 2.0]))
+    tensor(2.)
+    """
+    return _median("nanmedian", input, dim, keepdim)
+
+
+@ref(out="exact", rounding=NEVER, ties=True, method=True)
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Selection:
+    """The most frequent element along `dim`, the least if several are, and its last position.
+
+    No NaN equals another, so NaN is the mode only of a row that has nothing else.
+
+    >>> mode(tensor([3, 1, 3, 2, 1]))
+    Selection(values=tensor(1), indices=tensor(4))
+    """
+    x, dim, order = _ordered("mode", input, dim, False)
+    require_elements("mode", x, (dim,))
+    ranked, places = prims.gather(x, order, dim), wrap(positions(x.shape, dim))
+    is_first = ranked != prims.gather(ranked, (places - 1).clamp(min=0), dim)
+    repeats = places - prims.scan(where(is_first, places, 0), dim, "max")
+    return picked(input, dim, prims.gather(order, repeats.argmax(dim, True), dim), keepdim)

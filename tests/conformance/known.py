@@ -121,6 +121,13 @@ def _in_float32(name):
     return lambda x, grid, *args: function(x.float(), grid.float(), *args).to(x.dtype)
 
 
+def _made_in_float64(name):
+    function = catalogue.member(torch, name)
+    return lambda *args, dtype=torch.float32, **kw: function(*args, dtype=torch.double, **kw).to(
+        dtype
+    )
+
+
 def _of_contiguous(name):
     function = catalogue.member(torch, name)
     return lambda x, *args: function(x.contiguous(), *args)
@@ -193,6 +200,15 @@ KNOWN = [
         _within(1e-2, 2**-7),
         stand_in=_in_float32,
         dtypes=(torch.float16,),
+    ),
+    Known(
+        " ".join(name for name in catalogue.OPERATORS if name.startswith("signal.windows.")),
+        _VALUES,
+        "differs",
+        "Windows in float32",
+        _within(5e-7),
+        stand_in=_made_in_float64,
+        dtypes=(torch.float32,),
     ),
     Known(
         "nn.functional.embedding_bag",
@@ -298,6 +314,14 @@ KNOWN = [
         dtypes=(torch.complex64,),
     ),
     Known(
+        "cov",
+        _VALUES,
+        r"\(complex.*correction=[1-9]",
+        "Complex `cov`",
+        lambda got, want, *_: (got.real == want.real) & ~np.isfinite([got.imag, want.imag]).any(0),
+        dtypes=(torch.complex128,),
+    ),
+    Known(
         "logcumsumexp",
         _VALUES,
         r"\(complex",
@@ -353,6 +377,13 @@ KNOWN = [
         "forward",
         "Forward mode of `logcumsumexp`",
         stand_in=_each_prefix,
+    ),
+    Known(
+        "masked.logaddexp",
+        "gradients",
+        "forward",
+        "Forward mode of `masked.logaddexp`",
+        lambda got, want, *_: (got == 0) & np.isnan(want),
     ),
     Known(
         "_foreach_add",

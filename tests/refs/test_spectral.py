@@ -68,3 +68,44 @@ def test_a_window_may_have_a_symbolic_length():
         lambda x: refs.hamming_window(x.shape[0], False), decomp.TensorSpec((sympy.Symbol("n"),))
     )
     np.testing.assert_allclose(decomp.lower(graph)(np.ones(6, np.float32)), np.hamming(6), 1e-6)
+
+
+PARAMETERS = {"general_cosine": {"a": [0.3, 0.2, 0.4]}, "general_hamming": {"alpha": 0.7}}
+PARAMETERS |= {"gaussian": {"std": 2.5}, "kaiser": {"beta": 7}, "exponential": {"tau": 3}}
+
+
+@pytest.mark.parametrize("name", refs.signal.windows.__all__)
+def test_a_window_of_signal_is_scipys(name):
+    ours, theirs = (getattr(x.signal.windows, name) for x in (refs, scipy))
+    for length, sym in ((0, True), (1, False), (2, True), (9, True), (12, False)):
+        options = PARAMETERS.get(name, {}) | {"sym": sym}
+        got = ours(length, **options, dtype=refs.float64)
+        np.testing.assert_allclose(got, theirs(length, **options), 1e-14, 1e-15, strict=True)
+
+
+@pytest.mark.parametrize(("name", "rest"), [("bartlett", ()), ("blackman", ()), ("kaiser", (600,))])
+def test_a_window_at_the_top_level_is_periodic(name, rest):
+    wanted = getattr(scipy.signal.windows, name)(50, *rest, sym=False)
+    np.testing.assert_allclose(getattr(refs, f"{name}_window")(50, True, *rest), wanted, 1e-5, 1e-9)
+
+
+def test_the_small_values_of_hann_keep_their_digits():
+    wanted = np.sin(np.pi * np.arange(4096) / 4096) ** 2
+    np.testing.assert_allclose(refs.hann_window(4096), wanted, 1e-6)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_istft_undoes_the_transform_and_pads_to_a_length(is_complex):
+    x, window = normal(2, 22) * (1 + 2j if is_complex else 1), np.hamming(5)
+    spectrum = summed(np.pad(x, [(0, 0), (4, 4)]), 8, 2, np.pad(window, (1, 2)))
+    spectrum = spectrum if is_complex else spectrum[:, :5]
+    options = {"window": window, "return_complex": is_complex}
+    np.testing.assert_allclose(refs.istft(spectrum, 8, 2, 5, **options), x, 0, 1e-13)
+    full = summed(x[0, :12], 8, 4, np.ones(8))
+    padded = refs.istft(full, 8, 4, center=False, length=15, return_complex=is_complex)
+    np.testing.assert_allclose(padded, np.pad(x[0, :12], (0, 3)), 0, 1e-13)
+
+
+def test_istft_refuses_windows_that_leave_a_gap():
+    with pytest.raises(RuntimeError, match="leave a gap"):
+        refs.istft(np.ones((3, 4), np.complex64), 4, 4, window=refs.hann_window(4))

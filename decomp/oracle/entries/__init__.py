@@ -19,6 +19,7 @@ from decomp.oracle.entries import (  # noqa: F401
     layers,
     losses,
     low_precision,
+    masked,
     matrix_functions,
     primitives,
     products,
@@ -29,6 +30,7 @@ from decomp.oracle.entries import (  # noqa: F401
     special_functions,
     spectra,
     spectral,
+    statistics,
     transcendental,
     windows,
 )

@@ -113,7 +113,7 @@ def _position(d: Draw) -> Calls:
     return _reduction(d, "absent None")
 
 
-@family(refs.max, refs.min, refs.median, regimes=ORDERED)
+@family(refs.max, refs.min, refs.median, refs.nanmedian, regimes=ORDERED)
 def _value_and_position(d: Draw) -> Calls:
     yield from _reduction(d, "absent")
     if d.takes("other"):

@@ -5,7 +5,9 @@ from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import regimes
+from prims import dtypes
 from refs import fft
+from refs.signal import windows
 
 FOURIER = regimes("offset constant zero")
 
@@ -54,9 +56,38 @@ def _stft(d: Draw) -> Calls:
     yield from (call(d(9), 4), call(d(9), 4, pad_mode="mirror", return_complex=True))
 
 
-@family(refs.hann_window, refs.hamming_window, regimes=())
+@family(refs.istft, regimes=FOURIER)
+def _istft(d: Draw) -> Calls:
+    """The input is complex whatever the dtype, which is that of the window."""
+    n, frames = d.count("n_fft", 4, 4099, usual=8), d.size("frames", 2, 4099)
+    options = d.options("center", "normalized", hop_length=[n // 2], length=(n + 1, 2))
+    options |= d.pick("sides", {}, {"onesided": False}, {"onesided": False, "return_complex": True})
+    options |= (
+        d.options(win_length=[n - 2]) if "center" not in options and "length" not in options else {}
+    )
+    options |= d.optional(window=d.between(0.5, 2, options.get("win_length", n)))
+    bins, kind = n if "onesided" in options else n // 2 + 1, dtypes.INFO[d.dtype].complex
+    shape = (*d.batch(d.pick("rank", 1, 0), 1, 4099), bins, frames)
+    x = d(*shape)
+    yield call((x + 1j * d(*shape)).astype(kind) if d.dtype in dtypes.FLOATING else x, n, **options)
+    yield from (call(x, n + 4), call(x, n, n + 1), call(x, n, window=d.of([0] * n)))
+
+
+@family(*(getattr(windows, name) for name in windows.__all__), regimes=())
+def _signal_windows(d: Draw) -> Calls:
+    options = d.options("sym", a=([0.5, 0.25, 0.125], [1.0]), alpha=[0.3], beta=(0.0, 5.5))
+    options |= d.options(tau=[40.0], std=[25.0]) | d.options(
+        center=[2.5] * ("sym" in options) or [None]
+    )
+    yield call(d.size("length", usual=9), **options, dtype=d.dtype)
+    yield from (call(2, **options), call(-1, **options), call(5, **options, dtype=d.wider))
+
+
+@family(refs.hann_window, refs.hamming_window, refs.kaiser_window, regimes=())
+@family(refs.bartlett_window, refs.blackman_window, regimes=())
 def _windows(d: Draw) -> Calls:
-    rest = d.pick("rest", (), (False,), *[(False, 0.3, 0.9), (True, 0.75)] * d.takes("alpha"))
+    more = [(False, 0.3, 0.9), (True, 0.75)] * d.takes("alpha") or [(False, 5.5)] * d.takes("beta")
+    rest = d.pick("rest", (), (False,), *more)
     yield call(d.size("length", usual=9), *rest, dtype=d.dtype)
     yield from (call(2), call(-1), call(5, dtype=d.wider))
 

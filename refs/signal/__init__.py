@@ -1,0 +1,5 @@
+"""The namespace of `windows`, as in `torch.signal`."""
+
+from refs.signal import windows
+
+__all__ = ["windows"]
