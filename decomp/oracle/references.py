@@ -12,6 +12,7 @@ import refs
 from decomp.oracle import pytorch
 from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Candidate, roughly_equal
+from decomp.oracle.entries import entry_of
 from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
 from decomp.oracle.textbook import textbook_overrides
@@ -159,7 +160,7 @@ class Reference:
     def require_readable(self, example: Call, backward: bool) -> None:
         """Raise whatever keeps the example from being judged."""
         traced = self.traced(replace(example, state=self.state), backward)
-        if backward or self.op not in ENTRIES or not ENTRIES[self.op].residuals:
+        if backward or not (self.op and entry_of(self.op).residuals):
             self.require_simulable(traced)
         first, again = (self.written.run(example) for _ in range(2))
         if error := first.error or again.error:
