@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import prims
+from prims.dtypes import int64
 from prims.errors import type_name
 from prims.layout import broadcast_shapes
 from prims.promotion import join
@@ -142,6 +143,21 @@ def _without_broadcast(term: _Term, sizes: Mapping[Label, int]) -> _Term:
     return _Term(prims.reshape(term.tensor, [sizes[label] for label in labels]), labels)
 
 
+def _without_sums_of_one(terms: list[_Term], output: list[Label]) -> list[_Term]:
+    """`terms` without the summed dims of size 1: such a sum is not taken, so it keeps its dtype."""
+    kept = []
+    for x, labels in terms:
+        sizes = dict(zip(labels, x.shape, strict=True))
+        sizes = {k: n for k, n in sizes.items() if k in output or not definitely(n == 1)}
+        kept.append(_Term(prims.reshape(x, list(sizes.values())), list(sizes)))
+    uses = Counter([*output, *(label for term in kept for label in term.labels)])
+    for x, labels in kept:
+        for label, size in zip(labels, x.shape, strict=True):
+            if uses[label] == 1 and x.dtype not in INEXACT and x.dtype != int64:
+                expect(size != 1)  # A sum within one operand gives int64.
+    return kept
+
+
 def _product(terms: list[_Term], output: list[Label]) -> _Term:
     """Contract pair by pair, always the two that leave the fewest elements."""
     sizes: dict[Label, int] = {}
@@ -178,7 +194,8 @@ def einsum(*args: object) -> Tensor:
     dtype = functools.reduce(join, (x.dtype for x in operands))
     if all(x.dtype == dtype for x in operands):
         terms = [_Term(widened(term.tensor), term.labels) for term in terms]
-    result = _product(terms, output).grouped(*([label] for label in output))
+    product = _product(_without_sums_of_one(terms, output), output)
+    result = product.grouped(*([label] for label in output))
     return cast(result, dtype if dtype in INEXACT else None).contiguous()
 
 

@@ -4,8 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sympy
 from scipy.spatial.distance import cdist
 
+import decomp
 import refs
 from tests.refs.reductions.agreement import assert_gives, gradient, normal
 
@@ -84,6 +86,29 @@ def test_values(name):
 def test_einsum_agrees_with_numpy(equation, shapes):
     operands = [normal(*shape, seed=seed) for seed, shape in enumerate(shapes)]
     assert_gives(lambda: refs.einsum(equation, *operands), np.einsum(equation, *operands))
+
+
+@pytest.mark.parametrize(
+    ("equation", "first", "second", "expected"),
+    [
+        ("i,i->", refs.bool, refs.bool, refs.bool),
+        ("i,j->", refs.int8, refs.int8, refs.int8),
+        ("i,i->", refs.float32, refs.float64, refs.float64),
+    ],
+)
+def test_einsum_only_multiplies_along_a_dim_of_size_one(equation, first, second, expected):
+    result = refs.einsum(equation, refs.ones(1, dtype=first), refs.ones(1, dtype=second))
+    assert (result.dtype, result.shape, result.item()) == (expected, (), 1)
+
+
+def test_a_symbolic_size_that_decides_the_dtype_of_einsum_is_guarded():
+    one, spec = refs.ones(1, dtype=refs.int8), decomp.TensorSpec((sympy.Symbol("n"),), refs.int8)
+    summing = decomp.lower(decomp.trace(refs.einsum, "i,i->", one, spec))
+    assert summing("i,i->", one, one.repeat(2)).dtype == refs.int64
+    with pytest.raises(RuntimeError, match="breaks the guard"):
+        summing("i,i->", one, one)
+    dot = decomp.lower(decomp.trace(refs.einsum, "i,i->", spec, spec))
+    assert dot("i,i->", one, one).dtype == refs.int8
 
 
 def test_einsum_of_one_operand_is_a_view():
