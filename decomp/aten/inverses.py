@@ -113,6 +113,10 @@ def _grid_sampler(rank: int, input: Tensor, align_corners: object, **rest: objec
     return given | rest if input.ndim == rank + 2 else None
 
 
+def _of_rank(ranks: Sequence[int], input: Tensor, **rest: object) -> Named | None:
+    return {"input": input} | rest if input.ndim in ranks else None
+
+
 def _pad(
     kind: str, rank: int, input: Tensor, pad: Sequence[int], mode: str, **_: object
 ) -> Named | None:
@@ -215,6 +219,10 @@ INVERSES: dict[str, Inverse] = {
     "embedding": Inverse(_embedding),
     "native_dropout": Inverse(dict, resolve(refs.nn.functional.dropout)),
     "_pad_circular": Inverse(lambda mode, **rest: rest if mode == "circular" else None),
+    **dict.fromkeys(("nll_loss", "nll_loss_forward"), Inverse(functools.partial(_of_rank, (1, 2)))),
+    **dict.fromkeys(
+        ("nll_loss2d", "nll_loss2d_forward"), Inverse(functools.partial(_of_rank, [4]))
+    ),
     "_ctc_loss": Inverse(lambda reduction, **rest: rest if reduction == "none" else None),
     # It aligns a causal mask at the end.
     "_scaled_dot_product_flash_attention": Inverse(

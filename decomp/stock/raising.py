@@ -21,7 +21,7 @@ from prims.ops.shapes import pad_along, slice_along
 from prims.prim import PRIMS, Prim
 from prims.symbolic import definitely, same_shape, sym_min
 from prims.values import array_under
-from refs.core import Tensor, as_tensor, cast, value_of
+from refs.core import Tensor, as_tensor, cast, is_int, value_of
 from refs.core.ref import Ref
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -314,6 +314,7 @@ def _real_transforms(name: str) -> None:
 
     def over_dims(input: Tensor, s: Shape | None, dim: Shape | None, norm: str | None) -> Tensor:
         """Crop or pad the signal first, which ATen's kernel does not."""
+        s, dim = ((x,) if is_int(x) else x for x in (s, dim))
         dims = range(-len(s or input.shape), 0) if dim is None else dim
         for place, (d, size) in enumerate(zip(dims, s or (), strict=False), 1 - len(dims)):
             length = size // 2 + 1 if is_inverse and not place else size
