@@ -83,6 +83,17 @@ def _index(input: Tensor, index: object) -> Named | None:
     return {"input": input, "indices": [None if _is_whole(x) else x for x in items]}
 
 
+def _to_copy(input: Tensor, dtype: DType, copy: bool, **rest: object) -> Named | None:
+    return {"input": input, "dtype": dtype} | rest if copy or dtype != input.dtype else None
+
+
+def _attention_on_cpu(**given: Tensor) -> Named | None:
+    """The kernel adds its mask, even one of bools."""
+    query, value, mask = given["query"], given["value"], given["attn_mask"]
+    fits = query.ndim == value.ndim == 4 and definitely(query.shape[-1] == value.shape[-1])
+    return dict(given) if fits and (mask is None or mask.dtype == query.dtype) else None
+
+
 def _arange(start: object, end: object, **rest: object) -> Named:
     return ({"start": 0, "end": start} if end is None else {"start": start, "end": end}) | rest
 
@@ -198,7 +209,7 @@ INVERSES: dict[str, Inverse] = {
     "alias": Inverse(_alias, _GETITEM),
     "slice": Inverse(_slice, _GETITEM),
     "index": Inverse(_index, _GETITEM),
-    "_to_copy": Inverse(lambda input, dtype, **_: {"input": input, "dtype": dtype}, _TO),
+    "_to_copy": Inverse(_to_copy, _TO),
     "to": Inverse(_never, _TO),
     "copy": Inverse(_never, _TO),
     "resize_": Inverse(_never, resolve("as_strided")),
@@ -228,7 +239,12 @@ INVERSES: dict[str, Inverse] = {
     "_scaled_dot_product_flash_attention": Inverse(
         lambda is_causal, **rest: None if is_causal else rest
     ),
+    "_scaled_dot_product_flash_attention_for_cpu": Inverse(_attention_on_cpu),
+    # In training these return the statistics that the op writes.
     "_batch_norm_with_update_functional": Inverse(_never),
+    "_native_batch_norm_legit_functional": Inverse(
+        lambda **given: None if given["training"] else given
+    ),
     "_assert_async": Inverse(_assertion, prims.check),
     **dict.fromkeys(
         ("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"), Inverse(_embedding_bag)

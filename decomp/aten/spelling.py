@@ -29,6 +29,8 @@ _NUMBERS = {
     "SymInt": (int,),
     "bool": (bool,),
 }
+#: Our class for each of these types, and the name of PyTorch's.
+_CONSTANTS = {"ScalarType": (np.dtype, "dtype"), "MemoryFormat": (MemoryFormat, "memory_format")}
 _LIST = re.compile(r"(.*)\[(\d*)\]")
 
 
@@ -77,10 +79,9 @@ def inverse_of(packet: str, overload: str | None) -> Inverse:
 def _is_a(kind: str, x: object) -> bool:
     if kind in _NUMBERS:
         return number_type(x) in _NUMBERS[kind]
-    if kind == "ScalarType":
-        return isinstance(x, np.dtype) or type(x).__name__ == "dtype"
-    if kind == "MemoryFormat":
-        return isinstance(x, MemoryFormat)
+    if kind in _CONSTANTS:
+        ours, theirs = _CONSTANTS[kind]
+        return isinstance(x, ours) or type(x).__name__ == theirs
     return is_array(x) if kind == "Tensor" else kind == "str" and isinstance(x, str)
 
 

@@ -26,7 +26,7 @@ from refs.core.ref import Ref
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_DECLINED: Tensor = NotImplemented
+DECLINED: Tensor = NotImplemented
 
 
 class RaisingRule:
@@ -48,7 +48,9 @@ def raising_rules(op: Op, supported: Collection[Op]) -> list[RaisingRule]:
     return [rule for rule in _RULES.get(op, ()) if any(x in supported for x in rule.needs)]
 
 
-def _rule(op: object, *needs: object) -> Callable[[F], F]:
+def raising(op: object, *needs: object) -> Callable[[F], F]:
+    """Declare a rule of `op`, which is tried if the target has one of the refs that it `needs`."""
+
     def declare(body: F) -> F:
         _RULES.setdefault(resolve(op), []).append(RaisingRule(body, [*map(resolve, needs)]))
         return body
@@ -65,22 +67,22 @@ for _prim in PRIMS.values():
         and isinstance(_ref, Ref)
         and not (_has_attributes or _prim is prims.polygamma)
     ):
-        _rule(_prim, _ref)(_ref.function)
+        raising(_prim, _ref)(_ref.function)
 
-_rule(prims.lt, refs.gt)(lambda a, b: refs.gt(b, a))
-_rule(prims.le, refs.ge)(lambda a, b: refs.ge(b, a))
-_rule(prims.idiv, refs.div)(lambda a, b: refs.div(a, b, rounding_mode="trunc"))
-_rule(prims.shift_left, refs.bitwise_left_shift)(refs.bitwise_left_shift)
-_rule(prims.shift_right, refs.bitwise_right_shift)(refs.bitwise_right_shift)
-_rule(prims.convert_element_type, "to")(lambda x, dtype: x.to(dtype))
-_rule(prims.real, "to")(lambda z: z.to(dtypes.INFO[z.dtype].real))
-_rule(prims.reshape, "view")(lambda x, shape: x.view(shape))
-_rule(prims.reshape, refs.reshape)(lambda x, shape: x.reshape(shape))
-_rule(prims.transpose, refs.permute)(lambda x, order: x.permute(order))
-_rule(prims.flip, refs.flip)(lambda x, dims: x.flip(dims))
-_rule(prims.cat, refs.cat)(lambda *operands, dim: refs.cat(operands, dim))
-_rule(prims.iota, refs.arange)(lambda length, dtype: refs.arange(0, length, dtype=dtype))
-_rule(prims.item, "item")(lambda x: x.item())
+raising(prims.lt, refs.gt)(lambda a, b: refs.gt(b, a))
+raising(prims.le, refs.ge)(lambda a, b: refs.ge(b, a))
+raising(prims.idiv, refs.div)(lambda a, b: refs.div(a, b, rounding_mode="trunc"))
+raising(prims.shift_left, refs.bitwise_left_shift)(refs.bitwise_left_shift)
+raising(prims.shift_right, refs.bitwise_right_shift)(refs.bitwise_right_shift)
+raising(prims.convert_element_type, "to")(lambda x, dtype: x.to(dtype))
+raising(prims.real, "to")(lambda z: z.to(dtypes.INFO[z.dtype].real))
+raising(prims.reshape, "view")(lambda x, shape: x.view(shape))
+raising(prims.reshape, refs.reshape)(lambda x, shape: x.reshape(shape))
+raising(prims.transpose, refs.permute)(lambda x, order: x.permute(order))
+raising(prims.flip, refs.flip)(lambda x, dims: x.flip(dims))
+raising(prims.cat, refs.cat)(lambda *operands, dim: refs.cat(operands, dim))
+raising(prims.iota, refs.arange)(lambda length, dtype: refs.arange(0, length, dtype=dtype))
+raising(prims.item, "item")(lambda x: x.item())
 
 
 def _by_kind(prim: Prim, name: Callable[[str], str], order: int = 1) -> None:
@@ -92,7 +94,7 @@ def _by_kind(prim: Prim, name: Callable[[str], str], order: int = 1) -> None:
     def member(*operands: Tensor, kind: str) -> object:
         return members[kind].function(*operands[::order])
 
-    _rule(prim, *members.values())(member)
+    raising(prim, *members.values())(member)
 
 
 _BESSEL = {"j": "bessel_{}", "y": "bessel_{}", "i": "{}e", "k": "scaled_modified_bessel_{}"}
@@ -100,23 +102,23 @@ _by_kind(prims.bessel, lambda kind: _BESSEL[kind[0]].format(kind[:2]))
 _by_kind(prims.polynomial, lambda kind: kind.replace("_", "_polynomial_"), order=-1)
 
 
-@_rule(prims.polygamma, refs.polygamma)
+@raising(prims.polygamma, refs.polygamma)
 def polygamma(a: Tensor, b: Tensor) -> Tensor:
     """`polygamma`, if the order is one constant."""
     order = array_under(value_of(a))
     is_fixed = order is not None and not order.ndim and 0 < order < 2**31 and order % 1 == 0
-    return refs.polygamma(int(order), b) if order is not None and is_fixed else _DECLINED
+    return refs.polygamma(int(order), b) if order is not None and is_fixed else DECLINED
 
 
 def _without_ones(shape: Shape) -> Shape:
     return tuple(size for size in shape if not definitely(size == 1))
 
 
-@_rule(prims.reshape, refs.squeeze, refs.unsqueeze)
+@raising(prims.reshape, refs.squeeze, refs.unsqueeze)
 def reshape_by_ones(x: Tensor, *, shape: Shape) -> Tensor:
     """Drop and add dims of size 1, if that is all there is to do."""
     if not same_shape(_without_ones(x.shape), _without_ones(shape)):
-        return _DECLINED
+        return DECLINED
     for dim in range(x.ndim + len(shape)):
         wanted = dim < len(shape) and definitely(shape[dim] == 1)
         while not wanted and dim < x.ndim and definitely(x.shape[dim] == 1):
@@ -126,13 +128,13 @@ def reshape_by_ones(x: Tensor, *, shape: Shape) -> Tensor:
     return x
 
 
-@_rule(prims.transpose, refs.t)
+@raising(prims.transpose, refs.t)
 def transpose_a_matrix(x: Tensor, *, order: Shape) -> Tensor:
     """`t`, for a matrix."""
-    return x.t() if order == (1, 0) else _DECLINED
+    return x.t() if order == (1, 0) else DECLINED
 
 
-@_rule(prims.transpose, refs.transpose)
+@raising(prims.transpose, refs.transpose)
 def transpose_by_swaps(x: Tensor, *, order: Shape) -> Tensor:
     """Bring each dim to its place in turn."""
     current = list(range(x.ndim))
@@ -142,7 +144,7 @@ def transpose_by_swaps(x: Tensor, *, order: Shape) -> Tensor:
     return x
 
 
-@_rule(prims.broadcast_in_dim, "expand")
+@raising(prims.broadcast_in_dim, "expand")
 def broadcast_in_dim(x: Tensor, *, shape: Shape, dims: Shape) -> Tensor:
     """Add the dims of size 1 that `expand` would not, and expand."""
     sizes = dict(zip(dims, x.shape, strict=True))
@@ -150,7 +152,7 @@ def broadcast_in_dim(x: Tensor, *, shape: Shape, dims: Shape) -> Tensor:
     return (x if len(aligned) == x.ndim else prims.reshape(x, aligned)).expand(shape)
 
 
-@_rule(prims.slice, "__getitem__")
+@raising(prims.slice, "__getitem__")
 def slice_by_dims(x: Tensor, *, starts: Shape, stops: Shape, steps: Shape) -> Tensor:
     """Cut one dim at a time."""
     for dim, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
@@ -159,20 +161,20 @@ def slice_by_dims(x: Tensor, *, starts: Shape, stops: Shape, steps: Shape) -> Te
     return x
 
 
-@_rule(prims.pad, refs.constant_pad_nd)
+@raising(prims.pad, refs.constant_pad_nd)
 def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -> Tensor:
     """`constant_pad_nd`, which puts nothing between elements."""
     amounts = [n for pair in zip(low[::-1], high[::-1], strict=True) for n in pair]
-    return _DECLINED if any(interior) else refs.constant_pad_nd(x, amounts, value)
+    return DECLINED if any(interior) else refs.constant_pad_nd(x, amounts, value)
 
 
-@_rule(prims.unfold, "unfold")
+@raising(prims.unfold, "unfold")
 def unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     """`Tensor.unfold`, whose windows have no gaps."""
-    return x.unfold(dim, size, step) if dilation == 1 else _DECLINED
+    return x.unfold(dim, size, step) if dilation == 1 else DECLINED
 
 
-@_rule(prims.bitcast, "view_dtype")
+@raising(prims.bitcast, "view_dtype")
 def bitcast(x: Tensor, *, dtype: DType) -> Tensor:
     """`view(dtype)`, which grows or shrinks the last dim where the prim adds or drops one."""
     if dtype.itemsize < x.dtype.itemsize:
@@ -181,30 +183,30 @@ def bitcast(x: Tensor, *, dtype: DType) -> Tensor:
     return prims.reshape(bits, x.shape[:-1]) if dtype.itemsize > x.dtype.itemsize else bits
 
 
-@_rule(prims.gather, refs.gather)
+@raising(prims.gather, refs.gather)
 def gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     """`gather`."""
     return x.gather(dim, cast(index, dtypes.int64))
 
 
-@_rule(prims.scatter, refs.scatter)
+@raising(prims.scatter, refs.scatter)
 def scatter(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`scatter`, to set."""
-    return x.scatter(dim, cast(index, dtypes.int64), source) if combiner == "set" else _DECLINED
+    return x.scatter(dim, cast(index, dtypes.int64), source) if combiner == "set" else DECLINED
 
 
-@_rule(prims.scatter, refs.scatter_add)
+@raising(prims.scatter, refs.scatter_add)
 def scatter_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`scatter_add`, to sum."""
-    return x.scatter_add(dim, cast(index, dtypes.int64), source) if combiner == "sum" else _DECLINED
+    return x.scatter_add(dim, cast(index, dtypes.int64), source) if combiner == "sum" else DECLINED
 
 
-@_rule(prims.scatter, refs.scatter_reduce)
+@raising(prims.scatter, refs.scatter_reduce)
 def scatter_reduce(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`scatter_reduce`, to combine."""
     mode = {"max": "amax", "min": "amin"}.get(combiner, combiner)
     places = cast(index, dtypes.int64)
-    return _DECLINED if combiner == "set" else x.scatter_reduce(dim, places, source, mode)
+    return DECLINED if combiner == "set" else x.scatter_reduce(dim, places, source, mode)
 
 
 def _own_dtype(x: Tensor) -> DType | None:
@@ -212,7 +214,7 @@ def _own_dtype(x: Tensor) -> DType | None:
     return None if x.dtype in dtypes.INEXACT else x.dtype
 
 
-@_rule(prims.reduce, refs.sum, refs.prod, refs.amax, refs.amin)
+@raising(prims.reduce, refs.sum, refs.prod, refs.amax, refs.amin)
 def reduce(x: Tensor, *, dims: Shape, combiner: str) -> Tensor:
     """`sum`, `amax` or `amin`, to which no dims would be all; or `prod`, which takes one dim."""
     if not dims:
@@ -228,34 +230,34 @@ def reduce(x: Tensor, *, dims: Shape, combiner: str) -> Tensor:
     return prims.reshape(prims.transpose(x, (*kept, *dims)), shape).prod(-1, dtype=_own_dtype(x))
 
 
-@_rule(prims.scan, refs.cumsum, refs.cumprod, refs.cummax, refs.cummin)
+@raising(prims.scan, refs.cumsum, refs.cumprod, refs.cummax, refs.cummin)
 def scan(x: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`cumsum`, `cumprod`, `cummax` or `cummin`, which do not add or multiply bools."""
     if combiner in ("max", "min"):
         extrema: Tensor = (refs.cummax if combiner == "max" else refs.cummin)(x, dim)[0]
         return extrema
     running = refs.cumsum if combiner == "sum" else refs.cumprod
-    return _DECLINED if x.dtype == dtypes.bool_ else running(x, dim, dtype=_own_dtype(x))
+    return DECLINED if x.dtype == dtypes.bool_ else running(x, dim, dtype=_own_dtype(x))
 
 
 def _indices(found: Tensor, dtype: DType | None) -> Tensor:
     return cast(found, dtype or dtypes.int64)
 
 
-@_rule(prims.argreduce, refs.argmax, refs.argmin)
+@raising(prims.argreduce, refs.argmax, refs.argmin)
 def argreduce(x: Tensor, *, dim: int, combiner: str, dtype: DType | None = None) -> Tensor:
     """`argmax` or `argmin`, which take no bools."""
     x = cast(x, dtypes.uint8) if x.dtype == dtypes.bool_ else x
     return _indices(x.argmax(dim) if combiner == "max" else x.argmin(dim), dtype)
 
 
-@_rule(prims.argsort, refs.argsort)
+@raising(prims.argsort, refs.argsort)
 def argsort(x: Tensor, *, dim: int, descending: bool, dtype: DType | None = None) -> Tensor:
     """A stable `argsort`."""
     return _indices(refs.argsort(x, dim=dim, descending=descending, stable=True), dtype)
 
 
-@_rule(prims.argsort, refs.sort)
+@raising(prims.argsort, refs.sort)
 def argsort_by_two_sorts(
     x: Tensor, *, dim: int, descending: bool, dtype: DType | None = None
 ) -> Tensor:
@@ -276,22 +278,22 @@ def _multiplying(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., T
 
     @functools.wraps(product, assigned=("__qualname__", "__doc__"))
     def matmul(a: Tensor, b: Tensor, *, dtype: DType | None = None) -> Tensor:
-        return _DECLINED if dtype else product(a, b)
+        return DECLINED if dtype else product(a, b)
 
     return matmul
 
 
-@_rule(prims.matmul, refs.mm)
+@raising(prims.matmul, refs.mm)
 @_multiplying
 def mm(a: Tensor, b: Tensor) -> Tensor:
     """`mm`, for one pair of matrices."""
     if not same_shape(_without_ones(a.shape[:-2]), ()):
-        return _DECLINED
+        return DECLINED
     product = prims.reshape(a, a.shape[-2:]).mm(prims.reshape(b, b.shape[-2:]))
     return prims.reshape(product, replaced(a.shape, a.ndim - 1, b.shape[-1]))
 
 
-@_rule(prims.matmul, refs.bmm)
+@raising(prims.matmul, refs.bmm)
 @_multiplying
 def bmm(a: Tensor, b: Tensor) -> Tensor:
     """`bmm`, with the leading dims merged into one."""
@@ -299,10 +301,10 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     return prims.reshape(left.bmm(right), replaced(a.shape, a.ndim - 1, b.shape[-1]))
 
 
-_rule(prims.matmul, refs.matmul)(_multiplying(refs.matmul))
+raising(prims.matmul, refs.matmul)(_multiplying(refs.matmul))
 
 
-@_rule(prims.fft, refs.fft.fft, refs.fft.ifft)
+@raising(prims.fft, refs.fft.fft, refs.fft.ifft)
 def fft(x: Tensor, *, dim: int, inverse: bool) -> Tensor:
     """`fft`, or `ifft` with no scaling."""
     return refs.fft.ifft(x, None, dim, "forward") if inverse else refs.fft.fft(x, None, dim)
@@ -328,22 +330,22 @@ def _real_transforms(name: str) -> None:
         return over_dims(input, None if n is None else (n,), (dim,), norm)
 
     for suffix, rule in (("", along_one), ("2", over_dims), ("n", over_dims)):
-        _rule(f"fft.{name}{suffix}", transform)(rule)
+        raising(f"fft.{name}{suffix}", transform)(rule)
 
 
 _real_transforms("rfft")
 _real_transforms("irfft")
 
 
-@_rule(refs.signbit, refs.lt, refs.gt)
+@raising(refs.signbit, refs.lt, refs.gt)
 def signbit(input: Tensor) -> Tensor:
     """With no way to read bits, `1 / x` tells the zeros apart. A NaN counts as positive."""
     if input.dtype not in dtypes.FLOATING:
-        return _DECLINED
+        return DECLINED
     return prims.lt(prims.where(prims.eq(input, 0), prims.div(1, input), input), 0)
 
 
-@_rule(prims.random, refs.rand, refs.randn, refs.poisson)
+@raising(prims.random, refs.rand, refs.randn, refs.poisson)
 def random(
     *rate: Tensor, distribution: str, shape: Shape, dtype: DType, generator: Generator | None
 ) -> Tensor:
@@ -358,14 +360,14 @@ def random(
     return prims.add(prims.mul(prims.sub(high, 2**31), 2**32), low)
 
 
-@_rule(prims.nonzero, refs.nonzero)
+@raising(prims.nonzero, refs.nonzero)
 def nonzero(mask: Tensor, *, dtype: DType | None = None) -> Tensor:
     """`nonzero`, which gives a column."""
     column = mask.nonzero()
     return _indices(prims.reshape(column, column.shape[:1]), dtype)
 
 
-@_rule(prims.check, prims.check)
+@raising(prims.check, prims.check)
 def check(condition: Tensor, *, message: str, error: type[Exception]) -> object:
     """ATen asserts a single element: that no element is false."""
     failures = cast(prims.eq(condition, False), dtypes.int64)

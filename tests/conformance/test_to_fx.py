@@ -19,6 +19,7 @@ from prims.graph import leaves
 from refs.core import as_tensor
 from refs.nn import functional as F
 from tests.conformance.exporting import arrays, assert_matches, export, loaded, non_core, ops_of
+from tests.conformance.gauges import represent
 from tests.conformance.test_core_overloads import CASES
 from tests.prims.samples import SAMPLES
 
@@ -58,7 +59,16 @@ def test_a_prim_is_written_as_aten(name):
 
         args = [torch.tensor(x) for x in operands]
         graph = decomp.trace(call, *arrays(args))
-        assert_like_graph(graph.to_fx(), graph, *args)
+        results = {refs: graph(*arrays(args)), torch: graph.to_fx()(*args)}
+        if name == "eig" or attrs.get("vectors", True):
+            results = {lib: represent(f"linalg.{name}", lib, x) for lib, x in results.items()}
+        assert_matches(*results.values(), 1e-5)
+
+
+def test_a_cholesky_factorisation_that_fails_still_says_where():
+    a = torch.tensor([[[4.0, 2], [2, 5]], [[1, 2], [2, 1]]])
+    graph = decomp.lower(decomp.trace(refs.linalg.cholesky_ex, a.numpy()))
+    assert graph.to_fx()(a).info.tolist() == [0, 2]
 
 
 def test_polygamma_is_written_for_a_constant_order():
