@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any
 
+import prims
 from decomp.aten import overloads
 from decomp.aten.capturing import as_torch
 from decomp.aten.exported import as_ours, node_of
@@ -51,7 +52,9 @@ def torch_table(
     torch = library()
     limits = {_with_schemas(key): dtypes for key, dtypes in limits_of(supported).items()}
     names = [name for key in limits for name in names_in(key)]
-    decomposer = _Decomposer(Target(limits, folds=False), as_table(table), names)
+    decomposer = _Decomposer(
+        Target({prims.check: None} | limits, folds=False), as_table(table), names
+    )
     theirs = torch.export.default_decompositions().materialize()
     ours = {op: functools.partial(decomposer, op, theirs.get(op)) for op in _decomposable()}
     whole = (name for key, dtypes in limits.items() if dtypes == STORABLE for name in names_in(key))

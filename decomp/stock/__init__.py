@@ -20,6 +20,6 @@ from decomp.stock import (
 from decomp.stock.rules import STOCK
 
 __all__ = [
-    "STOCK", "arithmetic", "complex_numbers", "elementary", "factorisations", "float8", "gaussian", "inference",
-    "integers", "power", "products", "sorting", "structure",
+    "STOCK", "arithmetic", "complex_numbers", "elementary", "factorisations", "float8", "gaussian",
+    "inference", "integers", "power", "products", "sorting", "structure",
 ]  # fmt: skip

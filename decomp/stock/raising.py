@@ -373,3 +373,11 @@ def check(condition: Tensor, *, message: str, error: type[Exception]) -> object:
     failures = cast(prims.eq(condition, False), dtypes.int64)
     holds = prims.eq(prims.reduce(failures, range(condition.ndim), "sum"), 0)
     return prims.check(holds, message, error) if condition.ndim else NotImplemented
+
+
+@raising(prims.check, refs.gather)
+def check_by_indexing(condition: Tensor, *, message: str, error: type[Exception]) -> None:
+    """With no assertion, read past the end of one element if any fails. The message is lost."""
+    failures = cast(prims.eq(condition, False), dtypes.int64)
+    index = prims.reshape(prims.reduce(failures, range(condition.ndim), "sum"), (1,))
+    prims.item(prims.reshape(index.gather(0, index), ()))

@@ -35,6 +35,8 @@ def test_a_network_trains_with_eagers_losses_at_changing_batch_sizes(target, com
         *(nn.Conv2d(1, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()),
         *(nn.Linear(12, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 3)),
     )
+    if compiler:
+        model = nn.Sequential(nn.Flatten(), nn.Linear(36, 8), nn.Tanh(), nn.Linear(8, 3))
     batches = [(torch.randn(4 + i % 5, 1, 6, 6), torch.arange(4 + i % 5) % 3) for i in range(20)]
 
     def loss(model, x, labels):

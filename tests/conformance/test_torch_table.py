@@ -46,15 +46,21 @@ class Block(torch.nn.Module):
         return torch.nn.functional.hardswish(y).triu().var(-1), y.argsort(stable=True)
 
 
-@pytest.mark.parametrize("target", ["core_aten", "prims"])
-def test_a_model_is_decomposed_once_for_every_batch_and_length(target):
+def test_a_model_is_decomposed_once_for_every_batch_and_length():
     torch.manual_seed(0)
     model, shapes = Block(), ({0: DYNAMIC, 1: DYNAMIC},)
-    program = decomposed(model, (f(2, 6, 8),), decomp.torch_table(target), dynamic_shapes=shapes)
-    assert bool(non_core(program.graph_module)) == (target == "prims")
-    assert (aten.convolution.default in ops_of(program.graph_module)) == (target == "core_aten")
+    program = decomposed(
+        model, (f(2, 6, 8),), decomp.torch_table("core_aten"), dynamic_shapes=shapes
+    )
+    assert not non_core(program.graph_module)
     for shape in ((2, 6, 8), (3, 9, 8)):
         assert_matches(program.module()(f(*shape)), model(f(*shape)))
+
+
+def test_a_target_of_prims_opens_core_ops_too():
+    program = decomposed(lambda x: x.softmax(0), (f(3, 2),), decomp.torch_table("minimal"))
+    assert aten.exp.default in ops_of(program.graph_module)
+    assert_matches(program.module()(f(3, 2)), f(3, 2).softmax(0))
 
 
 def test_a_result_lies_in_memory_as_a_later_view_needs():

@@ -61,6 +61,18 @@ def test_every_core_name_is_an_op_and_a_list_of_them_is_a_target(tmp_path):
         assert found <= decomp.TARGETS["core_aten"]
 
 
+def test_a_check_still_raises_in_a_target_that_has_no_assertion():
+    def function(x):
+        prims.check(x > 0, "not positive")
+        return x + 1
+
+    lowered = decomp.lower(decomp.trace(function, X), CORE_NAMES)
+    assert "prims.check" not in lowered.op_counts()
+    assert lowered(X + 2).shape == X.shape
+    with pytest.raises(IndexError):
+        lowered(X)
+
+
 def test_strings_do_not_import_pytorch():
     program = (
         "import sys, decomp, refs\n"
