@@ -99,7 +99,7 @@ def fft(z: Box, dim: int, inverse: bool) -> Box:
     arithmetic, length = re.arithmetic, re.lo.shape[dim]
     if length < 2 or not re.lo.size:
         return z
-    error = 16 * length.bit_length() * arithmetic.eps
+    error = (1 if arithmetic.neglects else 16 * length.bit_length()) * arithmetic.eps
     slack = sum(x.width + np.abs(x.middle) * error for x in (re, im))
     radius = np.sum(slack, dim, keepdims=True)
     if isinstance(arithmetic, Hardware):  # Near the subnormals an error is no longer relative.

@@ -337,3 +337,11 @@ def test_an_op_that_reads_its_data_has_an_exact_value(op, args, wanted, wrong):
     assert np.asarray(decomp.exact(op, *args)).tolist() == wanted
     assert decomp.check(op, dtypes=[], inputs=[tuple(args)]).ok
     assert decomp.check(op, wrong, dtypes=[], inputs=[tuple(args)]).status == "FAILED"
+
+
+@pytest.mark.skipif(EXTENDED.bits < 64, reason="it is too long for mpmath")
+@pytest.mark.parametrize(("gain", "wanted"), [(1, "ok"), (1 + 1e-11, "FAILED")])
+def test_a_long_fourier_transform_in_float64_gets_a_verdict(gain, wanted):
+    x = np.random.default_rng(0).standard_normal(4099)
+    report = decomp.check("fft.fft", lambda x: np.fft.fft(x) * gain, dtypes=[], inputs=x)
+    assert report.status == wanted
