@@ -12,7 +12,7 @@ import torch
 import transformers
 
 import decomp
-from benchmarks.models import MODELS, TOLERANCE, pretrained, text, timed
+from benchmarks.models import MODELS, TOLERANCE, pretrained, text
 from benchmarks.timing import peak_bytes, print_table
 from examples import onnx_backend
 
@@ -28,15 +28,15 @@ def arrays(inputs):
 
 
 def through_a_file(graph, inputs):
-    """Whether the bits are the same, the times to save and load, and the memory of loading."""
+    """Whether the bits are the same, the file's size, and the memory that loading allocates."""
     with tempfile.TemporaryDirectory() as folder:
-        saving = timed(graph.save, path := Path(folder, "model.safetensors"))[1]
-        loaded, loading = timed(decomp.load, path)
+        graph.save(path := Path(folder, "model.safetensors"))
+        loaded = decomp.load(path)
         before, after = (
             [x.numpy().tobytes() for x in f(**arrays(inputs))] for f in (graph, loaded)
         )
         sizes = path.stat().st_size, peak_bytes(lambda: decomp.load(path))
-    return before == after, [saving, loading, *(f"{size / 1e6:.0f} MB" for size in sizes)]
+    return before == after, [f"{size / 1e6:.0f} MB" for size in sizes]
 
 
 def routes(model, graph):
@@ -76,7 +76,7 @@ def main(words):
         figures = (f"{x:.0e}" for x in errors.values())
         rows.append([name.partition("/")[2], *figures, "yes" if is_same else "NO", *costs])
         print(*rows[-1], file=sys.stderr, flush=True)
-    saved = ["same bits", "save", "load", "file", "memory to load"]
+    saved = ["same bits", "file", "memory to load"]
     print_table(["model", *errors, *saved], rows)
     return int(not is_right)
 

@@ -15,6 +15,7 @@ from decomp.lowering.targets import TARGETS
 from decomp.names import displayed
 from decomp.oracle.calls import described
 from decomp.table import Table, decomposition_table
+from prims.control.ops import all_nodes
 from prims.ops.indexing import INDEX
 
 
@@ -61,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
     if options.output and ok:
         _write(options.output, lowered.save)
     counts = dict(sorted(lowered.op_counts().items(), key=lambda item: (-item[1], item[0])))
-    before, after = len(graph.flat.nodes), len(lowered.flat.nodes)
+    before, after = len(all_nodes(graph.flat)), len(all_nodes(lowered.flat))
     passed_over = HISTORIES[lowered].passed_over()
     if options.json:
         rules = [{"op": x.op, "rule": x.rule, "reason": x.reason} for x in passed_over]
