@@ -43,12 +43,13 @@ EAGER_IS_OFF = {
 }
 
 
-#: The calls that eager has only on a GPU: products that are scaled by block.
+#: The calls that eager has only on a GPU, as products that are scaled by block, or misshapes.
 EAGER_LACKS = {
+    "addmv": lambda call: not call.args[2].size and call.args[0].shape != call.args[1].shape[:1],
     "_scaled_mm": lambda call: (
         [x.shape for x in call.args[2:4]]
         not in ([(), ()], [(len(call.args[0]), 1), (1, call.args[1].shape[1])])
-    )
+    ),
 }
 
 

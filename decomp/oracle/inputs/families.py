@@ -59,7 +59,7 @@ class Family:
             yield from draw.sample([*_in_each_format(first)], effort)
         on_images = []
         for call in itertools.chain(planner.small(regimes), planner.large(regimes)):
-            on_images += [call] * any(x.ndim > 3 for x in call.arrays())
+            on_images += [call] * (_rank(call) == max(_rank(first), 4))  # A batch, that is.
             if draw.rng.random() < 0.3:
                 call = _by_position(draw.op, call)
             is_laid_out = layouts and draw.rng.random() < 0.25
@@ -222,9 +222,13 @@ def _cut_down(plan: CallPlan) -> Iterator[CallPlan]:
         yield replace(plan, budget=8 * plan.budget)
 
 
+def _rank(call: Call) -> int:
+    return max((x.ndim for x in call.arrays()), default=0)
+
+
 def _refused(op: Op, first: Call) -> Calls:
     """The ordinary call with a mode that does not exist, and with dims that its tensor lacks."""
-    rank = max((x.ndim for x in first.arrays()), default=0)
+    rank = _rank(first)
     wrong: list[tuple[str, object]] = [(name, "unknown") for name in op.traits.modes]
     wrong += [("dim", dim) for dim in (rank, rank + 1, -rank - 1) if "dim" in op.binder.named]
     names = op.binder.positional[: len(first.args)]

@@ -257,9 +257,8 @@ class Model:
         inner = min(x.chain.inner, max(_LONGEST_MERGED // terms, 1))
         squares, on = summed(square_of), self.precision.matrices if inner > 1 else None
         random, bias = sums.of_chain(y.exact, squares, count, f.unit, inner, on)
-        if f.op in (prims.reduce, prims.scan) and x.exact.dtype.kind == "f" and terms > sums.SHORT:
-            dims = f.attrs["dims"] if f.op is prims.reduce else f.attrs["dim"]
-            lost = f(sums.residues(x.exact, x.exact.sum(dims, keepdims=True), f.unit)) / 2
+        if f.op is not prims.fold and x.exact.dtype.kind == "f" and terms > sums.SHORT:
+            lost = _lost(f, xs, y) / 2
             bias = lost if bias is None else np.hypot(bias, lost) * np.sign(y.exact)
         if f.op is prims.scan:  # An error stays in all the totals that follow.
             steps = np.nan_to_num(np.abs(y.exact), posinf=0) * (_ONCE * f.unit)
@@ -289,6 +288,17 @@ _RULES: dict[Prim, Callable[[Model, BoundPrim, Sequence[Ensemble]], Ensemble]] =
     prims.fft: Model.fft,
     **dict.fromkeys((prims.reduce, prims.scan, prims.fold, prims.scatter), Model.combine),
 }
+
+
+def _lost(f: BoundPrim, xs: Sequence[Ensemble], y: Ensemble) -> Array:
+    """The sum of what the terms of a `reduce`, a `scan` or a `scatter` lose beside their total."""
+    terms = xs[-1].exact
+    if f.op is prims.scatter:
+        index = xs[1].exact
+        totals = np.asarray(prims.gather.execute([y.exact, index], {"dim": f.attrs["dim"]}))
+        return f(np.zeros_like(y.exact), index, sums.residues(terms, totals, f.unit))
+    dims = f.attrs["dims"] if f.op is prims.reduce else f.attrs["dim"]
+    return f(sums.residues(terms, terms.sum(dims, keepdims=True), f.unit))
 
 
 def _vanishes(x: Ensemble) -> bool:

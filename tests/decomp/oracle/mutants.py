@@ -65,7 +65,8 @@ def with_argument(name, change, op, call, right):
 def run_instead(op, call, right):
     """The run of a kernel that computes `call`, and treats its arguments as the ref does."""
     run = Candidate(op.function).run(call)
-    return run if op.traits.mutates else replace(run, handed=right.handed)
+    writes = op.traits.mutates and len(run.handed) == len(right.handed)
+    return run if writes else replace(run, handed=right.handed)
 
 
 def is_tuple(x):

@@ -115,6 +115,16 @@ def test_equal_terms_may_round_one_way(value, order):
     assert status(lambda x: x.sum(-1), emulations.ORDERS[order], x) == "ok"
 
 
+@pytest.mark.parametrize(("gain", "wanted"), [(1, "ok"), (1.0001, "FAILED")])
+def test_equal_terms_may_round_one_way_on_top_of_another_value(gain, wanted):
+    def kernel(x, index, source):
+        np.add.at(y := x.copy(), index, source)
+        return y * gain
+
+    like = np.array([-1, 5], f32), np.arange(4000) % 2, np.full(4000, 0.9, f32)
+    assert status(lambda x, index, source: x.index_add(0, index, source), kernel, like) == wanted
+
+
 def test_equal_terms_of_a_product_may_round_one_way():
     like = np.full((2, 3000), 0.1, f32), np.full((3000, 2), 0.7, f32)
     assert status(product, emulations.fused_multiply_add, like) == "ok"
