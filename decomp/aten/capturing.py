@@ -184,7 +184,7 @@ def _noting_questions() -> torch.overrides.TorchFunctionMode:
         caller = sys._getframe(1).f_globals["__name__"]
         is_answer = not any(isinstance(x, torch.Tensor) for x in leaves(result))
         if (asked := ASKED.get()) is not None and is_answer and not caller.startswith(_PLUMBING):
-            asked.add(getattr(function, "__self__", function).__name__)  # type: ignore[union-attr]
+            asked.add(getattr(function, "__self__", function).__name__)
         return result
 
     return type("Questions", (torch.overrides.TorchFunctionMode,), {"__torch_function__": run})()

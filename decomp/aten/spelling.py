@@ -86,10 +86,12 @@ def _is_a(kind: str, x: object) -> bool:
 
 
 def _fitted(kind: str, x: object) -> object:
-    """`x` as ATen's type `kind`. A list of numbers may be given as one, as in PyTorch's Python."""
+    """`x` as ATen's type `kind`. A list of ints may be given as one, as in PyTorch's Python."""
     if kind.endswith("?"):
         return None if x is None else _fitted(kind[:-1], x)
     if listed := _LIST.fullmatch(kind):
+        if not isinstance(x, list | tuple | range) and listed[1] not in ("int", "SymInt"):
+            raise _MisfitError
         items = list(x) if isinstance(x, list | tuple | range) else [x]
         repeats = int(listed[2] or 1) if len(items) == 1 else 1
         return [_fitted(listed[1], item) for item in items * repeats]

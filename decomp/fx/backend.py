@@ -48,10 +48,12 @@ def torch_backend(
             sequence of arrays. If None, the Graph itself is run.
         table: the decompositions to try before the built-in ones; `decomposition_table` if None.
     """
-    torch, target, rules = library(), Target(supported), as_table(table)
+    library()  # It says how to install PyTorch.
+    import torch
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.aot_autograd import make_boxed_func
 
+    target, rules = Target(supported), as_table(table)
     if compiler is not None and not callable(compiler):
         raise TypeError(f"torch_backend: compiler must be a function or None, got {compiler!r}.")
 
@@ -110,14 +112,11 @@ class _Compiled:
             block, constants = read_module(module)
             require_known(block)
             specs = stand_ins([x.meta["val"] for x in nodes if x.op == "placeholder"])
-            graph = self._traced(specs, lambda inputs: run_block(block, inputs, constants))
-        self._general = _Version(*compile_graph(graph[0]), *graph[1:])
+        self._general = self._version(specs, lambda inputs: run_block(block, inputs, constants))
         #: For the sizes at which a guard of ours fails, where those of PyTorch hold.
         self._fixed: Cache[_Version] = Cache(16)
 
-    def _traced(
-        self, specs: Sequence[object], run: Callable[[list[object]], object]
-    ) -> tuple[Graph, list[int], list[object]]:
+    def _version(self, specs: Sequence[object], run: Callable[[list[object]], object]) -> _Version:
         sizes = {n.expr for x in specs for n in getattr(x, "shape", ()) if isinstance(n, Symbolic)}
         taken = [
             index
@@ -140,14 +139,16 @@ class _Compiled:
             return tuple(computed)
 
         arguments = {f"arg{index}": specs[index] for index in taken}
-        return Graph(*capture(function, arguments, self._name)), taken, outputs
+        with refusing("torch_backend"):
+            graph = Graph(*capture(function, arguments, self._name))
+        return _Version(*self._compile(graph), taken, outputs)
 
     def _at_fixed_sizes(self, args: Sequence[object]) -> _Version:
         specs = stand_ins(args)
         key = frozen([getattr(x, "shape", x) for x in specs])
         if (version := self._fixed.recall(key)) is None:
-            graph, *rest = self._traced(specs, lambda x: call_with_torch(self._module, x, {}))
-            version = self._fixed.put(key, _Version(*self._compile(graph), *rest))
+            version = self._version(specs, lambda x: call_with_torch(self._module, x, {}))
+            self._fixed.put(key, version)
         return version
 
     def __call__(self, *args: object) -> list[object]:

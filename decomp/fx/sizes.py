@@ -9,6 +9,7 @@ import sympy
 from decomp.aten.exported import as_ours
 from decomp.graphs.tracing import TensorSpec
 from prims.core import Shape
+from prims.dtypes import as_dtype
 from prims.expressions import Computed, Expr, depends_on_data, value_of
 from prims.graph import FlatGraph
 from prims.symbolic import Symbolic
@@ -69,7 +70,7 @@ def stand_ins(values: Sequence[object]) -> list[object]:
         return made.setdefault(expr, Symbolic(symbol, kind, kind(hint)))
 
     specs = [
-        TensorSpec(tuple(number(n, True) for n in x.shape), as_ours(x.dtype))
+        TensorSpec(tuple(number(n, True) for n in x.shape), as_dtype(as_ours(x.dtype)))
         if isinstance(x, torch.Tensor)
         else x
         for x in values

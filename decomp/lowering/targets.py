@@ -79,8 +79,8 @@ class Target:
         #: For each op that was named by ATen's overloads alone, those and their dtypes.
         self.overloads: dict[Op, list[tuple[AtenName, frozenset[DType]]]] = {}
         for key, allowed in limits_of(supported).items():
-            names = names_in(key)
-            for op, name in [(x.op, x) for x in names] or [(resolve(key), None)]:
+            for name in (*names_in(key),) or (None,):
+                op = name.op if name else resolve(key)
                 if op is None:  # A program's calls of it are read as other ops.
                     continue
                 self.ops[op] = self.ops.get(op, frozenset()) | allowed

@@ -321,8 +321,10 @@ def _real_transforms(name: str) -> None:
         for place, (d, size) in enumerate(zip(dims, s or (), strict=False), 1 - len(dims)):
             length = size // 2 + 1 if is_inverse and not place else size
             if not definitely(size == -1):
-                input = slice_along(input, d % input.ndim, 0, sym_min(length, input.shape[d]))
-                input = pad_along(input, d % input.ndim, 0, length - input.shape[d])
+                kept = slice_along(
+                    value_of(input), d % input.ndim, 0, sym_min(length, input.shape[d])
+                )
+                input = as_tensor(pad_along(kept, d % input.ndim, 0, length - kept.shape[d]))
         result: Tensor = transform(input, s if is_inverse else None, [*dims], norm)
         return result
 

@@ -132,6 +132,8 @@ class CallForm:
                 result = watch.run(lambda: function(*call.args, **call.kwargs))
                 if watch.error:
                     raise UnsupportedError(f"it catches an error: {watch.error!r}")
+                if result is NotImplemented:
+                    raise UnsupportedError("it declines the call")
                 if not is_tensor(result) or result.shape != shape:
                     raise UnsupportedError("it does not return a Tensor of its operands' shape")
                 if any(as_value(tensors[name]) is not x for name, x in inputs.items()):
