@@ -56,7 +56,11 @@ def torch_table(
         Target({prims.check: None} | limits, folds=False), as_table(table), names
     )
     theirs = torch.export.default_decompositions().materialize()
-    ours = {op: functools.partial(decomposer, op, theirs.get(op)) for op in _decomposable()}
+    ours: dict[object, Callable[..., object]] = {
+        op: functools.partial(decomposer, op, theirs.get(op)) for op in _decomposable()
+    }
+    # Export adds one beside each cast. A graph's dtypes are fixed, so it can never fail.
+    ours[torch.ops.aten._assert_tensor_metadata.default] = lambda *_, **__: None
     whole = (name for key, dtypes in limits.items() if dtypes == STORABLE for name in names_in(key))
     kept = {str(schema) for name in whole for schema in name.schemas}
     return {op: rule for op, rule in (theirs | ours).items() if str(op) not in kept}

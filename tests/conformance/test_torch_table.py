@@ -58,8 +58,9 @@ def test_a_model_is_decomposed_once_for_every_batch_and_length():
 
 
 def test_a_target_of_prims_opens_core_ops_too():
-    program = decomposed(lambda x: x.softmax(0), (f(3, 2),), decomp.torch_table("minimal"))
+    program = decomposed(lambda x: x.float().softmax(0), (f(3, 2),), decomp.torch_table("minimal"))
     assert aten.exp.default in ops_of(program.graph_module)
+    assert aten._assert_tensor_metadata.default not in ops_of(program.graph_module)
     assert_matches(program.module()(f(3, 2)), f(3, 2).softmax(0))
 
 
