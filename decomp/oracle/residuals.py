@@ -24,6 +24,8 @@ THRESHOLD = 15.0
 #: The relative error with which the sensitivity is measured.
 _PROBE = 2.0**-4
 
+Mask: TypeAlias = Array | np.bool_ | bool
+
 
 class Residual(NamedTuple):
     """One test, with an element for each matrix. Only where `judged` must `error <= allowed`."""
@@ -31,7 +33,7 @@ class Residual(NamedTuple):
     name: str
     error: Array
     allowed: Array | float
-    judged: Array | bool = True
+    judged: Mask = True
 
     def share(self) -> Array:
         """The error as a share of what is allowed: infinite if it is NaN, and 0 if not judged."""
@@ -59,7 +61,7 @@ class Tolerance:
 Residuals: TypeAlias = Callable[..., Iterable[Residual]]
 
 
-def holds(name: str, condition: Array, judged: Array | bool = True) -> Residual:
+def holds(name: str, condition: Mask, judged: Mask = True) -> Residual:
     """A test that no rounding excuses."""
     return Residual(name, np.where(condition, 0.0, np.inf), 0.0, judged)
 

@@ -17,6 +17,7 @@ import numpy as np
 from prims import dtypes
 from prims.core import CALLER, Array, several
 from prims.errors import LinAlgError
+from prims.kernels import tiny_matrices
 
 Results = tuple[Array, ...]
 Routine = Callable[[Array], Array | Results]
@@ -60,6 +61,8 @@ def _vectors(a: Array, rows: list[Array], length: int, dtype: dtypes.DType) -> A
 
 def cholesky(a: Array) -> Array:
     """By `potrf`."""
+    if tiny_matrices.suits(a):
+        return tiny_matrices.cholesky(a)
     factor = _workspace(a, _carried(a))
     potrf = _scipy().get_lapack_funcs("potrf", dtype=factor.dtype)
     for matrix in _matrices(factor):
@@ -69,6 +72,8 @@ def cholesky(a: Array) -> Array:
 
 def lu(a: Array) -> Results:
     """By `getrf`."""
+    if tiny_matrices.suits(a):
+        return tiny_matrices.lu(a)
     factors, rows = _workspace(a, _carried(a)), np.arange(float(a.shape[-2]))[:, None]
     getrf = _scipy().get_lapack_funcs("getrf", dtype=factors.dtype)
     swaps = [getrf(matrix, overwrite_a=True)[1] for matrix in _matrices(factors)]
@@ -94,6 +99,8 @@ def ldl(a: Array, *, hermitian: bool) -> Results:
 
 def triangular_solve(a: Array, b: Array, *, upper: bool, unit_diagonal: bool) -> Array:
     """By `trsm`, which unlike `trtrs` divides by a zero on the diagonal."""
+    if tiny_matrices.suits(b):
+        return tiny_matrices.triangular_solve(a, b, upper, unit_diagonal)
     x = _workspace(b, _carried(a))
     trsm = _scipy().get_blas_funcs("trsm", dtype=x.dtype)
     for matrix, columns in zip(_matrices(a), _matrices(x), strict=False):
@@ -172,7 +179,7 @@ def svd(a: Array, *, full: bool, vectors: bool) -> Array | Results:
     real = dtypes.INFO[a.dtype].real
     return _iterated(
         a,
-        lambda batch: np.linalg.svd(batch, full, vectors),
+        lambda batch: np.linalg.svd(batch, full) if vectors else np.linalg.svdvals(batch),
         lambda matrix: _scipy().svd(matrix, full, vectors),
         *((a.dtype, real, a.dtype) if vectors else (real,)),
     )

@@ -9,6 +9,7 @@ from prims import dtypes
 from prims.symbolic import definitely, expect, sym_min
 from refs.core import Result, Tensor, canonical_dims, cast, ref, refuse_if, require_dtype
 from refs.creation import arange
+from refs.elementwise import where
 from refs.linalg.matrices import (
     broadcast_batches,
     column_major,
@@ -16,11 +17,13 @@ from refs.linalg.matrices import (
     first_failure,
     holds_vectors,
     identity_like,
+    places,
     refuse_singular,
     require_matrices,
     require_shape,
     require_system,
     rows_of,
+    unit_lower,
 )
 from refs.linalg.pivots import final_order
 from refs.linalg.triangular import substituted
@@ -99,9 +102,9 @@ def permutation_matrix(order: Tensor, dtype: dtypes.DType) -> Tensor:
 
 def triangles(factors: Tensor) -> tuple[Tensor, Tensor]:
     """`L` and `U`."""
-    k = sym_min(*factors.shape[-2:])
-    columns = factors.narrow(-1, 0, k)
-    return columns.tril(-1) + identity_like(columns), factors.narrow(-2, 0, k).triu()
+    x, k = factors.contiguous(), sym_min(*factors.shape[-2:])
+    rows, columns = places(top := x.narrow(-2, 0, k))
+    return unit_lower(x.narrow(-1, 0, k)), where(rows > columns, 0, top)
 
 
 def solved(factors: Tensor, order: Tensor, b: Tensor) -> Tensor:

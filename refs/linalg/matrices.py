@@ -8,7 +8,8 @@ from prims.ops.linalg import FACTORABLE
 from prims.symbolic import expect
 from refs.core import DType, Shape, Tensor, cast, refuse_if, require_dtype, require_same_dtype
 from refs.core.orders import reordered
-from refs.creation import eye
+from refs.creation import arange, eye
+from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
 
 
@@ -58,6 +59,18 @@ def diagonal_of(x: Tensor) -> Tensor:
 def identity_like(x: Tensor) -> Tensor:
     """Ones on the diagonal and zeros elsewhere, in the shape and the dtype of `x`."""
     return stretched("eye", eye(*x.shape[-2:], dtype=x.dtype), x.shape)
+
+
+def places(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The row and the column of each element of a matrix."""
+    rows, columns = (arange(size, dtype=dtypes.int32) for size in x.shape[-2:])
+    return rows.unsqueeze(-1), columns
+
+
+def unit_lower(x: Tensor) -> Tensor:
+    """What lies below the diagonal of `x`, with ones on it and zeros above."""
+    rows, columns = places(x)
+    return where(rows > columns, x, cast(rows == columns, x.dtype))
 
 
 def rows_of(x: Tensor, rows: Tensor) -> Tensor:

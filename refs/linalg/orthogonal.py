@@ -5,7 +5,7 @@ from typing import NamedTuple
 import prims
 from prims.symbolic import expect
 from refs.core import Result, Tensor, ref, require_same_dtype
-from refs.linalg.matrices import column_major, identity_like, require_matrices
+from refs.linalg.matrices import column_major, identity_like, require_matrices, unit_lower
 from refs.linalg.triangular import substituted
 
 __all__ = ["householder_product", "qr"]
@@ -55,8 +55,7 @@ def reflected(input: Tensor, tau: Tensor, x: Tensor, adjoint: bool = False) -> T
     `Q = I - V @ T @ V.mH`, where `inv(T) = diag(1 / tau) + triu(V.mH @ V, 1)`. Each row of that is
     multiplied by its `tau`, which may be 0.
     """
-    columns, weights = input.narrow(-1, 0, tau.shape[-1]), tau.unsqueeze(-1)
-    v = columns.tril(-1) + identity_like(columns)
+    v, weights = unit_lower(input.narrow(-1, 0, tau.shape[-1])), tau.unsqueeze(-1)
     weighted = (weights.conj() if adjoint else weights) * v.mH
     return x - v @ substituted(weighted @ v, weighted @ x, not adjoint, unit_diagonal=True)
 

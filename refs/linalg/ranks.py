@@ -13,7 +13,6 @@ from refs.core import (
     as_tensor,
     cast,
     constant,
-    is_tensor,
     ref,
     refuse_if,
     require_dtype,
@@ -55,7 +54,8 @@ def _above_tolerance(
 
     def given(x: Tensor | float) -> Tensor:
         require_dtype(op, as_tensor(x).dtype, REAL, "a tolerance")
-        return (cast(x, values.dtype) if is_tensor(x) else constant(x, values.dtype)).unsqueeze(-1)
+        limit = cast(x, values.dtype) if isinstance(x, Tensor) else constant(x, values.dtype)
+        return limit.unsqueeze(-1)
 
     absolute = given(0 if atol is None else atol)
     usual = given(float(dtypes.finfo(values.dtype).eps) * sym_max(*a.shape[-2:]))

@@ -25,8 +25,9 @@ def side(d: Draw, name: str = "n", least: int = 0, most: int = LARGEST) -> int:
 
 
 def batch_of(d: Draw) -> Shape:
-    """The leading dims."""
-    return d.pick("batch", (), (2,), (2, 1, 3), (0,))
+    """The leading dims. Kernels have a path of their own for many tiny matrices."""
+    many = () if any(size > 8 for size in d.plan.sizes.values()) else (131,)
+    return d.pick("batch", (), (2,), (2, 1, 3), (0,), many)
 
 
 def _normal(d: Draw, *shape: int) -> Array:
@@ -106,7 +107,7 @@ def triangle(x: Array, upper: bool, strict: bool = False) -> Array:
 def mirrored(x: Array, upper: bool = False, hermitian: bool = True) -> Array:
     """The Hermitian or symmetric matrix that has this triangle of `x`."""
     half, eye = triangle(x, upper, strict=True), identity(x)
-    return half + (adjoint(half) + x.real * eye if hermitian else half.mT + x * eye)
+    return np.asarray(half + (adjoint(half) + x.real * eye if hermitian else half.mT + x * eye))
 
 
 def identity(x: Array) -> Array:

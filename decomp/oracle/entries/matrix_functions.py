@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -44,7 +45,7 @@ from prims.core import Array
 from refs import linalg
 
 Tests = Iterator[Residual]
-Order = float | str
+Order = float | Literal["fro", "nuc"]
 Limit = Array | float | None
 
 _LARGEST = 70
@@ -160,7 +161,7 @@ def _counted(
 ) -> tuple[Array, Array]:
     """Which singular values surely exceed the tolerance, and which may."""
     size, top = max(a.shape[-2:]), largest(values)
-    absolute = np.asarray(atol or 0 if np.ndim(atol) == 0 else atol)
+    absolute = np.asarray(0 if atol is None else atol)
     usual = np.where(absolute > 0, 0, size * float(dtypes.finfo(t.dtype).eps))
     limit = np.maximum(absolute, (usual if rtol is None else rtol) * top)
     margin = math.sqrt(size) * t.eps * top + t(size, limit) * (top > 0)
@@ -223,7 +224,9 @@ def _ranked(d: Draw) -> Calls:
     yield call(d.of(np.zeros((2, 3))))
     if d.takes("atol"):
         yield call(
-            d.of([np.diag([4, 2, 1])] * 2), atol=np.float32([0.5, 1.5]), rtol=np.float32([0.6, 0])
+            d.of([np.diag([4, 2, 1])] * 2),
+            atol=np.array([0.5, 1.5], np.float32),
+            rtol=np.array([0.6, 0], np.float32),
         )
 
 

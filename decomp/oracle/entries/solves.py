@@ -173,7 +173,7 @@ def _tensorsolve(d: Draw) -> Calls:
 
 
 def _read(a: Array, upper: bool, unit_diagonal: bool) -> Array:
-    return triangle(a, upper, strict=unit_diagonal) + unit_diagonal * identity(a)
+    return np.asarray(triangle(a, upper, strict=unit_diagonal) + unit_diagonal * identity(a))
 
 
 def _of_substitution(

@@ -71,7 +71,7 @@ def _worst_match(a: Array, values: Array, moved: float) -> float:
     if not np.isfinite(values).all():
         return np.inf
     wanted, left, right = importlib.import_module("scipy.linalg").eig(a, left=True)
-    reach = np.fmin(moved / abs(np.vecdot(left, right, axis=0)), 4 * moved ** (1 / len(a)))
+    reach = np.fmin(moved / abs(np.vecdot(left.T, right.T)), 4 * moved ** (1 / len(a)))
     shares = abs(values[:, None] - wanted) / reach
     # Each pair that is too far apart costs more than all that are near enough.
     costs = np.minimum(shares, 1) + len(a) * (shares > 1)
@@ -121,7 +121,7 @@ def _of_svd(t: Tolerance, results: list[Array], a: Array, *_: object) -> Tests:
     if len(results) == 1:
         yield _near(t, "a singular value", values, singular_values(a), max(a.shape[-2:]))
         return
-    (u, _, vh), k = results, values.shape[-1]
+    u, vh, k = results[0], results[2], values.shape[-1]
     yield from (is_orthonormal(t, "U", u), is_orthonormal(t, "V", adjoint(vh)))
     yield reproduces(t, "U diag(S) V^H", u[..., :k] * values[..., None, :] @ vh[..., :k, :], a)
 
@@ -140,4 +140,4 @@ def _svd(d: Draw) -> Calls:
     options = d.options("full_matrices", "some", "compute_uv", "full", "vectors", driver=[None])
     yield call(rectangular(d, _LARGEST), **options)
     yield from (call(d.of(np.eye(3, 4))), call(d.of(np.zeros((3, 2)))), call(d(3)))
-    yield call(d.of([[1, 2], [np.nan, 4]]))
+    yield call(d.of([[1.0, 2.0], [np.nan, 4.0]]))

@@ -121,6 +121,23 @@ def test_a_large_matrix_stays_in_single_precision_and_a_batch_in_order():
         assert_allclose(got, a, atol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 4)])
+def test_many_tiny_matrices_give_what_each_does_by_lapack(shape):
+    a = RANDOM.normal(size=(2, 64, *shape)) + 1j * RANDOM.normal(size=(2, 64, *shape))
+    a[1, 0, :, 1] = 0
+    p = a.conj().mT @ a + np.diag([0.1, 0, 0.1, 0.1][: shape[1]]) * (shape[0] < shape[1])
+    for function, x in ((linalg.lu_factor_ex, a), (linalg.lu, a), (linalg.cholesky_ex, p)):
+        for whole, half in zip(function(x), function(x[1]), strict=True):
+            first = int(function is linalg.cholesky_ex and whole.ndim > 2)
+            assert_allclose(whole[1, first:], half[first:], atol=1e-10)
+            assert whole[1].stride() == half.stride()
+    assert_allclose(
+        linalg.solve(p + np.eye(shape[1]), a.mT),
+        np.linalg.solve(p + np.eye(shape[1]), a.mT),
+        atol=1e-12,
+    )
+
+
 FAILING = [
     linalg.inv,
     linalg.cholesky,
