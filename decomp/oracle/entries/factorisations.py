@@ -34,6 +34,7 @@ from decomp.oracle.entries.matrices import (
 )
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.families import LONG
 from decomp.oracle.noise.ensembles import widened
 from decomp.oracle.residuals import Residual, Tolerance, holds
 from prims.core import Array
@@ -221,7 +222,7 @@ def _of_qr(t: Tolerance, results: list[Array], a: Array, mode: object = None) ->
 def _qr(d: Draw) -> Calls:
     modes = ("reduced", "complete", "raw" if d.serves(prims.qr) else "r")
     yield call(rectangular(d), **d.options("some", mode=modes))
-    yield call(d(3))
+    yield from (call(d(3)), *[call(d(LONG, 3))] * (not d.serves(refs.geqrf)))
 
 
 def _of_product(

@@ -37,6 +37,7 @@ from decomp.oracle.entries.matrices import (
 from decomp.oracle.entries.products import MULTIPLIED
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.families import LONG
 from decomp.oracle.inputs.regimes import regimes
 from decomp.oracle.noise.ensembles import widened
 from decomp.oracle.residuals import Residual, Tolerance, holds
@@ -128,6 +129,7 @@ def _matrix_norm(d: Draw) -> Calls:
     yield call(x, **options, **dims)
     yield from (call(d(2, 3, 4)), call(d(5), 3), call(d(3, 4), 3, 1), call(d(3, 4), 3))
     yield from (call(d(0, 3), order) for order in ("fro", 1, math.inf))
+    yield from (call(d(*shape), order) for shape in ((LONG, 2), (2, LONG)) for order in (1, 2))
 
 
 def _of_cond(t: Tolerance, results: list[Array], a: Array, p: Order | None) -> Tests:
@@ -221,7 +223,7 @@ def _ranked(d: Draw) -> Calls:
     limits = {"atol": 0.7, "rtol": 0.3, "rcond": 0.3, "tol": 0.7}
     name = d.pick("tolerance", None, *filter(d.takes, limits))
     yield call(a, **options, **{name: limits[name]} if name else {})
-    yield call(d.of(np.zeros((2, 3))))
+    yield from (call(d.of(np.zeros((2, 3)))), call(d(LONG, 3)))
     if d.takes("atol"):
         yield call(
             d.of([np.diag([4, 2, 1])] * 2),
@@ -271,6 +273,7 @@ def _lstsq(d: Draw) -> Calls:
     yield call(a, d.pick("b", d.plain(*batch, m, k), d.plain(*batch, m), consistent), **options)
     yield call(d.of(np.diag([4, 2, 1e-6])), d.plain(3, 2), 0.01, driver="gelsd")
     yield call(d.of(np.diag([4, 2, 1e-5])), d.plain(3, 2), rcond=0.01)
+    yield from (call(d(m, n), d(m, 2), driver="gelsd") for m, n in ((LONG, 3), (35, 33)))
     yield from (call(d(3, 2), d(2, 2)), call(d(3, 2), d(3), driver="unknown"))
 
 

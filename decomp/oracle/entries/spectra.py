@@ -28,6 +28,7 @@ from decomp.oracle.entries.matrices import (
 )
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
+from decomp.oracle.inputs.families import LONG
 from decomp.oracle.residuals import Residual, Tolerance, holds
 from prims.core import Array
 from refs import linalg
@@ -140,4 +141,5 @@ def _svd(d: Draw) -> Calls:
     options = d.options("full_matrices", "some", "compute_uv", "full", "vectors", driver=[None])
     yield call(rectangular(d, _LARGEST), **options)
     yield from (call(d.of(np.eye(3, 4))), call(d.of(np.zeros((3, 2)))), call(d(3)))
+    yield call(d(LONG, 3), **{"full_matrices": False} if d.serves(linalg.svd) else {})
     yield call(d.of([[1.0, 2.0], [np.nan, 4.0]]))

@@ -26,6 +26,7 @@ NO_EFFECT = {
     *("inplace", "memory_format", "_stacklevel", "dropout_p", "sorted", "assume_unique", "error"),
     *("sparse", "sparse_grad", "scale_grad_by_freq", "compute_mode", "stable"),
     *("scale_result", "use_fast_accum", "_grouped_mm.bias", "_grouped_mm.out_dtype"),
+    *("pivot", "check_errors", "hermitian", "linalg.svd.driver", "linalg.svdvals.driver"),
 }
 
 
@@ -103,9 +104,10 @@ def mutants_of(op, runs):
         return any(differs(mutant(op, *x), x[1]) for x in tried)
 
     (call, right), found = runs[0], {}
+    tiles = TILES[:1] if entry_of(op).residuals else TILES  # A factorisation costs a cube.
     for rule, tensors in ((reads_one_tile, call.arrays()), (writes_one_tile, right.results)):
         for place, x in enumerate(tensors[:4]):
-            for axis, tile in itertools.product(range(-np.ndim(x), 0), TILES):
+            for axis, tile in itertools.product(range(-np.ndim(x), 0), tiles):
                 if matters(partial(rule, place, axis, 1), runs[:12]):
                     name = f"{rule.__name__}({place}, {axis}, {tile})"
                     found[name] = partial(rule, place, axis, tile)
