@@ -152,7 +152,8 @@ def _named_op(x: object) -> Op | None:
     """A custom op of PyTorch's stands for the `define_op` of its name."""
     if name := aten_name(x):
         return name.op
-    spellings = overloads.custom_names(str(x)) if names.is_torch_op(x) else ()
+    is_printed = isinstance(x, str) and x.endswith((".default", ".tensor", ".tensor2"))
+    spellings = overloads.custom_names(str(x)) if is_printed or names.is_torch_op(x) else ()
     return next(filter(None, map(REFS.get, spellings)), None)
 
 

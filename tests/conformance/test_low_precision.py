@@ -44,7 +44,9 @@ def test_a_saved_program_takes_holds_and_returns_each_storage_dtype(dtype):
 @pytest.mark.parametrize("name", refs.quantized_decomposed.__all__)
 def test_eager_agrees_with_a_pt2e_op_on_the_oracle_s_calls(name):
     op = resolve(f"quantized_decomposed.{name}")
-    eager = Candidate(getattr(PT2E, name), "torch")
+    packet = getattr(PT2E, name)
+    assert all(resolve(f"{packet}.{overload}") is op for overload in packet.overloads())
+    eager = Candidate(packet, "torch")
     judge = Judge(Reference.of_op(op), eager, lambda call: exact_answer(op, call))
     verdicts = [judge(call) for call in calls_for(op, refs.float32, 0, 0.15)]
     assert any(x.comparisons for x in verdicts) and not any(x.findings for x in verdicts)

@@ -87,7 +87,6 @@ FURTHER = {
     "Qwen2ForCausalLM": (DECODER, text),
     "Gemma2ForCausalLM": (DECODER | {"sliding_window": 4}, text),
     "MistralForCausalLM": (DECODER | {"sliding_window": 4}, text),
-    "MixtralForCausalLM": (DECODER | {"experts_implementation": "batched_mm"}, text),
     "GPTNeoXForCausalLM": (TEXT, text),
     "OPTForCausalLM": (TEXT | {"ffn_dim": 24}, text),
     "BloomForCausalLM": (TEXT, text),
@@ -124,10 +123,26 @@ FURTHER = {
     ),
 }
 
+MIXTURE = DECODER | {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+#: Mixtures of experts, each with its default experts. Llama 4 rotates by complex numbers too.
+MIXTURES = {
+    "MixtralForCausalLM": (DECODER, text),
+    "Qwen3MoeForCausalLM": (MIXTURE | {"num_experts": 4}, text),
+    "GptOssForCausalLM": (MIXTURE | {"num_local_experts": 4, "sliding_window": 4}, text),
+    "DeepseekV3ForCausalLM": (
+        MIXTURE
+        | {"n_routed_experts": 4, "n_group": 2, "topk_group": 1, "first_k_dense_replace": 0}
+        | {"kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4}
+        | {"v_head_dim": 8, "num_key_value_heads": 2, "head_dim": 4},
+        text,
+    ),
+    "Llama4ForCausalLM": (DECODER | {"num_local_experts": 4, "intermediate_size_mlp": 16}, text),
+}
+
 
 def build(name):
     """A random model and inputs for it."""
-    options, inputs = (MODELS | FURTHER)[name]
+    options, inputs = (MODELS | FURTHER | MIXTURES)[name]
     torch.manual_seed(0)
     kind = getattr(transformers, name)
     config = kind.config_class(**options)
@@ -201,6 +216,24 @@ def test_a_further_kind_lowers_to_the_minimal_set(name):
     model, inputs = build(name)
     graph = decomp.from_exported(export(model, (), inputs))
     assert_runs_like(decomp.lower(graph, "minimal"), model, (), inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*((name, "float32") for name in MIXTURES), ("MixtralForCausalLM", "bfloat16")],
+)
+def test_a_saved_mixture_of_experts_lowers_to_the_minimal_set_whatever_its_routing(name, dtype):
+    model, inputs = build(name)
+    lowered = decomp.lower(loaded(export(model.to(getattr(torch, dtype)), (), inputs)), "minimal")
+    for call in (inputs, text()):
+        assert_runs_like(lowered, model, (), call, 1e-4 if dtype == "float32" else 0.02)
+
+
+def test_a_mixture_of_experts_lowers_once_for_every_batch_and_length():
+    model, _, graph = exported("MixtralForCausalLM", dynamic=True)
+    lowered = decomp.lower(graph, "minimal")
+    for inputs in (text(3, 20), text(1, 1)):
+        assert_runs_like(lowered, model, (), inputs)
 
 
 @pytest.mark.parametrize("name", ["LlamaForCausalLM", "ResNetForImageClassification"])
