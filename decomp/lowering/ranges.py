@@ -98,6 +98,8 @@ def _unwrapped(node: Node, terms: Sequence[Range], count: int) -> Range:
         return ANY
     if op in _MONOTONIC:
         return Range.around(*itertools.starmap(_MONOTONIC[op], itertools.product(*terms)))
+    if op is prims.idiv and terms[1].low >= 0:
+        return Range.around(*terms[0], 0)
     if op in (prims.abs, prims.idiv, prims.fmod):
         most = min(x.magnitude for x in terms) if op is prims.fmod else terms[0].magnitude
         return Range(-most if op is not prims.abs and min(ends) < 0 else 0, most)

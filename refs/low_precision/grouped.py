@@ -59,7 +59,8 @@ def _tiling(offs: Tensor, length: int) -> _Tiling:
     starts = cat([offs.new_zeros(1, dtype=int64), cast(offs, int64).clamp(max=length)])
     refuse_if(starts.diff() < 0, "_grouped_mm: offs must not be negative or decrease.")
     height = length // count + 1
-    first_tiles = cat([starts[:1], ((starts.diff() + height - 1) // height).cumsum(0)])
+    tile_counts = (starts.diff() + (height - 1)).div(height, rounding_mode="trunc")
+    first_tiles = cat([starts[:1], tile_counts.cumsum(0)])
     # The rows fill fewer than `count` tiles, and each of the `count + 1` groups may begin one more.
     groups = _part_of(arange(2 * count), first_tiles).clamp(max=count - 1)
     rows = arange(length)

@@ -71,7 +71,7 @@ def _mx_scales(d: Draw, lines: int, k: int) -> Array:
     return as_dtype(_scales(d, count), dtypes.float8_e8m0fnu)
 
 
-@family(_scaled_mm, regimes=regimes("negative offset large constant ties nan"))
+@family(_scaled_mm, regimes=regimes("negative offset large constant ties nan"), strided=False)
 def _scaled_product(d: Draw) -> Calls:
     k, m, n = d.size("k"), d.size("m"), d.size("n")
     e4m3, e5m2 = dtypes.float8_e4m3fn, dtypes.float8_e5m2

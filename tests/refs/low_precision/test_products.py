@@ -111,3 +111,10 @@ def test_a_nan_stays_in_its_group_in_both_directions():
     assert_array_equal(y.detach()[:, 0], [np.nan, 2, 2, np.nan, 0])
     assert_array_equal(a.grad[:, 0], [2, 2, 2, np.nan, 0])
     assert_array_equal(b.grad[:, 0, 0], [np.nan, 2, 1])
+
+
+def test_a_grouped_product_lowers_to_a_unit_without_int64():
+    arguments = normal(6, 4), normal(2, 4, 4), np.int32([1, 6])
+    unit = dict.fromkeys(decomp.TARGETS["minimal"], (bool, "int32", "float32"))
+    low = decomp.lower(decomp.trace(refs._grouped_mm, *arguments), unit, index_dtype=refs.int32)
+    assert_allclose(low(*arguments), by_slices(*arguments), 1e-5, 1e-5)
