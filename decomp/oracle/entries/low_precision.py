@@ -73,7 +73,7 @@ def _mx_scales(d: Draw, lines: int, k: int) -> Array:
 
 @family(_scaled_mm, regimes=regimes("negative offset large constant ties nan"), strided=False)
 def _scaled_product(d: Draw) -> Calls:
-    k, m, n = d.size("k"), d.size("m"), d.size("n")
+    k, m, n = d.size("k"), d.size("m", least=1), d.size("n", least=1)
     e4m3, e5m2 = dtypes.float8_e4m3fn, dtypes.float8_e5m2
     is_result = d.dtype in dtypes.FLOATING
     kinds = d.pick("operands", (e4m3, e4m3), (e5m2, e4m3)) if is_result else (d.dtype, d.dtype)
