@@ -20,6 +20,7 @@ from decomp.oracle.noise.sums import square_of
 from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
+from prims.kernels.pointwise import convert
 
 MOST_RUNS = 32
 #: How often one test of one result would fail, if its errors were normal and as large as ours.
@@ -166,7 +167,7 @@ class Spread:
             off = wrong | (size > 2 * sigma + ulp / 2)
             is_spread = worst.excess > 1 and np.mean(off & ~wild) > 0.25
             wrong = next(x for x in (off & is_spread, wild, wrong, off, size > 0) if x.any())
-        sensitivity = self._sensitivity(tolerance, statistics)
+        sensitivity = self._sensitivity(tolerance, ulp, statistics)
         return Assessment(
             wrong.reshape(shape), tolerance.reshape(shape), sensitivity, excess, sigma is not own
         )
@@ -176,15 +177,27 @@ class Spread:
         """By what factor a statistic must pass its limit, given the runs so far."""
         return _limit(len(self._samples)) / _limit(MOST_RUNS)
 
-    def _sensitivity(self, tolerance: Array, statistics: _Statistics) -> float:
+    def _sensitivity(self, tolerance: Array, ulp: Array, statistics: _Statistics) -> float:
         """Infinite for a result that must be zero, and 1 for one that is mostly not judged."""
         if 2 * np.count_nonzero(tolerance == np.inf) > tolerance.size:
             return 1.0
         gains = tolerance / np.abs(self._inside(self._flat))
         alone = np.fmin.reduce(gains, initial=np.inf) * self._doubt**2
         least = max(min(float(alone), statistics.sensitivity), eps_of(self.dtype) / 2)
+        if self.dtype in dtypes.FLOAT8:
+            least = min(least, self._gain_past_a_tie(tolerance - ulp, ulp))
         # Of a result that must be zero, the exact run's own rounding error is left.
         return math.inf if least > (1 if self._is_double else 1e4) else least
+
+    def _gain_past_a_tie(self, noise: Array, half_ulp: Array) -> float:
+        """The least gain, up and down, at which some element must round to another float8."""
+        size, noise = np.abs(self._flat), noise * self._doubt**2
+        beyond = size - np.abs(widened(convert(self._flat, dtype=self.dtype)))
+        gap = half_ulp - np.abs(beyond)
+        gains = np.where(gap > noise, (gap + noise) / size, np.inf)
+        return max(
+            float(gains.min(initial=np.inf, where=side)) for side in (beyond > 0, beyond < 0)
+        )
 
     def _clipped(self, x: Array) -> Array:
         """`x` as flat floats, brought into the dtype's range."""

@@ -87,3 +87,18 @@ def test_an_integer_product_is_tried_in_full_without_being_asked(terms, dtype, s
 def test_uint64_gets_inputs_from_its_whole_range():
     assert decomp.check("lt", dtypes=[refs.uint64]).ok
     assert not decomp.check("lt", lambda a, b: np.int64(a) < np.int64(b), dtypes=[refs.uint64]).ok
+
+
+@pytest.mark.parametrize("dtype", [refs.float8_e5m2, refs.float8_e8m0fnu], ids=str)
+def test_the_sensitivity_that_is_claimed_for_a_float8_result_holds(dtype):
+    like = (RNG.standard_normal((8, 64), np.float32),)
+
+    def report(gain):
+        def kernel(x):
+            return by_definition(x * np.float32(3.3 * gain), dtype)
+
+        return decomp.check(lambda x: (x * 3.3).to(dtype), kernel, like=like)
+
+    honest = report(1)
+    assert honest.ok and honest.sensitivity < 0.02
+    assert {report(1 + by * honest.sensitivity).status for by in (-1.01, 1.01)} == {"FAILED"}
