@@ -6,7 +6,7 @@ from typing import Any
 import prims
 from prims.dtypes import bool_, int64
 from prims.layout import broadcast_shapes
-from prims.symbolic import definitely, expect
+from prims.symbolic import expect, sym_max
 from refs.core import BOOL, NEVER, Result, Tensor, cast, ref, require_dtype
 from refs.creation import arange
 from refs.indexing.advanced import coordinates
@@ -65,10 +65,11 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     if not expect(size >= 0):
         raise RuntimeError(f"nonzero_static: size cannot be negative, got {size}.")
     taken = flat(cast(input, bool_))
-    if not input.ndim or definitely(taken.shape[0] == 0):
+    if not input.ndim:
         return taken.new_full((size, input.ndim), fill_value, dtype=int64)
     places = compacted(arange(taken.shape[0]), taken, size, -1)
-    return stack(coordinates(places, input.shape), 1).where(places.unsqueeze(1) >= 0, fill_value)
+    shape = tuple(sym_max(n, 1) for n in input.shape)
+    return stack(coordinates(places, shape), 1).where(places.unsqueeze(1) >= 0, fill_value)
 
 
 @ref(out="exact", cached=False, rounding=NEVER, method=True)

@@ -37,6 +37,12 @@ EAGER_IS_OFF = {
     "norm": lambda call, _: not 1e-20 < largest(call) < 1e20,
     "nn.functional.glu": lambda call, _: largest(call) > 80,
     "nn.functional.binary_cross_entropy_with_logits": lambda call, gap: gap < 1e-5 * largest(call),
+    "glu_backward": lambda call, gap: gap < 1e-6 * largest(call),
+    "binary_cross_entropy_backward": lambda call, _: (
+        (call.args[1] > 0) & (call.args[1] < 1e-30)
+    ).any(),
+    # It adds thousands of equal terms one by one.
+    "multi_margin_loss_backward": lambda call, gap: call.args[1].size > 1000 and gap < 1e-3,
     "cdist": lambda call, gap: gap < 0.01 * largest(call),
     "var_mean": lambda call, _: largest(call) == np.inf,
     "std_mean": lambda call, _: largest(call) == np.inf,

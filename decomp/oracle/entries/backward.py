@@ -50,6 +50,7 @@ def _backward(
     pins: Mapping[str, object] | None = None,
     masked: Sequence[str] = (),
     strided: bool = True,
+    leaves_out: Callable[..., object] | None = None,
     unjudged: Callable[..., Array] | None = None,
     **derived: object,
 ) -> None:
@@ -57,7 +58,7 @@ def _backward(
     forward = resolve(of)
     inputs = ENTRIES[forward].inputs
     assert inputs, f"{forward} has no calls."
-    calls = Backward(forward, inputs, results, derived, pins or {}, masked, strided)
+    calls = Backward(forward, inputs, results, derived, pins or {}, masked, strided, leaves_out)
     register(Entry(calls, formula, unjudged), op)
 
 
@@ -127,8 +128,10 @@ _backward("native_dropout_backward", F.relu6, mask=lambda input, **_: input > 0,
 
 # Losses
 
-for _loss in ("mse_loss", "smooth_l1_loss", "huber_loss"):
+for _loss in ("mse_loss", "huber_loss"):
     _backward(f"{_loss}_backward", _loss, pins={"weight": False})
+# With a `beta` of 0, autograd differentiates `l1_loss` instead.
+_backward("smooth_l1_loss_backward", F.smooth_l1_loss, leaves_out=lambda beta, **_: not beta)
 for _loss in ("binary_cross_entropy", "soft_margin_loss", "multi_margin_loss"):
     _backward(f"{_loss}_backward", _loss)
 
@@ -166,11 +169,14 @@ _backward(
         "zero_infinity": _LEFT_OUT,
     },
     results=["neg_log_likelihood"],
+    strided=False,
     log_alpha=_log_alpha,
     zero_infinity=(False, True),
 )
-_backward("_cdist_backward", refs.cdist, pins={"batch": ((), ())}, results=["cdist"], strided=False)
-_backward("_pdist_backward", F.pdist, results=["pdist"], strided=False)
+# PyTorch does not share the gradient among equal greatest differences, as we do.
+_DISTANCES: Arguments = {"strided": False, "leaves_out": lambda p, **_: p == math.inf}
+_backward("_cdist_backward", refs.cdist, pins={"batch": ((), ())}, results=["cdist"], **_DISTANCES)
+_backward("_pdist_backward", F.pdist, results=["pdist"], **_DISTANCES)
 
 # Softmax and norms
 
@@ -180,10 +186,14 @@ for _softmax in (refs.softmax, refs.log_softmax):
         _softmax,
         input_dtype=lambda output, **_: output.dtype,
     )
-for _norm in (refs.native_layer_norm, refs.native_group_norm):
-    _backward(
-        f"{_norm.__name__}_backward", _norm, results=("output", "mean", "rstd"), masked=_AFFINE
-    )
+_STATISTICS: Arguments = {"results": ("output", "mean", "rstd"), "masked": _AFFINE}
+_backward("native_layer_norm_backward", refs.native_layer_norm, **_STATISTICS)
+_backward(
+    "native_group_norm_backward",
+    refs.native_group_norm,
+    **_STATISTICS,
+    leaves_out=lambda weight, bias, **_: weight is None and bias is not None,
+)
 _backward(
     "native_batch_norm_backward",
     refs.native_batch_norm,
@@ -227,6 +237,8 @@ _backward(
     refs.convolution,
     masked=_AFFINE,
     bias_sizes=lambda bias, **_: None if bias is None else bias.shape,
+    # Some of eager's kernels return the weight's gradient with the bias's, asked for or not.
+    output_mask=lambda output_mask, **_: [output_mask[0], any(output_mask[1:]), output_mask[2]],
 )
 _MAXIMA: Arguments = {"pins": {"return_indices": True}, "results": ("output", "indices")}
 for _rank in (2, 3):
@@ -268,6 +280,11 @@ def _scale(
     )
 
 
+def _shrinks_a_long_dim(input: Array, output: Array, **_: object) -> bool:
+    """There a kernel's rounding of coordinates is large beside the few weights of a sample."""
+    return any(n > max(m, 32) for n, m in zip(input.shape[2:], output.shape[2:], strict=True))
+
+
 def _upsample(op: str, mode: str, rank: int, antialias: object = _LEFT_OUT) -> None:
     places = {"scales": -1, "scales_w": -1, "scales_h": -2, "scales_d": -3}
     scales: Arguments = {name: functools.partial(_scale, dim) for name, dim in places.items()}
@@ -275,6 +292,7 @@ def _upsample(op: str, mode: str, rank: int, antialias: object = _LEFT_OUT) -> N
         op,
         F.interpolate,
         pins={"mode": (mode, rank), "antialias": antialias},
+        leaves_out=None if "nearest" in mode or antialias is True else _shrinks_a_long_dim,
         output_size=lambda output, **_: output.shape[2:],
         input_size=_shape_of_input,
         align_corners=lambda align_corners, **_: bool(align_corners),
@@ -353,7 +371,14 @@ _look_up(
     {"offsets": True, "mode": "sum"},
     **_BAGS,
 )
-_backward("_segment_reduce_backward", refs.segment_reduce)
+_backward(
+    "_segment_reduce_backward",
+    refs.segment_reduce,
+    # Which of equal extrema, or of NaNs, gets the gradient is not settled.
+    leaves_out=lambda data, reduce, **_: (
+        reduce in ("max", "min") and np.unique(data[data == data]).size < data.size
+    ),
+)
 
 # Attention
 

@@ -1,6 +1,6 @@
 """The calls of a backward op: those that autograd would make after each call of the forward op."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
@@ -52,16 +52,19 @@ class Backward:
     masked: Sequence[str] = ()
     #: Whether the op takes tensors that are not row-major.
     strided: bool = True
+    #: From the forward op's arguments and results, whether no call is to follow from them.
+    leaves_out: Callable[..., object] | None = None
 
     def calls(self, draw: Draw, effort: float, mixed: bool) -> Calls:
         """One for each call that the forward op accepts. A dtype that it refuses has none."""
         forward = replace(draw, op=self.forward)
         for index, call in enumerate(self._forward_inputs().calls(forward, effort, False)):
-            if (known := self._after(call)) is None:
-                continue
-            if known[self.results[0]].dtype != draw.dtype:
-                continue
-            yield self._call(draw, known, is_first=not index)
+            known = self._after(call)
+            if known is None or known[self.results[0]].dtype != draw.dtype:
+                if not index:
+                    return
+            elif not (self.leaves_out and self.leaves_out(**known)):
+                yield self._call(draw, known, is_first=not index)
 
     def _forward_inputs(self) -> Inputs:
         if not isinstance(family := self.inputs, Family) or not self.pins:
@@ -89,15 +92,14 @@ class Backward:
         if not (is_first or np.asarray(known.get("input", output)).flags.c_contiguous):
             gradient = (transposed, stepped)[draw.rng.integers(2)](gradient)
         given = known | _numbered(self.forward, known) | {op.binder.positional[0]: gradient}
+        wanted = (is_first or draw.rng.random() < 0.75 for _ in self.masked)
+        mask = [x and known[name] is not None for name, x in zip(self.masked, wanted, strict=True)]
+        parameters = op.signature.parameters
+        given |= {name: mask for name in parameters if name.endswith("put_mask")}
         for name, x in self.derived.items():
             if isinstance(x, tuple):
                 x = x[0 if is_first else draw.rng.integers(len(x))]
             given[name] = _arrays(x(**given)) if callable(x) else x
-        mask = [
-            known[x] is not None and (is_first or draw.rng.random() < 0.75) for x in self.masked
-        ]
-        parameters = op.signature.parameters
-        given |= {name: mask for name in parameters if name.endswith("put_mask")}
         args, kwargs = op.binder.spell({name: given[name] for name in parameters})
         call = Call(tuple(args), kwargs)
         return call if self.strided else call.map(lambda x: np.array(x, order="C"))
