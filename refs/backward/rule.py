@@ -50,7 +50,8 @@ def gradients(forward: Callable[..., Tensor], grad: Tensor, *inputs: Tensor) -> 
     require_same_dtype(str(CALLER.get()), grad, *inputs)
     result, pullback = vjp(forward, *map(widened, inputs))
     require_shape("the gradient", grad, result.shape)
-    return tuple(cast(x, grad.dtype) for x in pullback(widened(grad)))
+    # Symbolic sizes that a guard has found equal may still be spelled differently.
+    return tuple(cast(x, grad.dtype) for x in pullback(widened(grad).reshape(result.shape)))
 
 
 def gradient(forward: Callable[[Tensor], Tensor], grad: Tensor, input: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import prims
 from prims.dtypes import int64
-from prims.symbolic import expect, sym_min
+from prims.symbolic import definitely, expect
 from refs.core import FLOATING, INTEGER, Tensor, cast, is_tensor, ref, require_dtype, sizes, widened
 from refs.creation import arange, tensor
 from refs.elementwise import where
@@ -119,7 +119,7 @@ def ctc_loss(
     ends = _lengths("input_lengths", input_lengths, batch, steps)
     lengths = _lengths("target_lengths", target_lengths, batch, targets.shape[-1])
     # No path spells a target that has more labels than there are steps.
-    width = sym_min(targets.shape[-1], steps)
+    width = steps if definitely(targets.shape[-1] > steps) else targets.shape[-1]
     alphas = log_alphas(x, targets, lengths, width, blank)
     final = alphas[ends, arange(batch)]
     from_end = 2 * lengths.unsqueeze(1) - arange(2 * width + 1)

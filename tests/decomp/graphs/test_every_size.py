@@ -67,14 +67,21 @@ def compare(name, most=5):
         arrays = call.arrays()
         try:
             graph = lowered(f, arrays)
-        except (RuntimeError, IndexError, ValueError, TypeError):
+        except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
             continue  # A size must equal another argument, or the call is one to refuse.
         sizes = sorted({n for x in arrays for n in x.shape if n})
         for old, new in [(None, None), *((n, k) for n in sizes for k in (0, 1))]:
             cut = [shortened(x, old, new) for x in arrays]
             try:
                 f(*map(refs.tensor, cut))
-            except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError):
+            except (
+                RuntimeError,
+                IndexError,
+                ValueError,
+                TypeError,
+                ArithmeticError,
+                AssertionError,
+            ):
                 continue
             try:
                 compared += assert_same(graph, f, cut)

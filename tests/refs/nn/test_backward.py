@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import sympy
 from numpy.testing import assert_allclose
 
 import decomp
@@ -98,6 +99,13 @@ def test_nothing_of_the_forward_op_is_left_in_a_lowered_backward_op():
 
     graph = decomp.lower(decomp.trace(in_the_weight, f(1, 3, 3), f(1, 2, 5)))
     assert graph.op_counts()["prims.matmul"] == 1
+
+
+def test_a_gradient_may_have_a_symbolic_size_of_its_own():
+    specs = (decomp.TensorSpec([1, 1, sympy.Symbol(n)], refs.float32) for n in "mn")
+    window = [1, 2], [1, 2], 0, False, True, None
+    graph = decomp.lower(decomp.trace(lambda g, x: refs.avg_pool2d_backward(g, x, *window), *specs))
+    assert graph(refs.tensor([[[2.0, 4]]]), refs.zeros(1, 1, 5)).tolist() == [[[1, 1, 2, 2, 0]]]
 
 
 def test_a_gradient_of_another_shape_is_refused_in_the_name_of_the_op():
