@@ -83,9 +83,9 @@ def _own(tree: object) -> Any:
 
 
 def _flag(name: str, flag: object) -> Value:
-    if number_type(flag) is bool:
-        return scalar(flag, dtypes.bool_)
-    if number_type(flag) or not hasattr(flag, "shape"):
+    if kind := number_type(flag):
+        return scalar(flag if kind is bool else flag != 0, dtypes.bool_)
+    if not hasattr(flag, "shape"):
         raise ArgumentError(f"{name}: the condition must be a bool or a tensor, got {flag!r}.")
     if (tensor := as_tensor(flag)).numel() != 1:
         raise ArgumentError(f"{name}: the condition must have one element, got {tensor.shape}.")
@@ -117,7 +117,7 @@ def cond(
     tensor([ 2, 10])
     """
     given = _arguments("cond", (true_fn, false_fn), operands)
-    if type(pred) is bool or ops.is_decided(flag := _flag("cond", pred)):
+    if isinstance(pred, int | float) or ops.is_decided(flag := _flag("cond", pred)):
         return _own(pure("cond", true_fn if pred else false_fn, given))
     results = Packing("cond")
 
