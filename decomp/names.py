@@ -11,7 +11,7 @@ from prims.core import Op, Rule
 from prims.prim import PRIMS
 from prims.values import SCALAR
 from refs.core.namespaces import load_deferred
-from refs.core.ref import REFS
+from refs.core.ref import REFS, RESERVED
 
 load_deferred()  # An op that is looked up by its name must have been declared.
 
@@ -48,6 +48,11 @@ def named_exactly(name: str) -> Op | None:
     for part in name.split("."):
         found = getattr(found, part, None)
     return _op_of(found)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether no op of a user's may have this name."""
+    return name.startswith("prims.") or named_exactly(name) in RESERVED
 
 
 def _foreign(op: object) -> Op | None:

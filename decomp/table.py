@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from decomp.aten.rules import AtenRule, RuleForm
-from decomp.names import function_of, is_torch_op, named_exactly, resolve
+from decomp.names import function_of, is_reserved, is_torch_op, named_exactly, resolve
 from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
@@ -220,19 +220,20 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
     """A decorator that makes a function the op `name`, with its body as its decomposition.
 
     A trace keeps the op whole. Its shapes, aliasing, gradients and batching follow from its body.
-    A name that an earlier `define_op` took is refused, unless `replace` is set.
+    A name that an earlier `define_op` took is refused, unless `replace` is set. So is that
+    of a common built-in op; one that loads on first use gives its name up.
     """
     if not isinstance(name, str) or not name:
         raise TypeError(f'define_op takes a name, as in @define_op("mylib.swiglu"); got {name!r}.')
 
     def define(body: Callable[P, R]) -> RefFunction[P, R]:
         taken = named_exactly(name)
-        if name.startswith("prims.") or (isinstance(taken, Ref) and taken.is_built_in):
+        if is_reserved(name):
             raise DuplicateError(
                 f"define_op: the name {name!r} is reserved. Use a namespace of your own, or give "
                 "the built-in op another body with register_decomposition."
             )
-        if taken and not replace:
+        if isinstance(taken, Ref) and not taken.is_built_in and not replace:
             raise DuplicateError(f"define_op: {name!r} is already defined. Pass replace=True.")
         takes_out = "out" not in inspect.signature(body).parameters
         # A user's body may read anything, so no cached plan can stand for it.

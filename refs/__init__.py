@@ -16,6 +16,7 @@ from refs.autograd.methods import *
 from refs.autograd.modes import *
 from refs.core import Tensor as Tensor
 from refs.core.namespaces import export
+from refs.core.ref import REFS, RESERVED
 from refs.creation import *
 from refs.dtypes import *
 from refs.elementwise import *
@@ -33,3 +34,5 @@ if TYPE_CHECKING:
     from refs._deferred import *
 
 export(__name__, "Tensor", "autograd", "func", "nn", "special", "vmap", deferred=True)
+RESERVED.update(REFS.values())
+del REFS, RESERVED

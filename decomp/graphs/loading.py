@@ -13,7 +13,7 @@ from decomp.graphs.encoding import DTYPES, KINDS, Decoder, Json, looked_up, op_n
 from decomp.graphs.guards import Guards
 from decomp.graphs.saving import ASSUMPTIONS, varies
 from decomp.graphs.tracing import derive_symbols, labelled
-from decomp.names import LOADED
+from decomp.names import LOADED, is_reserved
 from prims import dtypes
 from prims.compile.call import CallOp
 from prims.core import Array, Op, Shape, Spec, Value
@@ -96,7 +96,7 @@ class _Store:
             )
             graph = _GraphReader(self, body["graph"]).graph()
             name = typed(str, node["op"])
-            if name.startswith("prims.") or (name in REFS and REFS[name].is_built_in):
+            if is_reserved(name):
                 raise ValueError(f"it gives the built-in op {name} a body")
             self._ops[index] = LoadedOp(name, signature, graph, operands, attrs)
         return self._ops[index]

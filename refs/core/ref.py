@@ -30,6 +30,9 @@ from refs.core.tensor import Tensor, wrap
 
 #: Every ref, by name.
 REFS: dict[str, Ref] = {}
+#: The refs that `import refs` declares. A user's op may take the name of any other, so that a
+#: program which defines an op that we lack goes on working once we have it.
+RESERVED: set[Op] = set()
 
 #: A call is planned once the body has accepted it this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 2

@@ -178,3 +178,11 @@ def test_a_defined_op_reads_its_closure_on_every_call(swiglu):
 def test_a_taken_name_is_refused(swiglu, name):
     with pytest.raises(ValueError, match="define_op"):
         decomp.define_op(name)(lambda x: x)
+
+
+def test_a_program_that_defines_an_op_which_we_have_since_added_goes_on_working(monkeypatch):
+    name = "quantized_decomposed.quantize_per_tensor"
+    monkeypatch.setitem(REFS, name, REFS[name])
+    own = decomp.define_op(name)(lambda x: x + 1)
+    graph = decomp.lower(decomp.trace(own, np.ones(2)), [name])
+    assert graph.op_counts() == {name: 1} and graph(np.ones(2)).tolist() == [2, 2]
