@@ -17,7 +17,8 @@ def _foreach(d: Draw) -> Calls:
     """The list is long in its turn, since kernels work through it in batches."""
     length, count = d.count("length", usual=5), d.count("tensors", 1, 33)
     if d.serves(foreach.mm):
-        yield call([d(2, length) for _ in range(count)], [d(length, 3) for _ in range(count)])
+        factors = (d.count("rows"), length), (length, d.count("columns", usual=3))
+        yield call(*([d(*shape) for _ in range(count)] for shape in factors))
         yield call([d(2, 3)], [d(2, 3)])
         return
     first = d.pick("shape", (length,), (2, length), (length, 2))

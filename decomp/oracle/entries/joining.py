@@ -5,6 +5,7 @@ from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw, resized
 from decomp.oracle.inputs.regimes import Regime, regimes
+from prims import dtypes
 from prims.core import Shape
 
 #: The shapes of tensors that only some of the ops take together.
@@ -17,7 +18,8 @@ _GROUPS: list[list[Shape]] = [
 def _joined(d: Draw) -> Calls:
     (shape, dim), count = d.along(), d.count("tensors", 1, 131, usual=3)
     more = (0, 2, -shape[dim]) if d.serves(refs.cat) else (0, 0, 0)
-    d.afforded((count, *shape))
+    count += count == 2 and max(shape) > 32  # A long tensor also stands between two others.
+    d.afforded((count // 3, *shape))
     tensors = [d(*resized(shape, dim, shape[dim] + more[i % 3])) for i in range(count)]
     yield call(
         d.pick("sequence", tensors, tuple(tensors)), **{"dim": dim} if d.takes("dim") else {}
@@ -28,7 +30,7 @@ def _joined(d: Draw) -> Calls:
 @family(refs.broadcast_tensors, refs.block_diag)
 def _several(d: Draw) -> Calls:
     shape = d.shape(2, 1, 3)
-    for shapes in ([shape, d.broadcasting("other", (1,) * len(shape)), (1,)], *_GROUPS):
+    for shapes in ([shape, d.broadcasting("other", shape), (1,)], *_GROUPS):
         yield call(*(d(*shape) for shape in shapes))
 
 
@@ -67,6 +69,8 @@ def _same(d: Draw) -> Calls:
         yield call(d.of([1, 2]), d.of([1, 4]), rtol=0.625, atol=0.0)
         yield call(d.of([1, 4]), d.of([1, 2]), rtol=0.625, atol=0.0)
         yield call(d.of([1, 4]), d.of([1, 2]), atol=3.0)
+        x = d.under(Regime.NAN if d.dtype in dtypes.FLOATING else Regime.ORDINARY, 9)
+        yield from (call(x, x.copy(), equal_nan=flag) for flag in (False, True))
 
 
 @family("_chunk_cat")

@@ -118,7 +118,8 @@ def _cat(d: Draw) -> Calls:
 @family(prims.fold, regimes=SUMMED)
 def _windows(d: Draw) -> Calls:
     shape, dim = _along(d, least=1)
-    size, steps = d.pick("size", 2, 3, 1), d.options(step=(2, 1, 3), dilation=[3])
+    size = d.pick("size", 2, d.count("window", 1, usual=3), 1)
+    steps = d.options(step=(2, 1, 3), dilation=[3])
     reach = steps.get("dilation", 1) * (size - 1) + 1
     length = max(shape[dim], reach)
     if d.serves(prims.unfold):

@@ -190,8 +190,9 @@ def _windows(d: Draw) -> Calls:
     yield from (*_on(d, (3, 7), [1, 8, 1], [1, 2, 0], [2, 1, 1]), call(d(), 0, 1, 1))
 
 
-def _offset(d: Draw) -> Arguments:
-    return d.options(offset=(1, -2, 9, -9), diagonal=(1, -2, 9, -9))
+def _offset(d: Draw, *far: int) -> Arguments:
+    offsets = (1, -2, 9, -9, *far)
+    return d.options(offset=offsets, diagonal=offsets)
 
 
 def _matrices(d: Draw, *ranks: int) -> Array:
@@ -205,7 +206,7 @@ def _matrices(d: Draw, *ranks: int) -> Array:
 def _diagonal(d: Draw) -> Calls:
     x = _matrices(d, 2, 3, 4)
     dim1, dim2 = d.pick("dims", (-2, -1), (-1, -2), (0, 1), (-1, 0))
-    options = _offset(d)
+    options = _offset(d, x.shape[dim2] - 1, 1 - x.shape[dim1])
     diagonal = x.diagonal(options.get("offset", 0), dim1, dim2)
     source = [d(*diagonal.shape)] if d.takes("src") else []
     yield call(x, *source, **options, dim1=dim1, dim2=dim2)
@@ -215,7 +216,8 @@ def _diagonal(d: Draw) -> Calls:
 
 @family(refs.tril, refs.triu)
 def _triangle(d: Draw) -> Calls:
-    yield from (call(_matrices(d, 2, 3, 4), **_offset(d)), call(d(3)))
+    x = _matrices(d, 2, 3, 4)
+    yield from (call(x, **_offset(d, x.shape[-1] - 2, 2 - x.shape[-2])), call(d(3)))
 
 
 @family(refs.diag, refs.diagflat, refs.diag_embed)

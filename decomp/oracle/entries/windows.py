@@ -50,7 +50,7 @@ def _images(d: Draw, channels: int, space: Shape) -> Array:
 
 def _steps(d: Draw, rank: int, paddings: Sequence[object] = ()) -> Arguments:
     """A stride, a padding and a dilation: each a number, or a tuple of unequal ones."""
-    options = d.options(padding=(1, (1, 2, 0)[:rank] if paddings else (1, 0, 1)[:rank], *paddings))
+    options = d.options(padding=(1, (1, 2, 0)[:rank] if paddings else (1, 0, 0)[:rank], *paddings))
     if options.get("padding") != "same":
         options |= d.options(stride=(2, (3, 1, 2)[:rank]))
     return options | d.options(dilation=(2, (1, 3, 2)[:rank]))
@@ -206,7 +206,8 @@ def _shuffle(d: Draw) -> Calls:
     if d.serves(F.pixel_unshuffle):
         x = d(*batch, channels, height * factor, width * factor)
     else:
-        x = d(*batch[:1] or [1] * d.takes("groups"), channels * factor**2, height, width)
+        batch = [d.count("images", 1)] if d.takes("groups") else batch[:1]
+        x = d(*batch, channels * factor**2, height, width)
     yield from (call(x, factor), call(x, 7), call(x, 0), call(d(4, 2), 2))
 
 
