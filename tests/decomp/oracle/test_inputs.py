@@ -3,6 +3,8 @@
 import functools
 import itertools
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +13,9 @@ import decomp
 import refs
 from decomp.names import resolve
 from decomp.oracle.calls import call
-from decomp.oracle.entries import calls_for
+from decomp.oracle.entries import calls_for, entry_of
 from decomp.oracle.inputs.draws import Draw
-from decomp.oracle.inputs.families import Family
+from decomp.oracle.inputs.families import Family, Planner
 from decomp.oracle.inputs.regimes import Regime
 from prims import dtypes
 from tests.decomp.oracle.mutants import OPS
@@ -98,6 +100,37 @@ def test_each_axis_is_just_past_each_tile_and_all_are_past_one_at_once(op):
         assert np.isin(lengths, past).any()
     assert (sizes > 32).all(1).any()
     assert op == "topk" or ((sizes > 0) & (sizes % 16 == 0)).all(1).any()
+
+
+#: By their greatest length, the axes that stop short, as the descriptions name them.
+SHORT = {
+    12: {"N"},
+    33: {"tensors", "heads", "steps", "labels"},
+    35: {"n"},
+    65: {"n"},
+    70: {"m", "n", "k"},
+    131: {"m", "n", "k", "tensors", "length", "rows", "classes", "width"},
+    521: {"diagonal", "length", "bins", "variables", "groups", "height", "width"},
+    1031: {"amount", "output", "batch"},
+    4099: {"kernel", "output", "times", "n_fft", "frames", "batch"},
+}
+
+
+def test_only_the_axes_in_the_manual_stop_short():
+    found = {}
+    for op in map(resolve, OPS):
+        if isinstance(inputs := (entry := entry_of(op)).inputs, Family):
+            draw = Draw(op, entry.usual_dtype, np.random.default_rng(0))
+            for name, axis in Planner(inputs.description, draw, 1).axes.items():
+                if axis.most <= 65_536:
+                    found.setdefault(axis.most, {}).setdefault(name, []).append(op.name)
+    assert {most: set(axes) for most, axes in found.items()} == SHORT
+    manual = (Path(__file__).parents[3] / "docs/checking.md").read_text("utf-8")
+    rows = {int(n.replace(",", "")): x for n, x in re.findall(r"\n\| ([\d,]+) \|(.*)", manual)}
+    assert rows.keys() == SHORT.keys()
+    for most, row in rows.items():
+        ops = " ".join(itertools.chain(*found[most].values()))
+        assert all(name in ops for name in re.findall(r"`(\w+)`", row))
 
 
 def test_the_parameters_of_a_convolution_meet_in_unequal_tuples():
