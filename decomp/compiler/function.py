@@ -1,6 +1,7 @@
 """`jit`: the function that users call, and its cache of programs."""
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -22,7 +23,6 @@ from refs import Tensor
 from refs.core import as_tensor, value_of
 from refs.core.access import is_alias, require_tensor_writable
 from refs.core.history import report_requires_grad
-from refs.func.boundary import unchanged
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -67,15 +67,9 @@ class Jitted(Generic[P, R]):
         return f"NumPy: all, because {program}" if isinstance(program, str) else program.explain()
 
     def _unfused(self, args: Any, kwargs: Any) -> Any:
-        """Call the function itself. Only an argument that holds arrays is copied, for Tensors."""
-        copies: dict[int | str, Any] = {
-            key: optree.tree_map(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, tree)
-            for key, tree in (*enumerate(args), *kwargs.items())
-            if any(isinstance(x, np.ndarray) for x in optree.tree_leaves(tree))
-        }
-        args = [copies.get(index, x) for index, x in enumerate(args)]
-        with unchanged(list(copies.values())):
-            return self._function(*args, **{key: copies.get(key, x) for key, x in kwargs.items()})
+        return self._function(
+            *map(_with_tensors, args), **{key: _with_tensors(x) for key, x in kwargs.items()}
+        )
 
     def _prepared(self, args: Any, kwargs: Any) -> tuple[Executable | str, list[Any], list[Array]]:
         """The program for a call, or why it has none; and the call's tensors and their data."""
@@ -137,14 +131,25 @@ class Jitted(Generic[P, R]):
             args, kwargs = structure.unflatten(
                 next(remaining) if isinstance(x, _TENSORS) else x for x in leaves
             )
-            with unchanged((args, kwargs)):
-                return self._function(*args, **kwargs)
+            before = _flattened(args, kwargs)[0]
+            result = self._function(*args, **kwargs)
+            after, nesting, _ = _flattened(args, kwargs)
+            if nesting != structure or any(map(operator.is_not, before, after)):
+                raise UntraceableError("it changes a list or a dict among its arguments")
+            return result
 
         has_numbers = any(isinstance(x, int | float | np.generic) for x in leaves)
         try:
             return Executable(call, arrays, has_numbers)
         except UntraceableError as error:
             return str(error)
+
+
+def _with_tensors(argument: Any) -> Any:
+    """`argument` itself, or if it holds arrays, a copy with Tensors for them."""
+    if not any(isinstance(x, np.ndarray) for x in optree.tree_leaves(argument)):
+        return argument
+    return optree.tree_map(lambda x: as_tensor(x) if isinstance(x, np.ndarray) else x, argument)
 
 
 def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ import numpy as np
 
 import prims
 from prims.core import Attrs, Value
-from prims.errors import ArgumentError, UntraceableError, type_name
+from prims.errors import ArgumentError, type_name
 from prims.memory import have_same_owner
 from refs.core import Tensor, value_of
 from refs.core.access import note_untied
@@ -51,19 +50,6 @@ def map_tensors(change: Callable[[Tensor], object], tree: object) -> Any:
     """`tree` with `change` applied to each of its tensors."""
     leaves, structure = flatten(tree)
     return structure.unflatten([change(x) if is_tensor(x) else x for x in leaves])
-
-
-@contextmanager
-def unchanged(tree: object) -> Iterator[None]:
-    """Refuse a block that changes the lists or dicts of `tree`, which are copies of a caller's."""
-    before, structure = trees().tree_flatten(tree, none_is_leaf=True)
-    yield
-    after, changed = trees().tree_flatten(tree, none_is_leaf=True)
-    if changed != structure or any(x is not y for x, y in zip(before, after, strict=True)):
-        raise UntraceableError(
-            "the function changes a list or a dict among its arguments, which its caller would "
-            "not see. Write into the tensors, as with copy_(), or change a copy and return that."
-        )
 
 
 def released(value: Value, inner: Tensor, inputs: Sequence[Tensor]) -> Tensor:

@@ -295,8 +295,13 @@ def test_jit_loses_no_change_to_a_list_or_a_dict(step, requires_grad):
     fast(x, state)
     fast(np.ones(1, np.float32), state=state)
     assert state["sums"][-1].item() == 2
-    with pytest.raises(TracingError, match="changes a list or a dict"):
-        fast(x, {"sums": [np.zeros(1, np.float32)]})
+
+
+@ROUTES
+def test_a_function_may_pop_from_its_copy_of_a_dict_of_arrays(route):
+    batch = {"labels": np.ones(1), "ids": np.ones(1)}
+    compiled = route(lambda batch: batch.pop("labels") + len(batch), batch)
+    assert compiled(batch).item() == 2 and "labels" in batch
 
 
 def test_an_update_in_place_changes_no_dict():
