@@ -76,8 +76,8 @@ def trapezoid(
     """The sum of `(y[i] + y[i + 1]) * (x[i + 1] - x[i]) / 2` along `dim`.
 
     A 1-d `x` lies along `dim`, and any other broadcasts with `y`. Without `x` the points are `dx`
-    apart, by default 1. Integers are added and multiplied as integers, and then halved. With no
-    points the result is zeros of the dtype of `y`.
+    apart, by default 1, and half of each end is taken from the sum, so an infinite end gives NaN.
+    With `x`, integers stay integers until they are halved. No points give zeros of `y`'s dtype.
 
     >>> trapezoid(tensor([1, 5, 10]), tensor([1, 3, 6]))
     tensor(28.5000)
@@ -87,7 +87,11 @@ def trapezoid(
         return y.sum(dim, dtype=y.dtype)
     if y.dtype not in INEXACT:
         expect(y.shape[dim] > 0)  # With no points, the result has another dtype.
-    return cast(_areas("trapezoid", y, x, dx, dim).sum(dim) / 2, dtype)
+    if x is not None:
+        return cast(_areas("trapezoid", y, x, dx, dim).sum(dim) / 2, dtype)
+    y, one = widened(cast(y, dtype)), sym_min(y.shape[dim], 1)
+    ends = y.narrow(dim, 0, one) + y.narrow(dim, y.shape[dim] - one, one)
+    return cast((y.sum(dim) - ends.sum(dim) / 2) * (1 if dx is None else dx), dtype)
 
 
 trapz = trapezoid

@@ -5,12 +5,12 @@ import math
 import prims
 from prims.dtypes import float32, float64, int64
 from prims.symbolic import expect
+from prims.values import number_type
 from refs.core import (
     Result,
     Tensor,
     cast,
     constant,
-    is_number,
     is_tensor,
     ref,
     refuse_if,
@@ -29,11 +29,11 @@ _LONGEST = 2**24
 
 def _shares(op: str, q: Tensor | float, input: Tensor) -> Tensor:
     """`q` as a tensor, once it is checked."""
-    if is_number(q):
+    if not isinstance(q, Tensor) and number_type(q) in (int, float):
         refuse_if(not expect(q >= 0) or not expect(q <= 1), "{}: q={} is not from 0 to 1.", op, q)
         return constant(q, input.dtype)
     if not is_tensor(q):
-        raise TypeError(f"{op}: q must be a number or a tensor, got {q!r}.")
+        raise TypeError(f"{op}: q must be a real number or a tensor, got {q!r}.")
     if q.ndim > 1 or q.dtype != input.dtype:
         raise RuntimeError(
             f"{op}: q must be 0-d or 1-d {input.dtype}, got {q.dtype}{list(q.shape)}."

@@ -35,6 +35,12 @@ EXAMPLES = [
     ("`Tensor.shape`", "type(t([1]).shape).__name__", "Size", "tuple"),
     ("polynomial that overflows", "T.special.legendre_polynomial_p(t(-1e9), 9)", nan, -inf),
     ("of degree above 10,000", "T.special.chebyshev_polynomial_t(t(1.0), 10_001)", 1.0, nan),
+    (
+        "`gradient` with three coordinates",
+        "T.gradient(T.ones(4), spacing=[t([0.0, 1, 2])])[0]",
+        [0.0] * 4,
+        RuntimeError,
+    ),
     ("A big-endian array", "T.from_numpy(np.ones(1, '>f4'))", ValueError, [1.0]),
     ("Python ints from 2⁶³", "t([True]) * 2**63", RuntimeError, [-(2**63)]),
     ("Moving or ordering float8", "t([1.0]).to(T.float8_e5m2) < 2", RuntimeError, [True]),

@@ -1,8 +1,14 @@
 """Entries of Fourier transforms and their windows."""
 
+import functools
+from dataclasses import replace
+
+import numpy as np
+
 import refs
 from decomp.oracle.calls import call
 from decomp.oracle.entries.registry import family
+from decomp.oracle.expected import Expected
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import regimes
 from prims import dtypes
@@ -73,7 +79,17 @@ def _istft(d: Draw) -> Calls:
     yield from (call(x, n + 4), call(x, n, n + 1), call(x, n, window=d.of([0] * n)))
 
 
-@family(*(getattr(windows, name) for name in windows.__all__), regimes=())
+def _beside_its_peak(expected: Expected, **_: object) -> Expected:
+    """The textbook's terms cancel towards the ends, and leave as much error as at the peak."""
+    return replace(expected, scale=expected.scale + 2 * np.abs(expected.high).max(initial=1))
+
+
+_cancelling = functools.partial(family, regimes=(), adjusted=_beside_its_peak)
+
+
+@family(windows.exponential, windows.gaussian, windows.kaiser, regimes=())
+@_cancelling(windows.bartlett, windows.cosine, windows.general_cosine, windows.nuttall)
+@_cancelling(windows.blackman, windows.general_hamming, windows.hamming, windows.hann)
 def _signal_windows(d: Draw) -> Calls:
     options = d.options("sym", a=([0.5, 0.25, 0.125], [1.0]), alpha=[0.3], beta=(0.0, 5.5))
     options |= d.options(tau=[40.0], std=[25.0]) | d.options(
@@ -83,8 +99,8 @@ def _signal_windows(d: Draw) -> Calls:
     yield from (call(2, **options), call(-1, **options), call(5, **options, dtype=d.wider))
 
 
-@family(refs.hann_window, refs.hamming_window, refs.kaiser_window, regimes=())
-@family(refs.bartlett_window, refs.blackman_window, regimes=())
+@family(refs.kaiser_window, regimes=())
+@_cancelling(refs.bartlett_window, refs.blackman_window, refs.hamming_window, refs.hann_window)
 def _windows(d: Draw) -> Calls:
     more = [(False, 0.3, 0.9), (True, 0.75)] * d.takes("alpha") or [(False, 5.5)] * d.takes("beta")
     rest = d.pick("rest", (), (False,), *more)

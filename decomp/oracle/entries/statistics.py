@@ -54,9 +54,7 @@ def _points(d: Draw, *shape: int) -> Array:
 @family(refs.trapezoid, refs.cumulative_trapezoid, regimes=SUMMED)
 def _trapezoid(d: Draw) -> Calls:
     shape, dim = d.along()
-    spacing = d.pick(
-        "spacing", {}, {"dx": 0.375}, {"x": _points(d, shape[dim])}, {"x": d.plain(*shape)}
-    )
+    spacing = d.options(x=(_points(d, shape[dim]), d.plain(*shape))) or d.options(dx=[0.375])
     yield call(d(*shape), **spacing, dim=dim)
     yield from (call(d(2, 3), d.plain(*shape)) for shape in ((2,), (1, 3), (4, 3)))
     yield from (call(d()), call(d(2, 3, 4), d.plain(3, 4)))
@@ -75,7 +73,7 @@ def _gradient(d: Draw) -> Calls:
         call(d(4), edge_order=3),
         call(d(3, 4), dim=1),
     )
-    yield from (call(d(3, 4), spacing=[1.0]), call(d(4), spacing=[_points(d, 3)]))
+    yield from (call(d(3, 4), spacing=[1.0]), call(d(4), spacing=[_points(d, 5)]))
 
 
 def _off_the_edges(d: Draw, count: int, *shape: int) -> Array:
@@ -89,7 +87,8 @@ def _off_the_edges(d: Draw, count: int, *shape: int) -> Array:
 def _histc(d: Draw) -> Calls:
     x = _off_the_edges(d, d.size("length", least=2), *d.pick("rank", (), (3,)))
     bins = d.pick("bins is", {"bins": d.size("bins", 1, 521)}, {})
-    yield call(x, **bins, **d.pick("range", {}, {"min": -2, "max": 2}, {"min": 0.0, "max": 8.0}))
+    ends = d.pick("range", (), (-2, 2), (0.0, 8.0))
+    yield call(x, **bins, **dict(zip(("min", "max"), ends, strict=False)))
     yield call(d.of([0, 1, 2, 2, 4, 5, -1, np.nan, np.inf]), 4, 0, 4)
     yield from (call(d.of(x), 3) for x in ([2, 2], [], 1, [1, np.nan], [1, np.inf]))
     yield from (call(d(3), 0), call(d(3), 2, 1, -1), call(d(3), 2, 0, np.inf))

@@ -52,8 +52,8 @@ def _recur(step: Step, n: Array, x: Array) -> Array:
                 previous, current = np.ldexp(previous, -shift), np.ldexp(current, -shift)
                 exponent += shift
         result[active[-count:]] = np.ldexp(current[-count:], exponent[-count:])
-        state = (active, x, previous, current, exponent)
-        (active, x, previous, current, exponent), reached = (v[:-count] for v in state), target
+        x, previous, current = x[:-count], previous[:-count], current[:-count]
+        active, exponent, reached = active[:-count], exponent[:-count], target
     return result
 
 
