@@ -51,7 +51,8 @@ def _reduction(
         if accumulates:  # The plain `prod` takes only one dim.
             dims = reduced_dims(f"masked.{name}", x, dim)
             x = summand(x, dtype)
-            return x if name == "prod" and not dims else reduce(x, dims, name, bool(keepdim))
+            is_itself = name == "prod" and not dims and dim in (None, (), [])
+            return x if is_itself else reduce(x, dims, name, bool(keepdim))
         return cast(plain(x, dim, bool(keepdim)), or_default(dtype, input.dtype))
 
     default = "int64 for bools and integers" if accumulates else "that of `input`"
