@@ -117,7 +117,7 @@ def _factored(a: Array, small: Routine, large: Routine, *kinds: dtypes.DType) ->
 
     try:
         if _is_small(a):
-            found = small(a.astype(_carried(a), copy=False))
+            found = small(a.astype(_carried(a), order="C", copy=False))
             results = found if isinstance(found, tuple) else (found,)
         else:
             each = (several(large(matrix)) for matrix in _matrices(a))

@@ -105,6 +105,16 @@ def _copied_to_out(name):
     return through_a_copy
 
 
+def _by_the_lower_factor(name):
+    lower = torch.linalg.cholesky_ex
+
+    def factor(a, upper):
+        found = lower(a.mH)
+        return type(found)((found.L.mH, found.info)) if name.endswith("_ex") else found.L.mH
+
+    return factor
+
+
 def _of_the_triangle(name):
     function, place = catalogue.member(torch, name), int(name != "cholesky_inverse")
 
@@ -404,6 +414,14 @@ KNOWN = [
         "differs",
         "in the triangle that they do not read",
         stand_in=_of_the_triangle,
+    ),
+    Known(
+        "linalg.cholesky linalg.cholesky_ex cholesky",
+        "gradients",
+        "'upper': True.*reverse",
+        "a complex `cholesky` with `upper=True`",
+        stand_in=_by_the_lower_factor,
+        dtypes=(torch.complex128,),
     ),
     Known("linalg.lstsq", "layouts", "result 0 .* has strides", "The solution of `linalg.lstsq`"),
     Known("linalg.ldl_solve", "vmap", "raised .*an earlier row", "Pivots of `linalg.ldl_solve`"),

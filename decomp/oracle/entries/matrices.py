@@ -135,6 +135,11 @@ def singular_values(x: Array) -> Array:
     return np.linalg.svd(x, compute_uv=False)
 
 
+def svd_size(x: Array) -> int:
+    """The size to allow an SVD for. LAPACK's stops once what is left is some 50 epsilons."""
+    return int(max(x.shape[-2:])) + 12
+
+
 def is_nearly_singular(tolerance: Tolerance, x: Array) -> Array:
     """Whether the roundings of an elimination could make the columns dependent."""
     values = singular_values(x)

@@ -32,6 +32,7 @@ from decomp.oracle.entries.matrices import (
     norm,
     side,
     singular_values,
+    svd_size,
     symmetric,
 )
 from decomp.oracle.entries.products import MULTIPLIED
@@ -209,7 +210,7 @@ def _of_pinv(
     rtol: Limit = None,
 ) -> Tests:
     x = _Truncated(t, mirrored(a) if hermitian else a, atol, rtol if rcond is None else rcond)
-    error, allowed = norm(results[0] - x.inverse), t(max(a.shape[-2:]), x.condition * x.norm)
+    error, allowed = norm(results[0] - x.inverse), t(svd_size(a), x.condition * x.norm)
     yield Residual("the error of the pseudoinverse", error, allowed, x.is_clear)
 
 
@@ -236,7 +237,7 @@ def _of_lstsq(
     t: Tolerance, results: list[Array], a: Array, b: Array, rcond: float | None, driver: str | None
 ) -> Tests:
     """The error grows with the condition number, and with its square only beside a residual."""
-    (x, residuals, rank, values), size = results, max(a.shape[-2:])
+    (x, residuals, rank, values), size = results, svd_size(a)
     if b.ndim == 1 or b.shape == a.shape[:-1]:
         x, b = x[..., None], b[..., None]
     driver = (driver or "gelsy").lower()

@@ -288,7 +288,7 @@ def _of_ldl_solve(
 
 @family(linalg.ldl_solve, regimes=SCALED, residuals=_of_ldl_solve)
 def _ldl_solve(d: Draw) -> Calls:
-    batch, n, options = batch_of(d), side(d), d.options("hermitian")
+    batch, n, options = batch_of(d), side(d, most=70), d.options("hermitian")
     a = symmetric(d, d.pick("kind", *REGULAR), *batch, n, hermitian=bool(options))
     routine = "hetrf" if options and d.dtype in dtypes.COMPLEX else "sytrf"
     factors, pivots = _packed(d, np.tril(a), routine, lower=True)

@@ -23,6 +23,7 @@ from decomp.oracle.entries.matrices import (
     reproduces,
     side,
     singular_values,
+    svd_size,
     symmetric,
     with_junk,
 )
@@ -124,7 +125,8 @@ def _of_svd(t: Tolerance, results: list[Array], a: Array, *_: object) -> Tests:
         return
     u, vh, k = results[0], results[2], values.shape[-1]
     yield from (is_orthonormal(t, "U", u), is_orthonormal(t, "V", adjoint(vh)))
-    yield reproduces(t, "U diag(S) V^H", u[..., :k] * values[..., None, :] @ vh[..., :k, :], a)
+    product = u[..., :k] * values[..., None, :] @ vh[..., :k, :]
+    yield Residual("|A - U diag(S) V^H|", norm(a - product), t(svd_size(a), norm(a)))
 
 
 def _of_older_svd(t: Tolerance, results: list[Array], a: Array, some: bool, vectors: bool) -> Tests:
