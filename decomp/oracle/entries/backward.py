@@ -78,7 +78,7 @@ def _at_nan(eps: float, input: Operand, **_: object) -> Array:
     return np.asarray(np.isnan(notation.widened(input)))
 
 
-def _at_minus_zero(eps: float, input: Operand, **_: object) -> Array:
+def _at_minus_zero(_eps: float, /, input: Operand, **_: object) -> Array:
     """There eager's vector and scalar loops give infinities of opposite signs."""
     return np.asarray((notation.widened(input) == 0) & np.signbit(notation.widened(input)))
 
@@ -101,6 +101,8 @@ _backward(
     "elu_backward",
     F.elu,
     slopes.elu,
+    # A huge `alpha` would ask for the digits of an exponential that has underflowed.
+    leaves_out=lambda alpha, **_: abs(alpha) > 4,
     unjudged=lambda eps, self_or_result, **_: _at_nan(eps, self_or_result),
     scale=(1.0, 2.0),
     input_scale=(1.0, 0.5),

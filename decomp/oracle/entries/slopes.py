@@ -4,29 +4,33 @@ import sympy
 from sympy import Expr, Rational, conjugate, exp, nan, pi, sqrt
 
 from decomp.oracle.entries import transcendental
-from decomp.oracle.entries.notation import cases, isinf, log1p
+from decomp.oracle.entries.notation import Formula, cases, isinf, log1p
 
 _sigmoid = transcendental.sigmoid
 
 
-def _of_gate(g: Expr, x: Expr, slope: Expr) -> Expr:
-    """The product rule multiplies an infinite `x` by a slope of 0."""
-    return cases((nan, isinf(x)), g * slope)
+def _of_gate(g: Expr, x: Expr, slope: Expr, reach: int = 1500) -> Formula:
+    """The product rule multiplies an infinite `x` by a slope of 0.
+
+    Beyond its `reach` the slope is so near 1, or so little below 0, that no dtype can tell.
+    """
+    tails = (g, x > reach), (-g * exp(-1500), x < -reach)
+    return Formula(cases((nan, isinf(x)), g * slope), cases(*tails, g * slope))
 
 
-def gelu(g: Expr, x: Expr, approximate: str) -> Expr:
+def gelu(g: Expr, x: Expr, approximate: str) -> Formula:
     if approximate == "none":
-        return _of_gate(g, x, transcendental.ndtr(x) + x * exp(-(x**2) / 2) / sqrt(2 * pi))
+        return _of_gate(g, x, transcendental.ndtr(x) + x * exp(-(x**2) / 2) / sqrt(2 * pi), 56)
     c, cubic = sqrt(8 / pi), Rational("0.044715")
     z = c * (x + cubic * x**3)
-    return _of_gate(g, x, _sigmoid(z) * (1 + x * _sigmoid(-z) * c * (1 + 3 * cubic * x**2)))
+    return _of_gate(g, x, _sigmoid(z) * (1 + x * _sigmoid(-z) * c * (1 + 3 * cubic * x**2)), 28)
 
 
-def silu(g: Expr, x: Expr) -> Expr:
+def silu(g: Expr, x: Expr) -> Formula:
     return _of_gate(g, x, _sigmoid(x) * (1 + x * _sigmoid(-x)))
 
 
-def mish(g: Expr, x: Expr) -> Expr:
+def mish(g: Expr, x: Expr) -> Formula:
     y = cases((x + log1p(exp(-x)), x > 32), log1p(exp(x)))
     return _of_gate(g, x, sympy.tanh(y) + x * _sigmoid(x) / sympy.cosh(y) ** 2)
 
