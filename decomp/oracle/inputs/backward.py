@@ -9,6 +9,7 @@ import numpy as np
 from decomp.oracle.calls import Call, copied, stepped, transposed
 from decomp.oracle.inputs.draws import Calls, Draw, Inputs
 from decomp.oracle.inputs.families import Family
+from decomp.oracle.inputs.pointwise import PERIOD
 from decomp.oracle.inputs.regimes import Regime
 from prims.core import Op
 from prims.graph import leaves, substitute
@@ -88,7 +89,9 @@ class Backward:
 
     def _call(self, draw: Draw, known: Arguments, is_first: bool) -> Call:
         op, output = draw.op, known[self.results[0]]
-        gradient = draw.under(Regime.ORDINARY, *output.shape)
+        # A large pointwise call repeats a few points, each of which is evaluated once.
+        count = PERIOD if op.traits.elementwise and output.size > PERIOD**2 else output.size
+        gradient = np.resize(draw.under(Regime.ORDINARY, count), output.shape)
         if not (is_first or np.asarray(known.get("input", output)).flags.c_contiguous):
             gradient = (transposed, stepped)[draw.rng.integers(2)](gradient)
         given = known | _numbered(self.forward, known) | {op.binder.positional[0]: gradient}

@@ -26,7 +26,7 @@ _SWEEP = 2048
 #: Around the widths of vectors.
 _LENGTHS = (1, 3, 7, 9, 17, 67)
 #: After how many elements a large tensor repeats. It is a prime, so no tile is a multiple of it.
-_PERIOD = 61
+PERIOD = 61
 _MIXED = {dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int64, *dtypes.FLOATING, dtypes.complex64}
 
 
@@ -159,7 +159,7 @@ class _CallMaker:
         if self.inputs.safe and self.dtype in dtypes.INTEGER:
             special = special[special > dtypes.limits(self.dtype)[0]]
         operands = []
-        for name, x in zip(self.operands, self.ordinary(_PERIOD), strict=True):
+        for name, x in zip(self.operands, self.ordinary(PERIOD), strict=True):
             x[: len(special)] = special
             x[: len(special) : 2] = self.rng.permutation(special[::2])
             operands.append(np.resize(x, shapes[name]))
