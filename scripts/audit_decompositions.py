@@ -18,6 +18,8 @@ from decomp.oracle.entries import has_formula, has_inputs
 
 #: The rules of the other modules mostly hand a pointwise op to the prim of its name.
 FORMULAS = ("torch._decomp", "torch._inductor", "torch._refs.nn", "torch._refs.special")
+#: Their rules take memory in the square of the length, which is too much for `check`'s long axes.
+QUADRATIC = ("cumprod", "cumsum")
 
 
 def module_of(rule):
@@ -34,7 +36,7 @@ def rules(words):
             if name and name.op and has_inputs(name.op) and not key._schema.is_mutable:
                 shared[name.packet, name.op, table[key]] += name.schemas
         for (packet, _, rule), schemas in shared.items():
-            if not words or any(word in packet for word in words):
+            if packet not in QUADRATIC and (not words or any(x in packet for x in words)):
                 yield label, AtenName(packet, schemas[0].overload, tuple(schemas)), rule
 
 
