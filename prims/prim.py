@@ -64,13 +64,14 @@ class Prim(Op):
         signature: inspect.Signature | None = None,
         **traits: Unpack[Declared],
     ) -> None:
-        self.name, self.__name__, self.__doc__ = f"prims.{name}", name, doc
+        self.name, self.__name__ = f"prims.{name}", name
         self.spec, self.kernel, self.jvp, self.transpose = spec, kernel, jvp, transpose
         self.layout, self.specialise, self.masks = layout, specialise, masks
         self.pointwise, self.effectful, self.function = pointwise, effectful, self
         self.data_dependent, self.raises = data_dependent, raises
         self.has_coefficients = has_coefficients
         self.traits = Traits(**({"elementwise": pointwise} | traits))
+        self.__doc__ = self.traits.specification(doc)
         self.signature = self.__signature__ = signature or inspect.signature(spec)
         parameters = self.signature.parameters.values()
         self._attrs = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]

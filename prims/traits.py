@@ -1,6 +1,7 @@
 """The facts that an op's declaration states about it, for those who check or transform it."""
 
 import enum
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict, TypeVar
@@ -62,6 +63,14 @@ class Traits:
     order: Callable[..., tuple[int, ...] | None] | None = None
     #: What PyTorch's backward keeps, where ours would keep more; see refs.core.saving.
     saves: Mapping[str, Sequence[str]] | None = None
+    #: The paragraphs of its specification that it shares with the other ops of its family.
+    notes: str = ""
+
+    def specification(self, doc: str | None) -> str:
+        """The op's own docstring, with the notes between its text and its examples."""
+        text, prompt, examples = inspect.cleandoc(doc or "").partition(">>>")
+        parts = text.strip(), inspect.cleandoc(self.notes), prompt + examples
+        return "\n\n".join(filter(None, parts))
 
     def rounding_for(self, arguments: Mapping[str, object]) -> Rounding:
         """How a call rounds, given its arguments by name."""
@@ -81,3 +90,4 @@ class Declared(TypedDict, total=False):
     modes: Mapping[str, Sequence[object]]
     order: Callable[..., tuple[int, ...] | None]
     saves: Mapping[str, Sequence[str]]
+    notes: str

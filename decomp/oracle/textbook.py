@@ -39,7 +39,7 @@ def _with_backward(
             return y
 
         @staticmethod
-        def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:
             return backward(gradient, *ctx.saved_tensors)
 
     return Saving.apply(input)

@@ -228,6 +228,8 @@ class Ref(Op):
     def publish(self, function: Any, extra: Attrs) -> Any:
         """Make `function` the public face of the op, with `extra` keywords in its signature."""
         functools.update_wrapper(function, self.body)
+        if self.traits.notes:
+            function.__doc__ = self.traits.specification(self.body.__doc__)
         function.__signature__ = self.signature
         if extra:
             parameters = [*self.signature.parameters.values()]

@@ -1,23 +1,16 @@
 """The example in each op's docstring gives the output shown."""
 
 import doctest
-import math
 
 import pytest
 
 import refs
-from refs.core.namespaces import load_deferred
-from refs.core.ref import REFS
-
-load_deferred()
-F = refs.nn.functional
-NAMES = {"F": F, "inf": math.inf, "nan": math.nan} | vars(F) | vars(refs)
+from tests.docstrings import WITH_EXAMPLES, examples_of, names_in
 
 
-@pytest.mark.parametrize("name", [n for n, op in REFS.items() if ">>>" in (op.body.__doc__ or "")])
-def test_an_example_holds(name):
-    function = REFS[name].function
-    names = NAMES | {function.__name__: function}
-    test = doctest.DocTestParser().get_doctest(function.__doc__, names, name, None, 0)
+@pytest.mark.parametrize("op", WITH_EXAMPLES, ids=str)
+def test_an_example_holds(op):
+    names = names_in(refs, op, op.function)
+    test = doctest.DocTest(examples_of(op), names, op.name, None, 0, None)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert attempted and not failed

@@ -42,6 +42,11 @@ __all__ = [
 #: The longest window whose maximum is found by comparing its elements in turn.
 _MOST_COMPARED = 8
 
+_ADAPTIVE = """
+Along a dim of `n` elements with `m` results, window `i` runs from `floor(i * n / m)` up to
+`ceil((i + 1) * n / m)`, so windows may overlap. A size of None keeps that dim.
+"""
+
 
 def pool_windows(
     op: str,
@@ -241,7 +246,11 @@ def _adaptive_avg_pool(rank: int) -> RefFunction[..., Tensor]:
     op = f"adaptive_avg_pool{rank}d"
 
     def adaptive_avg_pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-        """The means of `output_size` windows that cover `([N,] C, *spatial)` almost evenly."""
+        """The mean of each of `output_size` windows over the spatial dims of `([N,] C, *spatial)`.
+
+        >>> adaptive_avg_pool2d(arange(5.0).view(1, 1, 5), (1, 2))
+        tensor([[[1., 3.]]])
+        """
         x, counts = widened(input), _output_size(op, rank, input, output_size)
         if all(definitely(count == 1) for count in counts):
             return cast(x.mean(tuple(range(-rank, 0)), True), input.dtype)
@@ -250,7 +259,7 @@ def _adaptive_avg_pool(rank: int) -> RefFunction[..., Tensor]:
             x = x.mean(-1) if inside is None else where(inside, x, 0).sum(-1) / inside.sum(-1)
         return cast(x, input.dtype)
 
-    return ref(saves={})(named(op, adaptive_avg_pool))
+    return ref(saves={}, notes=_ADAPTIVE)(named(op, adaptive_avg_pool))
 
 
 def _adaptive_max_pool(rank: int) -> RefFunction[..., Any]:
