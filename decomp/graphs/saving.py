@@ -1,4 +1,4 @@
-"""A graph as JSON and tensors, for a file or a pickle. docs/saved-graphs.md gives the format."""
+"""A graph as JSON and tensors, for a file or a pickle. docs/file-formats.md gives the format."""
 
 import functools
 from collections.abc import Callable, Hashable

@@ -1,6 +1,6 @@
 """Calls in a file, for a kernel that runs elsewhere, and the results that come back.
 
-docs/ci.md describes both formats.
+docs/file-formats.md describes both formats.
 """
 
 import hashlib

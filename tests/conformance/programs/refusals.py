@@ -17,20 +17,16 @@ _GRAPHS = "traced|restrided|prims|minimal|symbolic.*|graph's gradient"
 _TRACING = f"{_GRAPHS}|jitted"
 
 REFUSALS = [
-    Refusal("symbolic.*|restrided", "TracingError.*breaks the guard", "lowering", "leaves a guard"),
+    Refusal("symbolic.*|restrided", "TracingError.*breaks the guard", "graphs", "leaves a guard"),
     Refusal("minimal", "LoweringError", "lowering", "which stay blocked"),
-    Refusal(_TRACING, r"TracingError.*breaks the guard .*\?\d", "lowering", "A guard on the way"),
-    Refusal(
-        _TRACING, "TracingError.*depends on data", "lowering", "an error if `n` comes from data"
-    ),
-    Refusal("graph's gradient", "wrote to under no_grad", "lowering", "overwrote under `no_grad`"),
-    Refusal(_GRAPHS, "writes to x\\d, which shares memory", "lowering", "may not share memory"),
-    Refusal(
-        "symbolic.*|restrided", "depends on the strides of", "lowering", "must have the strides"
-    ),
+    Refusal(_TRACING, r"TracingError.*breaks the guard .*\?\d", "graphs", "A guard on the way"),
+    Refusal(_TRACING, "TracingError.*depends on data", "graphs", "an error if `n` comes from data"),
+    Refusal("graph's gradient", "wrote to under no_grad", "graphs", "overwrote under `no_grad`"),
+    Refusal(_GRAPHS, "writes to x\\d, which shares memory", "graphs", "may not share memory"),
+    Refusal("symbolic.*|restrided", "depends on the strides of", "graphs", "must have the strides"),
     Refusal(_GRAPHS, "program: the target is expanded", "autograd", "to an expanded target"),
     Refusal("graph's gradient", "modified by an in-place", "autograd", "was since written to"),
-    Refusal("graph's gradient", "a traced detach", "lowering", "give a `detach()` a new history"),
+    Refusal("graph's gradient", "a traced detach", "graphs", "give a `detach()` a new history"),
     Refusal("vmapped", "cannot write a batched value", "autograd", "Writing a batched value into"),
     Refusal("vmapped", "dynamic shape", "autograd", "A result of dynamic shape"),
 ]
