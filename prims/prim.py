@@ -8,10 +8,9 @@ from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
 
-from prims import dtypes
 from prims.core import CALLER, Array, Attrs, Op, Rule, Value, bind, each
-from prims.dtypes import DType, as_dtype
-from prims.errors import OutOfRangeError, TooLargeError
+from prims.dtypes import STORABLE, TYPES, DType, as_dtype, bool_, default_of, listed
+from prims.errors import DTypeError, OutOfRangeError, TooLargeError
 from prims.lazy import lazy
 from prims.signatures import Binder, NormalForm
 from prims.traits import Declared, Traits
@@ -37,10 +36,16 @@ class Prim(Op):
     - `layout(spec, layout, ...)` marks a view, and gives its Layout from that of its operand, or
       None where it has to copy.
 
-    Its first `masks` operands are bools, whatever the dtype of the others. If it `raises`, some
-    values of its operands are an error. A prim with several results has a tuple of them wherever
-    one stands above, and `transpose` is then not used. If it `has_coefficients`, it is linear only
-    in its last operand, and `transpose` reads the others.
+    A prim with several results has a tuple of them wherever one stands above, and `transpose` is
+    then not used. The other keywords state facts:
+
+    - `dtypes` are those that its data operands may have, or its result if it needs no operand.
+      Masks and indices are not data. An attribute may narrow the set, as the combiner "max" does.
+    - Its first `masks` operands are bools, whatever the dtype of the others.
+    - If it `raises`, some values of its operands are an error.
+    - If it `has_coefficients`, it is linear only in its last operand, and `transpose` reads the
+      others.
+    - `specialise(dtype)` gives the kernel for one dtype, if they do not all share `kernel`.
     """
 
     def __init__(
@@ -50,6 +55,7 @@ class Prim(Op):
         spec: Rule,
         kernel: Rule,
         *,
+        dtypes: frozenset[DType] = STORABLE,
         jvp: Rule | None = None,
         transpose: Rule | None = None,
         batch: Rule | None = None,
@@ -69,7 +75,7 @@ class Prim(Op):
         self.layout, self.specialise, self.masks = layout, specialise, masks
         self.pointwise, self.effectful, self.function = pointwise, effectful, self
         self.data_dependent, self.raises = data_dependent, raises
-        self.has_coefficients = has_coefficients
+        self.dtypes, self.has_coefficients = dtypes, has_coefficients
         self.traits = Traits(**({"elementwise": pointwise} | traits))
         self.__doc__ = self.traits.specification(doc)
         self.signature = self.__signature__ = signature or inspect.signature(spec)
@@ -129,11 +135,11 @@ class Prim(Op):
             return found
         first = self.masks
         tensors = [x for x, kind in zip(found[first:], kinds[first:], strict=True) if not kind]
-        highest = max((kind for kind in kinds if kind), key=dtypes.TYPES.index)
-        dtype = tensors[0].dtype if tensors else dtypes.default_of(highest)
+        highest = max((kind for kind in kinds if kind), key=TYPES.index)
+        dtype = tensors[0].dtype if tensors else default_of(highest)
         for index, kind in enumerate(kinds):
             if kind:
-                wanted = dtype if index >= first else dtypes.bool_
+                wanted = dtype if index >= first else bool_
                 # 0 and 1 are numbers of every category, which lets rules serve all dtypes.
                 if not (type(found[index]) is int and found[index] in (0, 1)):
                     require_category(self.name, "operand", found[index], kind, wanted)
@@ -147,6 +153,8 @@ class Prim(Op):
     def infer(self, operands: Sequence[Value], attrs: Attrs) -> Any:
         """The Spec of the result, or an error that names the prim."""
         try:
+            if operands:
+                require_dtype(operands[self.masks].dtype, self.dtypes)
             return self.spec(*operands, **attrs)
         except RuntimeError as error:
             error.args = (f"{self}: {error}",)
@@ -171,3 +179,9 @@ def require(condition: Any, message: str) -> None:
     """Refuse a call of a prim unless `condition` holds."""
     if not condition:
         raise RuntimeError(message)
+
+
+def require_dtype(dtype: DType, accepted: frozenset[DType]) -> None:
+    """Refuse a call of a prim unless `dtype` is among those `accepted`."""
+    if dtype not in accepted:
+        raise DTypeError(f"{dtype} is not supported; it takes {listed(accepted)}.")

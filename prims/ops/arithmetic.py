@@ -24,7 +24,7 @@ from prims.ops.rules import (
     same,
 )
 from prims.ops.rules import add as add
-from prims.prim import Prim, require
+from prims.prim import Prim, require, require_dtype
 from prims.traits import Rounding
 
 
@@ -189,7 +189,7 @@ shift_right = pointwise(
 
 
 def _where_spec(condition: Value, a: Value, b: Value) -> Spec:
-    common_dtype([condition], dtypes.BOOL)
+    require_dtype(condition.dtype, dtypes.BOOL)
     return Spec(common_shape([condition, a, b]), common_dtype([a, b]))
 
 
@@ -274,9 +274,10 @@ def _part(name: str, doc: str, kernel: Rule, position: int) -> Prim:
     return linear(
         name,
         doc,
-        lambda z: Spec(z.shape, dtypes.INFO[common_dtype([z], COMPLEX)].real),
+        lambda z: Spec(z.shape, dtypes.INFO[z.dtype].real),
         kernel,
         lambda ct, index, z: complex(0, ct) if position else complex(ct, 0),
+        dtypes=COMPLEX,
         layout=lambda z, at: Layout(tuple(2 * s for s in at.strides), 2 * at.offset + position),
         rounding=Rounding.NEVER,
         pointwise=True,

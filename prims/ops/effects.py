@@ -10,7 +10,7 @@ from prims.dtypes import DType
 from prims.errors import type_name
 from prims.generator import Generator, default_generator, require_traceable, stream_of
 from prims.ops.indexing import position_dtype
-from prims.ops.rules import common_dtype, common_shape, constant
+from prims.ops.rules import common_shape, constant
 from prims.ops.shapes import require_sizes
 from prims.prim import Prim, require
 from prims.symbolic import Symbolic
@@ -53,6 +53,7 @@ random = Prim(
     "Independent draws: 'uniform' in [0, 1), standard 'normal', 64 'bits', or 'poisson' of `rate`.",
     _random_spec,
     _draw,
+    dtypes=frozenset().union(*_DISTRIBUTIONS.values()),
     jvp=constant,
     random=True,
     effectful=True,
@@ -68,7 +69,6 @@ def _refuse_batch(problem: str, advice: str) -> Any:
 
 def _nonzero_spec(mask: Value, *, dtype: DType | None = None) -> Spec:
     require(mask.ndim == 1, "it takes one dimension; flatten the mask.")
-    common_dtype([mask], dtypes.BOOL)
     count: Any = Symbolic.unknown(int, size=True) if STATE.get().trace else None
     return Spec((count,), position_dtype(dtype, mask.shape[0]))
 
@@ -78,6 +78,7 @@ nonzero = Prim(
     "The positions at which a 1-d mask is true, in `dtype` or else int64.",
     _nonzero_spec,
     lambda mask, dtype=np.int64: np.flatnonzero(mask).astype(dtype, copy=False),
+    dtypes=dtypes.BOOL,
     batch=_refuse_batch(
         "gives a result of dynamic shape, which may differ between examples",
         "Keep the shape fixed with where(mask, x, 0), or call it outside vmap.",
@@ -108,7 +109,7 @@ item = Prim(
 
 
 def _check_spec(condition: Value, *, message: str, error: type[Exception] = RuntimeError) -> None:
-    common_dtype([condition], dtypes.BOOL)
+    """It has no result."""
 
 
 def _check(condition: Array, *, message: str, error: type[Exception]) -> None:
@@ -121,6 +122,7 @@ check: Prim = Prim(
     "Raise `error(message)` unless all of `condition` holds.",
     _check_spec,
     _check,
+    dtypes=dtypes.BOOL,
     batch=lambda condition, **attrs: check(condition, **attrs),
     effectful=True,
 )

@@ -22,7 +22,7 @@ from prims.ops.rules import (
     without,
 )
 from prims.ops.shapes import broadcast_in_dim, full, require_sizes, reshape
-from prims.prim import Prim, require
+from prims.prim import Prim, require, require_dtype
 from prims.symbolic import definitely, expect
 from prims.traits import Rounding
 
@@ -41,15 +41,16 @@ def position_dtype(dtype: DType | None, length: int) -> DType:
 
 def _iota_spec(*, length: int, dtype: DType = dtypes.int64) -> Spec:
     require_sizes((length,))
-    require(dtype in dtypes.INTEGER, "it counts in an integer dtype; convert the result.")
+    require(dtype in iota.dtypes, "it counts in an integer dtype; convert the result.")
     return Spec((length,), dtype)
 
 
-iota = Prim(
+iota: Prim = Prim(
     "iota",
     "The integers from 0 to `length - 1`.",
     _iota_spec,
     lambda length, dtype: np.arange(length).astype(dtype, copy=False),
+    dtypes=dtypes.INTEGER,
 )
 
 
@@ -65,7 +66,7 @@ def flattened(x: Value) -> Any:
 
 def _gather_spec(x: Value, index: Value, *, dim: int) -> Spec:
     require_dims(x, dim)
-    common_dtype([index], INDEX)
+    require_dtype(index.dtype, INDEX)
     if index.ndim != x.ndim or not equal_shapes(without(x.shape, dim), without(index.shape, dim)):
         raise RuntimeError(f"shape {x.shape} and index {index.shape} differ outside dim {dim}.")
     return Spec(index.shape, x.dtype)
@@ -85,7 +86,7 @@ def require_combiner(x: Value, combiner: str, *known: str) -> None:
     """Refuse a combiner that is not among `known`, or that needs arithmetic which `x` lacks."""
     require(combiner in known, f"the combiner must be one of {known}, got {combiner!r}.")
     if combiner != "set":
-        common_dtype([x], dtypes.REAL if combiner in ("max", "min") else dtypes.ALL)
+        require_dtype(x.dtype, dtypes.REAL if combiner in ("max", "min") else dtypes.ALL)
 
 
 def combining(combiner: str) -> Rounding:

@@ -3,7 +3,6 @@
 `A^H` is the conjugate transpose of `A`. In a derivative rule `t` is the tangent of `a`.
 """
 
-import inspect
 import math
 
 import numpy as np
@@ -55,9 +54,10 @@ def _declare(
 ) -> Prim:
     prim: Prim = Prim(
         name,
-        inspect.cleandoc(doc),
+        doc,
         spec,
         kernel,
+        dtypes=FACTORABLE,
         jvp=jvp,
         transpose=transpose,
         has_coefficients=True,
@@ -69,7 +69,6 @@ def _declare(
 
 def _sizes(a: Value, square: bool = False) -> tuple[Shape, int, int, int]:
     """The batch, the numbers of rows and of columns, and the lesser of those."""
-    common_dtype([a], FACTORABLE)
     require(a.ndim >= 2, "it takes matrices, which have at least 2 dimensions.")
     m, n = a.shape[-2:]
     if square and not expect(m == n):

@@ -81,6 +81,7 @@ reduce: Prim = Prim(
     "The 'sum', 'prod', 'max' or 'min' of `x` along `dims`, which are dropped. NaN propagates.",
     _reduce_spec,
     kernels.reduce,
+    dtypes=dtypes.ALL,
     jvp=partials(_reduce_jvp),
     transpose=lambda ct, index, x, dims, combiner: _spread(ct, x, dims),
     batch=lambda x, dims, combiner: reduce(x, shifted(dims), combiner),
@@ -114,6 +115,7 @@ scan: Prim = Prim(
     "The running 'sum', 'prod', 'max' or 'min' of `x` along `dim`. NaN propagates.",
     _scan_spec,
     kernels.scan,
+    dtypes=dtypes.ALL,
     jvp=partials(_scan_jvp),
     transpose=lambda ct, index, x, dim, combiner: flip(scan(flip(ct, [dim]), dim, "sum"), [dim]),
     rounding=combining,
@@ -135,6 +137,7 @@ argreduce = Prim(
     """,
     _argreduce_spec,
     kernels.argreduce,
+    dtypes=dtypes.REAL,
 )
 
 
@@ -142,7 +145,6 @@ def _argsort_spec(
     x: Value, *, dim: int, descending: bool = False, dtype: DType | None = None
 ) -> Spec:
     require_dims(x, dim)
-    common_dtype([x], dtypes.REAL)
     return Spec(x.shape, position_dtype(dtype, x.shape[dim]))
 
 
@@ -154,13 +156,14 @@ argsort = Prim(
     """,
     _argsort_spec,
     kernels.argsort,
+    dtypes=dtypes.REAL,
 )
 
 
 def _matmul_spec(a: Value, b: Value, *, dtype: DType | None = None) -> Spec:
     if min(a.ndim, b.ndim) < 2 or not equal_shapes((*a.shape[:-2], a.shape[-1]), b.shape[:-1]):
         raise RuntimeError(f"shapes {a.shape} and {b.shape} are not (..., m, k) and (..., k, n).")
-    summed = dtypes.computation(common_dtype([a, b], dtypes.NUMERIC))
+    summed = dtypes.computation(common_dtype([a, b]))
     if dtype is not None and dtype != summed:
         raise RuntimeError(f"products of {a.dtype} are summed in {summed}, not {dtype}.")
     return Spec((*a.shape[:-1], b.shape[-1]), a.dtype if dtype is None else dtype)
@@ -190,6 +193,7 @@ matmul: Prim = Prim(
     """,
     _matmul_spec,
     kernels.matmul,
+    dtypes=dtypes.NUMERIC,
     jvp=partials(
         lambda t, y, a, b, **attrs: matmul(t, b, **attrs),
         lambda t, y, a, b, **attrs: matmul(a, t, **attrs),
@@ -201,7 +205,7 @@ matmul: Prim = Prim(
 
 def _fft_spec(x: Value, *, dim: int, inverse: bool = False) -> Spec:
     require_dims(x, dim)
-    return Spec(x.shape, common_dtype([x], dtypes.COMPLEX))
+    return spec_of(x)
 
 
 fft: Prim = linear(
@@ -210,4 +214,5 @@ fft: Prim = linear(
     _fft_spec,
     kernels.fft,
     lambda ct, index, x, dim, inverse: fft(ct, dim, not inverse),
+    dtypes=dtypes.COMPLEX,
 )

@@ -19,7 +19,7 @@ from prims.traits import Rounding
 Tangents = Sequence[Value | None]
 
 
-def common_dtype(operands: Sequence[Value], accepted: frozenset[DType] = dtypes.STORABLE) -> DType:
+def common_dtype(operands: Sequence[Value]) -> DType:
     """The one dtype of `operands`."""
     dtype = operands[0].dtype
     for operand in operands:
@@ -28,8 +28,6 @@ def common_dtype(operands: Sequence[Value], accepted: frozenset[DType] = dtypes.
                 f"prims do not promote, and got both {dtype} and {operand.dtype}. "
                 "Convert one with convert_element_type, or call the ref."
             )
-    if dtype not in accepted:
-        raise DTypeError(f"{dtype} is not supported; it takes {dtypes.listed(accepted)}.")
     return dtype
 
 
@@ -114,6 +112,7 @@ def pointwise(
     rounding: Rounding | Callable[..., Rounding] = Rounding.SEVERAL,
     jumps: bool = False,
     kinds: Sequence[str] = (),
+    notes: str = "",
 ) -> Prim:
     """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`.
 
@@ -123,7 +122,7 @@ def pointwise(
     def spec(*operands: Value, kind: str = "") -> Spec:
         if kinds and kind not in kinds:
             raise RuntimeError(f"kind must be one of {', '.join(kinds)}; got {kind!r}.")
-        return Spec(common_shape(operands), result(common_dtype(operands, accepted)))
+        return Spec(common_shape(operands), result(common_dtype(operands)))
 
     usual, special = widening(kernel), widening(if_complex or kernel)
 
@@ -138,6 +137,7 @@ def pointwise(
         doc,
         spec,
         kernel,
+        dtypes=accepted,
         jvp=partials(*terms),
         transpose=transpose,
         pointwise=True,
@@ -147,6 +147,7 @@ def pointwise(
         rounding=rounding,
         jumps=jumps,
         modes={"kind": kinds} if kinds else {},
+        notes=notes,
     )
 
 

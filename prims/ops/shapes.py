@@ -283,7 +283,7 @@ def _fold_spec(x: Value, *, dim: int, length: int, step: int, dilation: int = 1)
     require_dims(x, dim, x.ndim - 1)
     count = _window_count(length, x.shape[-1], step, dilation)
     require(expect(count == x.shape[dim]), f"a length of {length} has {count} windows.")
-    return Spec(replaced(x.shape[:-1], dim, length), common_dtype([x], ALL))
+    return Spec(replaced(x.shape[:-1], dim, length), x.dtype)
 
 
 unfold: Prim = linear(
@@ -301,4 +301,5 @@ fold: Prim = linear(
     _fold_spec,
     widened(kernels.fold),
     lambda ct, index, x, dim, length, **spacing: unfold(ct, dim, x.shape[-1], **spacing),
+    dtypes=ALL,
 )

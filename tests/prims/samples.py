@@ -124,7 +124,10 @@ SAMPLES = {
         call(signed(2, 2), vectors=False),
     ],
     "matrix_exp": [call(signed(2, 2)), call(imaginary(2, 2), imaginary(2, 2))],
-    "random": [call(distribution="uniform", shape=(2,), dtype=dtypes.float32)],
+    "random": [
+        call(distribution="uniform", shape=(2,), dtype=dtypes.float32),
+        call(distribution="bits", shape=(2,), dtype=dtypes.int64),
+    ],
     "nonzero": [call(np.array([True, False, True]))],
     "item": [call(real())],
     "check": [call(real(2) > 0, message="never")],

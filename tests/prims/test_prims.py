@@ -8,12 +8,12 @@ import refs
 from prims import dtypes
 from prims.core import several
 from prims.errors import DTypeError
-from tests.prims.samples import PURE
+from tests.prims.samples import PURE, SAMPLES
 
 NAMED = pytest.mark.parametrize(("prim", "operands", "attrs"), PURE, ids=[str(c[0]) for c in PURE])
 
 
-def test_there_are_at_most_eighty_and_each_is_an_attribute():
+def test_there_are_at_most_ninety_six_and_each_is_an_attribute():
     assert len(prims.PRIMS) <= 96
     assert all(getattr(prims, name) is prim for name, prim in prims.PRIMS.items())
 
@@ -36,6 +36,28 @@ def test_the_kernel_gives_the_shape_and_dtype_of_the_rule_in_every_dtype(prim, o
             assert (type(x), x.shape, x.dtype) == (np.ndarray, *wanted)
         ran += 1
     assert ran
+
+
+def takes(prim, operands, attrs, dtype):
+    """Whether a sample runs once its data operands, or else its result, have `dtype`."""
+    if not operands:
+        attrs = attrs | {"dtype": dtype}
+    elif prim is prims.bitcast:
+        attrs = {"dtype": dtypes.uint8}
+    is_data = [x.dtype == operands[prim.masks].dtype for x in operands]
+    cast = [np.ones(x.shape, dtype) if y else x for x, y in zip(operands, is_data, strict=True)]
+    try:
+        prim(*cast, **attrs)
+    except RuntimeError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", prims.PRIMS)
+def test_a_prim_takes_the_dtypes_that_it_declares_and_no_other(name):
+    prim = prims.PRIMS[name]
+    taken = {d for d in dtypes.STORABLE if any(takes(prim, *x, d) for x in SAMPLES[name])}
+    assert taken == prim.dtypes
 
 
 @NAMED
