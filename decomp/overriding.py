@@ -8,7 +8,7 @@ import inspect
 from prims.core import STATE, Op, Rule, using
 from prims.errors import type_name
 from prims.graph import leaves
-from prims.ops.arithmetic import convert_element_type
+from prims.ops.conversions import convert_element_type
 from prims.ops.reductions import matmul
 from prims.signatures import Arguments, Spelling
 from prims.symbolic import Symbolic

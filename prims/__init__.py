@@ -8,53 +8,48 @@ and a Tensor if it is given one.
 from prims.ops.arithmetic import (
     abs,
     add,
-    bitcast,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    clone,
-    complex,
-    convert_element_type,
     div,
-    eq,
     floor,
     fmod,
     idiv,
-    imag,
-    le,
-    lt,
     maximum,
     minimum,
     mul,
     neg,
-    real,
     round,
-    shift_left,
-    shift_right,
-    stop_gradient,
     sub,
-    where,
+)
+from prims.ops.conversions import (
+    bitcast,
+    clone,
+    complex,
+    convert_element_type,
+    imag,
+    real,
+    stop_gradient,
 )
 from prims.ops.effects import check, item, nonzero, random
+from prims.ops.factorisations import cholesky, ldl, lu, qr, triangular_solve
 from prims.ops.indexing import affine_view, gather, iota, scatter
-from prims.ops.linalg import cholesky, eig, eigh, ldl, lu, matrix_exp, qr, svd, triangular_solve
-from prims.ops.reductions import argreduce, argsort, fft, matmul, reduce, scan
-from prims.ops.shapes import (
-    broadcast_in_dim,
-    cat,
-    flip,
-    fold,
-    pad,
-    reshape,
-    slice,
-    transpose,
-    unfold,
+from prims.ops.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    eq,
+    le,
+    lt,
+    shift_left,
+    shift_right,
+    where,
 )
+from prims.ops.reductions import argreduce, argsort, fft, matmul, reduce, scan
+from prims.ops.shapes import broadcast_in_dim, cat, flip, pad, reshape, slice, transpose
 from prims.ops.special.bessel import airy_ai, bessel
 from prims.ops.special.error import erf, erfc, erfcx, erfinv, ndtri
 from prims.ops.special.gamma import digamma, lgamma, polygamma, zeta
 from prims.ops.special.incomplete_gamma import igamma, igammac
 from prims.ops.special.polynomials import polynomial
+from prims.ops.spectra import eig, eigh, matrix_exp, svd
 from prims.ops.transcendental import (
     acos,
     acosh,
@@ -78,6 +73,7 @@ from prims.ops.transcendental import (
     tan,
     tanh,
 )
+from prims.ops.windows import fold, unfold
 from prims.prim import PRIMS
 from prims.promotion import (
     ELEMENTWISE_TYPE_PROMOTION_KIND,

@@ -10,7 +10,7 @@ from prims.core import STATE, Array, Shape, Value, innermost
 from prims.errors import type_name
 from prims.layout import is_expanded
 from prims.memory import storage_of
-from prims.ops.arithmetic import convert_element_type
+from prims.ops.conversions import convert_element_type
 from prims.ops.shapes import reshape
 from prims.promotion import is_weakly_lesser_type
 from prims.values import Handle, as_value

@@ -15,7 +15,7 @@ from prims.dtypes import DType
 from prims.graph import FlatGraph, Variable
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
 from prims.lazy import lazy
-from prims.ops.arithmetic import where
+from prims.ops.logic import where
 from prims.threads import in_parallel
 
 #: Below this many elements the cost of a call outweighs that of its temporaries.

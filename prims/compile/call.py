@@ -13,7 +13,7 @@ from prims.errors import TooLargeError
 from prims.graph import Environment, FlatGraph, Node
 from prims.layout import broadcast_shapes
 from prims.lazy import lazy
-from prims.ops.arithmetic import clone
+from prims.ops.conversions import clone
 from prims.ops.shapes import expand
 from prims.values import quiet
 

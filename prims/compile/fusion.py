@@ -16,7 +16,7 @@ from prims.compile.call import CallOp
 from prims.compile.passes import identity
 from prims.core import Shape, Value
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves
-from prims.ops.arithmetic import bitcast, clone, stop_gradient
+from prims.ops.conversions import bitcast, clone, stop_gradient
 from prims.ops.shapes import broadcast_in_dim
 from prims.prim import Prim
 

@@ -15,15 +15,9 @@ from prims.cache import frozen
 from prims.core import Attrs, Value, spec_of
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves
 from prims.layout import Layout, strides_of
-from prims.ops.arithmetic import (
-    bitcast,
-    clone,
-    convert_element_type,
-    div,
-    mul,
-    stop_gradient,
-    where,
-)
+from prims.ops.arithmetic import div, mul
+from prims.ops.conversions import bitcast, clone, convert_element_type, stop_gradient
+from prims.ops.logic import where
 from prims.ops.shapes import broadcast_in_dim, cat, pad, reshape, slice, transpose
 from prims.prim import Prim
 from prims.symbolic import Symbolic, same_shape

@@ -21,7 +21,7 @@ from prims.control.ops import (
 from prims.control.regions import Function, traced
 from prims.core import STATE, Attrs, Spec, Value
 from prims.errors import TracingError
-from prims.ops.arithmetic import where
+from prims.ops.logic import where
 from prims.symbolic import Symbolic, definitely, same_shape
 from prims.transforms.tracing import active_trace
 

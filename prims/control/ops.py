@@ -18,7 +18,8 @@ from prims.control.regions import Function
 from prims.core import Array, Attrs, Interpreter, Op, Rule, Spec, Value, bind, innermost, spec_of
 from prims.errors import TracingError
 from prims.graph import Environment, FlatGraph, Node, Variable, leaves, substitute
-from prims.ops.arithmetic import stop_gradient, where
+from prims.ops.conversions import stop_gradient
+from prims.ops.logic import where
 from prims.signatures import NormalForm
 from prims.symbolic import Symbolic, match
 from prims.transforms import custom

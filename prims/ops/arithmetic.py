@@ -1,4 +1,4 @@
-"""Pointwise prims that are exact or round once: arithmetic, comparisons, bits and conversions.
+"""Pointwise arithmetic: the prims that are exact or round once.
 
 In a derivative rule `t` is an operand's tangent and `y` the result. In a transposition `ct` is the
 result's cotangent; it conjugates its factors, which gives PyTorch's convention for complex numbers.
@@ -9,22 +9,14 @@ from typing import Any
 import numpy as np
 
 from prims import dtypes
-from prims.core import Rule, Spec, Value, spec_of
-from prims.dtypes import ALL, COMPLEX, FLOATING, INEXACT, INTEGER, INTEGRAL, NUMERIC, REAL, DType
+from prims.core import Value
+from prims.dtypes import ALL, COMPLEX, FLOATING, INEXACT, INTEGER, NUMERIC, REAL
 from prims.kernels import pointwise as kernels
-from prims.layout import Layout
-from prims.ops.rules import (
-    Tangents,
-    common_dtype,
-    common_shape,
-    constant,
-    linear,
-    partials,
-    pointwise,
-    same,
-)
+from prims.ops.conversions import cast_like, complex, imag, real
+from prims.ops.logic import eq, lt, where
 from prims.ops.rules import add as add
-from prims.prim import Prim, require, require_dtype
+from prims.ops.rules import pointwise, same
+from prims.prim import Prim
 from prims.traits import Rounding
 
 
@@ -39,13 +31,9 @@ def _negated(t: Value, *_: Any) -> Any:
 
 def _abs_jvp(t: Value, y: Value, x: Value) -> Any:
     if x.dtype not in COMPLEX:
-        return mul(t, sub(_as(lt(0, x), x), _as(lt(x, 0), x)))
+        return mul(t, sub(cast_like(lt(0, x), x), cast_like(lt(x, 0), x)))
     length = where(eq(y, 0), 1, y)
     return add(mul(real(t), div(real(x), length)), mul(imag(t), div(imag(x), length)))
-
-
-def _as(value: Value, like: Value) -> Any:
-    return convert_element_type(value, dtype=like.dtype)
 
 
 def _fmod_divisor_jvp(t: Value, y: Value, a: Value, b: Value) -> Any:
@@ -155,153 +143,5 @@ minimum: Prim = pointwise(
     REAL,
     lambda t, y, a, b: _share(t, lt(b, a), eq(a, b)),
     lambda t, y, a, b: _share(t, lt(a, b), eq(a, b)),
-    rounding=Rounding.NEVER,
-)
-
-
-def _comparison(name: str, doc: str, kernel: Rule, accepted: frozenset[DType]) -> Prim:
-    return pointwise(name, doc, kernel, accepted, None, None, result=lambda _: dtypes.bool_)
-
-
-eq: Prim = _comparison("eq", "`a == b`.", np.equal, dtypes.STORABLE)
-lt: Prim = _comparison("lt", "`a < b`.", np.less, dtypes.ANY_REAL)
-le = _comparison("le", "`a <= b`.", np.less_equal, dtypes.ANY_REAL)
-
-bitwise_and = pointwise("bitwise_and", "`a & b`.", np.bitwise_and, INTEGRAL, None, None)
-bitwise_or = pointwise("bitwise_or", "`a | b`.", np.bitwise_or, INTEGRAL, None, None)
-bitwise_xor = pointwise("bitwise_xor", "`a ^ b`.", np.bitwise_xor, INTEGRAL, None, None)
-shift_left = pointwise(
-    "shift_left",
-    "`a << b`; 0 if `b` is negative or the width or more.",
-    np.left_shift,
-    INTEGER,
-    None,
-    None,
-)
-shift_right = pointwise(
-    "shift_right",
-    "`a >> b`, keeping the sign; only the sign if `b` is negative or the width or more.",
-    np.right_shift,
-    INTEGER,
-    None,
-    None,
-)
-
-
-def _where_spec(condition: Value, a: Value, b: Value) -> Spec:
-    require_dtype(condition.dtype, dtypes.BOOL)
-    return Spec(common_shape([condition, a, b]), common_dtype([a, b]))
-
-
-def _where_jvp(tangents: Tangents, y: Value, condition: Value, a: Value, b: Value) -> Any:
-    return where(condition, *(0 if t is None else t for t in tangents[1:]))
-
-
-where: Prim = Prim(
-    "where",
-    "`a` where `condition` holds, else `b`.",
-    _where_spec,
-    kernels.where,
-    jvp=_where_jvp,
-    transpose=lambda ct, index, c, a, b: where(c, ct, 0) if index == 1 else where(c, 0, ct),
-    pointwise=True,
-    masks=1,
-    rounding=Rounding.NEVER,
-)
-
-convert_element_type: Prim = linear(
-    "convert_element_type",
-    "`x` as `dtype`. Floats truncate to integers, integers wrap, and an imaginary part is dropped.",
-    lambda x, *, dtype: Spec(x.shape, dtype),
-    kernels.convert,
-    lambda ct, index, x, dtype: _as(ct, x),
-    pointwise=True,
-    rounding=Rounding.NEVER,
-)
-
-
-def _bitcast_spec(x: Value, *, dtype: DType) -> Spec:
-    old, new = x.dtype.itemsize, dtype.itemsize
-    if new <= old:
-        return Spec((*x.shape, old // new) if new < old else x.shape, dtype)
-    fits = x.ndim and x.shape[-1] == new // old
-    require(fits, f"{x.dtype} needs a last dimension of {new // old} to become {dtype}.")
-    return Spec(x.shape[:-1], dtype)
-
-
-def _bitcast_jvp(t: Value, y: Value, x: Value, dtype: DType) -> Any:
-    """Only regrouping complex numbers and their parts keeps the numbers' meaning."""
-    same_parts = dtypes.INFO[dtype].real == dtypes.INFO[x.dtype].real
-    return bitcast(t, dtype=dtype) if same_parts else None
-
-
-def _bitcast_layout(x: Spec, layout: Layout, dtype: DType) -> Layout | None:
-    old, new = x.dtype.itemsize, dtype.itemsize
-    if new <= old:
-        strides = tuple(stride * (old // new) for stride in layout.strides)
-        return Layout((*strides, 1) if new < old else strides, layout.offset * (old // new))
-    if layout.strides[-1] != 1:
-        return None
-    return Layout(tuple(s * old // new for s in layout.strides[:-1]), layout.offset * old // new)
-
-
-bitcast: Prim = Prim(
-    "bitcast",
-    "The bits of `x` read as `dtype`. A narrower one adds a last dimension; a wider consumes it.",
-    _bitcast_spec,
-    kernels.bitcast,
-    jvp=partials(_bitcast_jvp),
-    transpose=lambda ct, index, x, dtype: bitcast(ct, dtype=x.dtype),
-    layout=_bitcast_layout,
-    pointwise=True,
-    rounding=Rounding.NEVER,
-)
-complex: Prim = pointwise(
-    "complex",
-    "`a + bi`.",
-    kernels.make_complex,
-    FLOATING - {dtypes.bfloat16},
-    lambda t, y, a, b: complex(t, 0),
-    lambda t, y, a, b: complex(0, t),
-    result=lambda dtype: dtypes.INFO[dtype].complex,
-    transpose=lambda ct, index, a, b: imag(ct) if index else real(ct),
-    widen=False,
-    rounding=Rounding.NEVER,
-)
-
-
-def _part(name: str, doc: str, kernel: Rule, position: int) -> Prim:
-    return linear(
-        name,
-        doc,
-        lambda z: Spec(z.shape, dtypes.INFO[z.dtype].real),
-        kernel,
-        lambda ct, index, z: complex(0, ct) if position else complex(ct, 0),
-        dtypes=COMPLEX,
-        layout=lambda z, at: Layout(tuple(2 * s for s in at.strides), 2 * at.offset + position),
-        rounding=Rounding.NEVER,
-        pointwise=True,
-    )
-
-
-real: Prim = _part("real", "The real part of `z`, as a view.", kernels.real, 0)
-imag: Prim = _part("imag", "The imaginary part of `z`, as a view.", kernels.imag, 1)
-
-clone = linear(
-    "clone",
-    "A row-major copy of `x`.",
-    lambda x: spec_of(x),
-    kernels.clone,
-    same,
-    pointwise=True,
-    rounding=Rounding.NEVER,
-)
-stop_gradient = Prim(
-    "stop_gradient",
-    "`x`, as a constant to every derivative.",
-    lambda x: spec_of(x),
-    kernels.alias,
-    jvp=constant,
-    pointwise=True,
     rounding=Rounding.NEVER,
 )

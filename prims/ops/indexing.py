@@ -12,7 +12,9 @@ from prims.errors import OutOfRangeError
 from prims.kernels import shapes as shape_kernels
 from prims.kernels import structure as kernels
 from prims.layout import Layout, equal_shapes
-from prims.ops.arithmetic import add, convert_element_type, div, eq, mul, sub, where
+from prims.ops.arithmetic import add, div, mul, sub
+from prims.ops.conversions import cast_like
+from prims.ops.logic import eq, where
 from prims.ops.rules import (
     Tangents,
     common_dtype,
@@ -104,16 +106,11 @@ def _scatter_spec(
     return spec_of(x)
 
 
-def indicator(condition: Value, like: Value) -> Any:
-    """1 where `condition` holds and else 0, in the dtype of `like`."""
-    return convert_element_type(condition, dtype=like.dtype)
-
-
 def _scatter_extremum_jvp(
     tx: Value, ts: Value, y: Value, x: Value, index: Value, source: Value, dim: int
 ) -> Any:
     """Whatever equals the extremum shares its tangent evenly."""
-    own, sent = indicator(eq(x, y), x), indicator(eq(source, gather(y, index, dim)), x)
+    own, sent = cast_like(eq(x, y), x), cast_like(eq(source, gather(y, index, dim)), x)
     total = scatter(mul(tx, own), index, mul(ts, sent), dim, "sum")
     return div(total, scatter(own, index, sent, dim, "sum"))
 
@@ -126,8 +123,8 @@ def _scatter_product_jvp(
     safe = where(is_zero, 1, source)
     none = full(x.shape, 0, x.dtype)
     nonzero = gather(scatter(x, index, safe, dim, "prod"), index, dim)
-    count = gather(scatter(none, index, indicator(is_zero, x), dim, "sum"), index, dim)
-    other_count = sub(count, indicator(is_zero, x))
+    count = gather(scatter(none, index, cast_like(is_zero, x), dim, "sum"), index, dim)
+    other_count = sub(count, cast_like(is_zero, x))
     # A lone other zero is kept as a variable, not as the number 0, for the second derivative.
     zeros = where(is_zero, source, 0)
     other_zero = sub(gather(scatter(none, index, zeros, dim, "sum"), index, dim), zeros)

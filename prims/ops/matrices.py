@@ -1,13 +1,53 @@
-"""The parts of matrices, for the derivatives of the matrix prims."""
+"""What the matrix prims share: their declaration, and the parts that their derivatives use."""
 
 from collections.abc import Callable
 
-from prims.core import Value
-from prims.ops.arithmetic import add, convert_element_type, div, eq, le, lt, mul, sub, where
+from prims import dtypes
+from prims.core import Rule, Shape, Spec, Value
+from prims.ops.arithmetic import add, div, mul, sub
+from prims.ops.conversions import convert_element_type
 from prims.ops.indexing import positions
+from prims.ops.logic import eq, le, lt, where
 from prims.ops.reductions import adjoint, reduce
 from prims.ops.rules import without
 from prims.ops.shapes import broadcast_in_dim, slice_along
+from prims.prim import Prim, require
+from prims.symbolic import expect, sym_min
+from prims.traits import Rounding
+
+#: The dtypes that LAPACK has.
+FACTORABLE = dtypes.INEXACT - dtypes.HALF
+
+Values = tuple[Value, ...]
+Specs = tuple[Spec, ...]
+
+
+def matrix_prim(
+    name: str, doc: str, spec: Rule, kernel: Rule, jvp: Rule, transpose: Rule | None = None
+) -> Prim:
+    """A prim on a batch of matrices, which lie along the last two dimensions."""
+    prim: Prim = Prim(
+        name,
+        doc,
+        spec,
+        kernel,
+        dtypes=FACTORABLE,
+        jvp=jvp,
+        transpose=transpose,
+        has_coefficients=True,
+        batch=lambda *operands, **attrs: prim(*operands, **attrs),
+        rounding=Rounding.NORMWISE,
+    )
+    return prim
+
+
+def matrix_sizes(a: Value, square: bool = False) -> tuple[Shape, int, int, int]:
+    """The batch, the numbers of rows and of columns, and the lesser of those."""
+    require(a.ndim >= 2, "it takes matrices, which have at least 2 dimensions.")
+    m, n = a.shape[-2:]
+    if square and not expect(m == n):
+        raise RuntimeError(f"it takes square matrices, got shape {a.shape}.")
+    return a.shape[:-2], m, n, n if square else sym_min(m, n)
 
 
 def _places(compare: Callable[[Value, Value], Value], x: Value) -> Value:

@@ -8,23 +8,11 @@ from prims.core import Shape, Spec, Value, spec_of
 from prims.dtypes import DType
 from prims.kernels import structure as kernels
 from prims.layout import equal_shapes
-from prims.ops.arithmetic import add, bitwise_or, conj, convert_element_type, div, eq, mul, where
-from prims.ops.indexing import (
-    combining,
-    gather,
-    indicator,
-    position_dtype,
-    positions,
-    require_combiner,
-)
-from prims.ops.rules import (
-    common_dtype,
-    linear,
-    partials,
-    require_dims,
-    shifted,
-    without,
-)
+from prims.ops.arithmetic import add, conj, div, mul
+from prims.ops.conversions import cast_like, convert_element_type
+from prims.ops.indexing import combining, gather, position_dtype, positions, require_combiner
+from prims.ops.logic import bitwise_or, eq, where
+from prims.ops.rules import common_dtype, linear, partials, require_dims, shifted, without
 from prims.ops.shapes import broadcast_in_dim, flip, pad_along, reshape, slice_along, transpose
 from prims.prim import Prim, require
 from prims.symbolic import expect
@@ -72,7 +60,7 @@ def _reduce_jvp(t: Value, y: Value, x: Value, dims: Shape, combiner: str) -> Any
     if combiner == "prod":
         return _product_jvp(t, x, dims)
     chosen = _is_extremum(x, _spread(y, x, dims))
-    count = reduce(indicator(chosen, x), dims, "sum")
+    count = reduce(cast_like(chosen, x), dims, "sum")
     return div(reduce(where(chosen, t, 0), dims, "sum"), count)
 
 

@@ -11,20 +11,9 @@ import numpy as np
 from prims.core import Rule, Value
 from prims.dtypes import COMPLEX, FLOATING, INEXACT, NUMERIC, DType
 from prims.kernels import pointwise as kernels
-from prims.ops.arithmetic import (
-    abs,
-    add,
-    bitwise_and,
-    div,
-    eq,
-    le,
-    maximum,
-    mul,
-    neg,
-    real,
-    sub,
-    where,
-)
+from prims.ops.arithmetic import abs, add, div, maximum, mul, neg, sub
+from prims.ops.conversions import real
+from prims.ops.logic import bitwise_and, eq, le, where
 from prims.ops.rules import pointwise
 from prims.prim import Prim
 from prims.traits import Rounding

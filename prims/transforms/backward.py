@@ -6,7 +6,7 @@ from typing import Any
 
 from prims.core import Interpreter, Value
 from prims.memory import owner_of
-from prims.ops.arithmetic import clone
+from prims.ops.conversions import clone
 from prims.transforms.cotangents import Total
 from prims.transforms.history import GradNode, Tracked
 from prims.values import array_under

@@ -20,7 +20,7 @@ from prims.core import (
 )
 from prims.layout import inverse_permutation, memory_order
 from prims.memory import owner_of
-from prims.ops.arithmetic import clone, stop_gradient
+from prims.ops.conversions import clone, stop_gradient
 from prims.ops.shapes import broadcast_in_dim, expand, transpose
 from prims.prim import Prim
 from prims.transforms.tracing import trace_values

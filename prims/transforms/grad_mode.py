@@ -5,7 +5,7 @@ from typing import Any
 from prims import dtypes
 from prims.core import Value
 from prims.graph import Node, Variable
-from prims.ops.arithmetic import clone, stop_gradient
+from prims.ops.conversions import clone, stop_gradient
 from prims.transforms.tracing import Trace, is_grad_on
 
 

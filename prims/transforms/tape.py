@@ -7,7 +7,7 @@ from typing import Any
 
 from prims.compile.call import CallOp
 from prims.core import CALLER, STATE, Attrs, Interpreter, Op, Spec, Value, bind
-from prims.ops.arithmetic import clone
+from prims.ops.conversions import clone
 from prims.ops.rules import constant
 from prims.ops.shapes import full
 from prims.transforms.cotangents import Patch

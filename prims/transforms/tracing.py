@@ -12,7 +12,7 @@ from prims.core import STATE, Attrs, Interpreter, Op, Scope, Spec, Tracer, Value
 from prims.dtypes import get_default_dtype
 from prims.errors import TracingError
 from prims.graph import FlatGraph, Node, Variable, leaves, substitute
-from prims.ops.arithmetic import clone
+from prims.ops.conversions import clone
 from prims.symbolic import Symbolic
 from prims.transforms.assumptions import Assumptions
 from prims.transforms.history import Tracked

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import prims
-from prims.ops.linalg import least_pivot
+from prims.ops.factorisations import least_pivot
 from refs.core import Tensor, ref
 from refs.creation import arange
 from refs.elementwise import where

@@ -4,7 +4,7 @@ import prims
 from prims import dtypes
 from prims.errors import LinAlgError
 from prims.layout import broadcast_shapes, equal_shapes
-from prims.ops.linalg import FACTORABLE
+from prims.ops.matrices import FACTORABLE
 from prims.symbolic import expect
 from refs.core import DType, Shape, Tensor, cast, refuse_if, require_dtype, require_same_dtype
 from refs.core.orders import reordered

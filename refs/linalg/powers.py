@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import prims
 from prims import dtypes
-from prims.ops.linalg import FACTORABLE
+from prims.ops.matrices import FACTORABLE
 from prims.symbolic import example_of, expect
 from refs.core import (
     ALL,

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prims.core import Array, Value
-from prims.ops.arithmetic import abs, add, div, le, lt, neg, sub, where
+from prims.ops.arithmetic import abs, add, div, neg, sub
+from prims.ops.logic import le, lt, where
 from prims.ops.special.records import (
     SpecialFunction,
     from_scipy,

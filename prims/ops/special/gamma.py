@@ -9,7 +9,8 @@ import numpy as np
 
 from prims.core import Array, Value
 from prims.kernels.pointwise import deliver
-from prims.ops.arithmetic import add, div, le, mul, neg, round, sub, where
+from prims.ops.arithmetic import add, div, mul, neg, round, sub
+from prims.ops.logic import le, where
 from prims.ops.special.records import (
     Patch,
     SpecialFunction,

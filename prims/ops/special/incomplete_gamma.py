@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prims.core import Array, Value
-from prims.ops.arithmetic import eq, mul, neg, sub, where
+from prims.ops.arithmetic import mul, neg, sub
+from prims.ops.logic import eq, where
 from prims.ops.special.gamma import lgamma
 from prims.ops.special.records import (
     SpecialFunction,

@@ -1,0 +1,206 @@
+"""The factorisations of a matrix that take a fixed number of steps, and the triangular solve.
+
+`A^H` is the conjugate transpose of `A`. In a derivative rule `t` is the tangent of `a`.
+"""
+
+import math
+
+import numpy as np
+
+from prims import dtypes
+from prims.core import Spec, Value, spec_of
+from prims.kernels import linalg as kernels
+from prims.layout import equal_shapes
+from prims.ops.arithmetic import add, mul, neg, sub
+from prims.ops.effects import check
+from prims.ops.indexing import gather
+from prims.ops.logic import bitwise_and, eq, where
+from prims.ops.matrices import (
+    Specs,
+    Values,
+    block,
+    by_row,
+    hermitian_part,
+    matrix_prim,
+    matrix_sizes,
+    on_diagonal,
+    triangle,
+)
+from prims.ops.reductions import adjoint, matmul
+from prims.ops.rules import Tangents, common_dtype, partials
+from prims.ops.shapes import cat, pad_along
+from prims.prim import Prim, require
+from prims.symbolic import definitely
+
+
+def _no_derivative(what: str) -> tuple[None, None]:
+    """The error comes only when a derivative is computed, and not when a call is recorded."""
+    check(
+        np.array(False), message=f"no derivative is defined for {what}.", error=NotImplementedError
+    )
+    return None, None
+
+
+def _solve_spec(a: Value, b: Value, *, upper: bool, unit_diagonal: bool = False) -> Spec:
+    matrix_sizes(a, square=True)
+    if b.ndim != a.ndim or not equal_shapes(a.shape[:-1], b.shape[:-1]):
+        raise RuntimeError(f"shapes {a.shape} and {b.shape} are not (..., n, n) and (..., n, k).")
+    return Spec(b.shape, common_dtype([a, b]))
+
+
+def _solve_jvp(
+    tangents: Tangents, x: Value, a: Value, b: Value, upper: bool, unit_diagonal: bool
+) -> Value:
+    """`a dx = db - da x`."""
+    change = partials(
+        lambda t, *_: neg(matmul(triangle(t, upper, strict=unit_diagonal), x)), lambda t, *_: t
+    )
+    found: Value = triangular_solve(a, change(tangents, x), upper, unit_diagonal)
+    return found
+
+
+triangular_solve: Prim = matrix_prim(
+    "triangular_solve",
+    """The `x` of `a @ x = b`, for `a` of shape (..., n, n) and `b` of (..., n, k).
+
+    Only the `upper` or the lower triangle of `a` is read, and with `unit_diagonal` its diagonal
+    counts as ones. A zero on the diagonal is divided by.
+    """,
+    _solve_spec,
+    kernels.triangular_solve,
+    _solve_jvp,
+    lambda ct, index, a, b, upper, **unit: triangular_solve(adjoint(a), ct, not upper, **unit),
+)
+
+
+def _over_upper(x: Value, upper: Value) -> Value:
+    """`x @ inverse(upper)`, for an upper triangular matrix."""
+    found: Value = adjoint(triangular_solve(adjoint(upper), adjoint(x), upper=False))
+    return found
+
+
+def _cholesky_spec(a: Value) -> Spec:
+    matrix_sizes(a, square=True)
+    return spec_of(a)
+
+
+def _cholesky_jvp(t: Value, factor: Value, a: Value) -> Value:
+    """`L^-1 t L^-H` is `F + F^H`, where `F = L^-1 dL` is lower triangular."""
+    both = _over_upper(triangular_solve(factor, t, upper=False), adjoint(factor))
+    lower = where(on_diagonal(a), mul(both, 0.5), triangle(hermitian_part(both), False))
+    found: Value = matmul(factor, lower)
+    return found
+
+
+cholesky: Prim = matrix_prim(
+    "cholesky",
+    """The lower triangular `L` with a positive diagonal for which `L @ L^H = a`.
+
+    Only the lower triangle of the Hermitian `a` is read. If the leading minor of order `i` is the
+    first that is not positive definite, then element `i - 1` of the diagonal is the first that is
+    not positive, and the other elements are unspecified. The derivative is that among Hermitian
+    matrices.
+    """,
+    _cholesky_spec,
+    kernels.cholesky,
+    partials(_cholesky_jvp),
+)
+
+
+def _lu_spec(a: Value) -> Specs:
+    batch, m, _, k = matrix_sizes(a)
+    return spec_of(a), Spec((*batch, k), dtypes.int32), Spec((*batch, m), dtypes.int64)
+
+
+def least_pivot(dtype: dtypes.DType) -> float:
+    """What the derivative of `lu` takes a zero pivot for. The determinant's then still holds."""
+    return math.sqrt(dtypes.finfo(dtype).tiny)
+
+
+def _lu_jvp(tangents: Values, out: Values, a: Value) -> tuple[Value, None, None]:
+    """`P t = dL U + L dU`, first in the leading square, and then below it and beside it."""
+    (factors, _, order), (_, m, n, k) = out, matrix_sizes(a)
+    t, head = gather(tangents[0], by_row(order, a), a.ndim - 2), (0, k)
+    square = block(factors, head, head)
+    is_zero = bitwise_and(on_diagonal(square), eq(square, 0))
+    u = where(is_zero, add(square, least_pivot(a.dtype)), triangle(square, True))
+    both = triangular_solve(square, block(t, head, head), False, True)
+    below = triangle(_over_upper(both, u), False, strict=True)
+    du = triangle(sub(both, matmul(below, u)), True)
+    dl = add(below, matmul(triangle(square, False, strict=True), below))
+    found = add(dl, du)
+    if not definitely(n == k):
+        rest = sub(block(t, head, (k, n)), matmul(dl, block(factors, head, (k, n))))
+        found = cat(found, triangular_solve(square, rest, False, True), dim=a.ndim - 1)
+    if not definitely(m == k):
+        rest = sub(block(t, (k, m), head), matmul(block(factors, (k, m), head), du))
+        found = cat(found, pad_along(_over_upper(rest, u), a.ndim - 1, 0, n - k), dim=a.ndim - 2)
+    return found, None, None
+
+
+lu: Prim = matrix_prim(
+    "lu",
+    """Gaussian elimination with partial pivoting of an (m, n) matrix: `(factors, pivots, order)`.
+
+    `a[order] = L @ U`, where `U` is the upper triangle of `factors`, and `L` lies below it and has
+    ones on its diagonal. Step `i` of the `min(m, n)` swapped the rows `i` and `pivots[i] - 1`, an
+    int32. A singular matrix is no error: it leaves a zero on the diagonal of `U`.
+    """,
+    _lu_spec,
+    kernels.lu,
+    _lu_jvp,
+)
+
+
+def _ldl_spec(a: Value, *, hermitian: bool = False) -> Specs:
+    batch, _, n, _ = matrix_sizes(a, square=True)
+    return spec_of(a), Spec((*batch, n), dtypes.int32)
+
+
+ldl: Prim = matrix_prim(
+    "ldl",
+    """Bunch and Kaufman's `a = L @ D @ L^T`, or `L^H` if `hermitian`: `(factors, pivots)`.
+
+    Only the lower triangle of `a` is read. The results are those of LAPACK's `sytrf` and `hetrf`,
+    with zeros above the diagonal; `refs.linalg.ldl_factor` describes them. It has no derivative.
+    """,
+    _ldl_spec,
+    kernels.ldl,
+    lambda *_, **__: _no_derivative("an LDL factorisation"),
+)
+
+
+def _qr_spec(a: Value, *, mode: str = "reduced") -> Specs:
+    batch, m, n, k = matrix_sizes(a)
+    require(mode in ("reduced", "complete", "raw"), "mode must be 'reduced', 'complete' or 'raw'.")
+    if mode == "raw":
+        return spec_of(a), Spec((*batch, k), a.dtype)
+    inner = m if mode == "complete" else k
+    return Spec((*batch, m, inner), a.dtype), Spec((*batch, inner, n), a.dtype)
+
+
+def _qr_jvp(tangents: Values, out: Values, a: Value, mode: str) -> Tangents:
+    """`Q^H t = W R + dR`, where `W = Q^H dQ` is skew-Hermitian and `dR` has a real diagonal."""
+    (t,), (q, r), (_, m, n, k) = tangents, out, matrix_sizes(a)
+    if mode == "raw" or (mode == "complete" and m > n):
+        return _no_derivative("a QR factorisation that has no Q, or a Q wider than the matrix")
+    moved = _over_upper(block(t, (0, m), (0, k)), block(r, (0, k), (0, k)))
+    inside = matmul(adjoint(q), moved)
+    below = where(on_diagonal(inside), mul(inside, 0.5), triangle(inside, False))
+    turn = sub(below, adjoint(below))
+    dr = triangle(sub(matmul(adjoint(q), t), matmul(turn, r)), True)
+    return add(moved, matmul(q, sub(turn, inside))), dr
+
+
+qr: Prim = matrix_prim(
+    "qr",
+    """`(Q, R)` with `Q @ R = a` of (m, n): orthonormal columns, and an upper triangular matrix.
+
+    `Q` has `min(m, n)` columns if `mode` is 'reduced', and `m` if it is 'complete'. The sign or
+    phase of each is free. With 'raw' the results are the reflectors and `tau` of LAPACK's `geqrf`,
+    which `refs.geqrf` describes.
+    """,
+    _qr_spec,
+    kernels.qr,
+    _qr_jvp,
+)
