@@ -4,6 +4,7 @@ Both ways call the same NumPy loops on each element, so they agree bit for bit.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -125,15 +126,15 @@ class _Blocked:
         pieces = -(-length // (BLOCK // math.prod(inner)))
         rows = -(-length // pieces)
 
-        def task(first: int, last: int) -> None:
+        def task(blocks: Iterable[int]) -> None:
             scratch = [np.empty((rows, *inner), dtype) for dtype in scratch_dtypes]
-            for block in range(first, last):
+            for block in blocks:
                 outer, piece = divmod(block, pieces)
                 run = slice(piece * rows, (piece + 1) * rows)
                 place: Any = (*np.unravel_index(outer, lead), run) if lead else run
-                blocks = [x[place] if x.ndim else x for x in arrays]
-                count = len(blocks[-1])
-                plan(*blocks, *(scratch if count == rows else [s[:count] for s in scratch]))
+                parts = [x[place] if x.ndim else x for x in arrays]
+                count = len(parts[-1])
+                plan(*parts, *(scratch if count == rows else [s[:count] for s in scratch]))
 
         in_parallel(task, math.prod(lead) * pieces, -(-GRAIN // (rows * math.prod(inner))))
 

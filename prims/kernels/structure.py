@@ -3,7 +3,7 @@
 import functools
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,8 @@ def _by_rows(kernel: Callable[..., Array]) -> Callable[..., Array]:
         step = max(1, _BLOCK // rows[0].size)
         result = np.empty(rows.shape, kernel(rows[:0], dim=1, **attrs).dtype)
 
-        def fill(start: int, stop: int) -> None:
-            for first in range(start * step, stop * step, step):
+        def fill(blocks: Iterable[int]) -> None:
+            for first in (block * step for block in blocks):
                 result[first : first + step] = kernel(rows[first : first + step], dim=1, **attrs)
 
         in_parallel(fill, -(-len(rows) // step), 2)
