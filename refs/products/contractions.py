@@ -184,8 +184,26 @@ def _product(terms: list[_Term], output: list[Label]) -> _Term:
 def einsum(*args: object) -> Tensor:
     """The product of the operands, summed along every label that the output lacks.
 
-    Call it as `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2], [0, 2])`. An ellipsis
-    stands for any other dims. With no output given, it is the labels that occur once, sorted.
+    Call it as `einsum("ij,jk->ik", a, b)`, or with numbers from 0 to 51 for the letters `A-Za-z` as
+    `einsum(a, [0, 1], b, [1, 2], [0, 2])`. Each operand has a label for each dim.
+
+    - Dims of different operands that share a label have the same size, or size 1, which broadcasts.
+    - A label that repeats within an operand takes the diagonal of those dims, whose sizes must
+      match.
+    - An ellipsis stands for an operand's other dims. Those broadcast from the right, and are summed
+      if the output has no ellipsis.
+    - The output's labels give the dims of the result, in order, and may not repeat. Without `->`,
+      they are the ellipsis and then the letters that occur once, in the order `A-Za-z`.
+
+    Operands that are summed along a shared label must have the same dtype, as in `matmul`. The
+    order of the contractions is left open, and half precision is rounded only at the end. With one
+    operand and nothing to sum, the result is a view.
+
+    >>> a = tensor([[1, 2], [3, 4]])
+    >>> einsum("ij,j->i", a, tensor([1, 10]))
+    tensor([21, 43])
+    >>> einsum("ii", a)
+    tensor(5)
     """
     equation, operands = _equation(args)
     terms, output = _parse(equation, operands)
@@ -213,7 +231,18 @@ def _paired_dims(dims: object, a: Tensor, b: Tensor) -> Sequence[Dims]:
 
 @ref(out="exact", autocast=True, saves={"a": ["out"], "b": ["out"]})
 def tensordot(a: Tensor, b: Tensor, dims: object = 2) -> Tensor:
-    """The sum of products along pairs of dims: two lists of them, or `a`'s last and `b`'s first."""
+    """The sum of the products of `a` and `b` along pairs of their dims.
+
+    `dims` is two lists that pair dims of `a` with dims of `b`, or a number `n` that pairs the last
+    `n` of `a` with the first `n` of `b`, in order. Paired dims have the same size, or one has size
+    1 and broadcasts. The result has the other dims of `a` and then the other dims of `b`. The
+    operands must have the same dtype, which is that of the result.
+
+    >>> tensordot(tensor([[1, 2], [3, 4]]), tensor([1, 10]), ([0], [0]))
+    tensor([31, 42])
+    >>> tensordot(ones(2, 3, 4), ones(3, 4, 5)).shape
+    (2, 5)
+    """
     require_same_dtype("tensordot", a, b)
     given = zip(_paired_dims(dims, a, b), (a, b), strict=True)
     left, right = (canonical_dims("tensordot", paired, x.ndim) for paired, x in given)
@@ -242,7 +271,14 @@ def _inner_order(out: Tensor, input: Tensor, other: Tensor) -> Shape | None:
     saves={"input": ["out"], "other": ["out"]},
 )
 def inner(input: Tensor, other: Tensor) -> Tensor:
-    """The sum of products along the last dim of both; the plain product if either is 0-d."""
+    """The sum of the products along the last dim of both operands, with no conjugation.
+
+    Shapes `(*a, k)` and `(*b, k)` of the same dtype give `(*a, *b)`. If either operand is 0-d, the
+    result is `input * other`.
+
+    >>> inner(tensor([[1, 2], [3, 4]]), tensor([1, 10]))
+    tensor([21, 43])
+    """
     if not input.ndim or not other.ndim:
         return input * other
     if not expect(input.shape[-1] == other.shape[-1]):

@@ -26,6 +26,18 @@ __all__ = [
     "addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "vdot",
 ]  # fmt: skip
 
+_PRODUCT = """
+The operands must have the same dtype, which is that of the result and may not be bool. Half
+precision is accumulated in float32 and rounded once, and integers wrap on overflow. The order of
+the additions is left open, and a sum of no products is 0.
+"""
+
+_ADDED = """
+`input` must broadcast to the shape of the product, which is the shape of the result. As in BLAS, a
+`beta` or an `alpha` of 0 drops its term, with any NaN or infinity in it. For integer operands,
+`beta` and `alpha` are truncated to integers.
+"""
+
 
 def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) -> None:
     """Refuse factors that cannot be multiplied. With `ranks`, they do not broadcast either."""
@@ -46,11 +58,18 @@ def _require_factors(op: str, a: Tensor, b: Tensor, ranks: Shape | None = None) 
         )
 
 
-@ref(out="exact", method=True, autocast=True)
+@ref(out="exact", method=True, autocast=True, notes=_PRODUCT)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The matrix product over the last two dims, broadcast over the others.
+    """The matrix product `y[..., i, j] = sum(input[..., i, :] * other[..., :, j])`.
 
-    A vector is a row on the left and a column on the right, and the result lacks that dim.
+    Shapes `(..., m, k)` and `(..., k, n)` give `(..., m, n)`, and the leading dims broadcast. A
+    vector is a row on the left and a column on the right, and the result lacks that dim, so two
+    vectors give a 0-d tensor. A 0-d operand is refused.
+
+    >>> matmul(tensor([[1, 2], [3, 4]]), tensor([1, 10]))
+    tensor([21, 43])
+    >>> matmul(ones(5, 1, 2, 3), ones(4, 3, 6)).shape
+    (5, 4, 2, 6)
     """
     _require_factors("matmul", input, other)
     inner = input.shape[-1]
@@ -70,7 +89,11 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 @ref(name="__rmatmul__")
 def rmatmul(input: Tensor, other: Tensor) -> Tensor:
-    """`other @ input`."""
+    """`matmul(other, input)`, which Python calls for `other @ input`.
+
+    >>> tensor([1, 10]).__rmatmul__(tensor([[1, 2], [3, 4]]))
+    tensor([21, 43])
+    """
     return matmul(other, input)
 
 
@@ -78,37 +101,60 @@ method(matmul, "__matmul__")
 method(rmatmul, "__rmatmul__")
 
 
-@ref(out="exact", method=True, autocast=True)
+@ref(out="exact", method=True, autocast=True, notes=_PRODUCT)
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
-    """The product of an (m, k) and a (k, n) matrix."""
+    """The `(m, n)` product of an `(m, k)` and a `(k, n)` matrix. Nothing broadcasts.
+
+    >>> mm(tensor([[1, 2], [3, 4]]), tensor([[1], [10]]))
+    tensor([[21],
+            [43]])
+    """
     _require_factors("mm", input, mat2, (2, 2))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact", method=True, autocast=True)
+@ref(out="exact", method=True, autocast=True, notes=_PRODUCT)
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
-    """The products of a batch of (m, k) matrices with as many (k, n) ones."""
+    """`y[b] = mm(input[b], mat2[b])` for each matrix of a batch.
+
+    Shapes `(B, m, k)` and `(B, k, n)` give `(B, m, n)`. Nothing broadcasts.
+
+    >>> bmm(tensor([[[1, 2]], [[3, 4]]]), tensor([[[1], [10]], [[1], [100]]])).flatten()
+    tensor([ 21, 403])
+    """
     _require_factors("bmm", input, mat2, (3, 3))
     return prims.matmul(input, mat2)
 
 
-@ref(out="exact", method=True, autocast=True)
+@ref(out="exact", method=True, autocast=True, notes=_PRODUCT)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
-    """The product of an (m, k) matrix and a vector of length k."""
+    """`y[i] = sum(input[i] * vec)`, for an `(m, k)` matrix and a vector of length `k`.
+
+    >>> mv(tensor([[1, 2], [3, 4]]), tensor([1, 10]))
+    tensor([21, 43])
+    """
     _require_factors("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, notes=_PRODUCT)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
-    """`sum(input * tensor)` of two vectors."""
+    """`sum(input * tensor)` of two vectors of one length, as a 0-d tensor. Neither is conjugated.
+
+    >>> dot(tensor([1, 2]), tensor([3, 4]))
+    tensor(11)
+    """
     _require_factors("dot", input, tensor, (1, 1))
     return matmul(input, tensor)
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, notes=_PRODUCT)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
-    """`sum(conj(input) * other)` of two vectors."""
+    """`sum(conj(input) * other)` of two vectors of one length, as a 0-d tensor.
+
+    >>> vdot(tensor([1j, 2]), tensor([1j, 3]))
+    tensor(7.+0.j)
+    """
     _require_factors("vdot", input, other, (1, 1))
     return matmul(input.conj(), other)
 
@@ -147,38 +193,56 @@ def _added(op: str, input: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Nu
     return accumulated(op, input, product, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True, autocast=True)
+@ref(out="exact", method=True, inplace=True, autocast=True, notes=_ADDED + _PRODUCT)
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """`beta * input + alpha * mm(mat1, mat2)`. As in BLAS, a factor of 0 drops its term."""
+    """`beta * input + alpha * mm(mat1, mat2)`, for an `(m, k)` and a `(k, n)` matrix.
+
+    >>> addmm(tensor([100, 200]), tensor([[1, 2]]), tensor([[1, 0], [0, 1]]), alpha=2)
+    tensor([[102, 204]])
+    """
     _require_factors("addmm", mat1, mat2, (2, 2))
     return _added("addmm", input, mat1, mat2, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace="function", autocast=True)
+@ref(out="exact", method=True, inplace="function", autocast=True, notes=_ADDED + _PRODUCT)
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """`beta * input + alpha * mv(mat, vec)`. As in BLAS, a factor of 0 drops its term."""
+    """`beta * input + alpha * mv(mat, vec)`, for an `(m, k)` matrix and a vector of length `k`.
+
+    >>> addmv(tensor([nan, nan]), tensor([[1.0, 2.0], [3.0, 4.0]]), ones(2), beta=0)
+    tensor([3., 7.])
+    """
     _require_factors("addmv", mat, vec, (2, 1))
     return _added("addmv", input, mat, vec, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True, autocast=True)
+@ref(out="exact", method=True, inplace=True, autocast=True, notes=_ADDED + _PRODUCT)
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """`beta * input + alpha * bmm(batch1, batch2)`. As in BLAS, a factor of 0 drops its term."""
+    """`beta * input + alpha * bmm(batch1, batch2)`, for shapes `(B, m, k)` and `(B, k, n)`.
+
+    >>> baddbmm(tensor(10.0), ones(2, 1, 3), ones(2, 3, 1)).flatten()
+    tensor([13., 13.])
+    """
     _require_factors("baddbmm", batch1, batch2, (3, 3))
     return _added("baddbmm", input, batch1, batch2, beta, alpha)
 
 
-@ref(out="exact", method=True, inplace=True, autocast=True)
+@ref(out="exact", method=True, inplace=True, autocast=True, notes=_ADDED + _PRODUCT)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`. A factor of 0 drops its term."""
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`.
+
+    Shapes `(B, m, k)` and `(B, k, n)` give one `(m, n)` matrix.
+
+    >>> addbmm(tensor(10.0), ones(2, 1, 3), ones(2, 3, 1))
+    tensor([[16.]])
+    """
     _require_factors("addbmm", batch1, batch2, (3, 3))
     # The matrices side by side, times the others one above another.
     rows, columns = batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1)

@@ -34,7 +34,14 @@ _FEW_COORDINATES, _FEW_NUMBERS = 4, 2**20
 
 @ref(out=True, method=True)
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
-    """`y[i, j] = input[i] * vec2[j]`."""
+    """The `(m, n)` matrix `y[i, j] = input[i] * vec2[j]`, of vectors of lengths `m` and `n`.
+
+    The dtypes promote as in `mul`, and neither vector is conjugated.
+
+    >>> outer(tensor([1, 2]), tensor([1, 10, 100]))
+    tensor([[  1,  10, 100],
+            [  2,  20, 200]])
+    """
     if input.ndim != 1 or vec2.ndim != 1:
         raise RuntimeError(f"outer: expected two vectors, got {input.shape} and {vec2.shape}.")
     return input.unsqueeze(1) * vec2
@@ -53,7 +60,16 @@ ger = outer
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """`beta * input + alpha * outer(vec1, vec2)`. A `beta` of 0 drops its term."""
+    """`beta * input + alpha * outer(vec1, vec2)`.
+
+    `input` must broadcast to the `(m, n)` shape of the product. The three tensors promote to one
+    dtype, and if that is bool or an integer, `beta` and `alpha` may not be floats. A `beta` of 0
+    drops `input` with any NaN in it, but an `alpha` of 0 does not drop the product.
+
+    >>> addr(tensor(100), tensor([1, 2]), tensor([1, 10]), alpha=2)
+    tensor([[102, 120],
+            [104, 140]])
+    """
     dtype = promoted_dtype(input, vec1, vec2)
     for name, factor in (("beta", beta), ("alpha", alpha)):
         if isinstance(factor, bool) and dtype != bool_:
@@ -72,7 +88,16 @@ def _shared_order(input: Tensor, other: Tensor) -> Shape | None:
 
 @ref(out=True, method=True, order=_shared_order, saves={"input": ["out"], "other": ["out"]})
 def kron(input: Tensor, other: Tensor) -> Tensor:
-    """The Kronecker product: a block `x * other` in the place of each element `x` of `input`."""
+    """The Kronecker product: a block `x * other` in the place of each element `x` of `input`.
+
+    The operand with fewer dims gets leading dims of size 1. Along a dim where they have sizes `m`
+    and `n`, the result has size `m * n`, and its element `i * n + j` comes from their elements `i`
+    and `j`. The dtypes promote as in `mul`.
+
+    >>> kron(tensor([[1, 2], [3, 4]]), tensor([1, 10]))
+    tensor([[ 1, 10,  2, 20],
+            [ 3, 30,  4, 40]])
+    """
     ndim = max(input.ndim, other.ndim)
     blocks, within = ((1,) * (ndim - x.ndim) + x.shape for x in (input, other))
     a = input.reshape([n for size in blocks for n in (size, 1)])
@@ -82,7 +107,15 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 @ref(name="linalg.cross", out="exact")
 def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
-    """The cross product of the 3-vectors along `dim`, broadcast over the other dims."""
+    """The cross product of the 3-vectors along `dim`: `y[i] = a[j] * b[k] - a[k] * b[j]`.
+
+    Here `j` and `k` are `i + 1` and `i + 2` modulo 3. The operands have the same dtype, which may
+    not be bool, and the same number of dims. Both have size 3 along `dim`, and their other dims
+    broadcast.
+
+    >>> linalg.cross(tensor([1, 0, 0]), tensor([0, 1, 0]))
+    tensor([0, 0, 1])
+    """
     require_same_dtype("cross", input, other)
     require_dtype("cross", input.dtype, NUMERIC)
     dim = canonical_dim("cross", dim, input.ndim)
@@ -99,7 +132,11 @@ def cross_along(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 
 @ref(out="exact", method=True)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
-    """`linalg.cross`, by default along the first dim of size 3."""
+    """`linalg.cross`, but by default along the first dim of `input` that has size 3.
+
+    >>> cross(tensor([[1, 0, 0]]), tensor([[0, 1, 0]]))
+    tensor([[0, 0, 1]])
+    """
     if dim is None and 3 not in input.shape:
         raise RuntimeError(f"cross: shape {input.shape} has no dimension of size 3.")
     return cross_along(input, other, dim=input.shape.index(3) if dim is None else dim)
@@ -123,9 +160,18 @@ _IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
     }
 )
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
-    """`y[..., i, j]` is the `p`-norm of `x1[..., i, :] - x2[..., j, :]`.
+    """The distance `y[..., i, j] = vector_norm(x1[..., i, :] - x2[..., j, :], p)` of each two rows.
 
-    Every mode takes the differences, because a matrix product would lose those of near points.
+    Shapes `(..., m, k)` and `(..., n, k)` give `(..., m, n)`, and the leading dims broadcast. Both
+    operands have the same floating dtype. `p` is from 0, which counts the coordinates that differ,
+    to `inf`, which gives the greatest difference. With `k = 0` every distance is 0.
+
+    Every `compute_mode` takes the differences, because a matrix product would lose the distances of
+    near points.
+
+    >>> cdist(tensor([[0.0, 0.0], [3.0, 0.0]]), tensor([[3.0, 4.0]]))
+    tensor([[5.],
+            [4.]])
     """
     if min(x1.ndim, x2.ndim) < 2 or not expect(x1.shape[-1] == x2.shape[-1]) or p < 0:
         raise RuntimeError(

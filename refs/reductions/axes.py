@@ -12,6 +12,19 @@ from refs.core import Dims, DType, Shape, Tensor, canonical_dim, canonical_dims,
 #: The bits of a length that is symbolic. Any row that fits in memory is shorter.
 _MOST_BITS = 40
 
+#: The notes that the reductions share.
+ALONG_DIMS = """
+The result has the shape of the input without the reduced dims, or with size 1 along them if
+`keepdim` is set. A negative dim counts from the end, and a 0-d tensor counts as having one dim of
+size 1. Where `dim` may be a list, its dims must differ, and None or an empty list names them all.
+"""
+
+ACCUMULATED = """
+The input is first converted to `dtype`, which is the dtype of the result. By default that is int64
+for bools and integers, and otherwise the input's own. Integers wrap on overflow. Half precision is
+accumulated in float32, and each result is rounded once.
+"""
+
 
 class Selection(NamedTuple):
     """Elements, and their positions along the dim from which they were picked."""

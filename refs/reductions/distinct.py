@@ -17,6 +17,17 @@ from refs.shapes import constant_pad_nd
 
 __all__ = ["unique", "unique_consecutive"]
 
+_RUNS = """
+With `dim=None` the input is flattened and the values are 1-d. With a `dim`, whole slices along it
+are compared, they may not be empty, and the values keep the other dims. How many there are depends
+on the data. No NaN equals another, so each is kept, and `-0.0` equals `0.0`. Complex input is
+refused.
+
+`return_inverse` adds the position among the values of each element of the input, in the input's
+shape, or of each slice. `return_counts` adds how many of them each value stands for. Both are
+int64.
+"""
+
 
 def _changes(rows: Tensor) -> Tensor:
     """Where an element differs from the one above it. The first row does."""
@@ -70,7 +81,7 @@ def _runs(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@ref(rounding=NEVER, method=True, result=Result.STRIDED)
+@ref(rounding=NEVER, method=True, result=Result.STRIDED, notes=_RUNS)
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -78,16 +89,23 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along `dim`, in ascending order.
+    """The distinct elements, or the distinct slices along `dim`, in ascending order.
 
-    On request also the place among them of each of the input's, and how often each occurs.
+    They are sorted even with `sorted=False`: NaN comes last, and slices are in lexicographic order.
+
+    >>> unique(tensor([3, 1, 3, 2]), return_inverse=True, return_counts=True)
+    (tensor([1, 2, 3]), tensor([2, 0, 2, 1]), tensor([1, 1, 2]))
     """
     return _runs("unique", input, dim, True, return_inverse, return_counts)
 
 
-@ref(rounding=NEVER, method=True, result=Result.STRIDED)
+@ref(rounding=NEVER, method=True, result=Result.STRIDED, notes=_RUNS)
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    """Like `unique`, but it merges only neighbours, and keeps their order."""
+    """The first of each run of equal neighbours, be they elements or slices along `dim`.
+
+    >>> unique_consecutive(tensor([3, 3, 1, 3]), return_counts=True)
+    (tensor([3, 1, 3]), tensor([2, 1, 1]))
+    """
     return _runs("unique_consecutive", input, dim, False, return_inverse, return_counts)

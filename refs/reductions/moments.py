@@ -22,7 +22,7 @@ from refs.core import (
 from refs.core.namespaces import named
 from refs.creation.filling import or_default
 from refs.elementwise import where
-from refs.reductions.axes import count, reduced_dims, shaped
+from refs.reductions.axes import ALONG_DIMS, count, reduced_dims, shaped
 from refs.reductions.scaling import binary_scale
 from refs.reductions.sums import sum
 
@@ -30,6 +30,14 @@ __all__ = ["mean", "nanmean", "std", "std_mean", "var", "var_mean"]
 
 #: More than any tensor has elements, so that terms divided by it have a finite sum.
 _HEADROOM = 2.0**48
+
+_SPREAD = """
+The variance of `n` elements is `sum(|x - mean|^2) / max(n - correction, 0)`. The correction is 1 by
+default, or 0 with `unbiased=False`, and need not be whole. Where the divisor is 0, the variance is
+NaN if the elements are all equal, and otherwise infinite. An element that is not finite makes it
+NaN. The deviations are taken before they are squared, so a large mean costs no accuracy. The input
+is floating or complex, and the variance and its root are real.
+"""
 
 
 def average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
@@ -40,11 +48,19 @@ def average(x: Tensor, dims: Shape, keepdim: bool, n: Tensor | int) -> Tensor:
     return cast(where(plain.isfinite() | shrunk.isnan(), plain, shrunk * _HEADROOM), x.dtype)
 
 
-@ref(out="dtype", method=True, saves={})
+@ref(out="dtype", method=True, saves={}, notes=ALONG_DIMS)
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """The sum along `dim` over the number of its terms."""
+    """The sum of the elements along `dim`, divided by their number.
+
+    The result has the input's dtype or `dtype`, which must be floating or complex, so integers need
+    a `dtype`. Half precision is computed in float32. The mean of no elements is NaN. The mean of
+    finite elements is finite, even where their sum would overflow.
+
+    >>> mean(tensor([[1.0, 2.0], [3.0, 6.0]]), 0)
+    tensor([2., 4.])
+    """
     dtype = or_default(dtype, input.dtype)
     require_dtype("mean", dtype, INEXACT)
     dims = reduced_dims("mean", input, dim)
@@ -52,11 +68,18 @@ def mean(
     return cast(average(x, dims, keepdim, count(x, dims)), dtype)
 
 
-@ref(out="dtype", method=True)
+@ref(out="dtype", method=True, notes=ALONG_DIMS)
 def nanmean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """The mean along `dim` of the elements that are not NaN."""
+    """The `mean` along `dim` of the elements that are not NaN.
+
+    It is NaN if there are none. The input is floating or complex, and is first converted to
+    `dtype`.
+
+    >>> nanmean(tensor([[1.0, nan, 2.0], [nan, nan, nan]]), 1)
+    tensor([1.5000,    nan])
+    """
     require_dtype("nanmean", input.dtype, INEXACT)
     require_dtype("nanmean", or_default(dtype, input.dtype), INEXACT, "a result")
     dims, present = reduced_dims("nanmean", input, dim), ~input.isnan()
@@ -125,16 +148,42 @@ def _statistic(name: str, doc: str) -> Callable[..., Any]:
             return spread
         return spread, shaped(cast(centre, input.dtype), input, dims, keepdim)
 
-    return ref(out=is_alone, method=is_alone)(named(name, body, doc))
+    return ref(out=is_alone, method=is_alone, notes=_SPREAD + ALONG_DIMS)(named(name, body, doc))
 
 
 var = _statistic(
     "var",
-    """`sum(|x - mean|^2) / max(n - correction, 0)` along `dim`.
+    """The variance of the elements along `dim`, or of all elements.
 
-    The correction is 1 by default, and 0 for `unbiased=False`.
+    >>> var(tensor([1.0, 2.0, 6.0]))
+    tensor(7.)
+    >>> var(tensor([[1.0, 3.0], [2.0, 2.0]]), 1, correction=0)
+    tensor([1., 0.])
     """,
 )
-std = _statistic("std", "The square root of `var`. Where it is 0, so is its gradient.")
-var_mean = _statistic("var_mean", "`var` and `mean` together.")
-std_mean = _statistic("std_mean", "`std` and `mean` together.")
+std = _statistic(
+    "std",
+    """The standard deviation along `dim`, which is the square root of the variance.
+
+    Where it is 0, so is its gradient. It is finite even where only the variance would overflow.
+
+    >>> std(tensor([1.0, 3.0, 5.0]))
+    tensor(2.)
+    """,
+)
+var_mean = _statistic(
+    "var_mean",
+    """The variance and the mean of the elements along `dim`, or of all elements.
+
+    >>> var_mean(tensor([1.0, 2.0, 6.0]))
+    (tensor(7.), tensor(3.))
+    """,
+)
+std_mean = _statistic(
+    "std_mean",
+    """The square root of the variance, and the mean, of the elements along `dim`.
+
+    >>> std_mean(tensor([1.0, 3.0, 5.0]))
+    (tensor(2.), tensor(3.))
+    """,
+)

@@ -22,7 +22,7 @@ from refs.core import (
     widened,
 )
 from refs.elementwise import where
-from refs.reductions.axes import count, reduce, reduced_dims, shaped
+from refs.reductions.axes import ALONG_DIMS, count, reduce, reduced_dims, shaped
 from refs.reductions.extrema import amin
 from refs.reductions.moments import root
 from refs.reductions.scaling import binary_scale, peak
@@ -65,7 +65,7 @@ def measured_in(op: str, x: Tensor, dtype: DType | None) -> Tensor:
     return cast(x, dtype)
 
 
-@ref(name="linalg.vector_norm", out="exact")
+@ref(name="linalg.vector_norm", out="exact", notes=ALONG_DIMS)
 def vector_norm(
     x: Tensor,
     ord: Number = 2,
@@ -74,9 +74,20 @@ def vector_norm(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`sum(|x|^ord)^(1 / ord)` along `dim`.
+    """`sum(|x|^ord)^(1 / ord)` over the elements along `dim`, or over all elements.
 
-    An `ord` of inf or -inf gives the greatest or the least magnitude, and 0 counts the nonzeros.
+    An `ord` of `inf` or `-inf` gives the greatest or the least magnitude, and 0 counts the nonzero
+    elements, NaN among them. For any other `ord` a NaN gives NaN. The norm of no elements is 0, but
+    an `ord` that is negative or `inf` refuses them. The elements are scaled first, so their powers
+    do not overflow. Where the norm is 0, its gradient is 0.
+
+    The input is floating or complex. It is converted to `dtype`, which may only widen it, and the
+    result has the matching real dtype.
+
+    >>> linalg.vector_norm(tensor([[3.0, -4.0], [0.0, 2.0]]), dim=1)
+    tensor([5., 2.])
+    >>> linalg.vector_norm(tensor([3.0, -4.0]), inf)
+    tensor(4.)
     """
     op = "linalg.vector_norm"
     x = measured_in(op, x, dtype)
@@ -92,7 +103,13 @@ def vector_norm(
 
 @ref(method=True)
 def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
-    """The `p`-norm of `input - other`."""
+    """`linalg.vector_norm(input - other, p)` over all elements, as a 0-d tensor.
+
+    The operands broadcast, and must promote to a floating or complex dtype. The result is real.
+
+    >>> dist(tensor([4.0, 5.0]), tensor(1.0))
+    tensor(5.)
+    """
     dtype = prims.elementwise_dtypes(input, other, type_promotion=DEFAULT)[1]
     require_dtype("dist", dtype, INEXACT)
     difference = widened(cast(input, dtype)) - widened(cast(other, dtype))
@@ -101,7 +118,16 @@ def dist(input: Tensor, other: Tensor, p: Number = 2) -> Tensor:
 
 @ref(out="exact", method=True, inplace=True)
 def renorm(input: Tensor, p: Number, dim: int, maxnorm: Number) -> Tensor:
-    """Each slice along `dim` whose `p`-norm exceeds `maxnorm`, times `maxnorm / (norm + 1e-7)`."""
+    """The input, with each slice `input.select(dim, i)` scaled to a `p`-norm of at most `maxnorm`.
+
+    A slice whose norm exceeds `maxnorm` is multiplied by `maxnorm / (norm + 1e-7)`. Any other is
+    unchanged, as is one whose norm is NaN. The input is floating or complex with at least 2 dims,
+    `p` is positive, and `maxnorm` is not negative.
+
+    >>> renorm(tensor([[3.0, 4.0], [0.3, 0.4]]), 2, 0, 1)
+    tensor([[0.6000, 0.8000],
+            [0.3000, 0.4000]])
+    """
     if isinstance(p, complex) or isinstance(maxnorm, complex) or p <= 0 or maxnorm < 0:
         raise RuntimeError(f"renorm: expected real p > 0 and maxnorm >= 0, got {p} and {maxnorm}.")
     if input.ndim < 2:

@@ -23,25 +23,43 @@ from refs.core import (
 )
 from refs.core.orders import like_input
 from refs.elementwise import where
-from refs.reductions.axes import Selection, along, bit_length, summand, unpadded
+from refs.reductions.axes import ACCUMULATED, Selection, along, bit_length, summand, unpadded
 from refs.shapes import cat, constant_pad_nd, stack
 from refs.shapes.queries import is_channels_last
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
+_RUNNING_EXTREMUM = """
+Both results have the shape of the input, and the positions are int64. Of equal elements the latest
+is picked. From the first NaN on, the value is NaN and the position is that of the latest NaN.
+Complex input is refused.
+"""
 
-@ref(out="dtype", method=True, inplace=True)
+
+@ref(out="dtype", method=True, inplace=True, notes=ACCUMULATED)
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-    """`y[i] = x[0] + ... + x[i]` along `dim`. Bools and integers are summed in int64."""
+    """The running sum `y[i] = x[0] + ... + x[i]` along `dim`, in the shape of the input.
+
+    Each sum starts from 0, so a real result is never `-0.0`.
+
+    >>> cumsum(tensor([[1, 2, 3], [4, 5, 6]]), 1)
+    tensor([[ 1,  3,  6],
+            [ 4,  9, 15]])
+    """
     x, dim = along("cumsum", summand(input, dtype), dim)
     # A sum starts from 0, so none is -0.
     terms = widened(x) + 0 if x.dtype in FLOATING else x
     return unpadded(cast(prims.scan(terms, dim, "sum"), x.dtype), input)
 
 
-@ref(out="dtype", method=True, inplace=True)
+@ref(out="dtype", method=True, inplace=True, notes=ACCUMULATED)
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-    """`y[i] = x[0] * ... * x[i]` along `dim`. Bools and integers are multiplied in int64."""
+    """The running product `y[i] = x[0] * ... * x[i]` along `dim`, in the shape of the input.
+
+    >>> cumprod(tensor([[1, 2, 3], [4, 0, 6]]), 1)
+    tensor([[1, 2, 6],
+            [4, 0, 0]])
+    """
     x, dim = along("cumprod", summand(input, dtype), dim)
     # The prim would widen by itself, but the steps of its derivative would not.
     return unpadded(cast(prims.scan(widened(x), dim, "prod"), x.dtype), input)
@@ -55,15 +73,23 @@ def _running_extremum(op: str, input: Tensor, dim: int, combiner: str) -> Select
     return Selection(unpadded(prims.gather(x, indices, dim), input), unpadded(indices, input))
 
 
-@ref(out="exact", rounding=NEVER, method=True)
+@ref(out="exact", rounding=NEVER, method=True, notes=_RUNNING_EXTREMUM)
 def cummax(input: Tensor, dim: int) -> Selection:
-    """The greatest element so far along `dim`, and its latest position. NaN beats every number."""
+    """The greatest of `x[0], ..., x[i]` for each `i` along `dim`, and its position.
+
+    >>> cummax(tensor([1, 3, 2, 3]), 0)
+    Selection(values=tensor([1, 3, 3, 3]), indices=tensor([0, 1, 1, 3]))
+    """
     return _running_extremum("cummax", input, dim, "max")
 
 
-@ref(out="exact", rounding=NEVER, method=True)
+@ref(out="exact", rounding=NEVER, method=True, notes=_RUNNING_EXTREMUM)
 def cummin(input: Tensor, dim: int) -> Selection:
-    """The least element so far along `dim`, and its latest position. NaN beats every number."""
+    """The least of `x[0], ..., x[i]` for each `i` along `dim`, and its position.
+
+    >>> cummin(tensor([3, 1, 2, 1]), 0)
+    Selection(values=tensor([3, 1, 1, 1]), indices=tensor([0, 1, 1, 3]))
+    """
     return _running_extremum("cummin", input, dim, "min")
 
 
@@ -99,7 +125,15 @@ def _running_log_sum(x: Tensor) -> Tensor:
 
 @ref(out="exact", method=True)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
-    """`y[i] = log(exp(x[0]) + ... + exp(x[i]))` along `dim`."""
+    """`y[i] = log(exp(x[0]) + ... + exp(x[i]))` along `dim`, in the shape of the input.
+
+    No exponential overflows or underflows on the way, however far apart the elements are. An
+    element of `-inf` adds nothing, and from a NaN on every result is NaN. The input is floating or
+    complex.
+
+    >>> logcumsumexp(tensor([-inf, 0.0, 0.0, 200.0]), 0)
+    tensor([    -inf,   0.0000,   0.6931, 200.0000])
+    """
     require_dtype("logcumsumexp", input.dtype, INEXACT)
     x, dim = along("logcumsumexp", widened(input), dim)
     # Under one shift for a whole row, the terms before a large one would underflow.
@@ -124,7 +158,17 @@ def diff(
     prepend: Tensor | None = None,
     append: Tensor | None = None,
 ) -> Tensor:
-    """`x[i + 1] - x[i]` along `dim`, `n` times over, once `prepend` and `append` are joined on."""
+    """The differences `x[i + 1] - x[i]` along `dim`, taken `n` times over.
+
+    First `prepend` and `append` are joined on along `dim`, with the shapes and the promotion of
+    `cat`. Each round then shortens that dim by 1, until it is empty. Bools give the exclusive or of
+    neighbours. With `n=0` the result is a copy of the input, and nothing is joined on.
+
+    >>> diff(tensor([1, 4, 9, 16]), prepend=tensor([0]))
+    tensor([1, 3, 5, 7])
+    >>> diff(tensor([1, 4, 9, 16]), n=2)
+    tensor([2, 2])
+    """
     if not input.ndim or n < 0:
         raise RuntimeError(
             f"diff: expected at least one dimension and n >= 0, got shape {input.shape} and n={n}."

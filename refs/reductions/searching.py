@@ -67,9 +67,22 @@ def searchsorted(
     side: str | None = None,
     sorter: Tensor | None = None,
 ) -> Tensor:
-    """The first place in each row, or with `right` the last, where a value keeps it sorted.
+    """The position at which each value of `input` would go into an ascending row.
 
-    One row serves all values; several must match the values in all dims but the last.
+    It is the number of elements of the row that are less than the value. With `right=True` or
+    `side="right"`, those equal to it count too. A NaN value goes at the end. The row is bisected,
+    so the result is unspecified if it does not ascend or holds a NaN. `sorter` gives the int64
+    positions that sort each row, as `argsort` does.
+
+    A 1-d sequence serves all values. Any other has its rows along the last dim, and must match
+    `input` in all the other dims. The two are compared in their promoted dtype, which may not be
+    bool or complex. The result has the shape of `input`, and is int64, or int32 with `out_int32`.
+
+    >>> row = tensor([1.0, 3.0, 3.0, 5.0])
+    >>> searchsorted(row, tensor([0.0, 3.0, nan]))
+    tensor([0, 1, 4])
+    >>> searchsorted(row, tensor([0.0, 3.0, nan]), right=True)
+    tensor([0, 3, 4])
     """
     if side == "left" and right:
         raise RuntimeError("searchsorted: side='left' contradicts right=True. Pass one of them.")
@@ -94,7 +107,15 @@ def searchsorted(
 def bucketize(
     input: Tensor | Number, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
 ) -> Tensor:
-    """How many of the sorted `boundaries` are below each value, or with `right` not above it."""
+    """The bucket of each value, which is how many of the ascending 1-d `boundaries` are below it.
+
+    So `x` is in bucket `i` if `boundaries[i - 1] < x <= boundaries[i]`, or with `right` if
+    `boundaries[i - 1] <= x < boundaries[i]`. NaN is in the last bucket, `len(boundaries)`. The
+    result has the shape of `input`, and is int64, or int32 with `out_int32`.
+
+    >>> bucketize(tensor([0, 1, 2, 9]), tensor([1, 3]))
+    tensor([0, 0, 1, 2])
+    """
     if boundaries.ndim != 1:
         raise RuntimeError(f"bucketize: the boundaries must be 1-d, got shape {boundaries.shape}.")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
@@ -108,7 +129,15 @@ def isin(
     assume_unique: bool = False,
     invert: bool = False,
 ) -> Tensor:
-    """Whether each of `elements` equals one of `test_elements`, or with `invert` none."""
+    """Whether each of `elements` equals one of `test_elements`, or with `invert` none of them.
+
+    The result is bool, in the shape of `elements`; the shape of `test_elements` does not matter.
+    They are compared in their promoted dtype, and neither may be bool or complex. NaN equals
+    nothing. `assume_unique` has no effect.
+
+    >>> isin(tensor([1.0, 2.0, nan]), tensor([2.0, nan]))
+    tensor([False,  True, False])
+    """
     for x in (elements, test_elements):
         require_dtype("isin", promoted_dtype(x), REAL - BOOL)
     values, candidates = _promoted("isin", elements, test_elements, REAL)
@@ -125,7 +154,18 @@ def isin(
 
 @ref(nondifferentiable=["weights"], method=True)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    """How often each of 0, 1, ..., `max(input)` occurs, or the sum of its `weights`."""
+    """How often each of 0, 1, ..., `max(input)` occurs, or the sum of the `weights` where it does.
+
+    The input is a vector of integers that are not negative, and `weights` has its shape. The result
+    has `max(max(input) + 1, minlength)` elements, so its length depends on the data. Counts are
+    int64. Sums of weights are float32 if the weights are, and otherwise float64. An empty input
+    gives `minlength` zeros of int64.
+
+    >>> bincount(tensor([1, 3, 1]))
+    tensor([0, 2, 0, 1])
+    >>> bincount(tensor([1, 3, 1]), tensor([0.5, 1.0, 2.0]), minlength=5)
+    tensor([0.0000, 2.5000, 0.0000, 1.0000, 0.0000])
+    """
     require_dtype("bincount", input.dtype, INTEGER)
     if input.ndim != 1 or minlength < 0:
         raise RuntimeError(

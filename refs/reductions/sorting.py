@@ -11,11 +11,21 @@ from refs.core import BOOL, FLOATING, NEVER, REAL, Tensor, constant, ref, requir
 from refs.core.arguments import carried
 from refs.core.orders import like_input
 from refs.elementwise import where
-from refs.reductions.axes import Selection, along, require_elements, unpadded
+from refs.reductions.axes import ALONG_DIMS, Selection, along, require_elements, unpadded
 from refs.reductions.extrema import amax, picked
 from refs.reductions.sums import sum
 
 __all__ = ["argsort", "kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"]
+
+_ORDER = """
+NaN counts as greater than every number, infinity included, and `-0.0` equals `0.0`. Indices are
+int64. Complex input is refused.
+"""
+
+_TIES = """
+Equal elements always keep their order here. PyTorch promises that only for a sort with
+`stable=True`, so elsewhere a kernel may give the position of any equal element.
+"""
 
 
 def _ordered(op: str, input: Tensor, dim: int, descending: bool) -> tuple[Tensor, int, Tensor]:
@@ -35,43 +45,74 @@ def _rank(op: str, x: Tensor, dim: int, k: int, lowest: int) -> int:
     return k
 
 
-@ref(out="exact", ties=True, method=True, order=like_input)
+@ref(out="exact", ties=True, method=True, order=like_input, notes=_ORDER + _TIES)
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
-    """The positions that sort each row along `dim`. Equals keep their order."""
+    """The positions that sort each row along `dim`, in the shape of the input.
+
+    `gather(input, dim, argsort(input, dim))` ascends along `dim`, or descends with `descending`.
+
+    >>> argsort(tensor([2.0, nan, 1.0, 2.0]))
+    tensor([2, 0, 3, 1])
+    """
     return unpadded(_ordered("argsort", input, dim, descending)[2], input)
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True, order=like_input)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, order=like_input, notes=_ORDER + _TIES)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Selection:
-    """Each row along `dim` in order, and where its elements came from. Equals keep their order."""
+    """Each row along `dim` in ascending or `descending` order, and where its elements came from.
+
+    Both results have the shape of the input, and `values` is `gather(input, dim, indices)`.
+
+    >>> sort(tensor([2.0, nan, 1.0, 2.0]), descending=True, stable=True)
+    Selection(values=tensor([nan, 2., 2., 1.]), indices=tensor([1, 0, 3, 2]))
+    """
     x, dim, order = _ordered("sort", input, dim, descending)
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
 @ref(out="exact", rounding=NEVER, method=True, order=like_input)
 def msort(input: Tensor) -> Tensor:
-    """The values of `sort` along the first dim."""
+    """The values of `sort` along the first dim: ascending, with NaN last.
+
+    >>> msort(tensor([[3, 1], [2, 4]]))
+    tensor([[2, 1],
+            [3, 4]])
+    """
     return sort(input, 0).values
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, notes=_ORDER + _TIES)
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
-    """The `k` largest or smallest elements along `dim`, in order, and their positions."""
+    """The `k` largest elements along `dim`, or the `k` smallest, and their positions.
+
+    Both results have the shape of the input, with size `k` along `dim`, where `k` is from 0 to the
+    size of that dim. The largest come in descending order and the smallest in ascending order, even
+    with `sorted=False`. Bools are refused.
+
+    >>> topk(tensor([1.0, 5.0, nan, 3.0]), 2)
+    Selection(values=tensor([nan, 5.]), indices=tensor([2, 1]))
+    """
     x, dim, order = _ordered("topk", input, dim, largest)
     k = _rank("topk", x, dim, k, 0)
     order = order.narrow(dim, 0, k) if input.ndim else order
     return Selection(unpadded(prims.gather(x, order, dim), input), unpadded(order, input))
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, notes=ALONG_DIMS + _ORDER + _TIES)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
-    """The `k`-th smallest element along `dim`, counted from 1, and its position."""
+    """The `k`-th smallest element along `dim`, and its position.
+
+    `k` is from 1 to the size of that dim, which may not be empty. Bools are refused.
+
+    >>> kthvalue(tensor([4, 1, 3, 2]), 3)
+    Selection(values=tensor(3), indices=tensor(2))
+    """
     x, dim, order = _ordered("kthvalue", input, dim, False)
     require_elements("kthvalue", x, (dim,))
     k = _rank("kthvalue", x, dim, k, 1)
@@ -103,13 +144,23 @@ def _median(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor | 
     return amax(where((input <= middle) | middle.isnan(), input, -math.inf))
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, notes=ALONG_DIMS + _ORDER + _TIES)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The middle element, the lower of two, or the first NaN; with `dim`, also its position."""
+    """The middle element of all, or with `dim` that of each row and its position.
+
+    Of `n` sorted elements it is number `(n - 1) // 2`, counted from 0, so it is the lower of two
+    middle ones and never their mean. If there is a NaN, it is the first NaN. An empty `dim` raises
+    IndexError, while the median of all of an empty floating tensor is NaN. Bools are refused.
+
+    >>> median(tensor([4.0, 1.0, 3.0, 2.0]))
+    tensor(2.)
+    >>> median(tensor([[4.0, 1.0, 3.0], [1.0, nan, 2.0]]), 1)
+    Selection(values=tensor([3., nan]), indices=tensor([2, 1]))
+    """
     return _median("median", input, dim, keepdim)
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, notes=ALONG_DIMS + _ORDER + _TIES)
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The `median` of the elements that are not NaN. It is NaN only if all of them are.
 
@@ -119,11 +170,12 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     return _median("nanmedian", input, dim, keepdim)
 
 
-@ref(out="exact", rounding=NEVER, ties=True, method=True)
+@ref(out="exact", rounding=NEVER, ties=True, method=True, notes=ALONG_DIMS + _ORDER)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Selection:
     """The most frequent element along `dim`, the least if several are, and its last position.
 
-    No NaN equals another, so NaN is the mode only of a row that has nothing else.
+    No NaN equals another, so NaN is the mode only of a row that has nothing else. A kernel may give
+    any position at which the mode occurs. An empty `dim` raises IndexError.
 
     >>> mode(tensor([3, 1, 3, 2, 1]))
     Selection(values=tensor(1), indices=tensor(4))
