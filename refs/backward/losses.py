@@ -198,9 +198,10 @@ def _ctc_loss_backward(
     step `t`. An impossible target gives NaN, or 0 with `zero_infinity`. The forward op's results
     are not read.
 
-    >>> steps, unread = zeros(1, 1, 2), zeros(1)
-    >>> _ctc_loss_backward(ones(1), steps, tensor([[1]]), [1], [1], unread, unread, 0)
-    tensor([[[1., 0.]]])
+    >>> steps = tensor([[[0.75, 0.25]]]).log()
+    >>> loss, log_alpha = -steps[0, :, 1], F.pad(steps, (0, 1), value=-inf)
+    >>> _ctc_loss_backward(ones(1), steps, tensor([[1]]), [1], [1], loss, log_alpha, 0)
+    tensor([[[ 0.7500, -0.7500]]])
     """
     options = targets, input_lengths, target_lengths, blank, "none", zero_infinity
     return gradient(lambda x: F.ctc_loss(x, *options), grad, log_probs)

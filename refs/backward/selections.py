@@ -144,8 +144,8 @@ def _embedding_bag_backward(
     `mode` is 0 for 'sum', 1 for 'mean' and 2 for 'max'. Only the last reads what the forward op
     saved: each column of a bag that is not empty goes to its row in `maximum_indices`.
 
-    >>> at, unread = (tensor([0, 2]), tensor([0])), [tensor([0])] * 3
-    >>> _embedding_bag_backward(tensor([[4.0]]), *at, *unread, 3, False, 1, False, None).flatten()
+    >>> bag, saved = (tensor([0, 2]), tensor([0])), (tensor([0, 0]), tensor([2]), tensor([0]))
+    >>> _embedding_bag_backward(tensor([[4.0]]), *bag, *saved, 3, False, 1, False, None).flatten()
     tensor([2., 0., 2.])
     """
     forward = _bagged(grad, indices, offsets, mode, padding_idx)

@@ -115,10 +115,11 @@ def _grouped_mm(
     What lies past the last offset is not read. Its results are 0, where PyTorch leaves them
     unwritten. As in PyTorch, `bias` must be None, and `out_dtype` None or the operands' dtype.
 
-    >>> _grouped_mm(ones(3, 1), tensor([[[2.0]], [[5.0]]]), tensor([1, 3], dtype=int32))
-    tensor([[2.],
-            [5.],
-            [5.]])
+    >>> experts = stack([full((4, 4), 2.0), full((4, 4), 5.0)])
+    >>> _grouped_mm(ones(3, 4), experts, tensor([1, 3], dtype=int32))
+    tensor([[ 8.,  8.,  8.,  8.],
+            [20., 20., 20., 20.],
+            [20., 20., 20., 20.]])
     """
     require_dtype("_grouped_mm", input.dtype, FLOATING - {float64})
     require_same_dtype("_grouped_mm", input, mat2)

@@ -72,7 +72,7 @@ def kaiser_window(
 ) -> Tensor:
     """`signal.windows.kaiser`, with `sym = not periodic`. The sign of `beta` does not count.
 
-    >>> kaiser_window(4, beta=1)
+    >>> kaiser_window(4, True, 1.0)
     tensor([0.7898, 0.9450, 1.0000, 0.9450])
     """
     return _window("kaiser_window", kaiser_of(beta), window_length, periodic, dtype)
