@@ -26,6 +26,11 @@ _tracking = ref(
     out="exact", nondifferentiable=_RUNNING, mutates=_RUNNING, order=keeping_channels_last(4, 5)
 )
 
+NUMBERED_MODES = """
+`interpolation_mode` is 0 for 'bilinear', 1 for 'nearest' and, in two dims only, 2 for 'bicubic'.
+`padding_mode` is 0 for 'zeros', 1 for 'border' and 2 for 'reflection'.
+"""
+
 
 def batch_statistics(input: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     """Each channel's mean and `1 / sqrt(var + eps)`, as constants in the computation dtype."""
@@ -125,20 +130,12 @@ def _upsample_bilinear2d_aa(
     return resized(input, tuple(output_size), (scales_h, scales_w), "bilinear", align_corners, True)
 
 
-def _grid_sampler(rank: int) -> RefFunction[..., Tensor]:
+def _grid_sampler(rank: int, doc: str) -> RefFunction[..., Tensor]:
     op, modes = f"grid_sampler_{rank}d", grid_sample.op.traits.modes
 
     def grid_sampler(
         input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
     ) -> Tensor:
-        """`grid_sample` in so many spatial dims, with its modes as numbers.
-
-        They count from 0 through 'bilinear', 'nearest' and 'bicubic', and through 'zeros', 'border'
-        and 'reflection'.
-
-        >>> grid_sampler_2d(tensor([[[[1.0, 5.0]]]]), zeros(1, 1, 1, 2), 0, 0, True)
-        tensor([[[[3.]]]])
-        """
         if input.ndim != rank + 2:
             raise RuntimeError(f"{op}: expected a {rank + 2}-d input, got shape {input.shape}.")
         named_modes = modes["mode"][interpolation_mode], modes["padding_mode"][padding_mode]
@@ -146,7 +143,22 @@ def _grid_sampler(rank: int) -> RefFunction[..., Tensor]:
 
     # Only an image can be sampled in the mode 'bicubic'.
     numbers = {"interpolation_mode": (0, 1, 2) if rank == 2 else (0, 1), "padding_mode": (0, 1, 2)}
-    return ref(modes=numbers)(named(op, grid_sampler))
+    return ref(modes=numbers, notes=NUMBERED_MODES)(named(op, grid_sampler, doc))
 
 
-grid_sampler_2d, grid_sampler_3d = map(_grid_sampler, (2, 3))
+grid_sampler_2d = _grid_sampler(
+    2,
+    """`grid_sample` of `(N, C, H, W)` at a grid of `(N, h, w, 2)`, with its modes as numbers.
+
+    >>> grid_sampler_2d(tensor([[[[1.0, 5.0]]]]), zeros(1, 1, 1, 2), 0, 0, True)
+    tensor([[[[3.]]]])
+    """,
+)
+grid_sampler_3d = _grid_sampler(
+    3,
+    """`grid_sample` of `(N, C, D, H, W)` at a grid of `(N, d, h, w, 3)`, with its modes as numbers.
+
+    >>> grid_sampler_3d(arange(8.0).view(1, 1, 2, 2, 2), zeros(1, 1, 1, 1, 3), 0, 0, True)
+    tensor([[[[[3.5000]]]]])
+    """,
+)

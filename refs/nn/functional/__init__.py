@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from refs.core.namespaces import export
 from refs.nn.functional.activations import *
+from refs.nn.functional.adaptive_pooling import *
 from refs.nn.functional.attention import *
 from refs.nn.functional.classification import *
 from refs.nn.functional.convolutions import *

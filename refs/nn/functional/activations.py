@@ -44,7 +44,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     z = where(positive, 0, input) / alpha
     curve = alpha * expm1(z)
     if known(alpha) != 1:
-        # This is zero, but for the digits that a subnormal quotient has lost.
+        # A subnormal quotient has lost digits, which `alpha * z - input` gives back.
         curve = curve - where(abs(z) < float(finfo(z.dtype).smallest_normal), alpha * z - input, 0)
     return where(positive, input, curve)
 
@@ -54,7 +54,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 @pointwise(OP_MATH, dtypes=FLOATING, out=False)
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
-    """`1.0507... * elu(x, 1.6732...)`, which keeps a mean of 0 and a variance of 1."""
+    """`1.0507009873554805 * elu(x, 1.6732632423543772)`, which keeps mean 0 and variance 1."""
     return _SELU_SCALE * elu(input, _SELU_ALPHA)
 
 
@@ -84,7 +84,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 
 def _gated(x: Tensor, z: Tensor) -> Tensor:
-    """`x * sigmoid(z)` as `x / (1 + exp(-z))`, which rounds once less, until that may overflow."""
+    """`x * sigmoid(z)`. As `x / (1 + exp(-z))` it rounds once less, but overflows in the tail."""
     tail = real(z) < -16
     power = exp(where(tail, z, -z))
     return x * where(tail, power, 1) / (1 + power)
@@ -130,9 +130,14 @@ def _gelu_slope(input: Tensor, approximate: str) -> Tensor:
     OP_MATH, dtypes=FLOATING, modes={"approximate": ("none", "tanh")}, derivative=_gelu_slope
 )
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """`x * ndtr(x)`; if `approximate` is 'tanh', `x * (1 + tanh(u)) / 2`.
+    """`x * ndtr(x)`, where `ndtr(x) = (1 + erf(x / sqrt(2))) / 2`.
 
-    There `u` is `sqrt(2 / pi) * (x + 0.044715 * x^3)`.
+    If `approximate` is 'tanh', it is `x * (1 + tanh(u)) / 2` with
+    `u = sqrt(2 / pi) * (x + 0.044715 * x^3)`. Written so, both forms cancel for a negative `x`; the
+    result keeps its relative accuracy there.
+
+    >>> gelu(tensor([-1.0, 1.0])), gelu(tensor([-1.0, 1.0]), approximate="tanh")
+    (tensor([-0.1587,  0.8413]), tensor([-0.1588,  0.8412]))
     """
     if approximate == "none":
         return input * ndtr(input)

@@ -71,9 +71,27 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """`dropout(softmax(query @ key.mT * scale + mask)) @ value`; `scale` defaults to `1 / sqrt(E)`.
 
-    A bool mask is true where a query may attend, and `is_causal` lets query `i` attend to the keys
-    up to `i`. A query that may attend to nothing gives zeros. With `enable_gqa`, each head of `key`
-    and `value` serves a group of consecutive heads of `query`.
+    The shapes `(..., L, E)`, `(..., S, E)` and `(..., S, V)` give `(..., L, V)`, and the leading
+    dims broadcast. With `enable_gqa`, dim -3 holds the heads, and each head of `key` and `value`
+    serves an equal run of consecutive heads of `query`. The three have one floating dtype. Half
+    precision is computed in float32 throughout, and rounded once.
+
+    `attn_mask` broadcasts to the scores, `(..., L, S)`. A bool mask adds 0 where it is true, so
+    that the query may attend, and `-inf` elsewhere. Any other is float32 or has the query's dtype,
+    and is added as it is. `is_causal` lets query `i` attend to the keys from 0 to `i`, even if `L`
+    is not `S`. Only a 4-d query may have both. Since a mask is added, it does not hide a NaN in a
+    key or a value.
+
+    A query whose scores are all `-inf`, or that has no keys, gives zeros. Dropout is applied
+    whenever `dropout_p` is not 0.
+
+    >>> q, v = zeros(2, 1), tensor([[2.0], [4.0]])
+    >>> scaled_dot_product_attention(q, q, v, is_causal=True)
+    tensor([[2.],
+            [3.]])
+    >>> scaled_dot_product_attention(q, q, v, tensor([[False, True], [False, False]]))
+    tensor([[4.],
+            [0.]])
     """
     _check_operands(query, key, value, attn_mask)
     if is_causal and attn_mask is not None and query.ndim != 4:
@@ -130,9 +148,9 @@ def attend(
     if definitely(scores.shape[-1] == 0):
         return scores @ v
     peak = prims.stop_gradient(scores).amax(-1, True)
-    blind = peak == -math.inf
-    weights = (scores - where(blind, 0, peak)).exp()
-    total = where(blind, 1, weights.sum(-1, True))
+    is_masked_out = peak == -math.inf
+    weights = (scores - where(is_masked_out, 0, peak)).exp()
+    total = where(is_masked_out, 1, weights.sum(-1, True))
     weights = dropout(weights, dropout_p) if dropout_p else weights
     # Dividing after the product saves a pass over the L x S weights.
     return widened(cast(weights, rounding)) @ v / total

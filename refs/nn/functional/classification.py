@@ -22,7 +22,12 @@ from refs.core.orders import like_input
 from refs.core.ref import refuse_gradient
 from refs.elementwise import where
 from refs.nn.functional.activations import logsigmoid
-from refs.nn.functional.loss_reduction import chosen_reduction, reduced, target_first
+from refs.nn.functional.loss_reduction import (
+    REDUCED_WITH_FLAGS,
+    chosen_reduction,
+    reduced,
+    target_first,
+)
 from refs.nn.functional.promotion import promoted
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "nll_loss"]
@@ -66,7 +71,7 @@ def _class_terms(
     return where(kept, -picked * weights, 0), weights, kept
 
 
-@ref(nondifferentiable=["weight"])
+@ref(nondifferentiable=["weight"], notes=REDUCED_WITH_FLAGS)
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -76,9 +81,21 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`-weight[target] * input[target]` for log-probabilities of `(C,)` or `(N, C, ...)`, reduced.
+    """The negative log-likelihood `-weight[y] * input[y]` of each target class `y`.
 
-    A target of `ignore_index` has no weight. The mean divides by the sum of the targets' weights.
+    `input` holds log-probabilities of `(C,)` or `(N, C, ...)`. `target` is int64 or uint8, and has
+    that shape without `C`, as the terms do. `weight` is `(C,)`, by default ones, and has the
+    input's floating dtype.
+
+    A target of `ignore_index` has a term and a weight of 0, whatever its input is. Any other
+    outside `[0, C)` is an error. The mean divides by the sum of the targets' weights, so it is NaN
+    if every target is ignored.
+
+    >>> log_p = tensor([[-1.0, -2.0], [-3.0, -4.0], [-5.0, -6.0]])
+    >>> nll_loss(log_p, tensor([0, -100, 1]), reduction="none")
+    tensor([1., 0., 6.])
+    >>> nll_loss(log_p, tensor([0, -100, 1]), weight=tensor([3.0, 1.0]))
+    tensor(2.2500)
     """
     reduction = chosen_reduction("nll_loss", reduction, size_average, reduce)
     dim = _class_dim("nll_loss", input, weight)
@@ -87,7 +104,7 @@ def nll_loss(
     return reduced(terms, reduction, input.dtype, weights)
 
 
-@ref()
+@ref(notes=REDUCED_WITH_FLAGS)
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -98,10 +115,24 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """`-sum(weight * p * log_softmax(input))` over the classes, reduced.
+    """`-sum(weight * p * log_softmax(input))` over the classes, for the target distribution `p`.
 
-    `p` is `target` mixed with `label_smoothing` of the uniform distribution. A target of the
-    input's shape holds probabilities. Any other holds class indices, treated as in `nll_loss`.
+    `input` holds logits of `(C,)` or `(N, C, ...)`, and the terms have that shape without `C`.
+    `weight` is `(C,)`, by default ones. With `s = label_smoothing`, `p` is `(1 - s) * q + s / C`.
+
+    A `target` of the input's shape is floating, and is `q` itself. The result then has the promoted
+    dtype, the mean divides by the number of terms, and `ignore_index` must be negative.
+
+    Any other `target` holds class indices, and `q` is 1 at that class. Without smoothing this is
+    `nll_loss` of `log_softmax(input)`, so another class may have a logit of `-inf`. With or without
+    it, a target of `ignore_index` has a term of 0, and the mean divides by the sum of
+    `weight[target]` over the other targets.
+
+    >>> logits = tensor([[0.0, 0.0], [100.0, 0.0]])
+    >>> cross_entropy(logits, tensor([0, 1]), reduction="none")
+    tensor([  0.6931, 100.0000])
+    >>> cross_entropy(logits, tensor([-100, 0]), label_smoothing=0.5)
+    tensor(25.)
     """
     op = "cross_entropy"
     reduction = chosen_reduction(op, reduction, size_average, reduce)
@@ -132,7 +163,7 @@ def _require_same_shape(op: str, input: Tensor, target: Tensor) -> None:
         raise ValueError(f"{op}: target must have the shape {input.shape}, got {target.shape}.")
 
 
-@ref(nondifferentiable=["weight"], order=like_input)
+@ref(nondifferentiable=["weight"], order=like_input, notes=REDUCED_WITH_FLAGS)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -141,10 +172,15 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`, reduced.
+    """`-weight * (target * log(input) + (1 - target) * log(1 - input))` for each element.
 
-    Both hold probabilities. No logarithm goes below -100, and at an input of 0 or 1 the slope is
-    `1e12 * (input - target)`.
+    `input` and `target` have one shape and one floating dtype, and `weight` broadcasts to that
+    shape. An element of either that is NaN or outside `[0, 1]` is an error. Each logarithm is
+    clamped to at least -100, and at an input of 0 or 1 the slope is `1e12 * (input - target)`. The
+    mean divides by the number of elements.
+
+    >>> binary_cross_entropy(tensor([0.5, 0.0]), tensor([1.0, 1.0]), reduction="none")
+    tensor([  0.6931, 100.0000])
     """
     op = "binary_cross_entropy"
     reduction = chosen_reduction(op, reduction, size_average, reduce)
@@ -164,7 +200,7 @@ def binary_cross_entropy(
     )
 
 
-@ref(nondifferentiable=["weight", "pos_weight"], order=target_first)
+@ref(nondifferentiable=["weight", "pos_weight"], order=target_first, notes=REDUCED_WITH_FLAGS)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -174,9 +210,15 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """`-weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))`, reduced.
+    """`-weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))` for each element.
 
-    `p` is `sigmoid(input)`, but is never formed, so large logits lose nothing.
+    `p` is `sigmoid(input)`, but is never formed, so large logits lose nothing and no logarithm is
+    clamped. `input` and `target` are floating and have one shape, to which both weights broadcast.
+    The result has the dtype of `target`. An input of `-inf` gives NaN, and so does `inf` with a
+    target of 1. The mean divides by the number of elements.
+
+    >>> binary_cross_entropy_with_logits(tensor([0.0, -200.0]), ones(2), reduction="none")
+    tensor([  0.6931, 200.0000])
     """
     op = "binary_cross_entropy_with_logits"
     reduction = chosen_reduction(op, reduction, size_average, reduce)

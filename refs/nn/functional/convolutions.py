@@ -19,6 +19,7 @@ from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
 from refs.core.orders import channels_last_order, has_channels_last
 from refs.nn.functional.windows import (
+    SLIDING,
     PerDim,
     Window,
     geometry,
@@ -32,6 +33,31 @@ from refs.nn.functional.windows import (
 from refs.shapes.queries import is_channels_last
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+_OPERANDS = """
+The `C` channels and the `F` filters are each split into `groups` equal runs, and the filters of a
+run see only the channels of the same run. `bias` is `(F,)`. All the tensors have one dtype, which
+may be integer or complex too. Half precision is summed in float32 and rounded once.
+"""
+
+_FORWARD = """
+Output `i` of filter `f` is `bias[f]` plus the sum of `weight[f, c, k]` times element `k` of window
+`i` in channel `c` of the filter's group. This is a cross-correlation: the kernel is not flipped.
+The padding is zeros, and `kernel_size` is the spatial shape of `weight`.
+"""
+
+_PADDING_BY_NAME = """
+`padding` may also be 'valid', for none, or 'same', which needs a stride of 1 and keeps the size: it
+pads by `dilation * (kernel_size - 1)` in all, half on each side, with an odd element at the end.
+"""
+
+_TRANSPOSED = """
+In a transposed convolution, element `i` of channel `c`, times `weight[c, f, k]`, is added to output
+`i * stride + k * dilation - padding` of filter `f` of its group, if there is such an output. Every
+output starts from its filter's bias. A dim of `n` elements gives
+`(n - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding` outputs, and
+must give at least one. `output_padding` must be less than the stride or the dilation.
+"""
 
 
 def _correlate(input: Tensor, weight: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
@@ -113,7 +139,12 @@ def _order(out: Tensor, input: Tensor, weight: Tensor) -> Shape | None:
     return channels_last_order(out.ndim) if is_batch else (*range(1, out.ndim), 0)
 
 
-@ref(order=_order, autocast=True, name="convolution")
+@ref(
+    order=_order,
+    autocast=True,
+    name="convolution",
+    notes=_FORWARD + SLIDING + _TRANSPOSED + _OPERANDS,
+)
 def convolution(
     input: Tensor,
     weight: Tensor,
@@ -125,11 +156,16 @@ def convolution(
     output_padding: PerDim,
     groups: int,
 ) -> Tensor:
-    """`y[n, f, i] = bias[f] + sum(weight[f, c, k] * x[n, c, i * stride + k * dilation - padding])`.
+    """The convolution of `(N, C, *spatial)`, or its transpose, in any number of spatial dims.
 
-    The sum is over `k` and the channels `c` of the group of `f`, in any number of spatial
-    dimensions. If `transposed`, the sum is replaced by its transpose as a linear map of `x`, and
-    `output_padding` lengthens the result at its far ends.
+    `weight` is `(F, C / groups, *kernel_size)`, or `(C, F / groups, *kernel_size)` if `transposed`.
+    The result is `(N, F, *outputs)`. Only a transposed convolution uses `output_padding`.
+
+    >>> x, w = tensor([[[1.0, 2.0, 3.0]]]), tensor([[[1.0, 10.0]]])
+    >>> convolution(x, w, None, [1], [0], [1], False, [0], 1)
+    tensor([[[21., 32.]]])
+    >>> convolution(x, w, None, [1], [0], [1], True, [0], 1)
+    tensor([[[ 1., 12., 23., 30.]]])
     """
     _check_operands(input, weight, bias, transposed, groups)
     rank = weight.ndim - 2
@@ -164,7 +200,7 @@ def _same_padding(op: str, x: Tensor, windows: Sequence[Window]) -> tuple[Tensor
     return padded(x, odd), tuple((w.span - 1) // 2 for w in windows)
 
 
-def _conv(rank: int) -> RefFunction[..., Tensor]:
+def _conv(rank: int, doc: str) -> RefFunction[..., Tensor]:
     op = f"conv{rank}d"
 
     def conv(
@@ -176,10 +212,6 @@ def _conv(rank: int) -> RefFunction[..., Tensor]:
         dilation: PerDim = 1,
         groups: int = 1,
     ) -> Tensor:
-        """`convolution` of `([N,] C, *spatial)` with a weight of `(filters, C / groups, *kernel)`.
-
-        `padding` may be 'valid', for none, or 'same', for as much as keeps the size.
-        """
         x = _batched(op, input, rank)
         if padding == "same":
             windows = geometry(op, rank, weight.shape[2:], stride, 0, dilation)
@@ -191,10 +223,11 @@ def _conv(rank: int) -> RefFunction[..., Tensor]:
         result = convolution(x, weight, bias, stride, padding, dilation, False, 0, groups)
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref(order=_order, autocast=True)(named(op, conv))
+    notes = _FORWARD + SLIDING + _PADDING_BY_NAME + _OPERANDS
+    return ref(order=_order, autocast=True, notes=notes)(named(op, conv, doc))
 
 
-def _conv_transpose(rank: int) -> RefFunction[..., Tensor]:
+def _conv_transpose(rank: int, doc: str) -> RefFunction[..., Tensor]:
     op = f"conv_transpose{rank}d"
 
     def conv_transpose(
@@ -207,17 +240,70 @@ def _conv_transpose(rank: int) -> RefFunction[..., Tensor]:
         groups: int = 1,
         dilation: PerDim = 1,
     ) -> Tensor:
-        """Transposed `convolution` of `([N,] C, *spatial)` by `(C, filters / groups, *kernel)`."""
         x = _batched(op, input, rank)
         result = convolution(
             x, weight, bias, stride, padding, dilation, True, output_padding, groups
         )
         return result if input.ndim == x.ndim else result.squeeze(0)
 
-    return ref(order=_order, autocast=True)(named(op, conv_transpose))
+    return ref(order=_order, autocast=True, notes=_TRANSPOSED + _OPERANDS)(
+        named(op, conv_transpose, doc)
+    )
 
 
-conv1d, conv2d, conv3d = _conv(1), _conv(2), _conv(3)
-conv_transpose1d = _conv_transpose(1)
-conv_transpose2d = _conv_transpose(2)
-conv_transpose3d = _conv_transpose(3)
+conv1d = _conv(
+    1,
+    """The convolution of `([N,] C, L)` with `(F, C / groups, kL)`, which is `([N,] F, oL)`.
+
+    >>> conv1d(tensor([[1.0, 2.0, 3.0]]), tensor([[[1.0, 10.0]]]), padding=1)
+    tensor([[10., 21., 32.,  3.]])
+    """,
+)
+conv2d = _conv(
+    2,
+    """The convolution of `([N,] C, H, W)` with `(F, C / groups, kH, kW)`: `([N,] F, oH, oW)`.
+
+    >>> conv2d(arange(9.0).view(1, 3, 3), tensor([[[[1.0, 0.0], [0.0, 10.0]]]]))
+    tensor([[[40., 51.],
+             [73., 84.]]])
+    """,
+)
+conv3d = _conv(
+    3,
+    """The convolution of `([N,] C, D, H, W)` with `(F, C / groups, kD, kH, kW)`.
+
+    The result is `([N,] F, oD, oH, oW)`.
+
+    >>> conv3d(ones(1, 2, 2, 4), ones(1, 1, 2, 2, 2), tensor([0.5]), stride=2)
+    tensor([[[[8.5000, 8.5000]]]])
+    """,
+)
+conv_transpose1d = _conv_transpose(
+    1,
+    """The transposed convolution of `([N,] C, L)` with `(C, F / groups, kL)`: `([N,] F, oL)`.
+
+    >>> conv_transpose1d(tensor([[1.0, 2.0]]), tensor([[[1.0, 10.0]]]), stride=3)
+    tensor([[ 1., 10.,  0.,  2., 20.]])
+    """,
+)
+conv_transpose2d = _conv_transpose(
+    2,
+    """The transposed convolution of `([N,] C, H, W)` with `(C, F / groups, kH, kW)`.
+
+    The result is `([N,] F, oH, oW)`.
+
+    >>> conv_transpose2d(tensor([[[1.0, 2.0]]]), ones(1, 1, 2, 2))
+    tensor([[[1., 3., 2.],
+             [1., 3., 2.]]])
+    """,
+)
+conv_transpose3d = _conv_transpose(
+    3,
+    """The transposed convolution of `([N,] C, D, H, W)` with `(C, F / groups, kD, kH, kW)`.
+
+    The result is `([N,] F, oD, oH, oW)`.
+
+    >>> conv_transpose3d(ones(4, 2, 3, 4), ones(4, 5, 3, 3, 3), stride=2, padding=1).shape
+    (5, 3, 5, 7)
+    """,
+)

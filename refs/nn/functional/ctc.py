@@ -9,7 +9,7 @@ from prims.symbolic import definitely, expect
 from refs.core import FLOATING, INTEGER, Tensor, cast, is_tensor, ref, require_dtype, sizes, widened
 from refs.creation import arange, tensor
 from refs.elementwise import where
-from refs.nn.functional.loss_reduction import chosen_reduction, reduced
+from refs.nn.functional.loss_reduction import REDUCED, chosen_reduction, reduced
 from refs.shapes import constant_pad_nd, stack
 
 __all__ = ["ctc_loss"]
@@ -78,7 +78,7 @@ def _through_softmax(log_probs: Tensor, lengths: Tensor) -> Tensor:
     return (where(is_used, log_probs - fixed, 0) * where(is_used, slope, 0)).sum((0, 2))
 
 
-@ref()
+@ref(notes=REDUCED)
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -91,13 +91,14 @@ def ctc_loss(
     """Minus the log of the total probability of the paths that spell each example's target.
 
     A path has one class for each of the first `input_lengths` steps of `log_probs`, which is
-    `(T, [N,] C)`. It spells what is left once repeats are merged and then blanks dropped. `targets`
-    is `(N, S)`, or all examples' labels in one row. The mean first divides each loss by its
-    target's length, or by 1. A target that no path spells has a loss of infinity and a gradient of
-    NaN, or with `zero_infinity` zeros.
+    `(T, [N,] C)`. It spells what is left once repeats are merged and then each `blank` is dropped.
+    `targets` is `(N, S)`, of which each row's first `target_lengths` labels are read, or all the
+    examples' labels in one row. A label outside `[0, C)` is an error.
 
-    As in PyTorch, the gradient is that of the logits behind a `log_softmax`: the derivative plus
-    `exp(log_probs)`.
+    There is a term for each example. For the mean, each is first divided by its target's length, or
+    by 1 if that is 0. A target that no path spells has a term of infinity and a gradient of NaN, or
+    with `zero_infinity` zeros. As in PyTorch, the gradient is that of the logits behind a
+    `log_softmax`: the derivative plus `exp(log_probs)`.
 
     >>> ctc_loss(full((2, 1, 2), 0.5).log(), tensor([[1]]), [2], [1]).neg().exp()
     tensor(0.7500)

@@ -23,7 +23,15 @@ __all__ = ["bilinear", "glu", "linear"]
 
 @ref(out="exact", autocast=True)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`input @ weight.T + bias`, for a weight of `(out, in)` or `(in,)`."""
+    """`input @ weight.T + bias`: `(..., in)` and a weight of `(out, in)` give `(..., out)`.
+
+    A weight of `(in,)` gives `(...)`. `bias` broadcasts to the result, and is all that is left if
+    `in` is 0. All have one dtype. Half precision is summed in float32, with the bias, and rounded
+    once.
+
+    >>> linear(tensor([1.0, 2.0]), tensor([[1.0, 10.0], [0.0, -1.0]]), tensor([0.5, 0.0]))
+    tensor([21.5000, -2.0000])
+    """
     if not (input.ndim and weight.ndim in (1, 2) and expect(input.shape[-1] == weight.shape[-1])):
         raise RuntimeError(
             f"linear: expected an input of (..., in) and a weight of (out, in), got shapes "
@@ -65,7 +73,13 @@ def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
 
 @ref(order=like_input)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
-    """`a * sigmoid(b)`, where `a` and `b` are the halves of `input` along `dim`."""
+    """`a * sigmoid(b)`, where `a` and `b` are the first and second halves of `input` along `dim`.
+
+    That dim must have an even size, and the result has half of it. The input is floating.
+
+    >>> glu(tensor([2.0, 6.0, 0.0, inf]))
+    tensor([1., 6.])
+    """
     require_dtype("glu", input.dtype, FLOATING)
     dim = canonical_dim("glu", dim, input.ndim)
     if not input.ndim or not expect(input.shape[dim] % 2 == 0):

@@ -10,6 +10,12 @@ __all__ = [
 #: The limit of selu at minus infinity.
 _SATURATION = -1.7580993408473766
 
+_DROPOUT = """
+`p` is from 0 to 1. Outside `training`, or with a `p` of 0, the result is `input` itself. With a `p`
+of 1 it is `input * 0`, and with any other the input must be floating. An element is dropped by
+multiplying it by 0, so an infinity or a NaN gives NaN.
+"""
+
 
 def _drop(
     op: str, input: Tensor, p: float, training: bool, leading: int | None, alpha: bool = False
@@ -38,49 +44,82 @@ def _mask_shape(op: str, shape: Shape, leading: int | None) -> Shape:
     return (*shape[:leading], *[1] * (len(shape) - leading))
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """In training, each element times 0 with probability `p`, and else divided by `1 - p`."""
+    """In training, each element is dropped with probability `p`, and else divided by `1 - p`.
+
+    The draws are independent, and the gradient goes through the same mask and factor.
+
+    >>> dropout(ones(1000), 0.75).unique()
+    tensor([0., 4.])
+    """
     return _drop("dropout", input, p, training, None)
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """`dropout` of whole channels of an input of shape (N, C, L) or (C, L)."""
+    """`dropout` with one draw for each channel of each example of `([N,] C, L)`.
+
+    >>> dropout1d(ones(1000, 3), 0.5).sum(1).unique()
+    tensor([0., 6.])
+    """
     if input.ndim not in (2, 3):
         raise RuntimeError(f"dropout1d: expected shape (N, C, L) or (C, L), got {input.shape}.")
     return _drop("dropout1d", input, p, training, input.ndim - 1)
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """`dropout` of whole channels of an input of shape (N, C, H, W)."""
+    """`dropout` with one draw for each channel of each example of `(N, C, H, W)`.
+
+    The first two dims are `N` and `C` whatever the rank, so a 3-d input is not one image.
+
+    >>> dropout2d(ones(1, 1000, 2, 2), 0.5).sum((2, 3)).unique()
+    tensor([0., 8.])
+    """
     return _drop("dropout2d", input, p, training, 2)
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """`dropout` of whole channels of an input of shape (N, C, D, H, W) or (C, D, H, W)."""
+    """`dropout` with one draw for each channel of each example of `([N,] C, D, H, W)`.
+
+    Unless the input is 5-d, its first dim holds the channels.
+
+    >>> dropout3d(ones(1000, 2, 2, 2), 0.5).sum((1, 2, 3)).unique()
+    tensor([ 0., 16.])
+    """
     return _drop("dropout3d", input, p, training, 2 if input.ndim == 5 else 1)
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
-    """Dropout to the lower limit of selu, scaled and shifted to keep mean 0 and variance 1."""
+    """Dropout to the lower limit of `selu`, scaled and shifted to keep mean 0 and variance 1.
+
+    In training, each element is replaced by `s = -1.7580993408473766` with probability `p`. Then
+    every element `x` becomes `(x - p * s) / sqrt((1 - p) * (1 + p * s^2))`.
+
+    >>> alpha_dropout(zeros(1000), 0.5, training=True).unique()
+    tensor([-0.7792,  0.7792])
+    """
     return _drop("alpha_dropout", input, p, training, None, alpha=True)
 
 
-@ref(result=Result.VIEW, random=True)
+@ref(result=Result.VIEW, random=True, notes=_DROPOUT)
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
-    """`alpha_dropout` of whole channels of an input of shape (N, C, ...)."""
+    """`alpha_dropout` with one draw for each channel of each example of `(N, C, ...)`.
+
+    >>> feature_alpha_dropout(zeros(1, 1000, 2), 0.5, training=True).sum(2).unique()
+    tensor([-1.5584,  1.5584])
+    """
     return _drop("feature_alpha_dropout", input, p, training, 2, alpha=True)

@@ -16,6 +16,14 @@ from refs.shapes import constant_pad_nd
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
+_LOOK_UP = """
+The indices are int32 or int64, and one that is negative or past the last row is an error.
+`padding_idx` may count from the end. With `max_norm`, each row that is used and whose
+`norm_type`-norm exceeds it is first multiplied by `max_norm / (norm + 1e-7)`, in `weight` itself.
+`scale_grad_by_freq` divides a row's gradient by the number of times that `input` names it. The
+gradient is dense whatever `sparse` says.
+"""
+
 
 def _padding_row(op: str, padding_idx: int, weight: Tensor, error: type[Exception]) -> int:
     count = weight.shape[0]
@@ -60,7 +68,11 @@ def _look_up(
     return fixed - difference / counts.index_select(0, indices).unsqueeze(1)
 
 
-@ref(rounding=lambda max_norm: Rounding.SEVERAL if max_norm else NEVER, mutates=["weight"])
+@ref(
+    rounding=lambda max_norm: Rounding.SEVERAL if max_norm else NEVER,
+    mutates=["weight"],
+    notes=_LOOK_UP,
+)
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -70,11 +82,13 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """`weight[input]`: the row of `weight` at each index.
+    """`weight[input]`: indices of any shape and a table of `(rows, D)` give `(..., D)`.
 
-    The row `padding_idx` gets no gradient, and `scale_grad_by_freq` divides each row's by how often
-    it was used. With `max_norm`, the rows that are used are first scaled down to that norm, in
-    place. The gradient is dense whatever `sparse` says.
+    The row `padding_idx` is returned like any other, but gets no gradient.
+
+    >>> embedding(tensor([2, 0]), arange(6.0).view(3, 2))
+    tensor([[4., 5.],
+            [0., 1.]])
     """
     if weight.ndim != 2:
         raise RuntimeError(f"embedding: weight must be 2-d, got shape {weight.shape}.")
@@ -137,7 +151,7 @@ def _check_bag_options(
     require_dtype("embedding_bag", factors.dtype, frozenset({weight.dtype}), "per_sample_weights")
 
 
-@ref(mutates=["weight"], modes={"mode": ("sum", "mean", "max")})
+@ref(mutates=["weight"], modes={"mode": ("sum", "mean", "max")}, notes=_LOOK_UP)
 def embedding_bag(
     input: Tensor,
     weight: Tensor,
@@ -151,10 +165,22 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
-    """The 'sum', 'mean' or 'max' of the `embedding` of each bag of indices; 0 for an empty bag.
+    """The 'sum', 'mean' or 'max' of the rows of `weight` that each bag of indices names.
 
-    The bags are the rows of a 2-d `input`, or the runs of a 1-d one that start at `offsets`, the
-    last of which may mark the end instead. Indices equal to `padding_idx` are left out.
+    A floating table of `(rows, D)` gives `(bags, D)`. The bags are the rows of a 2-d `input`, or
+    the runs of a 1-d one that start at `offsets`, which begin with 0 and never decrease. The last
+    run goes to the end of `input`, unless `include_last_offset` makes the last offset its end.
+
+    An index equal to `padding_idx` is left out, and does not count toward a mean. An empty bag
+    gives zeros. In the mode 'sum', each row may be multiplied by its element of
+    `per_sample_weights`, which has the shape of `input`. In 'max', NaN propagates, and the first of
+    equal elements gets the gradient; that mode refuses `scale_grad_by_freq` and `sparse`.
+
+    >>> table = tensor([[1.0], [3.0], [8.0]])
+    >>> embedding_bag(tensor([0, 1, 2]), table, offsets=tensor([0, 2, 2]))
+    tensor([[2.],
+            [0.],
+            [8.]])
     """
     _check_bag_options(input, weight, mode, scale_grad_by_freq or sparse, per_sample_weights)
     bags, count = bags_of(input, offsets, include_last_offset)
@@ -178,7 +204,15 @@ def embedding_bag(
 
 @ref()
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
-    """1 at each index along a new last dim, else 0. By default that dim ends at the greatest."""
+    """Zeros of `(*input.shape, num_classes)`, with a 1 at each index along the last dim.
+
+    The input and the result are int64. An index that is negative, or not below `num_classes`, is an
+    error. A `num_classes` of -1 is one more than the greatest index, so the input cannot be empty.
+
+    >>> one_hot(tensor([2, 0]))
+    tensor([[0, 0, 1],
+            [1, 0, 0]])
+    """
     require_dtype("one_hot", input.dtype, frozenset({int64}))
     if definitely(num_classes <= 0) and definitely(math.prod(input.shape) == 0):
         raise RuntimeError("one_hot: an empty input needs a positive num_classes.")

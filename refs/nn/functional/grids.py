@@ -89,8 +89,27 @@ def grid_sample(
 ) -> Tensor:
     """`input` interpolated at each point `(x, y[, z])` of `grid`, with `x` along the last dim.
 
-    Coordinates of -1 and 1 are the image's outer edges, or with `align_corners` the centres of its
-    outer pixels. Beyond them lie 'zeros', the 'border' repeated, or a 'reflection'.
+    `(N, C, H, W)` and a grid of `(N, h, w, 2)` give `(N, C, h, w)`. `(N, C, D, H, W)` and
+    `(N, d, h, w, 3)` give `(N, C, d, h, w)`. Both have one floating dtype. Along a dim of `n`
+    pixels, the coordinate `g` lies at pixel `((g + 1) * n - 1) / 2`, so -1 and 1 are the image's
+    outer edges. With `align_corners` it lies at `(g + 1) * (n - 1) / 2`, so they are the centres of
+    the outer pixels.
+
+    'nearest' takes the nearest pixel, and the even one at a tie. 'bilinear' weighs the two pixels
+    on either side along each dim by 1 less their distance. 'bicubic', which is only for images,
+    weighs four along each dim by the cubic of `interpolate`, with `a = -0.75`.
+
+    With the padding 'zeros', a pixel outside the image is 0. 'border' clamps the position to
+    `[0, n - 1]`. 'reflection' mirrors it about the coordinates -1 and 1 until it lies between them,
+    and then clamps it. 'bicubic' does either to the index of each of its pixels instead. A NaN
+    position gives NaN in 'bicubic'. In the other modes it is clamped to 0, or with 'zeros' it gives
+    NaN in 'bilinear' and 0 in 'nearest'.
+
+    >>> image, points = tensor([[[[2.0, 6.0]]]]), tensor([[[[0.0, 0.0], [1.0, 0.0]]]])
+    >>> grid_sample(image, points, align_corners=False)
+    tensor([[[[4., 3.]]]])
+    >>> grid_sample(image, points, padding_mode="border", align_corners=False)
+    tensor([[[[4., 6.]]]])
     """
     _check_arguments(input, grid, mode)
     image, points = widened(input), widened(grid).flatten(1, -2).unsqueeze(1).unbind(-1)

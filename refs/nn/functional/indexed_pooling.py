@@ -24,7 +24,7 @@ from refs.core.namespaces import named
 from refs.core.orders import keeping_channels_last
 from refs.creation import arange
 from refs.elementwise import where
-from refs.nn.functional.pooling import select_maximum
+from refs.nn.functional.pooling import MAXIMA, select_maximum
 from refs.nn.functional.windows import PerDim, per_dim, require_channels
 from refs.sampling import rand
 
@@ -32,6 +32,23 @@ __all__ = [
     "fractional_max_pool2d", "fractional_max_pool3d", "max_unpool1d", "max_unpool2d",
     "max_unpool3d",
 ]  # fmt: skip
+
+_FRACTIONAL = """
+Along a dim of `n` elements there are `m` windows of `k = kernel_size`, where `m` is `output_size`
+or else `floor(n * output_ratio)`. With `a = (n - k) / (m - 1)`, window `i` starts at
+`floor((i + u) * a) - floor(u * a)`, but the last at `n - k`. This is computed in the dtype of the
+input, which is floating. Each channel of each example has its own `u` for each dim, which is drawn
+from `[0, 1)` unless `_random_samples` gives it.
+"""
+
+_UNPOOLING = """
+`indices` is int64 and has the shape of `input`, which is floating. An index counts along the
+flattened spatial dims of the result, as those of max pooling do, and one out of range is an error.
+Of several elements with the same index, the last is kept.
+
+A dim of `m` elements grows to `(m - 1) * stride + kernel_size - 2 * padding`, or to an
+`output_size` that differs from that by less than a stride. `stride` defaults to `kernel_size`.
+"""
 
 
 def _starts(sample: Tensor, length: int, kernel: int, count: int) -> Tensor:
@@ -54,7 +71,7 @@ def _counts(
     return tuple(math.floor(n * (r or 0)) for n, r in zip(lengths, ratios, strict=True))
 
 
-def _fractional_max_pool(rank: int) -> RefFunction[..., Tensor | tuple[Tensor, Tensor]]:
+def _fractional_max_pool(rank: int, doc: str) -> RefFunction[..., Tensor | tuple[Tensor, Tensor]]:
     op = f"fractional_max_pool{rank}d"
 
     def fractional_max_pool(
@@ -65,19 +82,6 @@ def _fractional_max_pool(rank: int) -> RefFunction[..., Tensor | tuple[Tensor, T
         return_indices: bool = False,
         _random_samples: Tensor | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """The maxima of unevenly spaced windows of `([N,] C, *spatial)`, and perhaps their indices.
-
-        Along a dim of `n` elements there are `m` windows of `k`, where `m` is `output_size` or
-        `floor(n * output_ratio)`. With `a = (n - k) / (m - 1)`, window `i` starts at
-        `floor((i + u) * a) - floor(u * a)`, and the last at `n - k`. Each channel has its own `u`
-        for each dim, drawn from `[0, 1)` or given in `_random_samples` of `(N, C, dims)`: width and
-        height for an image, but depth, height and width for a volume. The first of equal elements
-        is the maximum, and NaN propagates.
-
-        >>> x, u = tensor([[[1.0, 5.0, 2.0, 3.0, 4.0]]]), zeros(1, 1, 2)
-        >>> fractional_max_pool2d(x, (1, 2), (1, 3), _random_samples=u)
-        tensor([[[5., 5., 4.]]])
-        """
         require_dtype(op, input.dtype, FLOATING)
         require_channels(op, input, rank)
         lengths, kernel = input.shape[-rank:], per_dim(op, "kernel_size", kernel_size, rank, 1)
@@ -97,7 +101,7 @@ def _fractional_max_pool(rank: int) -> RefFunction[..., Tensor | tuple[Tensor, T
                 f"{samples.shape}."
             )
         samples = prims.stop_gradient(samples[:batch].flip(2) if rank == 2 else samples[:batch])
-        # These grow to (N, C, *counts, elements of a window).
+        # The flat index of each element of each window, built up to (N, C, *counts, kernel).
         places = input.new_zeros(batch, channels, 1, dtype=int64)
         for dim, (n, k, m) in enumerate(dims):
             starts = _starts(samples[..., dim, None], n, k, m)
@@ -108,7 +112,7 @@ def _fractional_max_pool(rank: int) -> RefFunction[..., Tensor | tuple[Tensor, T
         values, indices = (x.reshape(*input.shape[:-rank], *counts) for x in found)
         return (values, indices) if return_indices else values
 
-    return ref(rounding=NEVER)(named(op, fractional_max_pool))
+    return ref(rounding=NEVER, notes=_FRACTIONAL + MAXIMA)(named(op, fractional_max_pool, doc))
 
 
 def _unpooled_size(
@@ -138,7 +142,7 @@ def _unpooled_size(
     return wanted
 
 
-def _max_unpool(rank: int) -> RefFunction[..., Tensor]:
+def _max_unpool(rank: int, doc: str) -> RefFunction[..., Tensor]:
     op = f"max_unpool{rank}d"
 
     def max_unpool(
@@ -149,15 +153,6 @@ def _max_unpool(rank: int) -> RefFunction[..., Tensor]:
         padding: PerDim = 0,
         output_size: Sequence[int] | None = None,
     ) -> Tensor:
-        """Zeros, with each element of `([N,] C, *spatial)` at its index in the channel.
-
-        A dim of `m` elements grows to `(m - 1) * stride + kernel_size - 2 * padding`, or to an
-        `output_size` that is less than a stride from that. `stride` defaults to the kernel size.
-        Of elements that have one index, the last stays.
-
-        >>> max_unpool1d(tensor([[5.0, 7.0]]), tensor([[1, 2]]), 2)
-        tensor([[0., 5., 7., 0.]])
-        """
         require_dtype(op, input.dtype, FLOATING)
         window = kernel_size, kernel_size if stride is None else stride, padding
         require_channels(op, input, rank)
@@ -171,8 +166,55 @@ def _max_unpool(rank: int) -> RefFunction[..., Tensor]:
         )
 
     order = keeping_channels_last(*[4] * (rank == 2))
-    return ref(rounding=NEVER, order=order)(named(op, max_unpool))
+    return ref(rounding=NEVER, order=order, notes=_UNPOOLING)(named(op, max_unpool, doc))
 
 
-fractional_max_pool2d, fractional_max_pool3d = map(_fractional_max_pool, (2, 3))
-max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))
+fractional_max_pool2d = _fractional_max_pool(
+    2,
+    """The maximum of each of some unevenly spaced windows of `([N,] C, H, W)`.
+
+    `_random_samples` is `(N, C, 2)`, with the `u` of the width first. Each dim needs
+    `m + k - 1 <= n`.
+
+    >>> x, u = tensor([[[1.0, 5.0, 2.0, 3.0, 4.0]]]), zeros(1, 1, 2)
+    >>> fractional_max_pool2d(x, (1, 2), (1, 3), _random_samples=u)
+    tensor([[[5., 5., 4.]]])
+    """,
+)
+fractional_max_pool3d = _fractional_max_pool(
+    3,
+    """The maximum of each of some unevenly spaced windows of `([N,] C, D, H, W)`.
+
+    `_random_samples` is `(N, C, 3)`, with the `u` of the depth first. Each dim needs `m + k <= n`.
+
+    >>> x, u = arange(20.0).view(1, 2, 2, 5), zeros(1, 1, 3)
+    >>> fractional_max_pool3d(x, (1, 1, 2), (1, 1, 3), _random_samples=u)
+    tensor([[[[16., 17., 19.]]]])
+    """,
+)
+max_unpool1d = _max_unpool(
+    1,
+    """Zeros, with each element of `([N,] C, L)` at its index in the channel.
+
+    >>> max_unpool1d(tensor([[5.0, 7.0]]), tensor([[1, 2]]), 2)
+    tensor([[0., 5., 7., 0.]])
+    """,
+)
+max_unpool2d = _max_unpool(
+    2,
+    """Zeros, with each element of `([N,] C, H, W)` at its index in the channel.
+
+    >>> max_unpool2d(tensor([[[5.0, 7.0]]]), tensor([[[4, 3]]]), 2)
+    tensor([[[0., 0., 0., 7.],
+             [5., 0., 0., 0.]]])
+    """,
+)
+max_unpool3d = _max_unpool(
+    3,
+    """Zeros, with each element of `([N,] C, D, H, W)` at its index in the channel.
+
+    >>> max_unpool3d(tensor([[[[5.0]]]]), tensor([[[[2]]]]), (1, 2, 2))
+    tensor([[[[0., 0.],
+              [5., 0.]]]])
+    """,
+)

@@ -24,7 +24,7 @@ from refs.core import (
 from refs.core.orders import keeping_channels_last
 from refs.creation import arange
 from refs.elementwise import where
-from refs.nn.functional import filters, pooling
+from refs.nn.functional import adaptive_pooling, filters
 from refs.nn.functional.windows import require_channels
 
 __all__ = ["interpolate"]
@@ -180,12 +180,39 @@ def interpolate(
 ) -> Tensor:
     """`(N, C, *spatial)` resized to `size`, or to its size times `scale_factor`, rounded down.
 
-    Output `i` lies at `(i + 0.5) / scale - 0.5` in the input, or with `align_corners` the first and
-    last of both coincide. The scale is the ratio of the sizes, or `scale_factor` unless
-    `recompute_scale_factor`. `antialias` widens the filter by as much as the image shrinks.
+    There are 1 to 3 spatial dims, and each is resampled by itself. From `n` samples to `m` outputs,
+    the step `r` is `n / m`, or `1 / scale_factor` if that is given and not
+    `recompute_scale_factor`. Output `i` lies at `(i + 0.5) * r - 0.5` in the input. With
+    `align_corners`, which only the filters take, `r` is `(n - 1) / (m - 1)`, or 0 for one output,
+    and output `i` lies at `i * r`.
 
-    The modes are 'nearest', 'nearest-exact', 'area' (adaptive average pooling), and the filters
-    'linear', 'bilinear', 'trilinear', 'bicubic' and 'lanczos'.
+    - 'nearest' takes sample `floor(i * r)`, and 'nearest-exact' sample `floor((i + 0.5) * r)`. Both
+      compute that in float32, and stop at the last sample.
+    - 'area' is adaptive average pooling.
+    - 'linear', 'bilinear' and 'trilinear', for 1, 2 and 3 dims, are the filter that weighs a sample
+      at a distance `d < 1` by `1 - d`.
+    - 'bicubic', for 2 dims, is Keys's filter with `a = -0.75`. The weight is
+      `(a + 2) d^3 - (a + 3) d^2 + 1` for `d <= 1`, and `a (d - 1) (d - 2)^2` for `1 < d < 2`.
+    - 'lanczos', for 2 dims, is the filter `sinc(d) * sinc(d / 3)` for `d < 3`. It needs
+      `antialias`, and refuses `align_corners`.
+
+    A filter repeats the edge sample beyond the input. With `antialias`, which is for the filters in
+    2 dims, it instead leaves those places out and scales the other weights to a sum of 1. Then too
+    each distance is divided by `max(r, 1)`, `a` is -0.5, and an output lies at
+    `(i + 0.5) * r - 0.5` even with `align_corners`. A filter leaves a dim whose size does not
+    change as it is, except for 'bicubic' on floats without `antialias`.
+
+    The input is floating, or uint8 for the nearest modes and the filters in 2 dims. For uint8, the
+    weights are rounded to 16-bit fixed point, and the result is rounded and clamped to a byte after
+    the width and again after the height. Only the batch may be empty.
+
+    >>> x = tensor([[[0.0, 4.0]]])
+    >>> interpolate(x, 5)
+    tensor([[[0., 0., 0., 4., 4.]]])
+    >>> interpolate(x, scale_factor=2, mode="linear")
+    tensor([[[0., 1., 3., 4.]]])
+    >>> interpolate(x, 5, mode="linear", align_corners=True)
+    tensor([[[0., 1., 2., 3., 4.]]])
     """
     counts, factors = _target(input, size, scale_factor, recompute_scale_factor)
     return resized(input, counts, factors, mode, align_corners, antialias)
@@ -204,9 +231,9 @@ def resized(
     factors = [f if f and f > 0 else None for f in factors]
     if mode == "area":
         pools = (
-            pooling.adaptive_avg_pool1d,
-            pooling.adaptive_avg_pool2d,
-            pooling.adaptive_avg_pool3d,
+            adaptive_pooling.adaptive_avg_pool1d,
+            adaptive_pooling.adaptive_avg_pool2d,
+            adaptive_pooling.adaptive_avg_pool3d,
         )
         return pools[len(counts) - 1](input, counts)
     require_channels("interpolate", input, len(counts))

@@ -21,7 +21,7 @@ from refs.dtypes import promote_types
 from refs.elementwise import where
 from refs.nn.functional.classification import cross_entropy
 from refs.nn.functional.dense import linear
-from refs.nn.functional.loss_reduction import chosen_reduction, reduced
+from refs.nn.functional.loss_reduction import REDUCED, chosen_reduction, reduced
 from refs.nn.functional.promotion import promoted
 
 __all__ = ["gaussian_nll_loss", "linear_cross_entropy"]
@@ -42,7 +42,7 @@ def _variance(input: Tensor, var: Tensor) -> Tensor:
     return var
 
 
-@ref(order=lambda out, var, input, target: pointwise_order(out, var, input, target))
+@ref(order=lambda out, var, input, target: pointwise_order(out, var, input, target), notes=REDUCED)
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -51,10 +51,11 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    """`(log(v) + (input - target) ** 2 / v) / 2` with `v = max(var, eps)`, reduced.
+    """`(log(v) + (input - target) ** 2 / v) / 2` for each element, with `v = max(var, eps)`.
 
-    `full` adds `log(2 pi) / 2`. `var` cannot be negative, and gets the gradient of `v` even below
-    `eps`. It has the shape of `input`, or lacks its last dim, or has one dim of size 1.
+    `full` adds `log(2 pi) / 2`. `input` and `target` broadcast. `var` is a number, or has the shape
+    of `input`, or that without its last dim, or that with one size changed to 1. It cannot be
+    negative, and gets the gradient of `v` even below `eps`.
 
     >>> gaussian_nll_loss(tensor([3.0]), tensor([1.0]), 1.0)
     tensor(2.)

@@ -6,6 +6,17 @@ from refs.core.orders import pointwise_order
 #: In the order in which ATen numbers them.
 REDUCTIONS = ("none", "mean", "sum")
 
+REDUCED = """
+A `reduction` of 'none' returns the terms, and 'sum' and 'mean' reduce them all to a 0-d tensor.
+Half precision is computed in float32 and rounded once. The mean of no terms is NaN.
+"""
+
+#: For the losses that also take `size_average` and `reduce`.
+REDUCED_WITH_FLAGS = f"""{REDUCED}
+The deprecated flags replace `reduction` if either is given: `reduce=False` means 'none', otherwise
+`size_average=False` means 'sum', and anything else 'mean'.
+"""
+
 
 def chosen_reduction(
     op: str, reduction: str, size_average: bool | None = None, reduce: bool | None = None

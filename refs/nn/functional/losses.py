@@ -22,7 +22,14 @@ from refs.core.orders import pointwise_order
 from refs.dtypes import promote_types
 from refs.elementwise import where, xlogy
 from refs.nn.functional.distances import pairwise_distance
-from refs.nn.functional.loss_reduction import chosen_reduction, input_first, reduced, target_first
+from refs.nn.functional.loss_reduction import (
+    REDUCED,
+    REDUCED_WITH_FLAGS,
+    chosen_reduction,
+    input_first,
+    reduced,
+    target_first,
+)
 from refs.nn.functional.promotion import promoted
 
 __all__ = [
@@ -42,7 +49,7 @@ def _weighted(
     return terms * widened(weight), promote_types(dtype, weight.dtype)
 
 
-@ref(order=input_first)
+@ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -51,14 +58,21 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """`weight * |input - target|`, reduced. The mean divides by the sum of the weights."""
+    """`weight * |input - target|` for each element.
+
+    The two broadcast, and may be complex; the result is real. `weight` has the shape of `input`,
+    and the mean divides by its sum if it is given. The slope is 0 where the two are equal.
+
+    >>> l1_loss(tensor([1.0, -4.0]), zeros(2))
+    tensor(2.5000)
+    """
     reduction = chosen_reduction("l1_loss", reduction, size_average, reduce)
     (x, y), dtype = promoted("l1_loss", COMPLEX_TO_FLOAT, NUMERIC, input, target)
     terms, dtype = _weighted("l1_loss", (x - y).abs(), dtype, input, weight)
     return reduced(terms, reduction, dtype, weight)
 
 
-@ref(order=input_first)
+@ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -67,14 +81,21 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """`weight * (input - target) ** 2`, reduced. The mean divides by the sum of the weights."""
+    """`weight * (input - target) ** 2` for each element.
+
+    The two broadcast, and promote to a floating dtype. `weight` has the shape of `input`, and the
+    mean divides by its sum if it is given.
+
+    >>> mse_loss(tensor([1.0, -3.0]), zeros(2))
+    tensor(5.)
+    """
     reduction = chosen_reduction("mse_loss", reduction, size_average, reduce)
     (x, y), dtype = promoted("mse_loss", OP_MATH, FLOATING, input, target)
     terms, dtype = _weighted("mse_loss", (x - y).square(), dtype, input, weight)
     return reduced(terms, reduction, dtype, weight)
 
 
-@ref(order=input_first)
+@ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -83,7 +104,14 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """`e ** 2 / (2 * beta)` for an error `e` within `beta`, else `|e| - beta / 2`; reduced."""
+    """`e ** 2 / (2 * beta)` where `|e| < beta`, else `|e| - beta / 2`, for `e = input - target`.
+
+    The two broadcast, and promote to a floating dtype. `beta` cannot be negative, and 0 gives
+    `l1_loss`.
+
+    >>> smooth_l1_loss(tensor([1.0, -5.0]), zeros(2), reduction="none", beta=2.0)
+    tensor([0.2500, 4.0000])
+    """
     if beta == 0:
         return l1_loss(input, target, size_average, reduce, reduction)
     reduction = chosen_reduction("smooth_l1_loss", reduction, size_average, reduce)
@@ -91,12 +119,12 @@ def smooth_l1_loss(
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}.")
     (x, y), dtype = promoted("smooth_l1_loss", OP_MATH, FLOATING, input, target)
     error = x - y
-    near = ~(error.abs() >= beta)  # NaN is, so that its slope is NaN.
+    near = ~(error.abs() >= beta)  # NaN counts as near, so that its slope is NaN.
     small = where(near, error, 0)
     return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
 
 
-@ref(order=lambda input, out: pointwise_order(out, input))
+@ref(order=lambda input, out: pointwise_order(out, input), notes=REDUCED)
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -104,9 +132,14 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """`e ** 2 / 2` where the error `e` is within `delta`, else `delta * (|e| - delta / 2)`.
+    """`e ** 2 / 2` where `|e| < delta`, else `delta * (|e| - delta / 2)`, for `e = input - target`.
 
-    The terms are multiplied by `weight`, then reduced.
+    The two broadcast, and `delta` must be positive. Each term is multiplied by `weight`, which has
+    the shape of `input`; the mean still divides by the number of terms. The result has the floating
+    dtype of `input`, promoted with that of `weight`.
+
+    >>> huber_loss(tensor([1.0, -5.0]), zeros(2), reduction="none", delta=2.0)
+    tensor([0.5000, 8.0000])
     """
     reduction = chosen_reduction("huber_loss", reduction)
     if delta <= 0:
@@ -114,14 +147,14 @@ def huber_loss(
     require_dtype("huber_loss", input.dtype, FLOATING)
     (x, y), _ = promoted("huber_loss", OP_MATH, FLOATING, input, target)
     error = x - y
-    near = ~(error.abs() >= delta)  # NaN is, so that its slope is NaN.
+    near = ~(error.abs() >= delta)  # NaN counts as near, so that its slope is NaN.
     small = where(near, error, 0)
     terms = where(near, small / 2 * small, delta * (error.abs() - delta / 2))
     terms, dtype = _weighted("huber_loss", terms, input.dtype, input, weight)
     return reduced(terms, reduction, dtype)
 
 
-@ref(order=target_first)
+@ref(order=target_first, notes=REDUCED_WITH_FLAGS)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -130,10 +163,15 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
-    """`target * (log(target) - input)` for log-probabilities `input`, reduced.
+    """`target * (log(target) - input)` for each element, where `input` holds log-probabilities.
 
-    The reduction 'batchmean' is the sum over the size of dim 0. With `log_target`, `target` holds
-    log-probabilities too.
+    The two are floating, and broadcast. A target of 0 gives 0 for a finite input, and a negative
+    one gives NaN. With `log_target`, `target` holds log-probabilities too, and the term is
+    `exp(target) * (target - input)`. The further reduction 'batchmean' divides the sum by
+    `input.shape[0]`, which gives the mean Kullback-Leibler divergence of a batch.
+
+    >>> kl_div(tensor([[-2.0, -0.5]]), tensor([[1.0, 0.0]]), reduction="batchmean")
+    tensor(2.)
     """
     per_example = reduction == "batchmean"
     reduction = chosen_reduction(
@@ -147,7 +185,7 @@ def kl_div(
     return cast(loss / input.shape[0] if per_example and input.ndim else loss, dtype)
 
 
-@ref(order=input_first)
+@ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -158,10 +196,16 @@ def poisson_nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`rate - target * log(rate)`, reduced, where `input` is the rate or its logarithm.
+    """The negative log-likelihood of each count in `target` under a Poisson distribution.
 
-    `eps` is added to a rate before its logarithm is taken. `full` adds Stirling's approximation of
-    `log(target!)` where `target > 1`.
+    With `log_input`, the input is the logarithm of the rate, and the term is
+    `exp(input) - target * input`. Otherwise it is the rate, and the term is
+    `input - target * log(input + eps)`. `full` adds Stirling's approximation of `log(n!)`,
+    `n * log(n) - n + log(2 * pi * n) / 2`, for each target `n > 1`. The two broadcast, and integers
+    give the default dtype.
+
+    >>> poisson_nll_loss(tensor([0.0, 1.0]), tensor([3.0, 2.0]), reduction="none")
+    tensor([1.0000, 0.7183])
     """
     reduction = chosen_reduction("poisson_nll_loss", reduction, size_average, reduce)
     (x, y), dtype = promoted("poisson_nll_loss", INT_TO_FLOAT, REAL, input, target)
@@ -172,7 +216,7 @@ def poisson_nll_loss(
     return reduced(terms, reduction, dtype)
 
 
-@ref(order=target_first)
+@ref(order=target_first, notes=REDUCED_WITH_FLAGS)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -181,7 +225,14 @@ def hinge_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`input` where `target` is 1, `max(0, margin - input)` where it is -1, else both; reduced."""
+    """`input` where `target` is 1, and `max(0, margin - input)` where it is -1.
+
+    Any other target gives the sum of both. The two broadcast. The result has the dtype of `input`,
+    or the default dtype for integers.
+
+    >>> hinge_embedding_loss(full((3,), 0.25), tensor([1, -1, 0]), reduction="none")
+    tensor([0.2500, 0.7500, 1.0000])
+    """
     reduction = chosen_reduction("hinge_embedding_loss", reduction, size_average, reduce)
     require_dtype("hinge_embedding_loss", input.dtype, REAL)
     x = widened(input)
@@ -197,7 +248,10 @@ def _require_one_rank(op: str, *operands: Tensor) -> None:
         )
 
 
-@ref(order=lambda out, target, input1, input2: pointwise_order(out, target, input1, input2))
+@ref(
+    order=lambda out, target, input1, input2: pointwise_order(out, target, input1, input2),
+    notes=REDUCED_WITH_FLAGS,
+)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -207,7 +261,14 @@ def margin_ranking_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`max(0, margin - target * (input1 - input2))`, reduced."""
+    """`max(0, margin - target * (input1 - input2))` for each element.
+
+    A target of 1 asks for `input1` to be the greater, and -1 for `input2`. The three have the same
+    number of dims, and broadcast. NaN propagates.
+
+    >>> margin_ranking_loss(full((2,), 3.0), ones(2), tensor([1, -1]), 0.5, reduction="none")
+    tensor([0.0000, 2.5000])
+    """
     reduction = chosen_reduction("margin_ranking_loss", reduction, size_average, reduce)
     _require_one_rank("margin_ranking_loss", input1, input2, target)
     (a, b, sign), dtype = promoted("margin_ranking_loss", OP_MATH, REAL, input1, input2, target)
@@ -233,7 +294,7 @@ def triplet_terms(
     return (margin + near - far).clamp(min=0)
 
 
-@ref()
+@ref(notes=REDUCED_WITH_FLAGS)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -246,10 +307,15 @@ def triplet_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`, reduced.
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)` for each triplet of vectors.
 
-    `d` is `pairwise_distance`. With `swap`, `positive` stands in for the anchor against `negative`
-    where it is the nearer.
+    `d` is `pairwise_distance` with `p` and `eps`, so the vectors lie along the last dim, which the
+    terms lack. The three have the same number of dims, and broadcast. `margin` must be positive.
+    With `swap`, the second distance is the lesser of `d(anchor, negative)` and
+    `d(positive, negative)`.
+
+    >>> triplet_margin_loss(zeros(2), tensor([3.0, 4.0]), tensor([0.0, 2.0]), eps=0.0)
+    tensor(4.)
     """
     op = "triplet_margin_loss"
     reduction = chosen_reduction(op, reduction, size_average, reduce)

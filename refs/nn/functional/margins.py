@@ -23,7 +23,13 @@ from refs.core import (
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.activations import logsigmoid
-from refs.nn.functional.loss_reduction import chosen_reduction, input_first, reduced
+from refs.nn.functional.loss_reduction import (
+    REDUCED,
+    REDUCED_WITH_FLAGS,
+    chosen_reduction,
+    input_first,
+    reduced,
+)
 from refs.nn.functional.losses import require_triplet, triplet_margin_loss, triplet_terms
 from refs.nn.functional.promotion import promoted
 
@@ -33,7 +39,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@ref()
+@ref(notes=REDUCED_WITH_FLAGS)
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -43,9 +49,10 @@ def cosine_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`1 - cos` where `target` is 1, `max(0, cos - margin)` where it is -1, else 0; reduced.
+    """`1 - cos` where `target` is 1, `max(0, cos - margin)` where it is -1, and else 0.
 
-    `cos` is the cosine between rows of `([N,] D)`, with 1e-12 added to each squared norm.
+    `cos` is the cosine between rows of `([N,] D)`, with 1e-12 added to each squared norm. `target`
+    and the terms are `(N,)` or 0-d, and sizes of 1 broadcast. Integers give the default dtype.
 
     >>> cosine_embedding_loss(tensor([3.0, 4.0]), tensor([0.0, 1.0]), tensor(-1), margin=0.5)
     tensor(0.3000)
@@ -64,7 +71,7 @@ def cosine_embedding_loss(
     return reduced(terms, reduction, dtype)
 
 
-@ref(order=input_first)
+@ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -72,7 +79,9 @@ def soft_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`log(1 + exp(-target * input))`, reduced. `target` broadcasts to the shape of `input`.
+    """`log(1 + exp(-target * input))` for each element, without overflow.
+
+    `target` broadcasts to the shape of `input`, whose floating dtype the result has.
 
     >>> soft_margin_loss(tensor([0.0, 50.0]), tensor([1.0, -1.0]), reduction="none")
     tensor([ 0.6931, 50.0000])
@@ -83,7 +92,7 @@ def soft_margin_loss(
     return reduced(0 - logsigmoid(x * target.expand(x.shape)), reduction, input.dtype)
 
 
-@ref()
+@ref(notes=REDUCED_WITH_FLAGS)
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -92,9 +101,10 @@ def multilabel_soft_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The mean over the last dim of `-weight * (y * log(p) + (1 - y) * log(1 - p))`, reduced.
+    """The mean over the last dim of `-weight * (y * log(p) + (1 - y) * log(1 - p))`.
 
-    `p` is `sigmoid(input)`, and `y` is `target`.
+    `p` is `sigmoid(input)`, but is never formed, and `y` is `target`. The three broadcast, and
+    there is one term for each row.
 
     >>> multilabel_soft_margin_loss(tensor([50.0, 50.0]), tensor([1.0, 0.0]))
     tensor(25.)
@@ -120,11 +130,11 @@ def _scores(op: str, input: Tensor, target: Tensor) -> Tensor:
 
 
 def _hinge(shortfall: Tensor, counts: Tensor) -> Tensor:
-    """Unlike `clamp`, it passes over NaN and has no slope at 0."""
+    """`max(shortfall, 0)` where it `counts`. Unlike `clamp`, it is 0 for NaN and flat at 0."""
     return where(counts & (shortfall > 0), shortfall, 0)
 
 
-@ref(nondifferentiable=["weight"])
+@ref(nondifferentiable=["weight"], notes=REDUCED_WITH_FLAGS)
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -135,9 +145,11 @@ def multi_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`weight[y] * sum(max(0, margin - x[y] + x[c]) ** p) / C` over the classes `c != y`, reduced.
+    """`weight[y] * sum(max(0, margin - x[y] + x[c]) ** p) / C` over the classes `c != y`.
 
-    `x` is a row of `([N,] C)` and `y` its target. `p` is 1 or 2. A term that is NaN counts as 0.
+    There is a term for each row `x` of `([N,] C)`, and `y` is that row's int64 target, which must
+    be in `[0, C)`. `p` is 1 or 2, and `weight` is `(C,)`. A summand that is NaN counts as 0. The
+    mean divides by `N`, whatever the weights are.
 
     >>> multi_margin_loss(tensor([[1.0, 3.0]]), tensor([0]), p=2)
     tensor(4.5000)
@@ -168,7 +180,7 @@ def listed_classes(target: Tensor) -> tuple[Tensor, Tensor]:
     return is_listed, times > 0
 
 
-@ref()
+@ref(notes=REDUCED_WITH_FLAGS)
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -176,10 +188,11 @@ def multilabel_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`sum(max(0, 1 - x[y] + x[c])) / C` over each target `y` and each class `c` that is none.
+    """`sum(max(0, 1 - x[y] + x[c])) / C` over each target class `y` and each other class `c`.
 
-    `x` is a row of `([N,] C)`. Its targets are the same row of `target`, up to the first -1, and
-    one that is listed twice counts twice. A term that is NaN counts as 0. The sums are reduced.
+    There is a term for each row `x` of `([N,] C)`. Its targets are the same row of the int64
+    `target`, up to the first -1, and one that is listed twice counts twice. Every element of
+    `target` must be in `[-1, C)`. A summand that is NaN counts as 0.
 
     >>> multilabel_margin_loss(tensor([1.0, 2.0, 4.0, 0.0]), tensor([0, 2, -1, 1]))
     tensor(0.5000)
@@ -198,7 +211,7 @@ def multilabel_margin_loss(
     return reduced((terms.sum((1, 2)) / classes).reshape(input.shape[:-1]), reduction, input.dtype)
 
 
-@ref(name="nn.functional.triplet_margin_with_distance_loss")
+@ref(name="nn.functional.triplet_margin_with_distance_loss", notes=REDUCED)
 def _with_pairwise_distance(
     anchor: Tensor,
     positive: Tensor,
@@ -208,7 +221,13 @@ def _with_pairwise_distance(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
-    """`triplet_margin_loss` with the Euclidean `pairwise_distance`."""
+    """`triplet_margin_loss` with its default distance, the Euclidean `pairwise_distance`.
+
+    A call that passes a `distance_function` uses that for `d`, and is traced into it.
+
+    >>> triplet_margin_with_distance_loss(zeros(2), tensor([3.0, 4.0]), tensor([0.0, 2.0]))
+    tensor(4.0000)
+    """
     return triplet_margin_loss(anchor, positive, negative, margin, swap=swap, reduction=reduction)
 
 

@@ -24,12 +24,19 @@ from refs.elementwise import where
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
+_STANDARDISING = """
+`var` is the biased variance: the mean of `(x - mean)^2`. An infinity or a NaN among the elements of
+a mean makes all their results NaN. A `weight` of None is 1, and a `bias` of None is 0. The input is
+floating, and the result has its shape and dtype. The other tensors share one dtype: that of the
+input, or float32 beside half precision, which is computed in float32 either way.
+"""
+
 
 def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
     """`x - mean`, the mean and the biased variance over `dims`, which the last two keep."""
     if definitely(math.prod(x.shape) == 0):
         return x, x.sum(dims, True), x.sum(dims, True)
-    # A large mean is rounded by more than the deviations can bear; a second pass finds the rest.
+    # The rounding error of a large mean can swamp the deviations, so a second pass corrects it.
     count = math.prod(x.shape[dim] for dim in dims)
     rough = (prims.stop_gradient(x) * (1 / sym_max(count, 1))).sum(dims, True)
     shifted = x - rough
@@ -72,7 +79,7 @@ def last_dims(op: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[
     return tuple(range(input.ndim - len(shape), input.ndim)), shape
 
 
-@ref(name="native_layer_norm")
+@ref(name="native_layer_norm", notes=_STANDARDISING)
 def native_layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -80,7 +87,15 @@ def native_layer_norm(
     bias: Tensor | None,
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`layer_norm`, with the mean and the `1 / sqrt(var + eps)` that it used, as constants."""
+    """`layer_norm`, with the mean and the `rstd = 1 / sqrt(var + eps)` that it used.
+
+    Those two have the shape of `input` with a size of 1 in each normalised dim, and the dtype of
+    the parameters, or of `input` if there are none. No gradient flows through them. Over no
+    elements, the mean is 0 and `rstd` is NaN.
+
+    >>> native_layer_norm(tensor([1.0, 5.0]), [2], None, None, 0.0)
+    (tensor([-1.,  1.]), tensor([3.]), tensor([0.5000]))
+    """
     dims, shape = last_dims("layer_norm", input, normalized_shape)
     dtype = parameter_dtype("layer_norm", input, shape, weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input), dims)
@@ -92,7 +107,7 @@ def native_layer_norm(
     return cast(result, input.dtype), mean, rstd
 
 
-@ref()
+@ref(notes=_STANDARDISING)
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -100,7 +115,15 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """`(x - mean) / sqrt(var + eps) * weight + bias`, over the last dims, of `normalized_shape`."""
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, with statistics over the last dims.
+
+    `normalized_shape` holds the sizes of those dims, of which there is at least one, and it is the
+    shape of `weight` and `bias`.
+
+    >>> layer_norm(tensor([[1.0, 5.0], [30.0, 10.0]]), [2], eps=0.0)
+    tensor([[-1.,  1.],
+            [ 1., -1.]])
+    """
     return native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
 
 
@@ -111,9 +134,15 @@ def rms_norm(
     weight: Tensor | None = None,
     eps: float | None = None,
 ) -> Tensor:
-    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last dims, of `normalized_shape`.
+    """`x / sqrt(mean(x * x) + eps) * weight`, with the mean over the last dims.
 
-    `eps` defaults to the machine epsilon of the dtype that `x` is computed in.
+    `normalized_shape` holds the sizes of those dims, and is the shape of `weight`, which may have
+    any dtype. The input is floating or complex, and the result has its shape and dtype. Half
+    precision is computed in float32 and rounded once, after the product with `weight`. `eps`
+    defaults to the machine epsilon of the dtype that `x` is computed in.
+
+    >>> rms_norm(tensor([1.0, 7.0]), [2], tensor([1.0, 10.0]))
+    tensor([ 0.2000, 14.0000])
     """
     require_dtype("rms_norm", input.dtype, INEXACT)
     dims, shape = last_dims("rms_norm", input, normalized_shape)
@@ -139,7 +168,7 @@ def _require_several(op: str, input: Tensor, count: int) -> None:
         )
 
 
-@ref(name="native_group_norm", order=keeping_channels_last(4, 5))
+@ref(name="native_group_norm", order=keeping_channels_last(4, 5), notes=_STANDARDISING)
 def native_group_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -150,7 +179,14 @@ def native_group_norm(
     group: int,
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`group_norm` of `input` as `(N, C, HxW)`, and each group's mean and `1 / sqrt(var + eps)`."""
+    """`group_norm` in `group` groups, with the mean and the `1 / sqrt(var + eps)` that it used.
+
+    `input` is read as `(N, C, HxW)`. The two statistics are `(N, group)`, and have the dtype of the
+    parameters, or of `input` if there are none.
+
+    >>> native_group_norm(tensor([[1.0, 5.0]]), None, None, 1, 2, 1, 1, 0.0)
+    (tensor([[-1.,  1.]]), tensor([[3.]]), tensor([[0.5000]]))
+    """
     if group <= 0 or not expect(C % group == 0):
         raise RuntimeError(f"group_norm: {C} channels do not split into {group} equal groups.")
     dtype = parameter_dtype("group_norm", input, (C,), weight=weight, bias=bias)
@@ -162,7 +198,7 @@ def native_group_norm(
     return cast(result, input.dtype), mean, rstd
 
 
-@ref(order=keeping_channels_last(4, 5))
+@ref(order=keeping_channels_last(4, 5), notes=_STANDARDISING)
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -170,7 +206,15 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """`(x - mean) / sqrt(var + eps) * weight + bias`, over each group of an example's channels."""
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, with statistics over groups of channels.
+
+    The channels of `(N, C, ...)` are split into `num_groups` equal runs. Each example has a mean
+    and a variance for each run, over its channels and all later dims. `weight` and `bias` are
+    `(C,)`. One example with one element in each group is an error.
+
+    >>> group_norm(tensor([[1.0, 5.0, 30.0, 10.0]]), 2, eps=0.0)
+    tensor([[-1.,  1.,  1., -1.]])
+    """
     channels = channels_of("group_norm", input)
     batch, area = input.shape[0], math.prod(input.shape[2:])
     if num_groups > 0:
@@ -222,6 +266,7 @@ def channel_norm(
     nondifferentiable=["running_mean", "running_var"],
     mutates=["running_mean", "running_var"],
     order=keeping_channels_last(4, 5),
+    notes=_STANDARDISING,
 )
 def batch_norm(
     input: Tensor,
@@ -235,8 +280,18 @@ def batch_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(var + eps) * weight + bias`, for each channel of `(N, C, ...)`.
 
-    In `training` the statistics are the batch's, and the running ones move in place by `momentum`
-    toward its mean and unbiased variance. Otherwise the running ones are used.
+    The other tensors are `(C,)`. Outside `training`, `mean` and `var` are the running statistics.
+    In `training` they are the input's, over all dims but `C`; one element in a channel is an error,
+    and `eps` must be positive. The running statistics may then both be None. If they are given,
+    each becomes `(1 - momentum) * running + momentum * new` in place, where the new variance is the
+    unbiased one. An empty input leaves them as they are.
+
+    >>> mean, var = zeros(1), ones(1)
+    >>> batch_norm(tensor([[1.0], [5.0]]), mean, var, training=True, momentum=0.5)
+    tensor([[-1.0000],
+            [ 1.0000]])
+    >>> mean, var
+    (tensor([1.5000]), tensor([4.5000]))
     """
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, or 0 outside training, got {eps}.")
@@ -254,6 +309,7 @@ def batch_norm(
     nondifferentiable=["running_mean", "running_var"],
     mutates=["running_mean", "running_var"],
     saves={"input": ["input"], "weight": ["input"]},
+    notes=_STANDARDISING,
 )
 def instance_norm(
     input: Tensor,
@@ -265,7 +321,18 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """`batch_norm` of each example by itself. The running statistics follow the examples' mean."""
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, for each channel of each example.
+
+    `input` is `(N, C, ...)`, and the other tensors are `(C,)`. With `use_input_stats`, the
+    statistics are over the dims after `C`, and one element in a channel is an error. Running
+    statistics that are given are then updated as in `batch_norm`, with the average over the
+    examples of their means and of their unbiased variances. Without it, this is `batch_norm`
+    outside training.
+
+    >>> instance_norm(tensor([[[1.0, 5.0], [30.0, 10.0]]]))
+    tensor([[[-1.0000,  1.0000],
+             [ 1.0000, -1.0000]]])
+    """
     dims = tuple(range(2, input.ndim)) if use_input_stats else None
     if use_input_stats and input.ndim > 1:
         _require_several("instance_norm", input, math.prod(input.shape[2:]))

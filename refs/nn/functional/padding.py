@@ -43,8 +43,25 @@ def pad(
 ) -> Tensor:
     """`input` with `pad[0]` elements before its last dim and `pad[1]` after, and so on backward.
 
-    They are `value` or 0 in mode 'constant', the nearest element in 'replicate', a mirror image
-    about the edge in 'reflect', and the other end in 'circular'. Negative amounts crop.
+    A dim of `n` elements gets the size `before + n + after`, and a negative amount crops. The mode
+    says what the new elements are:
+
+    - 'constant' fills in `value`, or 0. It pads any dims, and only it takes a `value`.
+    - 'replicate' repeats the element at the edge.
+    - 'reflect' mirrors about the element at the edge, without repeating it, by less than `n`.
+    - 'circular' crops first, and then wraps around what is left, at most once.
+
+    The last three pad all the 1 to 3 spatial dims of `([N,] C, *spatial)`.
+
+    >>> x = tensor([[1.0, 2.0, 3.0]])
+    >>> pad(x, (2, -1), value=9.0)
+    tensor([[9., 9., 1., 2.]])
+    >>> pad(x, (2, 1), "replicate")
+    tensor([[1., 1., 1., 2., 3., 3.]])
+    >>> pad(x, (2, 1), "reflect")
+    tensor([[3., 2., 1., 2., 3., 2.]])
+    >>> pad(x, (2, 1), "circular")
+    tensor([[2., 3., 1., 2., 3., 1.]])
     """
     amounts = sizes("pad", pad)
     rank = len(amounts) // 2

@@ -1,4 +1,4 @@
-"""Pooling: the mean or the maximum of windows that slide, or that adapt to an output size."""
+"""Pooling: the mean or the maximum of each window that slides over the spatial dims."""
 
 import functools
 import math
@@ -25,6 +25,7 @@ from refs.core.namespaces import named
 from refs.creation import arange
 from refs.elementwise import where
 from refs.nn.functional.windows import (
+    SLIDING,
     PerDim,
     Window,
     geometry,
@@ -33,18 +34,32 @@ from refs.nn.functional.windows import (
     window_counts,
 )
 
-__all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
-    "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d",
-    "max_pool1d", "max_pool2d", "max_pool3d",
-]  # fmt: skip
+__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d"]
 
 #: The longest window whose maximum is found by comparing its elements in turn.
 _MOST_COMPARED = 8
 
-_ADAPTIVE = """
-Along a dim of `n` elements with `m` results, window `i` runs from `floor(i * n / m)` up to
-`ceil((i + 1) * n / m)`, so windows may overlap. A size of None keeps that dim.
+_POOLING = """
+`stride` defaults to `kernel_size`, and `padding` is at most half of that. `ceil_mode` rounds the
+number of windows up instead, so the last may overhang the padding, but it adds no window that would
+start after the input's last element. Only the batch may be empty.
+"""
+
+_AVERAGE = """
+The dilation is 1 and the padding is zeros. A window's sum is divided by the number of its elements
+that lie in the input or, if `count_include_pad`, in the padding. What overhangs the padding never
+counts. The input is floating, or int64, for which the quotient is truncated toward zero.
+"""
+
+MAXIMA = """
+With `return_indices`, a second result holds the int64 index of each maximum among the flattened
+spatial dims of its channel. Of equal elements, the first in row-major order is the maximum. NaN is
+greater than any number, and of several the last is taken. Only that element gets the gradient.
+"""
+
+_IGNORED_PADDING = """
+The padding is never the maximum. If dilation leaves a window nothing but padding, its result is
+`-inf`, or the least integer, and its index is -1. The input is floating or integer.
 """
 
 
@@ -115,7 +130,7 @@ def _average(
     return cast(total.div(divisors, rounding_mode=rounding), input.dtype)
 
 
-@ref()
+@ref(notes=SLIDING + _POOLING + _AVERAGE)
 def avg_pool1d(
     input: Tensor,
     kernel_size: PerDim,
@@ -124,11 +139,17 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """The mean of each window of `([N,] C, L)`. `stride` defaults to the kernel size."""
+    """The mean of each window of `([N,] C, L)`.
+
+    >>> avg_pool1d(tensor([[2.0, 4.0, 6.0]]), 2, padding=1)
+    tensor([[1., 5.]])
+    >>> avg_pool1d(tensor([[2.0, 4.0, 6.0]]), 2, padding=1, count_include_pad=False)
+    tensor([[2., 5.]])
+    """
     return _average(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-def _avg_pool(rank: int) -> RefFunction[..., Tensor]:
+def _avg_pool(rank: int, doc: str) -> RefFunction[..., Tensor]:
     def avg_pool(
         input: Tensor,
         kernel_size: PerDim,
@@ -138,14 +159,11 @@ def _avg_pool(rank: int) -> RefFunction[..., Tensor]:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Tensor:
-        """The mean of each window of `([N,] C, *spatial)`, or its sum over `divisor_override`.
-
-        `stride` defaults to the kernel size, and `ceil_mode` keeps a last, partial window.
-        """
         options = ceil_mode, count_include_pad, divisor_override
         return _average(rank, input, kernel_size, stride, padding, *options)
 
-    return ref(out="exact")(named(f"avg_pool{rank}d", avg_pool))
+    notes = SLIDING + _POOLING + _AVERAGE
+    return ref(out="exact", notes=notes)(named(f"avg_pool{rank}d", avg_pool, doc))
 
 
 def _greater(first: Tensor, second: Tensor) -> Tensor:
@@ -164,12 +182,12 @@ def select_maximum(values: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     return values.gather(-1, chosen).squeeze(-1), positions.gather(-1, chosen).squeeze(-1)
 
 
-def _positions(lengths: Shape) -> Tensor:
+def flat_indices(lengths: Shape) -> Tensor:
     """The index of each element within one channel."""
     return arange(math.prod(lengths)).reshape(lengths)
 
 
-def _max_pool(rank: int) -> RefFunction[..., Any]:
+def _max_pool(rank: int, doc: str) -> RefFunction[..., Any]:
     op = f"max_pool{rank}d"
 
     def max_pool(
@@ -181,11 +199,6 @@ def _max_pool(rank: int) -> RefFunction[..., Any]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """The maximum of each window of `([N,] C, *spatial)`, and perhaps its index in the channel.
-
-        `stride` defaults to the kernel size, and `ceil_mode` keeps a last, partial window. The
-        first of equal elements is the maximum, and alone gets the gradient. NaN propagates.
-        """
         require_dtype(op, input.dtype, FLOATING | INTEGER)
         windows = pool_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
         lowest = -math.inf if input.dtype in FLOATING else limits(input.dtype)[0]
@@ -194,93 +207,60 @@ def _max_pool(rank: int) -> RefFunction[..., Any]:
         from_last = list(enumerate(windows, -rank))[::-1]
         if return_indices or not small:
             result = padded(input, windows, lowest)
-            indices = padded(_positions(input.shape[-rank:]), windows, -1)
+            indices = padded(flat_indices(input.shape[-rank:]), windows, -1)
             for dim, w in from_last:
                 result, indices = select_maximum(w.along(result, dim), w.along(indices, dim))
         if small:
-            # Far quicker, and a graph that does not use the indices can then drop them.
+            # Comparing in turn is far quicker. It also makes the values independent of the
+            # indices, so a graph that does not use those can drop them.
             result = padded(input, windows, lowest)
             for dim, w in from_last:
                 result = functools.reduce(_greater, w.along(result, dim).unbind(-1))
         return (result, indices) if return_indices else result
 
-    return ref(rounding=NEVER)(named(op, max_pool))
+    notes = SLIDING + _POOLING + _IGNORED_PADDING + MAXIMA
+    return ref(rounding=NEVER, notes=notes)(named(op, max_pool, doc))
 
 
-def _output_size(op: str, rank: int, input: Tensor, given: int | Sequence[int | None]) -> Shape:
-    """The size that adaptive pooling is to give. None keeps that of the input."""
-    require_dtype(op, input.dtype, FLOATING)
-    wanted = given if isinstance(given, Sequence) else [given] * rank
-    if input.ndim <= len(wanted) > 1 and isinstance(given, Sequence):
-        raise ValueError(f"{op}: output_size {given} needs more dimensions than {input.shape}.")
-    if len(wanted) != rank or not all(n is None or expect(n >= 0) for n in wanted):
-        raise RuntimeError(f"{op}: output_size must be {rank} sizes of 0 or more, got {given}.")
-    if input.ndim <= rank or not all(expect(n > 0) for n in input.shape[-rank:]):
-        raise RuntimeError(
-            f"{op}: expected channels and {rank} spatial sizes above 0, got shape {input.shape}."
-        )
-    pairs = zip(wanted, input.shape[-rank:], strict=True)
-    return sizes(op, [length if n is None else n for n, length in pairs])
+avg_pool2d = _avg_pool(
+    2,
+    """The mean of each window of `([N,] C, H, W)`, or its sum over `divisor_override`.
 
+    >>> avg_pool2d(arange(6.0).view(1, 2, 3), 2, ceil_mode=True)
+    tensor([[[2.0000, 3.5000]]])
+    """,
+)
+avg_pool3d = _avg_pool(
+    3,
+    """The mean of each window of `([N,] C, D, H, W)`, or its sum over `divisor_override`.
 
-def _adaptive_windows(x: Tensor, dim: int, count: int) -> tuple[Tensor, Tensor | None]:
-    """`count` windows that cover `dim`, each along a new last dim, and which of their places count.
+    The kernel must fit in the input even without the padding.
 
-    Window `i` runs from `floor(i * length / count)` to `ceil((i + 1) * length / count)`. A short
-    one repeats its last element; if none is short, there is no mask.
-    """
-    length = x.shape[dim]
-    if definitely(count == 0):
-        return x.narrow(dim, 0, 0).unsqueeze(-1), None
-    if definitely(length % count == 0):
-        return x.unflatten(dim, (count, length // count)).movedim(dim + 1, -1), None
-    window = arange(count).unsqueeze(1)
-    places = window * length // count + arange(length // count + 2)
-    last = ((window + 1) * length - 1) // count
-    chosen = x.index_select(dim, places.minimum(last).flatten()).unflatten(dim, places.shape)
-    inside = (places <= last).reshape(count, *[1] * (x.ndim - dim - 1), -1)
-    return chosen.movedim(dim + 1, -1), inside
+    >>> avg_pool3d(ones(1, 2, 2, 4), 2, divisor_override=4)
+    tensor([[[[2., 2.]]]])
+    """,
+)
+max_pool1d = _max_pool(
+    1,
+    """The maximum of each window of `([N,] C, L)`.
 
+    >>> max_pool1d(tensor([[3.0, 3.0, 1.0, nan, 2.0]]), 2, ceil_mode=True, return_indices=True)
+    (tensor([[3., nan, 2.]]), tensor([[0, 3, 4]]))
+    """,
+)
+max_pool2d = _max_pool(
+    2,
+    """The maximum of each window of `([N,] C, H, W)`.
 
-def _adaptive_avg_pool(rank: int) -> RefFunction[..., Tensor]:
-    op = f"adaptive_avg_pool{rank}d"
+    >>> max_pool2d(tensor([[[1.0, 2.0, 6.0], [5.0, 3.0, 4.0]]]), 2, 1, return_indices=True)
+    (tensor([[[5., 6.]]]), tensor([[[3, 2]]]))
+    """,
+)
+max_pool3d = _max_pool(
+    3,
+    """The maximum of each window of `([N,] C, D, H, W)`.
 
-    def adaptive_avg_pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-        """The mean of each of `output_size` windows over the spatial dims of `([N,] C, *spatial)`.
-
-        >>> adaptive_avg_pool2d(arange(5.0).view(1, 1, 5), (1, 2))
-        tensor([[[1., 3.]]])
-        """
-        x, counts = widened(input), _output_size(op, rank, input, output_size)
-        if all(definitely(count == 1) for count in counts):
-            return cast(x.mean(tuple(range(-rank, 0)), True), input.dtype)
-        for dim, count in enumerate(counts, x.ndim - rank):
-            x, inside = _adaptive_windows(x, dim, count)
-            x = x.mean(-1) if inside is None else where(inside, x, 0).sum(-1) / inside.sum(-1)
-        return cast(x, input.dtype)
-
-    return ref(saves={}, notes=_ADAPTIVE)(named(op, adaptive_avg_pool))
-
-
-def _adaptive_max_pool(rank: int) -> RefFunction[..., Any]:
-    op = f"adaptive_max_pool{rank}d"
-
-    def adaptive_max_pool(
-        input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
-    ) -> Tensor | tuple[Tensor, Tensor]:
-        """The maxima of the windows of adaptive average pooling, and perhaps their indices."""
-        counts = _output_size(op, rank, input, output_size)
-        values, positions = input, _positions(input.shape[-rank:])
-        for dim, count in enumerate(counts):
-            values, _ = _adaptive_windows(values, input.ndim - rank + dim, count)
-            positions, _ = _adaptive_windows(positions, dim, count)
-        result, indices = select_maximum(values.flatten(-rank), positions.flatten(-rank))
-        return (result, indices) if return_indices else result
-
-    return ref()(named(op, adaptive_max_pool))
-
-
-avg_pool2d, avg_pool3d = map(_avg_pool, (2, 3))
-max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))
-adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
+    >>> max_pool3d(arange(16.0).view(1, 2, 2, 4), 2)
+    tensor([[[[13., 15.]]]])
+    """,
+)

@@ -51,7 +51,15 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 @ref(result=Result.STRIDED, method=True, autocast=True)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel (dim 1)."""
+    """`x` where `x > 0`, else `weight * x`, with one weight, or one for each channel.
+
+    The channels are dim 1, and an input of fewer dims has one. `weight` is 0-d or 1-d, and has the
+    floating dtype of the input. At 0 the slope is the weight.
+
+    >>> prelu(tensor([[-4.0, -4.0], [4.0, 4.0]]), tensor([0.25, 0.5]))
+    tensor([[-1., -2.],
+            [ 4.,  4.]])
+    """
     require_dtype("prelu", input.dtype, FLOATING)
     require_same_dtype("prelu", input, weight)
     channels = input.shape[1] if input.ndim > 1 else 1

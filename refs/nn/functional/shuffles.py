@@ -22,7 +22,14 @@ def _quotient(op: str, input: Tensor, dim: int, factor: int, power: int = 1) -> 
 
 @ref(rounding=NEVER, order=keeping_channels_last(4))
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    """`(..., C * r * r, H, W)` as `(..., C, H * r, W * r)`: channels become r x r blocks."""
+    """`(..., C * r * r, H, W)` as `(..., C, H * r, W * r)`, where `r` is `upscale_factor`.
+
+    `out[..., c, h * r + i, w * r + j]` is `input[..., (c * r + i) * r + j, h, w]`.
+
+    >>> pixel_shuffle(arange(8).view(4, 1, 2), 2)
+    tensor([[[0, 2, 1, 3],
+             [4, 6, 5, 7]]])
+    """
     r = upscale_factor
     channels = _quotient("pixel_shuffle", input, -3, r, 2)
     *batch, _, height, width = input.shape
@@ -32,7 +39,17 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 
 @ref(rounding=NEVER, order=keeping_channels_last(4))
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
-    """The inverse of `pixel_shuffle`: `(..., C, H * r, W * r)` as `(..., C * r * r, H, W)`."""
+    """The inverse of `pixel_shuffle`: `(..., C, H * r, W * r)` as `(..., C * r * r, H, W)`.
+
+    `out[..., (c * r + i) * r + j, h, w]` is `input[..., c, h * r + i, w * r + j]`, where `r` is
+    `downscale_factor`.
+
+    >>> pixel_unshuffle(arange(8).view(1, 2, 4), 2).squeeze(1)
+    tensor([[0, 2],
+            [1, 3],
+            [4, 6],
+            [5, 7]])
+    """
     r = downscale_factor
     height, width = (_quotient("pixel_unshuffle", input, dim, r) for dim in (-2, -1))
     *batch, channels = input.shape[:-2]
@@ -42,6 +59,13 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 
 @ref(rounding=NEVER, order=keeping_channels_last(4, 5))
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
-    """The channels of `(N, C, ...)` split into `groups`, then taken one from each group in turn."""
+    """The channels of `(N, C, ...)` split into `groups`, then taken one from each group in turn.
+
+    Channel `i * groups + g` of the result is channel `g * C / groups + i` of the input, which has
+    at least 3 dims. `groups` must divide `C`.
+
+    >>> channel_shuffle(arange(6).view(1, 6, 1), 2).flatten()
+    tensor([0, 3, 1, 4, 2, 5])
+    """
     size = _quotient("channel_shuffle", input, 1, groups)
     return input.unflatten(1, (groups, size)).transpose(1, 2).reshape(input.shape)

@@ -26,6 +26,13 @@ __all__ = ["fold", "unfold"]
 #: One int for all spatial dimensions, or one for each.
 PerDim: TypeAlias = int | Sequence[int]
 
+SLIDING = """
+Along each spatial dim, element `k` of window `i` lies at `i * stride + k * dilation - padding`. A
+dim of `n` elements has `floor((n + 2 * padding - dilation * (kernel_size - 1) - 1) / stride) + 1`
+windows, and must have at least one. Each of these arguments is one int for all the spatial dims, or
+a sequence with an int for each.
+"""
+
 
 class Window(NamedTuple):
     """How a window slides along one dimension, which is padded by `low` and `high`."""
@@ -124,7 +131,7 @@ def swap_places_and_kernel(x: Tensor, rank: int) -> Tensor:
     return x.permute(dims[: -2 * rank] + dims[-rank:] + dims[-2 * rank : -rank])
 
 
-@ref(rounding=NEVER)
+@ref(rounding=NEVER, notes=SLIDING)
 def unfold(
     input: Tensor,
     kernel_size: PerDim,
@@ -132,7 +139,17 @@ def unfold(
     padding: PerDim = 0,
     stride: PerDim = 1,
 ) -> Tensor:
-    """Each window of `(N, C, H, W)` as one column of `(N, C * kernel elements, windows)`."""
+    """Each window of `([N,] C, H, W)` as one column of `([N,] C * kH * kW, windows)`: im2col.
+
+    A column holds its window in the order of channel, row and column, and the windows follow one
+    another in row-major order. The padding is zeros. The input is floating, complex or bool.
+
+    >>> unfold(arange(6.0).view(1, 2, 3), 2)
+    tensor([[0., 1.],
+            [1., 2.],
+            [3., 4.],
+            [4., 5.]])
+    """
     require_dtype("unfold", input.dtype, INEXACT | BOOL)
     require_channels("unfold", input, 2)
     windows = geometry("unfold", 2, kernel_size, stride, padding, dilation)
@@ -142,7 +159,7 @@ def unfold(
     return columns.reshape(*batch, channels * math.prod(w.size for w in windows), count)
 
 
-@ref()
+@ref(notes=SLIDING)
 def fold(
     input: Tensor,
     output_size: PerDim,
@@ -151,7 +168,16 @@ def fold(
     padding: PerDim = 0,
     stride: PerDim = 1,
 ) -> Tensor:
-    """The transpose of `unfold`: each column is added at its window's place in an image."""
+    """The transpose of `unfold`: each column is added at its window's place in an image (col2im).
+
+    `input` is `([N,] C * kH * kW, windows)`, and the result is `([N,] C, *output_size)`. An element
+    that no window covers is 0, and what falls on the padding is dropped. The input is floating,
+    complex or bool, and the sum of bools is their logical or.
+
+    >>> fold(ones(4, 2), (2, 3), 2)
+    tensor([[[1., 2., 1.],
+             [1., 2., 1.]]])
+    """
     require_dtype("fold", input.dtype, INEXACT | BOOL)
     require_channels("fold", input, 1)
     windows = geometry("fold", 2, kernel_size, stride, padding, dilation)
