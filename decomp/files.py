@@ -62,7 +62,7 @@ def _replacing(path: Path, private: bool = False) -> Iterator[Path]:
 
 
 def write_whole(path: Path, contents: bytes, private: bool = False) -> None:
-    """If this fails, what was at `path` stays as it was. Others cannot read a `private` file."""
+    """Write a file atomically. Only its owner can read a `private` one."""
     with _replacing(path, private) as partial:
         partial.write_bytes(contents)
 
@@ -79,7 +79,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Array], metadata: Mapping[st
 
 
 def read_metadata(path: Path, kind: str, version: int, holding: str) -> dict[str, str]:
-    """The metadata of a safetensors file, once it is known to be of the format `kind`."""
+    """The metadata of a safetensors file, which must be of the format `kind` and this `version`."""
     with _opened(path) as file:
         metadata = dict(file.metadata() or {})
     if (found := metadata.get("format")) != kind:
@@ -133,6 +133,6 @@ def _opened(path: Path) -> Iterator[safetensors.safe_open]:
 
 
 def one_line(error: Exception, most: int = 400) -> str:
-    """What an exception says of a file, which may quote anything, as a short printable line."""
+    """An error's message as one short printable line, since it may quote anything from a file."""
     text = " ".join(str(error)[:most].split())
     return text if text.isprintable() else repr(text)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 import refs
 from prims.control.ops import CONTROL
-from prims.core import Op, Rule
+from prims.core import Op
 from prims.prim import PRIMS
 from prims.values import SCALAR
 from refs.core.namespaces import load_deferred
@@ -17,9 +17,9 @@ load_deferred()  # An op that is looked up by its name must have been declared.
 
 #: Where a bare name is looked up, in order.
 NAMESPACES = ("", "nn.functional.", "special.", "linalg.", "fft.")
-#: By name, the users' ops that live in loaded graphs, whether or not this process defines them.
+#: By name, the `define_op` ops of loaded graphs, whether or not this process defines them.
 LOADED: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
-#: What finds the op that another library's name or object stands for. `decomp.aten.naming` adds
+#: Functions that find the op for another library's name or object. `decomp.aten.naming` adds
 #: its own, since it lies above this module.
 FOREIGN: list[Callable[[object], Op | None]] = []
 
@@ -97,11 +97,6 @@ def suggestion(name: str, names: Iterable[str] | None = None) -> str:
     tails = difflib.get_close_matches(name.rpartition(".")[2].lower(), by_tail)
     near = [repr(full) for tail in tails for full in by_tail[tail]][:4]
     return f"Did you mean {' or '.join(near)}?" if near else "`primref ops` lists them all."
-
-
-def function_of(op: Op) -> Rule:
-    """What users call: the function of a ref, or the prim itself."""
-    return op.function
 
 
 def displayed(name: str) -> str:

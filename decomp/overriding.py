@@ -1,4 +1,4 @@
-"""Running a decomposition in place of its op, and holding its result against the op's."""
+"""Running a decomposition in place of its op, and checking its result's shape and dtype."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ class DecompositionError(RuntimeError):
     """A decomposition does not give what its op does."""
 
 
-def fitted(function: Rule, op: Op, arguments: Arguments, keywords: bool = False) -> Spelling:
-    """A call of `op` as a user's `function` takes it: by position, or attributes by `keywords`.
+def spelled_for(function: Rule, op: Op, arguments: Arguments, keywords: bool = False) -> Spelling:
+    """The args and kwargs with which to call a user's `function` for a call of `op`.
 
-    So it may name its parameters freely, and leave out those that stay at their defaults. A
-    matrix product that takes no `dtype` gets its operands in that dtype.
+    Arguments go by position, so the function may name its parameters freely and leave out those
+    that stay at their defaults. With `keywords`, attributes go to its `**kwargs` by name. A matrix
+    product that takes no `dtype` gets its operands converted to that dtype.
     """
     if not isinstance(op, Ref):
         operands, attrs = op.normal_form(arguments)
@@ -84,7 +85,7 @@ def decompose(op: Op, function: Rule, arguments: Arguments) -> object:
             expected = expand(op.name, functools.partial(_own_result, op), arguments).result
     except NeedsRealTensorsError:
         expected = NotImplemented
-    args, kwargs = fitted(function, op, arguments)
+    args, kwargs = spelled_for(function, op, arguments)
     result = function(*args, **kwargs)
     if expected is NotImplemented or result is NotImplemented:
         return result
@@ -122,7 +123,7 @@ def _may_equal(size: int, expected: int | Symbolic) -> bool:
 
 
 def override(op: Op, function: Rule, arguments: Arguments) -> object:
-    """Run `function` in place of `op`, which inside it is its own self again.
+    """Run `function` in place of `op`. Calls of `op` within `function` are not overridden.
 
     A decomposition that returns NotImplemented leaves the call to the op.
     """

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from decomp.aten.rules import AtenRule, RuleForm
-from decomp.names import function_of, is_reserved, is_torch_op, named_exactly, resolve
+from decomp.names import is_reserved, is_torch_op, named_exactly, resolve
 from decomp.overriding import override
 from decomp.stock import STOCK
 from decomp.stock.rules import StockRule
@@ -25,11 +25,11 @@ D = TypeVar("D", bound=Decomposition)
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: By id, each function that is or was in a table, while it lives. Not all can be hashed.
+#: Each live function that is or was in a table. The key is its id, since not all can be hashed.
 _DECOMPOSITIONS: weakref.WeakValueDictionary[int, Decomposition] = weakref.WeakValueDictionary()
 
 
-def _noted(function: D) -> D:
+def _remembered(function: D) -> D:
     with suppress(TypeError):  # It takes no weak reference.
         _DECOMPOSITIONS[id(function)] = function
     return function
@@ -37,7 +37,7 @@ def _noted(function: D) -> D:
 
 def built_in(op: Op) -> list[Decomposition]:
     """The body of a ref, or the stock rules of a prim."""
-    return [_noted(op.decomposition)] if isinstance(op, Ref) else list(STOCK.get(op, ()))
+    return [_remembered(op.decomposition)] if isinstance(op, Ref) else list(STOCK.get(op, ()))
 
 
 def is_decomposition(function: object) -> bool:
@@ -45,8 +45,8 @@ def is_decomposition(function: object) -> bool:
     return id(function) in _DECOMPOSITIONS or isinstance(function, StockRule)
 
 
-def _refuse_pytorch() -> None:
-    """PyTorch copies a table with `dict()`, and would then pass over every key without a word."""
+def _refuse_export_as_caller() -> None:
+    """`torch.export` copies a table with `dict()`, and would then silently ignore every key."""
     if sys._getframe(2).f_globals.get("__name__", "").startswith("torch.export"):
         raise TypeError(
             "PyTorch cannot use our table as it is. Pass decomp.torch_table(supported, table)."
@@ -86,11 +86,11 @@ class Table(Mapping[Any, Decomposition]):
             raise KeyError(f"nothing is registered for {resolve(op)} in this table")
 
     def __iter__(self) -> Iterator[Any]:
-        return map(function_of, self._ops())
+        return (op.function for op in self._ops())
 
     def keys(self) -> KeysView[Any]:
         """The function of each op."""
-        _refuse_pytorch()
+        _refuse_export_as_caller()
         return super().keys()
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ def users_rules(table: Table, op: Op) -> list[Decomposition]:
 
 
 def registered(table: Table) -> list[tuple[Op, Decomposition]]:
-    """What is registered in `table` and its parents, among which the root does not count."""
+    """What is registered in `table` and its parents. The root counts only if it is `table`."""
     return [rule for layer in table._layers[:-1] or table._layers for rule in layer.items()]
 
 
@@ -133,7 +133,7 @@ def as_table(table: Mapping[Any, Decomposition] | None) -> Table:
     return layer
 
 
-def _several(ops: object) -> list[tuple[object, Op]]:
+def _resolved(ops: object) -> list[tuple[object, Op]]:
     """Each of one or more ops as it was given, and resolved."""
     is_list = isinstance(ops, Iterable) and not isinstance(ops, str) and not is_torch_op(ops)
     return [(key, resolve(key)) for key in (ops if is_list else [ops])]  # type: ignore[attr-defined]
@@ -146,7 +146,7 @@ def _forms(rule: Decomposition | None) -> list[RuleForm]:
 
 
 def _overlap(a: RuleForm, b: RuleForm) -> bool:
-    """Only the overloads of one op can have a decomposition each."""
+    """Whether two rules of one op claim the same calls. Those for distinct overloads do not."""
     return a.name is None or b.name is None or str(a.name) == str(b.name)
 
 
@@ -160,7 +160,7 @@ def register_decomposition(
     a call to the next decomposition. Without a `table`, it goes in `decomposition_table`. An op
     that already has one in that same table is refused, unless `replace` is set.
     """
-    ops, target = _several(op), decomposition_table if table is None else table
+    ops, target = _resolved(op), decomposition_table if table is None else table
     if not isinstance(target, Table):
         raise TypeError(f"register_decomposition: expected a Table, got {type(table).__name__}.")
 
@@ -178,9 +178,9 @@ def register_decomposition(
             rules[each] = [*(x for x in rules.get(each, earlier) if not _overlap(form, x)), form]
         for each, forms in rules.items():
             is_plain = forms[0].is_plain
-            target._own[each] = function if is_plain else _noted(AtenRule(each, forms))
+            target._own[each] = function if is_plain else _remembered(AtenRule(each, forms))
         takes_torch = any(forms[-1].takes_torch for forms in rules.values())
-        return function if takes_torch else _noted(function)
+        return function if takes_torch else _remembered(function)
 
     return register
 
@@ -190,21 +190,21 @@ class DuplicateError(ValueError, RuntimeError):
 
 
 class _Entries(dict[Any, Decomposition]):
-    """A dict by the ops' functions, in which their names find them too."""
+    """A dict whose keys are the ops' functions, and which also finds an op by its name."""
 
     def __missing__(self, op: object) -> Decomposition:
         if op not in self:
             raise KeyError(op)
-        return self[function_of(resolve(op))]
+        return self[resolve(op).function]
 
     def __contains__(self, op: object) -> bool:
-        return op in decomposition_table and super().__contains__(function_of(resolve(op)))
+        return op in decomposition_table and super().__contains__(resolve(op).function)
 
     def __iter__(self) -> Iterator[Any]:  # Or else `dict()` would not call `keys`.
         return super().__iter__()
 
     def keys(self) -> Any:
-        _refuse_pytorch()
+        _refuse_export_as_caller()
         return super().keys()
 
 
@@ -213,7 +213,7 @@ def get_decompositions(
 ) -> dict[Any, Decomposition]:
     """A dict of the preferred decompositions of just `ops`."""
     source = as_table(table)
-    return _Entries({function_of(op): source[op] for _, op in _several(ops)})
+    return _Entries({op.function: source[op] for _, op in _resolved(ops)})
 
 
 def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]], RefFunction[P, R]]:

@@ -1,4 +1,4 @@
-"""The casts that `torch.autocast` makes, which an exported program leaves unsaid."""
+"""The casts that `torch.autocast` makes, which an exported program does not record."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
@@ -19,15 +19,15 @@ class Autocast(NamedTuple):
     dtype: DType
 
 
-#: That of the block that is being read, if it is in one.
-AUTOCAST: ContextVar[Autocast | None] = ContextVar("autocast", default=None)
+#: The autocast in force for the block that is being read, if any.
+_AUTOCAST: ContextVar[Autocast | None] = ContextVar("autocast", default=None)
 
 
 def within(device: str, dtype: DType | None, enabled: bool, block: Callable[[], T]) -> T:
     """Call `block` as in `torch.autocast(device, dtype, enabled)`."""
     half = dtype or (bfloat16 if device == "cpu" else float16)
     context = copy_context()
-    context.run(AUTOCAST.set, Autocast(device, half) if enabled else None)
+    context.run(_AUTOCAST.set, Autocast(device, half) if enabled else None)
     return context.run(block)
 
 
@@ -43,17 +43,17 @@ def _cast(operands: T, dtype: DType) -> T:
 
 def narrowed(operands: T) -> T:
     """The operands of a product within an op that PyTorch composes of others."""
-    return _cast(operands, autocast.dtype) if (autocast := AUTOCAST.get()) else operands
+    return _cast(operands, autocast.dtype) if (autocast := _AUTOCAST.get()) else operands
 
 
 def is_on(device: str) -> bool:
     """Whether autocast is in force for `device`."""
-    return (autocast := AUTOCAST.get()) is not None and autocast.device == device
+    return (autocast := _AUTOCAST.get()) is not None and autocast.device == device
 
 
 def operands_for(op: Op | None, operands: T, names: Sequence[str], recorded: object) -> T:
     """`operands` as the op gets them. The dtype `recorded` for its result tells if it is cast."""
-    autocast = AUTOCAST.get()
+    autocast = _AUTOCAST.get()
     if autocast and recorded == autocast.dtype and op and op.traits.autocast:
         return narrowed(operands)
     is_widened = autocast and recorded in (float32, complex64) and "dtype" not in names

@@ -12,28 +12,32 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from decomp.aten import expressions
-from decomp.aten.building import refusing, require_known, run_block
+from decomp.aten.conversion import as_torch, traced_types
 from decomp.aten.exported import read_module
-from decomp.aten.program import AtenBlock
+from decomp.aten.interpreter import require_known, run_block
+from decomp.aten.program import AtenBlock, refusing
 from decomp.overriding import label_of
 from prims.core import Array
 from prims.graph import leaves, substitute
 from prims.layout import dense_strides
 from prims.symbolic import Symbolic, expect
 from refs.core import Tensor, is_tensor, layout_of
-from refs.shapes.queries import MemoryFormat
 
 if TYPE_CHECKING:
     import torch
 
-#: If it is set, it gains the name of each fact about a tensor that a traced function reads.
+#: When set, it collects the name of each property (`dtype`, `size`) that a traced function reads.
 ASKED: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("asked", default=None)
 
-#: What PyTorch's own promotion and tracing read of a tensor is not the function's doing.
-_PLUMBING = ("torch._prims", "torch._subclasses", "torch._tensor", "torch.fx", "torch.overrides")
+#: Reads from these modules are PyTorch's own promotion and tracing, and are not collected.
+_INTERNAL_MODULES = (
+    "torch._prims",
+    "torch._subclasses",
+    "torch._tensor",
+    "torch.fx",
+    "torch.overrides",
+)
 
 
 class _Captured(NamedTuple):
@@ -44,13 +48,6 @@ class _Captured(NamedTuple):
     #: In Python's notation, with `L[name]` for each of `numbers`.
     guards: list[str]
     numbers: Mapping[str, Symbolic]
-
-
-def as_torch(x: object) -> object:
-    """PyTorch's dtype or memory format for one of ours; anything else as it is."""
-    import torch
-
-    return getattr(torch, x.name) if isinstance(x, np.dtype | MemoryFormat) else x
 
 
 def call_with_torch(
@@ -134,7 +131,6 @@ class _Fakes:
 
 
 def _capture(function: Callable[..., object], call: object) -> _Captured:
-    import torch
     from torch.fx.experimental.proxy_tensor import make_fx
 
     fakes, returned = _Fakes(), list[object]()
@@ -144,14 +140,14 @@ def _capture(function: Callable[..., object], call: object) -> _Captured:
         for x in leaves(call)
         if is_tensor(x) or isinstance(x, Symbolic)
     ]
-    traced = torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool
+    traced = traced_types()
 
     def flat(*given: object) -> list[object]:
         pending = iter(given)
         args, kwargs = substitute(
             call, lambda x: next(pending) if is_tensor(x) or type(x) is Symbolic else as_torch(x)
         )
-        with _noting_questions():
+        with _recording_reads():
             result = function(*args, **kwargs)
         result = tuple(result) if isinstance(result, tuple) else result
         returned.append(substitute(result, lambda x: ... if isinstance(x, traced) else x))
@@ -170,7 +166,7 @@ def _prims_in_aten() -> dict[object, Callable[..., object]]:
     return {overload: overload.impl_aten for overload in overloads}
 
 
-def _noting_questions() -> torch.overrides.TorchFunctionMode:
+def _recording_reads() -> torch.overrides.TorchFunctionMode:
     import torch
 
     def run(
@@ -181,10 +177,16 @@ def _noting_questions() -> torch.overrides.TorchFunctionMode:
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
         result = function(*args, **kwargs or {})
-        caller = sys._getframe(1).f_globals["__name__"]
+        caller = sys._getframe(1).f_globals.get("__name__", "")
         is_answer = not any(isinstance(x, torch.Tensor) for x in leaves(result))
-        if (asked := ASKED.get()) is not None and is_answer and not caller.startswith(_PLUMBING):
+        if (
+            (asked := ASKED.get()) is not None
+            and is_answer
+            and not caller.startswith(_INTERNAL_MODULES)
+        ):
             asked.add(getattr(function, "__self__", function).__name__)
         return result
 
-    return type("Questions", (torch.overrides.TorchFunctionMode,), {"__torch_function__": run})()
+    return type(
+        "RecordingReads", (torch.overrides.TorchFunctionMode,), {"__torch_function__": run}
+    )()

@@ -40,6 +40,20 @@ def map_impl(body: Block, scanned: Sequence[Tensor], others: Sequence[object]) -
     return scan(body, [], scanned, others)
 
 
+def associative_scan(
+    combine: Block, scanned: Sequence[Tensor], others: Sequence[object]
+) -> list[Tensor]:
+    """Every prefix of the rows, combined from the left. The block takes two rows and the others."""
+
+    def step(*operands: object) -> list[object]:
+        return [*combine(*operands)] * 2
+
+    results = scan(step, [x[0] for x in scanned], [x[1:] for x in scanned], others)
+    prefixes = zip(scanned, results[len(scanned) :], strict=True)
+    return [refs.cat([x[:1], later]) for x, later in prefixes]
+
+
 HIGHER_ORDER: dict[str, Callable[..., object]] = {
-    f"higher_order.{function.__name__}": function for function in (cond, while_loop, scan, map_impl)
+    f"higher_order.{function.__name__}": function
+    for function in (cond, while_loop, scan, map_impl, associative_scan)
 }

@@ -19,7 +19,7 @@ class Overload(NamedTuple):
     op: Op | None = None
     #: Its in-place form, if that is not to copy the result into the first argument.
     in_place: Function | None = None
-    #: How often it loops in Python, from its arguments by name, if they decide that.
+    #: From its arguments by name, how many iterations of a Python loop it takes.
     steps: Callable[..., int] | None = None
 
 

@@ -10,19 +10,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-import refs
 from decomp.aten import program, trees
-from decomp.aten.building import build, refusing
-from decomp.aten.program import AtenBlock, AtenNode, Name, ProgramError, TensorType, quoted
+from decomp.aten.building import build
+from decomp.aten.conversion import as_ours, our_dtype
+from decomp.aten.program import (
+    AtenBlock,
+    AtenNode,
+    Name,
+    ProgramError,
+    TensorType,
+    quoted,
+    refusing,
+)
 from decomp.graphs.graph import Graph
-from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
 
 if TYPE_CHECKING:
     import torch
-
-_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.STORABLE}
 
 
 def from_exported(exported_program: object) -> Graph:
@@ -49,27 +54,6 @@ def from_exported(exported_program: object) -> Graph:
         return build(found)
 
 
-def _dtype(dtype: torch.dtype) -> dtypes.DType:
-    if str(dtype) not in _DTYPES:
-        raise ProgramError(f"it uses {dtype}, and we have only {dtypes.listed(dtypes.STORABLE)}.")
-    return _DTYPES[str(dtype)]
-
-
-def as_ours(x: object) -> object:
-    """Our dtype, layout, memory format or device for one of PyTorch's; anything else as it is."""
-    import torch
-
-    if isinstance(x, torch.dtype):
-        return _dtype(x)
-    if isinstance(x, torch.layout):
-        if x != torch.strided:
-            raise ProgramError(f"it uses the layout {x}, and we have only strided.")
-        return "strided"
-    if isinstance(x, torch.memory_format):
-        return getattr(refs, str(x).removeprefix("torch."))
-    return "cpu" if isinstance(x, torch.device) else x
-
-
 _srepr = functools.lru_cache(1024)(sympy.srepr)
 
 
@@ -81,10 +65,11 @@ def _size(size: int | torch.SymInt) -> int | program.SizeText:
     return int(expr) if expr.is_number else program.SizeText(_srepr(expr), example)
 
 
-def _tensor_type(x: torch.Tensor) -> TensorType:
+def tensor_type(x: torch.Tensor) -> TensorType:
+    """The dtype, shape and layout of one of PyTorch's tensors, real or fake."""
     as_ours(x.layout)
     shape, strides = tuple(map(_size, x.shape)), tuple(map(_size, x.stride()))
-    return TensorType(_dtype(x.dtype), shape, strides, _size(x.storage_offset()))
+    return TensorType(our_dtype(x.dtype), shape, strides, _size(x.storage_offset()))
 
 
 def _target(target: torch.fx.node.Target) -> str:
@@ -125,7 +110,7 @@ def _block(module: torch.fx.GraphModule, constants: dict[str, torch.Tensor]) -> 
         if isinstance(recorded, list | tuple):
             return tuple(named(f"{name}[{i}]", x) for i, x in enumerate(recorded))
         if isinstance(recorded, torch.Tensor):
-            types[name] = _tensor_type(recorded)
+            types[name] = tensor_type(recorded)
         elif isinstance(recorded, torch.SymInt):
             types[name] = _size(recorded)
         return Name(name)
@@ -176,7 +161,7 @@ def _weights(tensors: dict[str, torch.Tensor]) -> Iterator[tuple[str, Array]]:
             raise ProgramError(f"the weight {quoted(name)} is not a plain tensor with data.")
         # The entry keeps the tensor alive, so that no other takes its address.
         tensor = tensors[name] = tensor.detach().resolve_conj().resolve_neg()
-        address, kind = tensor.untyped_storage().data_ptr(), _tensor_type(tensor)
+        address, kind = tensor.untyped_storage().data_ptr(), tensor_type(tensor)
         if address not in storages:
             memory = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())
             storages[address] = np.array(memory.numpy())

@@ -182,6 +182,11 @@ def _fft_c2r(input: Tensor, s: Sizes | None, dim: Sizes | None, norm: str | None
     return _signal(input, dim, norm, False) | {"last_dim_size": last} if fits else None
 
 
+def _ctc_loss(reduction: str, **rest: object) -> Named | None:
+    """The kernel neither reduces nor zeroes an infinite loss."""
+    return rest if reduction == "none" and not rest["zero_infinity"] else None
+
+
 def _einsum(args: Sequence[object]) -> Named:
     return {"equation": args[0], "tensors": leaves(args[1:])}
 
@@ -234,7 +239,7 @@ INVERSES: dict[str, Inverse] = {
     **dict.fromkeys(
         ("nll_loss2d", "nll_loss2d_forward"), Inverse(functools.partial(_of_rank, [4]))
     ),
-    "_ctc_loss": Inverse(lambda reduction, **rest: rest if reduction == "none" else None),
+    "_ctc_loss": Inverse(_ctc_loss),
     # It aligns a causal mask at the end.
     "_scaled_dot_product_flash_attention": Inverse(
         lambda is_causal, **rest: None if is_causal else rest

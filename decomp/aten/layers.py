@@ -84,7 +84,7 @@ def _max_unpool(unpool: Function) -> Overload:
     def to_size(
         self: Tensor, indices: Tensor, output_size: Shape, stride: Shape = (), padding: Shape = ()
     ) -> object:
-        """The windows decide only the size, so any will do that give it."""
+        """The windows decide only the output's size, so choose any that give `output_size`."""
         pairs = zip(output_size, self.shape[-len(output_size) :], strict=True)
         return unpool(self, indices, [size - count + 1 for size, count in pairs], 1)
 

@@ -17,11 +17,11 @@ def _package(x: object) -> str:
     return str(module or type(x).__module__).partition(".")[0]
 
 
-def _words(code: CodeType) -> Iterator[tuple[str, str]]:
+def _names_used(code: CodeType) -> Iterator[tuple[str, str]]:
     """The name in each instruction that has one, and the kind of instruction."""
     yield from ((x.opname, x.argval) for x in dis.get_instructions(code) if x.opcode in dis.hasname)
     for inner in code.co_consts:
-        yield from _words(inner) if isinstance(inner, CodeType) else ()
+        yield from _names_used(inner) if isinstance(inner, CodeType) else ()
 
 
 def mentions(function: object) -> set[str]:
@@ -40,7 +40,7 @@ def mentions(function: object) -> set[str]:
         elif package in ("torch", "decomp", *_OTHERS, *sys.stdlib_module_names):
             continue
         elif isinstance(x, FunctionType):
-            words = list(_words(x.__code__))
+            words = list(_names_used(x.__code__))
             found.update(name.partition(".")[0] for _, name in words)
             referred = [x.__globals__.get(name) for kind, name in words if kind == "LOAD_GLOBAL"]
             for cell in x.__closure__ or ():

@@ -1,6 +1,7 @@
 """The kernels behind ATen's linear algebra, which return what their derivatives reuse too."""
 
 import refs
+from decomp.aten import recorded
 from decomp.aten.declaration import Overloads, call_of
 from prims.errors import LinAlgError
 from refs import linalg
@@ -11,6 +12,13 @@ Results = tuple[Tensor, ...]
 
 def _factors(A: Tensor) -> Results:
     return linalg.lu_factor_ex(A)[:2]
+
+
+def _determinant_factors(A: Tensor) -> Results:
+    """The kernels factor the transpose of a real row-major matrix, and backward relies on that."""
+    kind = recorded.operand(0)
+    is_contiguous = kind.is_contiguous() if kind else A.is_contiguous()
+    return _factors(A.mT if is_contiguous and not A.is_complex() else A)
 
 
 def _solve_ex(A: Tensor, B: Tensor, left: bool = True, check_errors: bool = False) -> Results:
@@ -42,10 +50,12 @@ def _nuclear_norm(self: Tensor, dim: Shape = (0, 1), keepdim: bool = False) -> T
 
 TABLE: Overloads = {
     "_linalg_check_errors": _check_errors,
-    "_linalg_det": call_of(linalg.det, lambda A: (linalg.det(A), *_factors(A))),
+    "_linalg_det": call_of(linalg.det, lambda A: (linalg.det(A), *_determinant_factors(A))),
     "_linalg_eigh": call_of(linalg.eigh, _eigh),
     "_linalg_eigvals": linalg.eigvals,
-    "_linalg_slogdet": call_of(linalg.slogdet, lambda A: (*linalg.slogdet(A), *_factors(A))),
+    "_linalg_slogdet": call_of(
+        linalg.slogdet, lambda A: (*linalg.slogdet(A), *_determinant_factors(A))
+    ),
     "_linalg_solve_ex": call_of(linalg.solve_ex, _solve_ex),
     "_linalg_svd": call_of(linalg.svd, _svd),
     "_lu_with_info": call_of(

@@ -50,7 +50,7 @@ class AtenName:
 
     @property
     def is_whole(self) -> bool:
-        """Whether nothing more is known of it than its op."""
+        """Whether it stands for every call of its op, with the op's own signature."""
         return not self.schemas and inverse_of(self.packet, self.overload).arguments is dict
 
     def with_schemas(self) -> "AtenName":
@@ -65,7 +65,7 @@ class AtenName:
         return name
 
     def spell(self, arguments: Mapping[str, object]) -> AtenCall | None:
-        """A call of its op as one of the first of its overloads that can spell it."""
+        """A call of its op, written as the first of its overloads that can express it."""
         op = self.op
         calls = (
             spelled(x, op, arguments)

@@ -6,7 +6,7 @@ from decomp.aten.quantized import masked_per_channel, masked_per_tensor
 from refs import where
 from refs.core import Tensor
 
-#: A range of no width takes the first scale. None is below the second, which float16 can invert.
+#: The scale of an empty range, and the least scale: one whose reciprocal float16 can hold.
 _EMPTY_SCALE, _LEAST_SCALE = 0.1, 6.1e-5
 
 

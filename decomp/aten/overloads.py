@@ -16,7 +16,7 @@ from decomp.aten import (
     observers,
     quantized,
     recurrent,
-    saving,
+    saved_results,
     scalars,
     signals,
     tensors,
@@ -32,7 +32,7 @@ from refs.nn.functional.loss_reduction import REDUCTIONS
 
 OVERLOADS = {
     name: entry if isinstance(entry, Overload) else Overload(entry, getattr(entry, "op", None))
-    for family in (observers, quantized, tensors, signals, linalg, layers, recurrent, saving)
+    for family in (observers, quantized, tensors, signals, linalg, layers, recurrent, saved_results)
     for name, entry in family.TABLE.items()
 }
 #: Arguments that say how or where to compute, and never what.
@@ -56,7 +56,7 @@ _SPELLINGS = {
     "test_element": "test_elements",
     "train": "training",
 }
-#: What ATen calls a tensor to write the result to. No `**options` may pass over one.
+#: ATen's names for a tensor to write the result to, which a `**options` must not swallow.
 _OUTPUTS = ("out", "out0", "grad_input")
 _MOST_STEPS = 1000
 
@@ -174,7 +174,7 @@ def resolve(node: AtenNode) -> Overload:
 
 
 def require_bounded(found: Overload, node: AtenNode, arguments: list[object]) -> None:
-    """Refuse a call that would loop more often than the size of the program accounts for."""
+    """Refuse a call whose Python loop is far longer than the program that asks for it."""
     steps = found.steps(**dict(zip(node.names, arguments, strict=True))) if found.steps else 0
     if example_of(steps) > max(len(node.results), _MOST_STEPS):
         raise ProgramError(f"it takes {steps} steps, past the limit of {_MOST_STEPS}.")

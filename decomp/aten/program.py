@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from decomp.files import one_line
 from decomp.graphs.records import record
 from prims.core import Array, Shape
 from prims.dtypes import DType
-from prims.layout import Layout
+from prims.layout import Layout, is_dense
 from prims.symbolic import example_of
 
 #: The most elements, and the most dims, of any one tensor.
-MOST_ELEMENTS = 2**40
-MOST_DIMS = 32
+_MOST_ELEMENTS = 2**40
+_MOST_DIMS = 32
 #: What a joint program's result calls each kind of output.
 _FIELDS = {
     "user_output": "output_{place}",
@@ -29,6 +31,22 @@ _FIELDS = {
 
 class ProgramError(ValueError, RuntimeError):
     """An exported program is damaged, is past a limit, or needs something that we lack."""
+
+
+@contextmanager
+def refusing(context: str) -> Iterator[None]:
+    """Whatever goes wrong in the block is a ProgramError that starts with `context`.
+
+    A damaged program may hold anything anywhere, so no list of exceptions would be complete.
+    """
+    try:
+        yield
+    except ProgramError as error:
+        error.args = (f"{context}: {error}",)
+        raise
+    except Exception as error:
+        said = one_line(error)
+        raise ProgramError(f"{context}: it is not valid. {type(error).__name__}: {said}") from error
 
 
 def quoted(text: object, most: int = 80) -> str:
@@ -64,10 +82,10 @@ class TensorType:
     def __post_init__(self) -> None:
         shape = [n for n in map(example_of, self.shape) if n is not None]
         places = [n for n in map(example_of, (*self.strides, self.offset)) if n is not None]
-        if len(self.shape) > MOST_DIMS or math.prod(filter(None, shape)) > MOST_ELEMENTS:
+        if len(self.shape) > _MOST_DIMS or math.prod(filter(None, shape)) > _MOST_ELEMENTS:
             raise ProgramError(
-                f"a tensor of shape {quoted(shape)} is past the limit of {MOST_DIMS} dims and "
-                f"{MOST_ELEMENTS} elements."
+                f"a tensor of shape {quoted(shape)} is past the limit of {_MOST_DIMS} dims and "
+                f"{_MOST_ELEMENTS} elements."
             )
         if len(self.strides) != len(self.shape) or min(shape + places, default=0) < 0:
             raise ProgramError(
@@ -80,6 +98,13 @@ class TensorType:
         given, ndim = (*self.shape, *self.strides, self.offset), len(self.shape)
         known = tuple(n for n in given if isinstance(n, int))
         return (known[:ndim], Layout(known[ndim:-1], known[-1])) if known == given else None
+
+    def is_contiguous(self) -> bool:
+        """Whether it was row-major at the sizes of the export."""
+        shape, strides = (tuple(map(example_of, x)) for x in (self.shape, self.strides))
+        if None in (*shape, *strides):
+            raise ProgramError("it depends on the strides of a tensor whose size depends on data.")
+        return is_dense(shape, strides)
 
     def over(self, storage: Array, name: str) -> Array:
         """The tensor of this type that lies in the bytes `storage`, without a copy."""

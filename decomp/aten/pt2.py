@@ -10,9 +10,17 @@ from typing import Any, TypeVar
 import refs
 from decomp.aten import program, trees
 from decomp.aten.archive import Archive
-from decomp.aten.building import build, refusing
+from decomp.aten.building import build
 from decomp.aten.expressions import parse_size
-from decomp.aten.program import AtenBlock, AtenNode, Name, ProgramError, TensorType, quoted
+from decomp.aten.program import (
+    AtenBlock,
+    AtenNode,
+    Name,
+    ProgramError,
+    TensorType,
+    quoted,
+    refusing,
+)
 from decomp.graphs.graph import Graph
 from prims import dtypes
 from prims.core import Array

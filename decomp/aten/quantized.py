@@ -1,4 +1,4 @@
-"""Scaled products and fake quantisation that no ref spells in the same way, and mixtures' ops.
+"""Scaled products, fake quantisation and grouped products whose refs have other signatures.
 
 Each function has the parameters of its schema. A name with `::` is of an op outside ATen.
 """
@@ -31,10 +31,8 @@ def _scaled_by_recipe(
     use_fast_accum: bool = False,
 ) -> Tensor:
     kinds = {(*recipe_a, *(swizzle_a or [0])), (*recipe_b, *(swizzle_b or [0]))}
-    if kinds not in ({_BY_TENSOR}, {_BY_ROW}, {_SWIZZLED_MX}) or [*contraction_dim] not in (
-        [],
-        [1, 0],
-    ):
+    is_matmul = [*contraction_dim] in ([], [1, 0])
+    if not is_matmul or kinds not in ({_BY_TENSOR}, {_BY_ROW}, {_SWIZZLED_MX}):
         raise ProgramError(
             "we have its TensorWise, RowWise and swizzled BlockWise1x32 forms alone."
         )

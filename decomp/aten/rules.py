@@ -12,7 +12,7 @@ from decomp.aten.libraries import is_written_with_torch, mentions
 from decomp.aten.naming import AtenName, aten_name
 from decomp.aten.spelling import AtenCall
 from decomp.names import is_torch_op
-from decomp.overriding import fitted, label_of
+from decomp.overriding import label_of, spelled_for
 from prims.core import Op
 from prims.graph import leaves
 from prims.signatures import Spelling
@@ -23,7 +23,7 @@ class RuleForm(NamedTuple):
     """A user's function for an op, and how it is to be called."""
 
     function: Callable[..., object]
-    #: It takes only the calls that this can spell, and has its signature if that is known.
+    #: The ATen op that it was given for. It gets only that op's calls, with ATen's signature.
     name: AtenName | None
     takes_torch: bool
 
@@ -68,7 +68,7 @@ class AtenRule:
             if call:
                 given = _as_taken(form.function, call)
             else:
-                given = fitted(form.function, self.op, arguments)
+                given = spelled_for(form.function, self.op, arguments)
             if (result := self._run(form, *given)) is not NotImplemented:
                 is_cut = call and call.first_only and isinstance(result, tuple | list)
                 return leaves(result)[0] if is_cut else result

@@ -237,5 +237,5 @@ _CORE = {
 
 CORE = [_schema(name, text) for names, text in _CORE.items() for name in names.split()]
 #: It is not tagged as core, but PyTorch too leaves assertions in a program of core ATen.
-ASSERTION = _schema("_assert_async.msg", "Tensor self, str assert_msg")
-KNOWN = {str(schema): schema for schema in (*CORE, ASSERTION)}
+_ASSERTION = _schema("_assert_async.msg", "Tensor self, str assert_msg")
+KNOWN = {str(schema): schema for schema in (*CORE, _ASSERTION)}

@@ -20,7 +20,7 @@ from prims.values import number_type
 from refs.core import Tensor
 from refs.shapes.queries import MemoryFormat
 
-#: Their `Tensor other` may be a Python number.
+#: The ops whose `Tensor other` may be a Python number.
 _TAKING_NUMBERS = ("add", "sub", "mul", "div")
 _NUMBERS = {
     "Scalar": (bool, int, float, complex),
@@ -72,7 +72,7 @@ def _takes_number(schema: Schema, name: str) -> bool:
 
 
 def inverse_of(packet: str, overload: str | None) -> Inverse:
-    """What is stated of an ATen op, or else that its arguments are ours."""
+    """The Inverse of an ATen op. By default it passes our arguments on unchanged."""
     return INVERSES.get(f"{packet}.{overload}") or INVERSES.get(packet) or Inverse(dict)
 
 
@@ -85,16 +85,16 @@ def _is_a(kind: str, x: object) -> bool:
     return is_array(x) if kind == "Tensor" else kind == "str" and isinstance(x, str)
 
 
-def _fitted(kind: str, x: object) -> object:
+def _as_type(kind: str, x: object) -> object:
     """`x` as ATen's type `kind`. A list of ints may be given as one, as in PyTorch's Python."""
     if kind.endswith("?"):
-        return None if x is None else _fitted(kind[:-1], x)
+        return None if x is None else _as_type(kind[:-1], x)
     if listed := _LIST.fullmatch(kind):
         if not isinstance(x, list | tuple | range) and listed[1] not in ("int", "SymInt"):
             raise _MisfitError
         items = list(x) if isinstance(x, list | tuple | range) else [x]
         repeats = int(listed[2] or 1) if len(items) == 1 else 1
-        return [_fitted(listed[1], item) for item in items * repeats]
+        return [_as_type(listed[1], item) for item in items * repeats]
     if not _is_a(kind, x):
         raise _MisfitError
     return x
@@ -112,7 +112,7 @@ def _argument(
         return modes.index(x)
     if number_type(x) and _takes_number(schema, parameter.name):
         return x
-    return _fitted(parameter.type, x)
+    return _as_type(parameter.type, x)
 
 
 def spelled(schema: Schema, op: Op, arguments: Mapping[str, object]) -> AtenCall | None:

@@ -30,7 +30,7 @@ def container(kind: str, context: Any, items: Sequence[object], is_result: bool)
 
 
 def as_passed(argument: object) -> object:
-    """`argument` with tuples for its Records, of which a caller has none."""
+    """`argument` with a plain tuple for each Record, since a caller passes no Records."""
     if isinstance(argument, dict):
         return {key: as_passed(item) for key, item in argument.items()}
     if not isinstance(argument, tuple | list):

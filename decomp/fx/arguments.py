@@ -8,10 +8,13 @@ from __future__ import annotations
 import keyword
 import operator
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from decomp.aten.capturing import as_torch
+import numpy as np
+import optree
+
+from decomp.aten.conversion import as_torch
 from decomp.fx.sizes import TorchSizes
 from decomp.graphs.calling import Convention
 from decomp.oracle.pytorch import library
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     import torch
 
 #: What FX's code refers to, and so no parameter may hide.
-_TAKEN = ("self", "torch", "operator", "math", "inf", "nan", "getattr", "Record")
+_TAKEN = ("self", "torch", "operator", "math", "inf", "nan", "getattr", "len", "Record")
 _PLAIN = (bool, int, float, str, type(None))
 
 
@@ -35,11 +38,12 @@ class Prologue:
         self._sizes = TorchSizes(self._call)
         #: The tensors and the symbolic numbers among the arguments.
         self.inputs: list[object] = []
-        for (_, structure, leaves), argument in zip(
+        for (name, structure, leaves), argument in zip(
             convention.parameters, self._placeholders(), strict=True
         ):
-            for path, (label, traced) in zip(structure.paths(), leaves, strict=True):
-                self._take(label, traced, argument, path)
+            found = self._leaves(name, structure, argument)
+            for (label, traced), x in zip(leaves, found, strict=True):
+                self._take(label, traced, x)
         count = len(self.inputs)
         symbols = convention.inputs[count + len(convention.state) :]
         for (_, symbol), (index, *rest) in zip(symbols, convention.derived, strict=True):
@@ -86,14 +90,24 @@ class Prologue:
             found.append(self.graph.placeholder(name, **default))
         return found
 
-    def _take(self, label: str, traced: object, x: object, path: Sequence[object]) -> None:
-        for key in path:
-            x = self._call(operator.getitem, x, key)
+    def _leaves(self, name: str, structure: optree.PyTreeSpec, x: object) -> Iterator[object]:
+        """The leaves of an argument, whose containers must be as long as they were in the trace."""
+        if structure.is_leaf():
+            yield x
+            return
+        is_as_long = self._call(operator.eq, self._call(len, x), structure.num_children)
+        self._require(is_as_long, f"takes {name} as {structure}")
+        for key, child in zip(structure.entries(), structure.children(), strict=True):
+            yield from self._leaves(f"{name}_{key}", child, self._call(operator.getitem, x, key))
+
+    def _take(self, label: str, traced: object, x: object) -> None:
         if isinstance(traced, Variable | Symbolic):
             self.inputs.append(x)
             self._sizes.define(traced, x)
-        elif type(traced) in _PLAIN and traced == traced:
-            self._require(self._call(operator.eq, x, traced), f"takes {label} = {traced!r}")
+        elif isinstance(traced, np.dtype) or type(traced) in (*_PLAIN, complex):
+            # NaN alone differs from itself.
+            test = (operator.eq, x, as_torch(traced)) if traced == traced else (operator.ne, x, x)
+            self._require(self._call(*test), f"takes {label} = {traced!r}")
 
     def _check(self, index: int, name: str, traced: Variable) -> None:
         x, read, guards = self.inputs[index], self._sizes.read, self._convention.guards

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from decomp.aten.building import refusing, require_known, run_block
 from decomp.aten.capturing import call_with_torch
 from decomp.aten.exported import read_module
+from decomp.aten.interpreter import require_known, run_block
+from decomp.aten.program import refusing
 from decomp.fx.decompositions import is_readable
 from decomp.fx.sizes import hints, stand_ins
+from decomp.graphs.calling import Input, Output
 from decomp.graphs.graph import Graph
 from decomp.graphs.kernels import checked_results
 from decomp.graphs.tracing import TensorSpec, capture
@@ -24,9 +26,10 @@ from prims.cache import Cache, frozen
 from prims.core import Array
 from prims.errors import TracingError
 from prims.graph import Environment, leaves
-from prims.layout import inverse_permutation, memory_order
+from prims.layout import Layout, inverse_permutation, memory_order
 from prims.symbolic import Symbolic
-from refs.core import is_tensor
+from refs.core import as_tensor, is_tensor
+from refs.core.access import set_layout
 
 if TYPE_CHECKING:
     import torch
@@ -77,23 +80,15 @@ def torch_backend(
     return backend
 
 
-class _Version(NamedTuple):
-    """A module as a compiled graph, which computes only those of its outputs that need it."""
+class _Specialisation(NamedTuple):
+    """A module, compiled for some sizes. Its graph has only the outputs that need computing."""
 
     graph: Graph
     function: Callable[..., object]
     #: Which of the module's inputs the graph takes.
     taken: Sequence[int]
-    #: For each output of the module: a _Passed, a _Computed, a symbolic size or a constant.
+    #: For each output of the module: an Input, an Output, a symbolic size or a constant.
     outputs: Sequence[object]
-
-
-class _Passed(NamedTuple):
-    position: int
-
-
-class _Computed(NamedTuple):
-    position: int
 
 
 class _Compiled:
@@ -112,11 +107,13 @@ class _Compiled:
             block, constants = read_module(module)
             require_known(block)
             specs = stand_ins([x.meta["val"] for x in nodes if x.op == "placeholder"])
-        self._general = self._version(specs, lambda inputs: run_block(block, inputs, constants))
-        #: For the sizes at which a guard of ours fails, where those of PyTorch hold.
-        self._fixed: Cache[_Version] = Cache(16)
+        self._general = self._specialised(specs, lambda inputs: run_block(block, inputs, constants))
+        #: Versions at fixed sizes, for calls that pass PyTorch's guards but break one of ours.
+        self._fixed: Cache[_Specialisation] = Cache(16)
 
-    def _version(self, specs: Sequence[object], run: Callable[[list[object]], object]) -> _Version:
+    def _specialised(
+        self, specs: Sequence[object], run: Callable[[list[object]], object]
+    ) -> _Specialisation:
         sizes = {n.expr for x in specs for n in getattr(x, "shape", ()) if isinstance(n, Symbolic)}
         taken = [
             index
@@ -127,12 +124,12 @@ class _Compiled:
 
         def function(given: Mapping[str, object]) -> tuple[object, ...]:
             inputs = [given.get(f"arg{index}", x) for index, x in enumerate(specs)]
-            places: dict[int, object] = {id(x): _Passed(i) for i, x in enumerate(inputs)}
+            places: dict[int, object] = {id(x): Input(i) for i, x in enumerate(inputs)}
             computed: list[object] = []
             for x in leaves(run(inputs)):
                 if is_tensor(x) or getattr(x, "depends_on_data", False):
                     if id(x) not in places:
-                        places[id(x)] = _Computed(len(computed))
+                        places[id(x)] = Output(len(computed))
                         computed.append(x)
                     x = places[id(x)]
                 outputs.append(x)
@@ -141,13 +138,21 @@ class _Compiled:
         arguments = {f"arg{index}": specs[index] for index in taken}
         with refusing("torch_backend"):
             graph = Graph(*capture(function, arguments, self._name))
-        return _Version(*self._compile(graph), taken, outputs)
+        return _Specialisation(*self._compile(graph), taken, outputs)
 
-    def _at_fixed_sizes(self, args: Sequence[object]) -> _Version:
+    def _at_fixed_sizes(self, args: Sequence[object]) -> _Specialisation:
         specs = stand_ins(args)
-        key = frozen([getattr(x, "shape", x) for x in specs])
+        strides = {i: x.stride() for i, x in enumerate(args) if isinstance(x, library().Tensor)}
+        key = frozen(([getattr(x, "shape", x) for x in specs], [*strides.values()]))
+
+        def run(inputs: list[object]) -> object:
+            """PyTorch traces the module again, and must see the strides that it first did."""
+            for index, each in strides.items():
+                set_layout(as_tensor(inputs[index]), Layout(each))
+            return call_with_torch(self._module, inputs, {})
+
         if (version := self._fixed.recall(key)) is None:
-            version = self._version(specs, lambda x: call_with_torch(self._module, x, {}))
+            version = self._specialised(specs, run)
             self._fixed.put(key, version)
         return version
 
@@ -162,15 +167,15 @@ class _Compiled:
         values = checked_results(label, version.graph.flat.outputs, results, sizes)
 
         def output(x: object, recorded: torch.Tensor) -> object:
-            if not isinstance(x, _Passed | _Computed):
+            if not isinstance(x, Input | Output):
                 return sizes.read(x)
-            value = args[x.position] if isinstance(x, _Passed) else values[x.position]
+            value = args[x.position] if isinstance(x, Input) else values[x.position]
             return _like(value, recorded) if isinstance(value, np.ndarray) else value
 
         return list(map(output, version.outputs, self._recorded))
 
 
-def _sizes_of(version: _Version, given: Sequence[object]) -> Environment:
+def _sizes_of(version: _Specialisation, given: Sequence[object]) -> Environment:
     """The value of each symbol in a call, or a TracingError if that breaks a guard."""
     sizes = Environment(version.graph.flat.guards)
     sizes.define(version.graph.flat.inputs, [given[index] for index in version.taken])

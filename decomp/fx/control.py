@@ -9,8 +9,8 @@ from prims.control.loops import WHILE_LOOP
 from prims.graph import Node
 
 
-class Caller(Protocol):
-    """What a Writer offers."""
+class RegionWriter(Protocol):
+    """The methods of `writing.Writer` that control flow needs."""
 
     def call(self, function: object, /, *args: object, **kwargs: object) -> object:
         """Call an overload or a higher-order op."""
@@ -25,7 +25,7 @@ class Caller(Protocol):
 
 
 def write_control(
-    writer: Caller, node: Node, operands: Sequence[object], sizes: Sequence[object]
+    writer: RegionWriter, node: Node, operands: Sequence[object], sizes: Sequence[object]
 ) -> object:
     """The tuple of the node's results. PyTorch wants what a loop carries to keep its strides."""
     import torch

@@ -9,9 +9,9 @@ from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any
 
 import prims
-from decomp.aten import overloads
-from decomp.aten.capturing import as_torch
-from decomp.aten.exported import as_ours, node_of
+from decomp.aten import overloads, recorded
+from decomp.aten.conversion import as_ours, as_torch, traced_types
+from decomp.aten.exported import node_of, tensor_type
 from decomp.aten.naming import AtenName, aten_name, names_in
 from decomp.aten.program import ProgramError
 from decomp.fx.sizes import guards_of, hints, stand_ins
@@ -19,6 +19,7 @@ from decomp.fx.writing import Writer, leaf_of, writable
 from decomp.graphs.graph import Graph
 from decomp.graphs.tracing import capture
 from decomp.lowering.lower import lower
+from decomp.lowering.rewriting import has_size_from_data
 from decomp.lowering.targets import Target, limits_of
 from decomp.names import resolve
 from decomp.oracle.pytorch import library
@@ -26,7 +27,7 @@ from decomp.table import Decomposition, Table, as_table
 from prims.compile.call import CallOp
 from prims.core import Array
 from prims.dtypes import STORABLE
-from prims.graph import Node, leaves, substitute
+from prims.graph import leaves, substitute
 from prims.layout import inverse_permutation, memory_order
 from refs.core.ref import REFS
 
@@ -137,7 +138,7 @@ class _EagerWriter(Writer):
         library()._check(condition, lambda: f"a decomposition assumes {text}.")
 
     def laid_out_like(self, tensor: torch.Tensor, model: torch.Tensor) -> object:
-        """`tensor` in the order in memory of `model`, by which PyTorch chose its later views."""
+        """`tensor` in the memory order of `model`, on which PyTorch based its later views."""
         shape, ours, theirs = map(hints, (model.shape, tensor.stride(), model.stride()))
         if all(size <= 1 or m == n for size, m, n in zip(shape, ours, theirs, strict=True)):
             return tensor
@@ -145,11 +146,6 @@ class _EagerWriter(Writer):
         if order == tuple(sorted(order)):
             return self.row_major(tensor)
         return permute(self.row_major(permute(tensor, order)), inverse_permutation(order))
-
-
-def _depends_on_data(node: Node) -> bool:
-    sizes = (n for x in leaves(node.result) for n in getattr(x, "shape", [x]))
-    return any(getattr(size, "depends_on_data", False) for size in sizes)
 
 
 class _Decomposer:
@@ -178,7 +174,7 @@ class _Decomposer:
         self, overload: torch._ops.OpOverload, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
         torch = library()
-        traced = torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool
+        traced = traced_types()
         call = torch.utils._pytree.tree_map(lambda x: x, (args, dict(kwargs)))
         inputs = [x for x in leaves(call) if isinstance(x, traced)]
         tensors = sorted((x for x in inputs if isinstance(x, torch.Tensor)), key=lambda x: -x.ndim)
@@ -192,7 +188,9 @@ class _Decomposer:
                 overload,
                 *substitute(call, lambda x: next(pending) if isinstance(x, traced) else as_ours(x)),
             )
-            results = leaves(overloads.resolve(node).function(*node.arguments))
+            kinds = [tensor_type(x) if isinstance(x, torch.Tensor) else None for x in args]
+            function = functools.partial(overloads.resolve(node).function, *node.arguments)
+            results = leaves(recorded.with_types(kinds, (), function))
             return [None if x is NotImplemented else x for x in results]
 
         try:
@@ -210,7 +208,7 @@ class _Decomposer:
         ]
         outputs = writer.run(flat, variables, guards_of(flat))
         results = [leaf_of(x, variables, outputs) for x in convention.results]
-        if self._may_copy and not any(map(_depends_on_data, flat.nodes)):
+        if self._may_copy and not any(map(has_size_from_data, flat.nodes)):
             with torch.fx.experimental.proxy_tensor.disable_proxy_modes_tracing():
                 models = leaves(overload(*args, **kwargs))
             results = [

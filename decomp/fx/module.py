@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 #: The ops whose result is row-major, and those whose result is if their first operand is.
 _ROW_MAJOR = ("mm", "bmm", "addmm", "arange", "full", "scalar_tensor")
-_KEEPING = ("view", "unsqueeze", "squeeze", "alias", "_to_copy", "clone")
+_KEEPING_ORDER = ("view", "unsqueeze", "squeeze", "alias", "_to_copy", "clone")
 
 
 class _FxWriter(Writer):
@@ -92,9 +92,13 @@ class _FxWriter(Writer):
         if (
             name in _ROW_MAJOR
             or kwargs.get("memory_format") == torch.contiguous_format
-            or (name in _KEEPING and "memory_format" not in kwargs and args[0] in self._row_major)
             or (
-                name not in _KEEPING
+                name in _KEEPING_ORDER
+                and "memory_format" not in kwargs
+                and args[0] in self._row_major
+            )
+            or (
+                name not in _KEEPING_ORDER
                 and torch.Tag.pointwise in getattr(function, "tags", ())
                 and self._row_major.issuperset(tensors)
             )
@@ -120,7 +124,7 @@ class _FxWriter(Writer):
         message = f"this call breaks the guard {text}, which tracing assumed."
         self.call(library().ops.aten._assert_scalar.default, condition, message)
 
-    def apart_from(self, x: object, held: Iterable[object]) -> object:
+    def unaliased(self, x: object, held: Iterable[object]) -> object:
         """`x`, or a copy if it may lie in the memory of a buffer or of one of `held`."""
         base = x
         while getattr(base, "op", None) == "call_function":
@@ -166,7 +170,7 @@ def to_fx(graph: graphs.Graph) -> torch.fx.GraphModule:
 
     outputs = writer.run(flat, inputs, [x for x in guards_of(flat) if x.depends_on_data])
     targets = [inputs[index] for index in convention.written]
-    outputs = [writer.apart_from(x, targets) for x in outputs]
+    outputs = [writer.unaliased(x, targets) for x in outputs]
     for target, value in zip(targets, outputs[len(outputs) - len(targets) :], strict=True):
         writer.call(torch.ops.aten.copy_.default, target, value)
     result = convention.structure.unflatten(leaf_of(x, inputs, outputs) for x in convention.results)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 
 import sympy
 
-from decomp.aten.exported import as_ours
+from decomp.aten.conversion import our_dtype
 from decomp.graphs.tracing import TensorSpec
 from prims.core import Shape
-from prims.dtypes import as_dtype
 from prims.expressions import Computed, Expr, depends_on_data, value_of
 from prims.graph import FlatGraph
 from prims.symbolic import Symbolic
@@ -32,7 +31,7 @@ _GUARDED = {"power": operator.pow, "lshift": operator.lshift, "identical": opera
 
 
 def guards_of(graph: FlatGraph) -> list[Symbolic]:
-    """Without the limits that no tensor reaches, which `torch.export` would take for a range."""
+    """The guards, less the limits that no tensor reaches: export would take those for ranges."""
 
     def is_vacuous(x: Expr) -> bool:
         is_limit = isinstance(x, sympy.Lt | sympy.Le) and x.rhs.is_Integer and x.rhs >= _HUGE
@@ -70,7 +69,7 @@ def stand_ins(values: Sequence[object]) -> list[object]:
         return made.setdefault(expr, Symbolic(symbol, kind, kind(hint)))
 
     specs = [
-        TensorSpec(tuple(number(n, True) for n in x.shape), as_dtype(as_ours(x.dtype)))
+        TensorSpec(tuple(number(n, True) for n in x.shape), our_dtype(x.dtype))
         if isinstance(x, torch.Tensor)
         else x
         for x in values

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from decomp.aten.capturing import as_torch
+from decomp.aten.conversion import as_torch
 from decomp.aten.naming import AtenName, core_names, packets_for
 from decomp.aten.spelling import AtenCall, arguments_of
 from decomp.fx.control import write_control
@@ -53,7 +53,7 @@ def _all_of_aten(folds: bool) -> Target:
 
 
 def writable(graph: Graph, folds: bool = True) -> Graph:
-    """`graph` with each node that is no call of ATen opened, until all are."""
+    """`graph`, lowered until each node is a call that ATen can express."""
     try:
         return lower_quietly(graph, _all_of_aten(folds))
     except LoweringError as error:
@@ -62,7 +62,7 @@ def writable(graph: Graph, folds: bool = True) -> Graph:
         raise LoweringError(message, error.chains, error.unblocking) from None
 
 
-def overload_of(call: AtenCall) -> torch._ops.OpOverload:
+def _overload_of(call: AtenCall) -> torch._ops.OpOverload:
     """PyTorch's object for the overload of `call`."""
     import torch
 
@@ -105,7 +105,7 @@ class Writer(abc.ABC):
 
     @abc.abstractmethod
     def constant(self, array: Array, is_broadcast: bool) -> object:
-        """A tensor for `array`. If a pointwise op `is_broadcast`ing it, it may lie on the CPU."""
+        """A tensor for `array`. It may lie on the CPU if it `is_broadcast` by a pointwise op."""
 
     @abc.abstractmethod
     def device(self) -> object:
@@ -181,7 +181,7 @@ class Writer(abc.ABC):
             return self._unpack(node, write_control(self, node, operands, sizes))
         names = [x for x in self._preferred if x.op is node.op] + _overloads()[node.op]
         call = next(filter(None, (name.spell(arguments_of(node) or {}) for name in names)))
-        overload = overload_of(call)
+        overload = _overload_of(call)
         args, kwargs = self._arguments(node, call)
         result = self.call(overload, *args, **kwargs)
         returns = overload._schema.returns
@@ -197,7 +197,7 @@ class Writer(abc.ABC):
     def _arguments(self, node: Node, call: AtenCall) -> tuple[list[object], dict[str, object]]:
         import torch
 
-        overload, tensors = overload_of(call), [x for x in leaves(node.args) if x is not None]
+        overload, tensors = _overload_of(call), [x for x in leaves(node.args) if x is not None]
         is_pointwise = torch.Tag.pointwise in overload.tags and bool(node.reads())
         arguments = dict(call.arguments)
         for name, x in arguments.items():

@@ -67,7 +67,7 @@ class Convention:
     parameters: list[Parameter]
     #: Tensors that the graph itself holds, and may update from call to call.
     state: dict[str, Any]
-    #: Each symbol that is no input's size: the input and dim it follows from, as `a * symbol + b`.
+    #: For each symbol that only occurs in a size `a * symbol + b`: that input, the dim, a and b.
     derived: list[tuple[int, int, int, int]]
     #: The name and the Variable or Symbolic of each input of the flat graph.
     inputs: list[tuple[str, Any]]
@@ -86,7 +86,7 @@ class Convention:
 
     @staticmethod
     def flat(name: str, graph: FlatGraph, declared: dict[str, Expr]) -> Convention:
-        """That of a function from the inputs in order to a tuple of the outputs."""
+        """The convention of a function from the inputs in order to a tuple of the outputs."""
         inputs = [(f"a{index}", x) for index, x in enumerate(graph.inputs)]
         leaf = optree.treespec_leaf(none_is_leaf=True)
         parameters = [Parameter(pair[0], leaf, [pair]) for pair in inputs]
@@ -134,7 +134,7 @@ class Convention:
         return [*given, *self.state.values()]
 
     def values(self, given: Sequence[Any]) -> list[Any]:
-        """The value of each input of the flat graph, held against its traced shape and dtype."""
+        """The value of each input of the flat graph, checked against its type and the guards."""
         values = [self._value(*input, x) for input, x in zip(self.inputs, given, strict=False)]
         values += [sym_max((values[i].shape[dim] - b) // a, 0) for i, dim, a, b in self.derived]
         sizes = Environment()
@@ -219,7 +219,7 @@ class Convention:
         )
 
     def _require_own_memory(self, index: int, given: Sequence[Any], values: Sequence[Any]) -> None:
-        """The graph is functional, so a write to one argument could not show in another."""
+        """Refuse a written argument that aliases another, in which the write would not show."""
         target, array = given[index], array_under(values[index])
         for other, (x, value) in enumerate(zip(given, values, strict=False)):
             if other == index or number_type(value):
@@ -252,7 +252,10 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def own(value: Array | Tracer, taken: set[int]) -> Any:
-    """A Tensor for `value` in memory that is its own, and that is `taken` from here on."""
+    """A Tensor for `value`, copied unless it has a whole buffer to itself.
+
+    `taken` holds the ids of the buffers that are in use, and gains this one.
+    """
     array = array_under(value)
     if array is None:
         return wrap(value)

@@ -23,7 +23,7 @@ from refs.core.ref import Ref
 Json: TypeAlias = Any
 T = TypeVar("T")
 
-#: The longest int that a power in a file may come to.
+#: The most bits in the value of a power in a file.
 _MOST_BITS = 2**16
 
 KINDS = {kind.__name__: kind for kind in dtypes.TYPES}
@@ -53,7 +53,7 @@ _EXACT = {
 class Encoder:
     """Writes data as JSON. What that cannot hold goes into `objects`, for a pickle, or is refused.
 
-    `special` is asked first about each part, and gives None for those that are not its own.
+    `special` gets each part first. It returns that part's JSON, or None to leave it to us.
     """
 
     def __init__(self, special: Callable[[object], Json], objects: list[object] | None) -> None:
@@ -89,9 +89,9 @@ class Encoder:
             items = None if structure.is_leaf() else self(tuple(parts))
             self._objects.append(x if items is None else structure)
             return {"object": len(self._objects) - 1, "items": items}
-        return self._by_likeness(x)
+        return self._as_plain_data(x)
 
-    def _by_likeness(self, x: Any) -> Json:
+    def _as_plain_data(self, x: Any) -> Json:
         """An object of another class, as the plain data that behaves like it."""
         if isinstance(x, dict):
             return {"dict": self(tuple(x.items()))}
@@ -193,7 +193,7 @@ class Decoder:
             return None
 
     def _expression(self, x: Json) -> Expr:
-        """It is built as it stands: SymPy could take any time to simplify it."""
+        """The expression, unevaluated: SymPy could take unbounded time to simplify it."""
         if type(x) is not dict or "apply" not in x:
             if not isinstance(leaf := self(x), Symbolic | int | float | complex):
                 raise ValueError(f"{leaf!r:.80} stands where it needs a number")

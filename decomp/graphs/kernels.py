@@ -10,7 +10,7 @@ import numpy as np
 
 from decomp.graphs.calling import are_concrete
 from decomp.names import displayed, resolve
-from decomp.overriding import fitted
+from decomp.overriding import spelled_for
 from prims.control.ops import ControlOp, Runner, all_nodes
 from prims.core import Array, Attrs, Op, Rule, Value
 from prims.dtypes import DType
@@ -35,8 +35,8 @@ def require_arrays(inputs: Sequence[object]) -> None:
         )
 
 
-def _heeding_dtype(kernel: Rule) -> Rule:
-    """A kernel for products whose `**attributes` swallow `dtype` gets its operands in that."""
+def _with_result_dtype(kernel: Rule) -> Rule:
+    """A matmul kernel, run again on operands in `dtype` if its `**attributes` ignored that."""
 
     @functools.wraps(kernel)
     def product(*operands: Array, **attrs: DType) -> object:
@@ -71,7 +71,7 @@ class Kernels:
             if not callable(kernel):
                 raise TypeError(f"the kernel for {op} must be callable, got {kernel!r}.")
         if matmul in self.by_op:
-            self.by_op[matmul] = _heeding_dtype(self.by_op[matmul])
+            self.by_op[matmul] = _with_result_dtype(self.by_op[matmul])
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Run the graph with these kernels, and with ours for the other ops."""
@@ -88,7 +88,9 @@ class Kernels:
         copies = substitute(
             operands, lambda x: np.array(x, order="C") if isinstance(x, np.ndarray) else x
         )
-        return fitted(self.by_op[op.canonical], op, op.arguments_of(copies, attrs), keywords=True)
+        return spelled_for(
+            self.by_op[op.canonical], op, op.arguments_of(copies, attrs), keywords=True
+        )
 
     def _step(self, index: int, node: Node, args: Any, kwargs: Attrs, sizes: Environment) -> Any:
         if isinstance(node.op, ControlOp):

@@ -1,4 +1,4 @@
-"""Making a graph again from its JSON and tensors. Each node is held against its op's shape rule."""
+"""Making a graph again from its JSON and tensors. Each node is checked by its op's shape rule."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ from refs.core import as_tensor, value_of
 from refs.core.ref import REFS, Ref
 from refs.core.results import Result
 
-#: The most nodes that the body of a ref may come to, beside a few for each of its results.
+#: The most nodes in the traced body of one ref, beside a few for each of its results.
 _MOST_NODES = 20_000
 _KINDS_OF_PARAMETER = {
     name.lower(): x for name, x in vars(inspect.Parameter).items() if name.isupper()
@@ -35,7 +35,7 @@ _KINDS_OF_PARAMETER = {
 
 
 class LoadedOp(Ref):
-    """An op from `define_op`, for the calls of one form, with the body that was saved for them."""
+    """An op from `define_op`, with the body that was saved for calls of certain shapes."""
 
     def __init__(
         self,
@@ -129,7 +129,9 @@ class _GraphReader:
             self._define(value)
         names = {id(x): name for name, x in self.values.items()}
         parameters = [self._parameter(key, x, names) for key, x in call["arguments"].items()]
-        inputs = [pair for parameter in parameters for pair in parameter.leaves if _traced(pair[1])]
+        inputs = [
+            pair for parameter in parameters for pair in parameter.leaves if _is_input(pair[1])
+        ]
         inputs += [(name, self.values[name]) for name in state]
         positions = {id(x): index for index, (_, x) in enumerate(inputs)}
         tensors = [x for _, x in inputs if isinstance(x, Variable)]
@@ -268,7 +270,7 @@ class _GraphReader:
         if saved is None and not isinstance(staged, Variable):
             return staged
         result = self._define(saved)
-        if not _agree(staged, result):
+        if not _same_type(staged, result):
             raise ValueError(f"{saved['name']!r:.80} is not recorded with the type that it has")
         return result
 
@@ -286,7 +288,7 @@ class _GraphReader:
 
     def _update(self, name: str, new: Json) -> Value:
         value: Value = self._read(new)
-        if not _agree(self._read(name), value):
+        if not _same_type(self._read(name), value):
             raise ValueError(f"the update of {name!r:.80} has another type than it")
         return value
 
@@ -304,7 +306,7 @@ class _GraphReader:
 
 
 def _in_normal_form(op: Op, operands: tuple[Any, ...], attrs: dict[str, Any]) -> NormalForm:
-    """The arguments of a node, once they fit its op. An attribute's name goes into code."""
+    """A node's arguments, checked against its op, since attribute names go into generated code."""
     if not isinstance(op, Ref):
         if not all(isinstance(x, Variable | np.ndarray) for x in operands):
             raise ValueError(f"an operand of {op} is no value")
@@ -315,12 +317,12 @@ def _in_normal_form(op: Op, operands: tuple[Any, ...], attrs: dict[str, Any]) ->
     return operands, attrs
 
 
-def _traced(x: object) -> bool:
+def _is_input(x: object) -> bool:
     return isinstance(x, Variable | Symbolic)
 
 
-def _agree(a: Any, b: Any) -> bool:
-    """Whether two values have one type. Equal sizes may be spelled apart, so examples decide."""
+def _same_type(a: Any, b: Any) -> bool:
+    """Whether two values have one type. Equal sizes may differ in form, so examples decide."""
     if isinstance(a, Symbolic) or isinstance(b, Symbolic):
         return type(a) is type(b) and a.kind is b.kind
     if a.dtype != b.dtype or a.ndim != b.ndim:

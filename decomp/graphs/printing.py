@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from decomp.graphs.calling import Convention, Input, Output
-from decomp.graphs.nodes import Names
+from decomp.graphs.naming import Names
 from decomp.names import displayed
 from prims import dtypes
 from prims.compile.call import CallOp

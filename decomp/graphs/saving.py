@@ -37,7 +37,7 @@ class Document:
     ) -> None:
         self.tensors: dict[str, Array] = {}
         self.objects = objects
-        #: By where its data lies, the name of each tensor, which keeps that place taken.
+        #: Each tensor's name, by its address and layout. `tensors` keeps the address in use.
         self._keys: dict[Hashable, str] = {}
         self._bodies: list[Json] = []
         self._positions: dict[Hashable, int] = {}
@@ -60,7 +60,7 @@ class Document:
 
     def body(self, op: Ref, node: Node) -> int:
         """Store what an op from `define_op` computes in calls like `node`, and say where."""
-        form = frozen((node.args, dict(node.kwargs)), _form)
+        form = frozen((node.args, dict(node.kwargs)), _type_key)
         if (key := (op, node.default_dtype, form)) not in self._positions:
             traced = with_default(node.default_dtype or get_default_dtype(), _body, op, node)
             parameters = {name: p.kind.name.lower() for name, p in op.signature.parameters.items()}
@@ -70,7 +70,7 @@ class Document:
         return self._positions[key]
 
 
-def _form(x: object) -> Hashable:
+def _type_key(x: object) -> Hashable:
     return (x.dtype, frozen(x.shape)) if isinstance(x, Variable | np.ndarray) else id(x)
 
 
@@ -134,7 +134,7 @@ class _GraphWriter:
             "constants": {n: self.document.constant(n, x) for n, x in listing.constants.items()},
             "guards": list(map(self.data, listing.guards)),
             "nodes": [
-                *(self._node(shown) | self._meaning(node) for shown, node in nodes),
+                *(self._node(shown) | self._context(node) for shown, node in nodes),
                 *map(self._node, listing.nodes[len(self.flat.nodes) :]),
             ],
             "outputs": [x.name for x in listing.outputs],
@@ -164,8 +164,8 @@ class _GraphWriter:
             "origin": node.origin,
         }
 
-    def _meaning(self, node: Node) -> Json:
-        """What decides the result of a ref, beside its arguments."""
+    def _context(self, node: Node) -> Json:
+        """What a ref's result depends on beside its arguments: a default dtype, a user's body."""
         found: Json = {"default_dtype": node.default_dtype.name} if node.default_dtype else {}
         if isinstance(node.op, Ref) and not node.op.is_built_in:
             found["body"] = self.document.body(node.op, node)

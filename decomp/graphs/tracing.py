@@ -194,7 +194,7 @@ def traced_value(leaf: Any) -> Any:
 
 
 def derive_symbols(inputs: list[tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
-    """Add an input for each symbol that is no size by itself, and say how a call finds it."""
+    """Add an input for each symbol that is not a size by itself; return `Convention.derived`."""
     sizes = [
         (index, dim, size)
         for index, (_, traced) in enumerate(inputs)

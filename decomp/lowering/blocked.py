@@ -74,8 +74,10 @@ def _solved(calls: Sequence[Blocked], added: Collection[str]) -> dict[Blocked, l
             return solved
 
 
-def _thinned(roots: Collection[Blocked], calls: Sequence[Blocked], names: list[str]) -> set[str]:
-    """`names`, which unblock the roots, without each in turn that the others make needless."""
+def _minimal_subset(
+    roots: Collection[Blocked], calls: Sequence[Blocked], names: list[str]
+) -> set[str]:
+    """A minimal subset of `names` that still unblocks the roots, found by dropping each in turn."""
     kept = set(names)
     for name in names:
         if _solved(calls, kept - {name}).keys() >= set(roots):
@@ -106,7 +108,7 @@ def explain(blocked: Sequence[tuple[Node, Blocked]], target: Target) -> Lowering
 
     uses = Counter(call.name for call in calls)
     candidates = (sorted(names, key=lambda n: (uses[n], n)) for names in (chains, ends | stuck))
-    unblocking = min((_thinned(origins, calls, names) for names in candidates), key=len)
+    unblocking = min((_minimal_subset(origins, calls, names) for names in candidates), key=len)
     count = "1 op is" if len(chains) == 1 else f"{len(chains)} ops are"
     lines = [f"cannot lower the graph: {count} blocked."]
     for name, chain in sorted(chains.items()):

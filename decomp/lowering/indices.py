@@ -1,7 +1,8 @@
 """Computing a graph's indices in a narrower dtype than int64, without ever letting one wrap.
 
 A value is narrowed if its range proves that it fits, with guards on the symbolic sizes, or else
-behind a check on each call. What may truly need 64 bits is data, and is narrowed only on proof.
+behind a check on each call. A value that may truly need 64 bits is called data here, and is
+narrowed only if its range proves that it fits.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ from prims.transforms.tracing import Trace
 from prims.values import SCALAR
 from refs.core.ref import Ref
 
-#: The share of the dtype's range that an estimate in float32 may reach, given its roundings.
+#: The fraction of the dtype's range that a float32 estimate may reach, allowing for its error.
 _ESTIMATED = 1 - 2**-10
 _ARITHMETIC = (prims.add, prims.sub, prims.mul, prims.matmul, prims.fold)
 
@@ -43,7 +44,7 @@ def _is_wide(x: object) -> bool:
 
 
 def _terms(node: Node) -> list[Value]:
-    """The int64 operands that are no index."""
+    """The int64 operands, other than the index of a gather or a scatter."""
     is_indexed = node.op in (prims.gather, prims.scatter)
     return list(filter(_is_wide, leaves(node.args[::2] if is_indexed else node.args)))
 
@@ -77,7 +78,7 @@ class _Narrowing:
         self.target, self.dtype, self.limits, self.data = target, dtype, Range.of_dtype(dtype), data
         self.nodes: list[Node] = []
         self.guards: list[Symbolic] = []
-        #: What a check lets through. Without the least number, negating it cannot overflow.
+        #: The range that a check accepts. It omits the least number, whose negation overflows.
         self._checked = Range(-self.limits.high, self.limits.high)
         self._ranges: dict[Tracer, Range] = {}
         self._narrow: dict[int, Value] = {}
@@ -93,7 +94,7 @@ class _Narrowing:
             self._define(node, self._checked._replace(low=0) if is_size else self._checked)
         elif isinstance(node.op, Prim):
             self._add_prim(node)
-        elif self._looks_up(node):
+        elif self._takes_narrow_indices(node):
             self.nodes.append(replace(node, args=substitute(node.args, self._narrowed)))
         else:
             self.nodes.append(node)
@@ -102,7 +103,7 @@ class _Narrowing:
         op, terms = node.op, _terms(node)
         if op in (prims.gather, prims.scatter):
             node = replace(node, args=(node.args[0], self._narrowed(node.args[1]), *node.args[2:]))
-        # A conversion from int64 is one already, so it gains nothing by a check.
+        # To convert from int64 by way of the narrow dtype would only add a check.
         is_free = op is prims.convert_element_type and not all(id(x) in self._narrow for x in terms)
         may_narrow = op is not prims.bitcast and not is_free and all(map(self._may_narrow, terms))
         if not _is_wide(node.result):
@@ -122,7 +123,7 @@ class _Narrowing:
             if not (terms and may_narrow) and not isinstance(count, Symbolic):
                 self._ranges[node.result] = found
 
-    def _looks_up(self, node: Node) -> bool:
+    def _takes_narrow_indices(self, node: Node) -> bool:
         """Whether it is a ref that only moves values, and takes narrow indices just as well."""
         op, terms = node.op, _terms(node)
         if not isinstance(op, Ref) or op.traits.elementwise or node.effectful or not terms:
@@ -132,9 +133,10 @@ class _Narrowing:
             return False
         if not self.target.has(op, self.dtype):
             return False
-        return all(map(self._may_narrow, terms)) and self._takes_narrow(node)
+        return all(map(self._may_narrow, terms)) and self._keeps_its_type(node)
 
-    def _takes_narrow(self, node: Node) -> bool:
+    def _keeps_its_type(self, node: Node) -> bool:
+        """Whether a ref gives the same shapes and dtypes when its int64 operands are narrow."""
         trace = Trace("refs")
 
         def stand_in(x: object) -> object:
@@ -208,7 +210,7 @@ class _Narrowing:
         return self._on_narrow(node)
 
     def _check(self, near: Value, share: float = 1.0) -> None:
-        """Refuse a call in which the floats `near` leave that `share` of the narrow range."""
+        """Add a check that the float estimates `near` lie in that `share` of the narrow range."""
         limit = float(self.limits.low * share) ** 2
         fits = self._emit(prims.lt, self._emit(prims.mul, near, near), limit)
         message = f"an integer does not fit in {self.dtype}. Lower with a wider index_dtype."

@@ -90,7 +90,7 @@ def lower_quietly(
         return _lowered(graph, target, target, rules, inference, narrow)
     except LoweringError as error:
         # Rules may yet take products of half precision to some other op of the target.
-        if prims.matmul.name in error.missing and not _has_unit(target):
+        if prims.matmul.name in error.missing and not _has_half_matmul(target):
             with contextlib.suppress(LoweringError):
                 unit = target.also([prims.matmul], *HALVES)
                 unit = unit.also([prims.convert_element_type], *HALVES, dtypes.float32)
@@ -101,7 +101,7 @@ def lower_quietly(
 def _lowered(
     graph: Graph, target: Target, unit: Target, rules: Table, inference: bool, narrow: DType | None
 ) -> Graph:
-    """`unit` is the target as far as products are to be narrowed for it."""
+    """Rewrite, narrow, and rewrite what is left. Products are narrowed for the target `unit`."""
     weights = by_identity(x for node in graph.flat.nodes for x in leaves(node.args))
     weights |= {id(x): x for x in graph.convention.weights.values()}
     first = Lowering(_before_narrowing(unit, narrow), rules, inference, weights)
@@ -129,12 +129,12 @@ def _lowered(
     return lowered
 
 
-def _has_unit(target: Target) -> bool:
+def _has_half_matmul(target: Target) -> bool:
     return any(target.has(prims.matmul, half) for half in HALVES)
 
 
 def _narrow_dtype(index_dtype: object) -> DType | None:
-    """None if indices stay as they are."""
+    """The dtype to narrow indices to, or None if they stay int64."""
     dtype = dtypes.int64 if index_dtype is None else dtypes.as_dtype(index_dtype)
     if dtype not in INDEX:
         raise ValueError(f"lower: index_dtype must be one of {dtypes.listed(INDEX)}, got {dtype}.")
@@ -143,10 +143,10 @@ def _narrow_dtype(index_dtype: object) -> DType | None:
 
 def _before_narrowing(target: Target, narrow: DType | None) -> Target:
     """`target`, with the calls that narrowing may yet bring within it."""
-    if _has_unit(target):
+    if _has_half_matmul(target):
         target = target.also([prims.matmul], dtypes.float32)
     for float8 in dtypes.FLOAT8 if target.has(prims.bitcast, dtypes.uint8) else ():
-        target = target.also([prims.bitcast], float8)  # Those to and from its codes cancel.
+        target = target.also([prims.bitcast], float8)  # Bitcasts to and from float8 cancel.
     if narrow is None:
         return target
     on_indices = [op for op in target.ops if isinstance(op, Prim) and target.has(op, narrow)]

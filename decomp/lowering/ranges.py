@@ -25,7 +25,7 @@ class Range(NamedTuple):
 
     @classmethod
     def of_dtype(cls, dtype: DType) -> "Range":
-        """All that an integral dtype holds."""
+        """The range of an integral dtype."""
         return cls(*map(int, dtypes.limits(dtype)))
 
     @classmethod
@@ -79,7 +79,7 @@ def extent(node: Node) -> int:
 
 
 def range_of(node: Node, terms: Sequence[Range], count: int) -> Range:
-    """That of a prim's int64 result, from those of its int64 operands that are no index.
+    """The range of a prim's int64 result, from those of its int64 operands other than indices.
 
     `count` is the most that its `extent` can be.
     """

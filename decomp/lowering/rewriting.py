@@ -14,8 +14,9 @@ from decomp.lowering.blocked import Blocked, explain, reachable
 from decomp.lowering.targets import Target
 from decomp.names import displayed
 from decomp.overriding import DecompositionError, decompose, label_of
+from decomp.stock.last_resorts import dropped, last_resorts
 from decomp.stock.raising import RaisingRule, raising_rules
-from decomp.stock.rules import Goal, StockRule, alternatives, dropped, last_resorts
+from decomp.stock.rules import Goal, StockRule, alternatives
 from decomp.table import Decomposition, Table, built_in, users_rules
 from prims.cache import frozen
 from prims.compile.passes import (
@@ -40,7 +41,7 @@ from refs.core.ref import Ref
 from refs.core.tensor import wrap
 
 #: How deep rules may nest. Past this, a rule is taken never to end.
-MOST_DEPTH = 100
+_MOST_DEPTH = 100
 
 
 class PassedOver(NamedTuple):
@@ -49,7 +50,7 @@ class PassedOver(NamedTuple):
     op: str
     rule: str
     reason: str
-    #: Whether that is as its author meant it: the rule declined, or nothing had to be lowered.
+    #: Whether it deserves no warning: the rule declined, or nothing had to be lowered.
     is_harmless: bool = True
 
     def __str__(self) -> str:
@@ -84,14 +85,14 @@ class Rewrite:
 
 @dataclass(eq=False)
 class Template:
-    """A rule for one form of call. Its graphs lead from the operands to the result's leaves."""
+    """A rule, traced and lowered for calls of certain shapes, dtypes and attributes."""
 
     rule: Decomposition
     rewrite: Rewrite
 
 
-class _EndlessError(Exception):
-    """Rules nest deeper than MOST_DEPTH."""
+class _TooDeepError(Exception):
+    """Rules nest deeper than _MOST_DEPTH."""
 
 
 def _is_operand(leaf: object) -> bool:
@@ -125,7 +126,7 @@ class Lowering:
 
     def rewrite(self, graph: FlatGraph) -> Rewrite:
         """`graph` with each call lowered that can be."""
-        builder = Builder(*[same_value] * self.goal.inference, keeps=self._is_unfolded)
+        builder = Builder(*[same_value] * self.goal.inference, keeps=self._must_not_fold)
         env, guards = Environment(), list(graph.guards)
         stuck: dict[Node, Blocked] = {}
         applied: dict[Node, tuple[Template, list[bool]]] = {}
@@ -147,7 +148,7 @@ class Lowering:
             if isinstance(node.op, Prim) and (operand := unchanged_operand(node)) is not None:
                 return operand
             # What acts on weights may hold a supported op, so it is folded only as a last resort.
-            outcome = self._outcome(node) if self._is_unfolded(node) else None
+            outcome = self._outcome(node) if self._must_not_fold(node) else None
             if not isinstance(outcome, Template) and (result := folded(node)) is not None:
                 passed_over.extend(
                     self._unused(node.op, "the call is on constants, and was folded")
@@ -173,7 +174,7 @@ class Lowering:
         blocked += [x for inner in regions.values() for region in inner for x in region.blocked]
         return Rewrite(graph, lowered, blocked, applied, passed_over, regions)
 
-    def _is_unfolded(self, node: Node) -> bool:
+    def _must_not_fold(self, node: Node) -> bool:
         if not self.target.folds and any(x.ndim for x in node.writes()):
             return True
         if not self.weights or Variable in map(type, node.args):
@@ -196,26 +197,26 @@ class Lowering:
         if key in self._blocked:
             self._revisited.add(self._blocked[key])
             return self._blocked[key]
-        if len(self._trying) == MOST_DEPTH:
-            raise _EndlessError
+        if len(self._trying) == _MOST_DEPTH:
+            raise _TooDeepError
         earlier = len(self._blocked)
         call = self._blocked[key] = Blocked(node)
         self._trying.append(call)
         try:
-            template = self._first_that_ends(call)
-        except _EndlessError:
+            template = self._first_that_lowers(call)
+        except _TooDeepError:
             self._forget_failures(earlier)
             raise
         finally:
             self._trying.pop()
         if template is None:
             return call
-        if call in self._revisited:  # What failed for want of this call deserves another try.
+        if call in self._revisited:  # Calls that failed for want of this one may now succeed.
             self._forget_failures(earlier)
         self._blocked.pop(key, None)
         # Two copies of a graph could not share the symbols that it makes from data.
         effects = (node for node in template.rewrite.lowered.nodes if node.effectful)
-        if not any(map(_defines_symbols, effects)):
+        if not any(map(has_size_from_data, effects)):
             self._templates[key] = template
         return template
 
@@ -224,14 +225,14 @@ class Lowering:
             self._blocked.popitem()
 
     def _built_in_rules(self, node: Node) -> list[Decomposition]:
-        """Those to try after the user's, in order."""
+        """The rules to try after the user's, in order."""
         op = node.op
         raising = raising_rules(op, self.target.ops)
         if isinstance(op, Prim):
             return [*raising, *alternatives(node, self.goal), *built_in(op), *last_resorts(op)]
         return [*alternatives(node, self.goal), *built_in(op), *raising]
 
-    def _first_that_ends(self, call: Blocked) -> Template | None:
+    def _first_that_lowers(self, call: Blocked) -> Template | None:
         """The template of the first rule that ends in supported ops. `call` notes the others."""
         op, passed_over = call.node.op, list[PassedOver]()
         users = users_rules(self.table, op)
@@ -241,7 +242,7 @@ class Lowering:
                 passed_over.append(PassedOver(op.name, label_of(rule), reason, is_harmless))
 
         for rule in [*users, *self._built_in_rules(call.node)]:
-            if (opened := _opened(call.node, rule, trace := GradModeTrace())) is None:
+            if (opened := _traced_rule(call.node, rule, trace := GradModeTrace())) is None:
                 note(rule, "it declined the call", is_harmless=True)
                 continue
             refs = (node for node in opened.nodes if isinstance(node.op, Ref))
@@ -249,12 +250,12 @@ class Lowering:
                 continue
             try:
                 rewrite = self.rewrite(opened)
-            except _EndlessError:
+            except _TooDeepError:
                 # The rule that began the descent is that of the outermost call of a repeated op.
                 ops = [outer.node.op for outer in self._trying]
                 if ops.count(op) > 1 or (len(ops) > 1 and rule not in users):
                     raise
-                note(rule, f"its rules nest more than {MOST_DEPTH} deep")
+                note(rule, f"its rules nest more than {_MOST_DEPTH} deep")
                 continue
             if rewrite.blocked:
                 call.rules.append(list(dict.fromkeys(inner for _, inner in rewrite.blocked)))
@@ -286,12 +287,13 @@ def by_identity(operands: Iterable[object]) -> dict[int, Array]:
     return {id(x): x for x in operands if type(x) is np.ndarray and x.ndim}
 
 
-def _defines_symbols(node: Node) -> bool:
+def has_size_from_data(node: Node) -> bool:
+    """Whether a result of `node` is, or has as a size, a number that depends on data."""
     numbers = (n for x in leaves(node.result) for n in getattr(x, "shape", [x]))
     return any(type(n) is Symbolic and n.depends_on_data for n in numbers)
 
 
-def _opened(node: Node, rule: Decomposition, trace: Trace) -> FlatGraph | None:
+def _traced_rule(node: Node, rule: Decomposition, trace: Trace) -> FlatGraph | None:
     """The graph of `rule` for a call like `node`; None if the rule declines it."""
     op = node.op
     label, stand_ins = label_of(rule), []

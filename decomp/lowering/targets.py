@@ -32,7 +32,7 @@ TARGETS: Mapping[str, frozenset[str]] = MappingProxyType(
     }
 )
 
-#: What a call has only as masks and indices, unless it has nothing else.
+#: The dtypes of masks, and of masks and indices. They count only in a call that has no others.
 _AUXILIARY = ({dtypes.bool_}, {dtypes.bool_, dtypes.int64})
 #: The prims that compute in the dtype of their first operand, whatever their indices and results.
 _OF_FIRST_OPERAND = (

@@ -15,7 +15,8 @@ from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.nodes import in_words, kernel_finding, rule_finding
 from decomp.overriding import label_of
-from decomp.stock.rules import Alternative, StockRule, rounded_product
+from decomp.stock.last_resorts import rounded_product
+from decomp.stock.rules import Alternative, StockRule
 from prims.compile.call import CallOp
 from prims.control.ops import ControlOp, Runner
 from prims.core import Attrs, Number, Value

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from decomp.aten.conversion import DTYPES
 from decomp.aten.exported import from_exported
 from decomp.aten.program import ProgramError
 from decomp.graphs.graph import Graph
@@ -19,8 +20,6 @@ from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
 from refs.shapes.queries import MemoryFormat
-
-_DTYPES = {f"torch.{dtype.name}": dtype for dtype in dtypes.STORABLE}
 
 
 def library() -> Any:
@@ -81,9 +80,9 @@ def from_dtype(x: object) -> object:
     """Our dtype for one of PyTorch's; anything else as it is."""
     if not isinstance(x, getattr(sys.modules.get("torch"), "dtype", ())):
         return x
-    if str(x) not in _DTYPES:
+    if str(x) not in DTYPES:
         raise TypeError(f"check: we have no {x}, only {dtypes.listed(dtypes.STORABLE)}.")
-    return _DTYPES[str(x)]
+    return DTYPES[str(x)]
 
 
 def to_tensor(x: Array, device: str = "cpu") -> Any:

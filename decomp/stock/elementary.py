@@ -3,7 +3,7 @@
 import math
 
 import prims
-from decomp.stock.floats import bits, fitted, near_one, odd_function, with_sign
+from decomp.stock.floats import bits, interpolant, near_one, odd_function, with_sign
 from decomp.stock.rules import rule
 from prims import exp, log, sqrt, where
 from prims.dtypes import FLOATING
@@ -14,8 +14,10 @@ _LARGE = 20
 #: Past this, 1 is lost beside `x^2`.
 _HUGE = 2.0**28
 
-_expm1_tail = fitted(lambda mp, x: (mp.expm1(x) - x) / x**2, -1, 1, single=8, double=14)
-_atan_tail = fitted(lambda mp, t: (mp.atan(t**0.5) / t**0.5 - 1) / t, 0, 1, single=9, double=21)
+_expm1_tail = interpolant(lambda mp, x: (mp.expm1(x) - x) / x**2, -1, 1, single=8, double=14)
+_atan_tail = interpolant(
+    lambda mp, t: (mp.atan(t**0.5) / t**0.5 - 1) / t, 0, 1, single=9, double=21
+)
 
 
 @rule(prims.expm1, FLOATING, ulps=6)

@@ -15,7 +15,7 @@ def triangular_solve(a: Tensor, b: Tensor, *, upper: bool, unit_diagonal: bool) 
 
 @raising(prims.cholesky, linalg.cholesky_ex)
 def cholesky(a: Tensor) -> Tensor:
-    """`cholesky_ex`, with zeros in the row at which it failed, by which the prim tells of that."""
+    """`cholesky_ex`. The prim reports a failure by zeros in the row at which it failed."""
     factor, info = linalg.cholesky_ex(a)
     rows = refs.arange(1, a.shape[-1] + 1, dtype=info.dtype)
     return factor.masked_fill((rows == info.unsqueeze(-1)).unsqueeze(-1), 0)

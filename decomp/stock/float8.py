@@ -71,20 +71,20 @@ def _code(x: Tensor, dtype: DType) -> Tensor:
 
 
 @alternative(prims.convert_element_type, STORABLE, _lacks_float8)
-def convert_by_codes(x: Tensor, *, dtype: DType) -> Tensor:
+def convert_by_codes(x: Tensor, *, dtype: DType) -> Tensor | None:
     """From float8 by a table, and to float8 by integer arithmetic on the bits of a float32."""
     if x.dtype in FLOAT8:
         return cast(_decoded(x), dtype)
     if dtype not in FLOAT8:
-        return NotImplemented  # type: ignore[no-any-return]
+        return None
     x = cast(x, float32)
     code = _exponent_code(x) if dtype == dtypes.float8_e8m0fnu else _code(x, dtype)
     return _recoded(cast(code, uint8), dtype)
 
 
-def _move_codes(prim: Prim, *operands: Tensor, **attrs: object) -> Tensor:
+def _move_codes(prim: Prim, *operands: Tensor, **attrs: object) -> Tensor | None:
     if not (found := [x.dtype for x in operands if x.dtype in FLOAT8]):
-        return NotImplemented  # type: ignore[no-any-return]
+        return None
     codes = (_recoded(x, uint8) if x.dtype in FLOAT8 else x for x in operands)
     return _recoded(prim(*codes, **attrs), found[0])
 

@@ -85,7 +85,7 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     return total
 
 
-def fitted(
+def interpolant(
     function: Callable[[Any, Any], Any], low: float, high: float, single: int, double: int
 ) -> Callable[[Tensor], Tensor]:
     """The polynomial that meets `function(mpmath, t)` at the Chebyshev points of `[low, high]`.

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import prims
-from decomp.stock.floats import exact_product, fitted, with_sign
+from decomp.stock.floats import exact_product, interpolant, with_sign
 from decomp.stock.rules import rule
 from prims import where
 from prims.dtypes import FLOATING
@@ -16,18 +16,18 @@ _CENTRE = 3
 _LARGE = 30
 
 
-def _levelled(mp: Any, q: Any) -> Any:
+def _scaled_erfcx(mp: Any, q: Any) -> Any:
     """`(x + 1/2) erfcx(x)`, which varies little, at the `x` that maps to `q`."""
     x = _CENTRE * (1 + q) / (1 - q)
     return (x + 0.5) * mp.erfc(x) * mp.exp(x * x)
 
 
-_levelled_erfcx = fitted(_levelled, -1, 1, single=12, double=27)
-_erf_over_x = fitted(lambda mp, t: mp.erf(t**0.5) / t**0.5, 0, 1, single=7, double=13)
+_erfcx_polynomial = interpolant(_scaled_erfcx, -1, 1, single=12, double=27)
+_erf_over_x = interpolant(lambda mp, t: mp.erf(t**0.5) / t**0.5, 0, 1, single=7, double=13)
 
 
 def _positive_erfcx(a: Tensor) -> Tensor:
-    return _levelled_erfcx(1 - 2 * _CENTRE / (a + _CENTRE)) / (a + 0.5)
+    return _erfcx_polynomial(1 - 2 * _CENTRE / (a + _CENTRE)) / (a + 0.5)
 
 
 def _square(a: Tensor) -> tuple[Tensor, Tensor]:

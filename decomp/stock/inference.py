@@ -21,10 +21,10 @@ from refs.nn.functional.windows import PerDim, padded
 from refs.reductions.axes import count, reduced_dims, shaped
 from refs.reductions.scaling import peak
 
-_ANY = "`x` is any number"
-_SQUARES = "the largest magnitude of a row is from 1e-12 to 1e14"
-_SPREAD = f"{_SQUARES}, and its mean is at most 100 standard deviations"
-_SHARED = "no term is more than 90% of its row's sum of exponentials"
+_ANY_INPUT = "`x` is any number"
+_SQUARES_FIT = "the largest magnitude of a row is from 1e-12 to 1e14"
+_MODERATE_MEAN = f"{_SQUARES_FIT}, and its mean is at most 100 standard deviations"
+_NO_DOMINANT_TERM = "no term is more than 90% of its row's sum of exponentials"
 
 
 def _plain(op: object, within: str) -> Callable[[Rule], Alternative]:
@@ -68,13 +68,13 @@ def _statistic(name: str) -> Alternative:
         return (spread, centre) if name.endswith("_mean") else spread
 
     statistic.__name__ = statistic.__qualname__ = name
-    return _plain(name, _SPREAD)(statistic)
+    return _plain(name, _MODERATE_MEAN)(statistic)
 
 
 var, std, var_mean, std_mean = map(_statistic, ("var", "std", "var_mean", "std_mean"))
 
 
-@_plain(refs.linalg.vector_norm, _SQUARES)
+@_plain(refs.linalg.vector_norm, _SQUARES_FIT)
 def vector_norm(
     x: Tensor,
     ord: Number = 2,
@@ -101,7 +101,7 @@ def _statistics_dtype(input: Tensor, *parameters: Tensor | None) -> DType:
     return next((x.dtype for x in parameters if x is not None), input.dtype)
 
 
-@_plain(refs.native_layer_norm, _SPREAD)
+@_plain(refs.native_layer_norm, _MODERATE_MEAN)
 def native_layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -109,7 +109,7 @@ def native_layer_norm(
     bias: Tensor | None,
     eps: float,
 ) -> tuple[Tensor, ...] | None:
-    """Centre once."""
+    """`(x - mean) * rsqrt(var + eps)`, with no rescaling and no second pass over the mean."""
     if definitely(input.numel() == 0):
         return None
     dims = tuple(range(input.ndim - len(sizes("layer_norm", normalized_shape)), input.ndim))
@@ -119,7 +119,7 @@ def native_layer_norm(
     return result, cast(centre, dtype), cast(rstd, dtype)
 
 
-@_plain(refs.native_group_norm, _SPREAD)
+@_plain(refs.native_group_norm, _MODERATE_MEAN)
 def native_group_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -130,7 +130,7 @@ def native_group_norm(
     group: int,
     eps: float,
 ) -> tuple[Tensor, ...] | None:
-    """Centre once."""
+    """The plain formula of `native_layer_norm`, over each group."""
     if definitely(input.numel() == 0):
         return None
     groups = widened(input).reshape(N, group, C // group, HxW)
@@ -141,7 +141,7 @@ def native_group_norm(
     return cast(result, input.dtype), *(cast(x, dtype).reshape(N, group) for x in (centre, rstd))
 
 
-@_plain(F.instance_norm, _SPREAD)
+@_plain(F.instance_norm, _MODERATE_MEAN)
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -152,14 +152,14 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor | None:
-    """A group for each channel."""
+    """A group norm with a group for each channel."""
     if running_mean is not None or definitely(input.numel() == 0):
         return None
     (batch, channels), area = input.shape[:2], math.prod(input.shape[2:])
     return refs.native_group_norm(input, weight, bias, batch, channels, area, channels, eps)[0]
 
 
-@_plain(refs.log_softmax, _SHARED)
+@_plain(refs.log_softmax, _NO_DOMINANT_TERM)
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`z - log(sum(exp(z)))`, where `z` is `x` less its maximum."""
     input, dims = cast(input, dtype), reduced_dims("log_softmax", input, dim)
@@ -167,7 +167,7 @@ def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     return cast(shifted - shifted.exp().sum(dims, True).log(), input.dtype)
 
 
-@_plain(refs.logsumexp, _SHARED)
+@_plain(refs.logsumexp, _NO_DOMINANT_TERM)
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`m + log(sum(exp(x - m)))`, where `m` is the maximum if that is finite."""
     x, dims = widened(input), reduced_dims("logsumexp", input, dim)
@@ -207,20 +207,20 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return cast(where(z > threshold, x, log1p(exp(z)) / beta), input.dtype)
 
 
-@_plain(F.mish, _ANY)
+@_plain(F.mish, _ANY_INPUT)
 def mish(input: Tensor) -> Tensor:
     """`x * tanh(log1p(exp(x)))`. Where `exp` overflows, `tanh` is 1 all the same."""
     x = widened(input)
     return cast(x * tanh(log1p(exp(x))), input.dtype)
 
 
-@_plain(refs.clamp_min, _ANY)
+@_plain(refs.clamp_min, _ANY_INPUT)
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     """`maximum(x, min)`. Only the gradient cares which of two equals it is."""
     return refs.maximum(input, min)
 
 
-@_plain(refs.clamp_max, _ANY)
+@_plain(refs.clamp_max, _ANY_INPUT)
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
     """`minimum(x, max)`."""
     return refs.minimum(input, max)
@@ -248,7 +248,7 @@ def _max_pool(rank: int) -> Alternative:
         return result
 
     max_pool.__name__ = max_pool.__qualname__ = name
-    return _plain(name, _ANY)(max_pool)
+    return _plain(name, _ANY_INPUT)(max_pool)
 
 
 max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))

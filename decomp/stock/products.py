@@ -1,4 +1,4 @@
-"""Rules that bring attention and dense layers to a unit which multiplies in half precision."""
+"""Rules that bring attention and dense layers to a half-precision matrix unit."""
 
 import math
 

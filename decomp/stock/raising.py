@@ -26,7 +26,8 @@ from refs.core.ref import Ref
 
 F = TypeVar("F", bound=Callable[..., object])
 
-DECLINED: Tensor = NotImplemented
+#: What a rule returns for a call that it leaves to the next rule.
+_DECLINED: Tensor = NotImplemented
 
 
 class RaisingRule:
@@ -107,7 +108,7 @@ def polygamma(a: Tensor, b: Tensor) -> Tensor:
     """`polygamma`, if the order is one constant."""
     order = array_under(value_of(a))
     is_fixed = order is not None and not order.ndim and 0 < order < 2**31 and order % 1 == 0
-    return refs.polygamma(int(order), b) if order is not None and is_fixed else DECLINED
+    return refs.polygamma(int(order), b) if order is not None and is_fixed else _DECLINED
 
 
 def _without_ones(shape: Shape) -> Shape:
@@ -118,7 +119,7 @@ def _without_ones(shape: Shape) -> Shape:
 def reshape_by_ones(x: Tensor, *, shape: Shape) -> Tensor:
     """Drop and add dims of size 1, if that is all there is to do."""
     if not same_shape(_without_ones(x.shape), _without_ones(shape)):
-        return DECLINED
+        return _DECLINED
     for dim in range(x.ndim + len(shape)):
         wanted = dim < len(shape) and definitely(shape[dim] == 1)
         while not wanted and dim < x.ndim and definitely(x.shape[dim] == 1):
@@ -131,7 +132,7 @@ def reshape_by_ones(x: Tensor, *, shape: Shape) -> Tensor:
 @raising(prims.transpose, refs.t)
 def transpose_a_matrix(x: Tensor, *, order: Shape) -> Tensor:
     """`t`, for a matrix."""
-    return x.t() if order == (1, 0) else DECLINED
+    return x.t() if order == (1, 0) else _DECLINED
 
 
 @raising(prims.transpose, refs.transpose)
@@ -165,13 +166,13 @@ def slice_by_dims(x: Tensor, *, starts: Shape, stops: Shape, steps: Shape) -> Te
 def pad(x: Tensor, *, low: Shape, high: Shape, interior: Shape, value: Number) -> Tensor:
     """`constant_pad_nd`, which puts nothing between elements."""
     amounts = [n for pair in zip(low[::-1], high[::-1], strict=True) for n in pair]
-    return DECLINED if any(interior) else refs.constant_pad_nd(x, amounts, value)
+    return _DECLINED if any(interior) else refs.constant_pad_nd(x, amounts, value)
 
 
 @raising(prims.unfold, "unfold")
 def unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     """`Tensor.unfold`, whose windows have no gaps."""
-    return x.unfold(dim, size, step) if dilation == 1 else DECLINED
+    return x.unfold(dim, size, step) if dilation == 1 else _DECLINED
 
 
 @raising(prims.bitcast, "view_dtype")
@@ -192,13 +193,13 @@ def gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
 @raising(prims.scatter, refs.scatter)
 def scatter(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`scatter`, to set."""
-    return x.scatter(dim, cast(index, dtypes.int64), source) if combiner == "set" else DECLINED
+    return x.scatter(dim, cast(index, dtypes.int64), source) if combiner == "set" else _DECLINED
 
 
 @raising(prims.scatter, refs.scatter_add)
 def scatter_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combiner: str) -> Tensor:
     """`scatter_add`, to sum."""
-    return x.scatter_add(dim, cast(index, dtypes.int64), source) if combiner == "sum" else DECLINED
+    return x.scatter_add(dim, cast(index, dtypes.int64), source) if combiner == "sum" else _DECLINED
 
 
 @raising(prims.scatter, refs.scatter_reduce)
@@ -206,7 +207,7 @@ def scatter_reduce(x: Tensor, index: Tensor, source: Tensor, *, dim: int, combin
     """`scatter_reduce`, to combine."""
     mode = {"max": "amax", "min": "amin"}.get(combiner, combiner)
     places = cast(index, dtypes.int64)
-    return DECLINED if combiner == "set" else x.scatter_reduce(dim, places, source, mode)
+    return _DECLINED if combiner == "set" else x.scatter_reduce(dim, places, source, mode)
 
 
 def _own_dtype(x: Tensor) -> DType | None:
@@ -216,7 +217,7 @@ def _own_dtype(x: Tensor) -> DType | None:
 
 @raising(prims.reduce, refs.sum, refs.prod, refs.amax, refs.amin)
 def reduce(x: Tensor, *, dims: Shape, combiner: str) -> Tensor:
-    """`sum`, `amax` or `amin`, to which no dims would be all; or `prod`, which takes one dim."""
+    """`sum`, `amax`, `amin` or `prod`. The first three read no dims as all; `prod` takes one."""
     if not dims:
         return x
     if combiner == "sum":
@@ -237,7 +238,7 @@ def scan(x: Tensor, *, dim: int, combiner: str) -> Tensor:
         extrema: Tensor = (refs.cummax if combiner == "max" else refs.cummin)(x, dim)[0]
         return extrema
     running = refs.cumsum if combiner == "sum" else refs.cumprod
-    return DECLINED if x.dtype == dtypes.bool_ else running(x, dim, dtype=_own_dtype(x))
+    return _DECLINED if x.dtype == dtypes.bool_ else running(x, dim, dtype=_own_dtype(x))
 
 
 def _indices(found: Tensor, dtype: DType | None) -> Tensor:
@@ -278,7 +279,7 @@ def _multiplying(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., T
 
     @functools.wraps(product, assigned=("__qualname__", "__doc__"))
     def matmul(a: Tensor, b: Tensor, *, dtype: DType | None = None) -> Tensor:
-        return DECLINED if dtype else product(a, b)
+        return _DECLINED if dtype else product(a, b)
 
     return matmul
 
@@ -288,7 +289,7 @@ def _multiplying(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., T
 def mm(a: Tensor, b: Tensor) -> Tensor:
     """`mm`, for one pair of matrices."""
     if not same_shape(_without_ones(a.shape[:-2]), ()):
-        return DECLINED
+        return _DECLINED
     product = prims.reshape(a, a.shape[-2:]).mm(prims.reshape(b, b.shape[-2:]))
     return prims.reshape(product, replaced(a.shape, a.ndim - 1, b.shape[-1]))
 
@@ -343,7 +344,7 @@ _real_transforms("irfft")
 def signbit(input: Tensor) -> Tensor:
     """With no way to read bits, `1 / x` tells the zeros apart. A NaN counts as positive."""
     if input.dtype not in dtypes.FLOATING:
-        return DECLINED
+        return _DECLINED
     return prims.lt(prims.where(prims.eq(input, 0), prims.div(1, input), input), 0)
 
 

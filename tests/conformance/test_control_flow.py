@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch._higher_order_ops import map as mapped
 from torch._higher_order_ops import scan
+from torch._higher_order_ops.associative_scan import associative_scan_op
 
 import decomp
 import refs
@@ -40,11 +41,22 @@ class Rows(torch.nn.Linear):
         return mapped(lambda row, bias: (row + bias).softmax(0), x, self.bias)
 
 
+class Prefixes(torch.nn.Linear):
+    def forward(self, x):
+        """The op itself, since `associative_scan` reaches it only on a GPU."""
+
+        def compose(a, b, c, d):
+            return a * c, b * c + d
+
+        return associative_scan_op(compose, [x.sigmoid(), x + self.bias], ())
+
+
 KINDS = {
     Branches: "cond",
     Loop: "while_loop",
     Recurrence: "scan",
     Rows: "scan",
+    Prefixes: "scan",
 }
 
 

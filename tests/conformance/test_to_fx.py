@@ -134,9 +134,31 @@ def test_it_is_called_like_the_graph_and_refuses_what_the_graph_does():
         (({"a": f(3), "b": [f(3)]},), "guard"),
         (({"a": f(4).double(), "b": [f(4)]},), "dtype float32"),
         ((pair, 4), "torch = 3"),
+        (({"a": f(4), "b": [f(4), f(4)]},), "takes pair_b as"),
     ]:
         with pytest.raises(AssertionError, match=message):
             module(*bad)
+
+
+def test_a_constant_argument_of_any_plain_kind_must_be_the_traced_one():
+    graph = decomp.trace(
+        lambda x, d, z, y: (x * z).to(d) + y, f(2).numpy(), refs.cdouble, 1j, np.nan
+    )
+    module, call = graph.to_fx(), {"x": f(2), "d": torch.cdouble, "z": 1j, "y": np.nan}
+    assert module(**call).dtype == torch.cdouble
+    for name, other in {"d": torch.cfloat, "z": 2j, "y": 0.0}.items():
+        with pytest.raises(AssertionError, match=f"takes {name} = "):
+            module(**call | {name: other})
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_the_kernel_of_ctc_loss_is_not_taken_to_zero_an_infinite_loss(zero_infinity):
+    def loss(x, targets):
+        return F.ctc_loss(x, targets, [2], [3], reduction="none", zero_infinity=zero_infinity)
+
+    graph = decomp.trace(loss, f(2, 1, 3).numpy(), np.array([[1, 1, 2]]))
+    lowered = decomp.lower(graph, {aten._ctc_loss.default, *decomp.TARGETS["prims"]})
+    assert ("nn.functional.ctc_loss" in lowered.op_counts()) is not zero_infinity
 
 
 class Counter(torch.nn.Module):

@@ -78,6 +78,17 @@ def test_a_size_at_which_one_of_our_guards_fails_is_lowered_anew():
         assert function(torch.ones(size)).tolist() == [size - 1] * size
 
 
+def test_a_graph_that_is_lowered_anew_keeps_the_strides_that_its_backward_pass_assumes():
+    def loss(a):
+        return torch.linalg.det(-a).sum()
+
+    table = {"neg": lambda x: x * -1 if x.shape[0] > 4 else 0 - x}
+    compiled = torch.compile(loss, backend=decomp.torch_backend("prims", table=table), dynamic=True)
+    for size in (6, 3):
+        a = torch.randn(size, 2, 2).mT.requires_grad_()
+        assert_matches(*(torch.autograd.grad(f(a), a) for f in (compiled, loss)))
+
+
 def test_a_wrong_result_and_a_blocked_op_are_named():
     backend = decomp.torch_backend("prims", lambda graph: lambda x: [x[:1]])
     with pytest.raises(RuntimeError, match=r"compiled forward graph returned the shape \(1,\)"):

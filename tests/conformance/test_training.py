@@ -145,6 +145,27 @@ def test_the_traced_backward_of_a_layer(name):
     assert_matches(minimal(graph)(x.numpy()), both(x))
 
 
+MATRICES = {
+    "row-major": f(3, 3),
+    "column-major": f(3, 3).T,
+    "with gaps": f(3, 6)[:, ::2],
+    "complex": f(3, 3) * (1 + 2j),
+}
+
+
+@pytest.mark.parametrize("layout", MATRICES)
+def test_the_traced_backward_of_a_determinant_reads_the_factors_that_pytorch_would(layout):
+    def both(a):
+        y = torch.linalg.det(a := a.detach().requires_grad_()).real + torch.linalg.slogdet(a)[1]
+        return y.detach(), *torch.autograd.grad(y, a)
+
+    traced = make_fx(both)(a := MATRICES[layout])
+    assert_matches(decomp.from_exported(export(traced, (a,)))(a.numpy()), both(a))
+    table = decomp.torch_table("prims")
+    kernel = aten._linalg_det.default
+    assert_matches(make_fx(kernel, {kernel: table[kernel]})(a)(a), kernel(a))
+
+
 def as_on_a_gpu(function, *args, device="cuda"):
     """The graph of a program whose results have the shapes and dtypes that CUDA gives them."""
     with torch._subclasses.FakeTensorMode(), warnings.catch_warnings(action="ignore"):

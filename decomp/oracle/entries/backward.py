@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import refs
-from decomp.aten.saving import attention, embedding_bag, flash_attention, nll_loss, rms_norm
+from decomp.aten.saved_results import attention, embedding_bag, flash_attention, nll_loss, rms_norm
 from decomp.names import resolve
 from decomp.oracle.calls import Operand
 from decomp.oracle.entries import (  # noqa: F401 (the forward ops' entries)

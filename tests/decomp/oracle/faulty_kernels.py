@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 from decomp.oracle.candidates import as_numpy
 from prims.graph import substitute
 
@@ -28,7 +28,7 @@ FAULTS = []
 
 
 def run(op, *args, **kwargs):
-    return substitute(function_of(resolve(op))(*args, **kwargs), as_numpy)
+    return substitute(resolve(op).function(*args, **kwargs), as_numpy)
 
 
 def from_right(op, change):

@@ -9,7 +9,7 @@ from scipy import special
 import decomp
 import prims
 import refs
-from decomp.names import function_of, resolve
+from decomp.names import resolve
 
 F32 = ["float32"]
 
@@ -286,7 +286,7 @@ class TestRefsCandidates:
             ("elu", guarded_elu),
             ("relu", lambda x: refs.maximum(x, refs.zeros_like(x))),
             ("prims.neg", lambda x: prims.mul(x, -1)),
-            *((op, function_of(resolve(op))) for op in ("softplus", "pow", "amax", "cumsum", "mm")),
+            *((op, resolve(op).function) for op in ("softplus", "pow", "amax", "cumsum", "mm")),
         ],
     )
     def test_a_right_gradient_passes_and_a_kink_may_have_any_slope_between(self, op, candidate):

@@ -1,18 +1,16 @@
-"""ATen's forward kernels that also return what their backward op reads.
+"""ATen's forward kernels that also return tensors which they save for their backward op.
 
 Those further results differ between devices in shape and dtype, so each follows the program's own
 record of it. Without a record they are the CPU's.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import prims
 import refs
+from decomp.aten import recorded
 from decomp.aten.declaration import Overload, Overloads, call_of
-from decomp.aten.program import TensorType
 from decomp.names import resolve
 from prims.dtypes import computation, finfo
 from prims.signatures import Arguments
@@ -25,42 +23,26 @@ from refs.nn.functional.margins import listed_classes
 from refs.nn.functional.vision import rrelu_slopes
 from refs.nn.native import batch_statistics
 
-#: What the program records of each result of the node that is being read.
-_RECORDED: ContextVar[Sequence[object]] = ContextVar("recorded", default=())
-
 Results = tuple[object, ...]
 
 
-def as_recorded(kinds: Sequence[object], call: Callable[[], object]) -> object:
-    """Make the call of a node whose results are recorded as `kinds`."""
-    token = _RECORDED.set(kinds)
-    try:
-        return call()
-    finally:
-        _RECORDED.reset(token)
+def _recorded_dtype(place: int, on_cpu: DType) -> DType:
+    return kind.dtype if (kind := recorded.result(place)) else on_cpu
 
 
-def _record(place: int) -> TensorType | None:
-    return next((x for x in _RECORDED.get()[place : place + 1] if isinstance(x, TensorType)), None)
-
-
-def _dtype(place: int, on_cpu: DType) -> DType:
-    return kind.dtype if (kind := _record(place)) else on_cpu
-
-
-def _is_empty(place: int, on_cpu: bool) -> bool:
-    return kind.shape == (0,) if (kind := _record(place)) else on_cpu
+def _is_recorded_empty(place: int, on_cpu: bool) -> bool:
+    return kind.shape == (0,) if (kind := recorded.result(place)) else on_cpu
 
 
 def _unspecified(place: int, shape: Shape = (), dtype: DType = refs.int64) -> object:
     """Zeros for a result that means something only to the kernel: a seed, or a workspace."""
-    if not (kind := _record(place)):
+    if not (kind := recorded.result(place)):
         return refs.zeros(shape, dtype=dtype)
     return refs.zeros(fixed[0], dtype=kind.dtype) if (fixed := kind.fixed()) else NotImplemented
 
 
 def _log_sigmoid(self: Tensor) -> Results:
-    buffer = self.new_zeros(0) if _is_empty(1, False) else (-self.abs()).exp()
+    buffer = self.new_zeros(0) if _is_recorded_empty(1, False) else (-self.abs()).exp()
     return functional.logsigmoid(self), buffer
 
 
@@ -127,14 +109,16 @@ def embedding_bag(
     bags, count = bags_of(indices, offsets, include_last_offset)
     counted = bags.where(indices != padding_idx, count)
     sizes = occurrences(counted, count + 1)[:count]
-    if (kind := _record(2)) and example_of(kind.shape[0]) != example_of(count):
+    if (kind := recorded.result(2)) and example_of(kind.shape[0]) != example_of(count):
         sizes = refs.constant_pad_nd(sizes, (0, 1))  # A GPU has one for the last offset too.
-    winners = sizes[:0] if _is_empty(3, False) else refs.zeros_like(sizes)
+    winners = sizes[:0] if _is_recorded_empty(3, False) else refs.zeros_like(sizes)
     if mode == "max":
         first = first_maxima(weight.index_select(0, indices), counted, count + 1)[:count]
         winners = refs.constant_pad_nd(indices, (0, 1)).take(first)
-    saved = bags[:0] if _is_empty(1, False) else bags, sizes, winners
-    return result, *(cast(x, _dtype(place, offsets.dtype)) for place, x in enumerate(saved, 1))
+    saved = bags[:0] if _is_recorded_empty(1, False) else bags, sizes, winners
+    return result, *(
+        cast(x, _recorded_dtype(place, offsets.dtype)) for place, x in enumerate(saved, 1)
+    )
 
 
 def _layer_norm(
@@ -142,7 +126,7 @@ def _layer_norm(
 ) -> Results:
     """A GPU keeps the statistics of half precision in single."""
     found = refs.native_layer_norm(input, normalized_shape, weight, bias, eps)
-    if (dtype := _dtype(1, found[1].dtype)) == found[1].dtype:
+    if (dtype := _recorded_dtype(1, found[1].dtype)) == found[1].dtype:
         return found
     _, *statistics = refs.native_layer_norm(widened(input), normalized_shape, None, None, eps)
     return found[0], *(cast(x, dtype) for x in statistics)
@@ -171,10 +155,12 @@ def _batch_norm(
     """Outside training, a GPU returns the statistics that it used, and the CPU empty tensors."""
     running = running_mean, running_var
     result = functional.batch_norm(input, *running, weight, bias, training, momentum, eps)
-    dtype = _dtype(1, next(x.dtype for x in (weight, bias, running_mean, input) if x is not None))
+    dtype = _recorded_dtype(
+        1, next(x.dtype for x in (weight, bias, running_mean, input) if x is not None)
+    )
     if training:
         statistics = batch_statistics(input, eps)
-    elif running_mean is None or running_var is None or _is_empty(1, True):
+    elif running_mean is None or running_var is None or _is_recorded_empty(1, True):
         statistics = refs.zeros(0), refs.zeros(0)
     else:
         statistics = running_mean.clone(), (widened(running_var) + eps).rsqrt()
