@@ -70,10 +70,14 @@ def named(name: str, function: F, doc: str | None = None) -> F:
 
 
 def standing_for(ref: object) -> Callable[[F], F]:
-    """Mark a function that picks a ref by its arguments as another name of the usual one, `ref`."""
+    """Mark a function that picks a ref by its arguments as another name of the usual one, `ref`.
+
+    If it has no docstring of its own, it takes that of `ref`.
+    """
 
     def decorate(function: F) -> F:
         vars(function)["op"] = vars(ref)["op"]
+        function.__doc__ = function.__doc__ or ref.__doc__
         return function
 
     return decorate

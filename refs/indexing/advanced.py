@@ -231,7 +231,21 @@ def _spread(values: Tensor, picked: Picked) -> Tensor:
 
 @ref(method=True, order=like_input)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
-    """`input` with `values` at `indices`, or added there. Among equal indices the last one wins."""
+    """A copy of `input` with `y[indices] = values`, or with `y[indices] += values`.
+
+    `indices` has an item for each leading dim: a tensor of int64 or int32 positions, or None to
+    keep the whole dim. A bool mask covers as many dims as it has, and stands for the positions at
+    which it holds. The positions broadcast together. A negative one counts from the end, and one
+    that is out of range raises IndexError.
+
+    `values` has the dtype of `input`, and broadcasts to the shape of `input[indices]`. Where
+    positions repeat the last value wins, or with `accumulate` all are added to what is there.
+
+    >>> rows, columns = tensor([0, 1, 1]), tensor([1, 0, 0])
+    >>> index_put(zeros(2, 2), (rows, columns), tensor([1.0, 2.0, 3.0]), accumulate=True)
+    tensor([[0., 1.],
+            [5., 0.]])
+    """
     _require_fit(input, indices, values)
     (first, dims), *others = _covered("index_put", input.shape, indices)
     trailing = input.ndim - dims.stop

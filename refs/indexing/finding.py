@@ -19,7 +19,13 @@ __all__ = ["argwhere", "masked_select", "nonzero", "nonzero_static"]
 
 @ref(cached=False)
 def item(input: Tensor) -> Any:
-    """The only element, as a Python number."""
+    """The only element of a tensor of any number of dims, as a Python bool, int, float or complex.
+
+    A tensor with more elements, or with none, raises an error.
+
+    >>> tensor([[2.5]]).item()
+    2.5
+    """
     if not expect(math.prod(input.shape) == 1):
         raise RuntimeError(
             f"item: a tensor of shape {input.shape} is not one number. Use tolist()."
@@ -29,9 +35,14 @@ def item(input: Tensor) -> Any:
 
 @ref(cached=False, method=True, result=Result.STRIDED)
 def argwhere(input: Tensor) -> Tensor:
-    """A row of indices for each element that is not zero, in row-major order.
+    """A row of int64 coordinates for each element that is not zero, in row-major order.
 
-    The result itself is column-major.
+    NaN counts as nonzero, and `-0.0` as zero. The result has the shape `(count, input.ndim)`, which
+    depends on the data, and is column-major in memory.
+
+    >>> argwhere(tensor([[0.0, 7.0], [nan, 0.0]]))
+    tensor([[0, 1],
+            [1, 0]])
     """
     places = prims.nonzero(flat(cast(input, bool_)))
     if not input.ndim:
@@ -41,7 +52,16 @@ def argwhere(input: Tensor) -> Tensor:
 
 @ref(out="exact", cached=False, method=True, result=Result.STRIDED)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """`argwhere`; or with `as_tuple`, its columns: a tensor of indices for each dim."""
+    """`argwhere`, or with `as_tuple` its columns, which are a vector of positions for each dim.
+
+    The tuple can be used as an index, and for it a 0-d input counts as a vector of one element.
+
+    >>> nonzero(tensor([0, 7, 0, 8]))
+    tensor([[1],
+            [3]])
+    >>> nonzero(tensor([[0, 7], [8, 0]]), as_tuple=True)
+    (tensor([0, 1]), tensor([1, 0]))
+    """
     return unbind(argwhere(atleast_1d(input)), 1) if as_tuple else argwhere(input)
 
 
@@ -74,7 +94,13 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
 
 @ref(out="exact", cached=False, rounding=NEVER, method=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
-    """The elements where `mask` holds, as a vector. The two tensors broadcast."""
+    """A vector of the elements of `input` at which the bool `mask` holds, in row-major order.
+
+    The two tensors broadcast. The result is a copy, whose length depends on the data.
+
+    >>> masked_select(tensor([[1, 2], [3, 4]]), tensor([False, True]))
+    tensor([2, 4])
+    """
     require_dtype("masked_select", mask.dtype, BOOL, "a mask")
     shape = broadcast_shapes("masked_select", [input.shape, mask.shape])
     input, mask = (flat(stretched("masked_select", x, shape)) for x in (input, mask))

@@ -73,7 +73,17 @@ def reached(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @ref(out="exact", disjoint=True, rounding=NEVER, method=True)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    """`result[i, j, k] = input[i, index[i, j, k], k]` for `dim=1`, and likewise for other dims."""
+    """`y[i, j, k] = input[i, index[i, j, k], k]` for `dim=1`, and likewise for any other dim.
+
+    The result has the shape of `index`, which is int64 or int32 and has as many dims as `input`.
+    Along every dim but `dim` it may be smaller than `input`, but not larger, and nothing
+    broadcasts. An index that is negative or past the end raises an error. `sparse_grad` has no
+    effect.
+
+    >>> gather(tensor([[1, 2, 3], [4, 5, 6]]), 1, tensor([[2, 2], [0, 1]]))
+    tensor([[3, 3],
+            [4, 5]])
+    """
     dim = canonical_dim("gather", dim, input.ndim)
     if definitely(index.numel() == 0):
         return prims.reshape(flat(input).narrow(0, 0, 0), index.shape)
@@ -84,7 +94,16 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
 
 @ref(out="exact", disjoint=True, rounding=NEVER, method=True)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices at each position in the vector `index` along `dim`. None may be negative."""
+    """`y[:, i] = input[:, index[i]]` for `dim=1`, and likewise for any other dim.
+
+    `index` is an int64 or int32 vector, or 0-d for one position. The result is a copy in the shape
+    of `input`, with the length of `index` along `dim`. Positions may repeat, and one that is
+    negative or past the end raises an error.
+
+    >>> index_select(tensor([[1, 2, 3], [4, 5, 6]]), 1, tensor([2, 0, 0]))
+    tensor([[3, 1, 1],
+            [6, 4, 4]])
+    """
     dim, places = canonical_dim("index_select", dim, input.ndim), as_vector("index_select", index)
     if not input.ndim and not expect(places.shape[0] == 1):
         raise RuntimeError(f"index_select: a 0-d tensor takes one index, got {places.shape[0]}.")
@@ -97,7 +116,14 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @ref(name="take", out="exact", disjoint=True, rounding=NEVER)
 def _take(input: Tensor, index: Tensor) -> Tensor:
-    """The elements at `index` of the flattened `input`. A negative index counts from the end."""
+    """The elements of `input` at the row-major positions `index`, in the shape of `index`.
+
+    The positions are int64, and do not depend on the strides. A negative one counts from the end,
+    and one that is out of range raises IndexError.
+
+    >>> take(tensor([[1, 2, 3], [4, 5, 6]]), tensor([0, 4, -1]))
+    tensor([1, 5, 6])
+    """
     places = from_start("take", as_index("take", index, INT64), input.numel())
     return reshaped(prims.gather(flat(input), flat(places), 0), index.shape)
 
@@ -105,7 +131,6 @@ def _take(input: Tensor, index: Tensor) -> Tensor:
 @method
 @standing_for(_take)
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The elements at `index` of the flattened `input`. A negative index counts from the end."""
     if (
         out is None
         and is_tensor(index)
@@ -120,7 +145,16 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @ref(out="exact", rounding=NEVER, method=True)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """`gather`, where the other dims broadcast. Without a `dim`, both tensors are flattened."""
+    """`gather(input, dim, indices)`, where the two tensors broadcast along the other dims.
+
+    They have as many dims, and `indices` is int64, such as a result of `argsort`. A negative index
+    counts from the end, and one that is out of range raises an error. Without a `dim`, both tensors
+    are flattened, the result is 1-d, and no index may be negative.
+
+    >>> take_along_dim(tensor([[1, 2, 3], [4, 5, 6]]), tensor([[2, 0]]), 1)
+    tensor([[3, 1],
+            [6, 4]])
+    """
     op = "take_along_dim"
     places = as_index(op, indices, INT64)
     if dim is None:

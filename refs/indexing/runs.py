@@ -16,6 +16,11 @@ from refs.shapes.slicing import existing_dim
 
 __all__ = ["repeat_interleave", "tril_indices", "triu_indices"]
 
+_TRIANGLE = """
+The result has the shape `(2, count)`, with the rows of those elements above their columns, in
+row-major order. It is int64 unless `dtype` is given.
+"""
+
 
 def _run_numbers(lengths: Tensor, total: int) -> Tensor:
     """`lengths[0]` zeros, then `lengths[1]` ones, and so on: how many runs have ended so far."""
@@ -46,10 +51,19 @@ def repeat_interleave(
     *,
     output_size: int | None = None,
 ) -> Tensor:
-    """Each slice along `dim`, or each element, as many times in a row as `repeats` says.
+    """Each slice of `input` along `dim`, as many times in a row as `repeats` says.
 
-    Given only a vector of repeats, it repeats their positions. Knowing `output_size`, the length
-    of the result along `dim`, it needs no data to tell its shape.
+    Without a `dim`, the input is flattened first. `repeats` is one count for all slices, or an
+    int64 or int32 vector with a count for each, and no count is negative. The size of the result
+    along `dim` is the sum of the counts. `output_size` must be that sum, and lets a trace know the
+    shape without reading the data.
+
+    Given only a vector of counts, it repeats their positions: `i` occurs `input[i]` times.
+
+    >>> repeat_interleave(tensor([7, 8, 9]), tensor([2, 0, 1]))
+    tensor([7, 7, 9])
+    >>> repeat_interleave(tensor([2, 0, 1]))
+    tensor([0, 0, 2])
     """
     op = "repeat_interleave"
     if repeats is None:
@@ -95,13 +109,23 @@ def _triangle_indices(
     return cast(stack([rows, columns]), dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_TRIANGLE)
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
-    """The rows, above the columns, of the elements that `tril` keeps of a matrix of this size."""
+    """The coordinates in a `(row, col)` matrix of the elements `(i, j)` with `j - i <= offset`.
+
+    >>> tril_indices(2, 3)
+    tensor([[0, 1, 1],
+            [0, 0, 1]])
+    """
     return _triangle_indices("tril_indices", row, col, offset, dtype, lower=True)
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_TRIANGLE)
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None = None) -> Tensor:
-    """The rows, above the columns, of the elements that `triu` keeps of a matrix of this size."""
+    """The coordinates in a `(row, col)` matrix of the elements `(i, j)` with `j - i >= offset`.
+
+    >>> triu_indices(2, 3, 1)
+    tensor([[0, 0, 1],
+            [1, 2, 2]])
+    """
     return _triangle_indices("triu_indices", row, col, offset, dtype, lower=False)

@@ -54,6 +54,25 @@ _REDUCTIONS = {
 }
 _ALIASES = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 
+_BY_ELEMENT = """
+The result has the shape and the dtype of `input`, which a tensor `src` must have too. `index` is
+int64 or int32, and all three have as many dims. `index` may be no larger than `src` along any dim,
+nor than `input` along any but `dim`. Nothing broadcasts, and what `src` holds beyond the shape of
+`index` is ignored. An index that is negative or past the end raises an error.
+"""
+
+_BY_SLICE = """
+`index` is a vector, or 0-d for one position. `source` has the dtype and the shape of `input`,
+except that its size along `dim` is the length of `index`. A position that is negative or past the
+end raises an error. The result has the shape and the dtype of `input`.
+"""
+
+_REDUCING = """
+What `input` holds at a place counts as one more term, unless `include_self` is False. A place that
+no index names keeps its value either way. 'amax' and 'amin' propagate NaN, and the 'mean' of
+integers is rounded down.
+"""
+
 
 def _require_among(op: str, reduce: str, *accepted: str) -> None:
     if reduce not in accepted:
@@ -112,7 +131,7 @@ def _scattered(
     return reshaped(result, input.shape)
 
 
-@ref(out="exact", method=True, inplace=inplace_along)
+@ref(out="exact", method=True, inplace=inplace_along, notes=_BY_ELEMENT)
 def scatter(
     input: Tensor,
     dim: int,
@@ -122,9 +141,17 @@ def scatter(
     value: Number | None = None,
     reduce: str | None = None,
 ) -> Tensor:
-    """`result[i, index[i, j, k], k] = src[i, j, k]` for `dim=1`. Of equal indices the last wins.
+    """A copy of `input` with `y[i, index[i, j, k], k] = src[i, j, k]` for `dim=1`.
 
-    `src` may be a number, also called `value`. `reduce` may be 'add' or 'multiply'.
+    Any other dim works likewise. `src` may be a number, also called `value`, which is written at
+    every index. Where several indices name one place, the last in row-major order wins. With
+    `reduce="add"` or `"multiply"`, they are all added to what is there, or multiplied with it.
+
+    >>> scatter(zeros(4, dtype=int64), 0, tensor([2, 0, 2]), tensor([7, 8, 9]))
+    tensor([8, 0, 9, 0])
+    >>> scatter(ones(2, 3), 1, tensor([[0], [2]]), 5.0)
+    tensor([[5., 1., 1.],
+            [1., 1., 5.]])
     """
     source = value if src is None else src
     if source is None or (src is not None and value is not None):
@@ -134,19 +161,32 @@ def scatter(
     return _scattered("scatter", input, dim, index, source, reduce and _ALIASES[reduce])
 
 
-@ref(out="exact", method=True, inplace=inplace_along, saves={"src": ["index"]})
+@ref(out="exact", method=True, inplace=inplace_along, saves={"src": ["index"]}, notes=_BY_ELEMENT)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """`result[i, index[i, j, k], k] += src[i, j, k]` for `dim=1`, and likewise for other dims."""
+    """A copy of `input` with `y[i, index[i, j, k], k] += src[i, j, k]` for `dim=1`.
+
+    Any other dim works likewise. Where several indices name one place, all their terms are added,
+    in an order that is left open.
+
+    >>> scatter_add(ones(3), 0, tensor([2, 0, 2]), tensor([10.0, 20.0, 30.0]))
+    tensor([21.,  1., 41.])
+    """
     return _scattered("scatter_add", input, dim, index, src, "sum")
 
 
-@ref(out="exact", method=True, inplace=inplace_along)
+@ref(out="exact", method=True, inplace=inplace_along, notes=_REDUCING + _BY_ELEMENT)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """`scatter`, combining what meets at a place by 'sum', 'prod', 'mean', 'amax' or 'amin'.
+    """`scatter`, where the elements that meet at a place are combined by `reduce`.
 
-    Unless `include_self`, what `input` held at such a place is left out.
+    That is 'sum', 'prod', 'mean', 'amax' or 'amin'.
+
+    >>> x, index, src = full((3,), 6.0), tensor([0, 0, 2]), tensor([1.0, 2.0, 4.0])
+    >>> scatter_reduce(x, 0, index, src, "mean")
+    tensor([3., 6., 5.])
+    >>> scatter_reduce(x, 0, index, src, "amax", include_self=False)
+    tensor([2., 6., 4.])
     """
     reduce = _ALIASES[reduce] if reduce in ("max", "min") else reduce
     _require_among("scatter_reduce", reduce, *_REDUCTIONS)
@@ -169,11 +209,18 @@ def _slices(
     return whole, dim, index, slices
 
 
-@ref(out="exact", method=True, inplace=inplace_along, saves={"source": ["index"]})
+@ref(out="exact", method=True, inplace=inplace_along, saves={"source": ["index"]}, notes=_BY_SLICE)
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
-    """`result[:, index[i]] += alpha * source[:, i]` for `dim=1`, and likewise for other dims."""
+    """A copy of `input` with `y[:, index[i]] += alpha * source[:, i]` for `dim=1`.
+
+    Any other dim works likewise. `index` is int64 or int32. Where a position repeats, all its
+    slices are added, in an order that is left open.
+
+    >>> index_add(zeros(3), 0, tensor([2, 0, 2]), tensor([1.0, 2.0, 3.0]), alpha=10)
+    tensor([20.,  0., 40.])
+    """
     vector = as_vector("index_add", index)
     whole, dim, places, slices = _slices("index_add", input, dim, vector, source)
     if not definitely(alpha == 1):
@@ -183,15 +230,22 @@ def index_add(
     return reshaped(cast(total, input.dtype), input.shape)
 
 
-@ref(out="exact", rounding=NEVER, method=True, inplace=inplace_along)
+@ref(out="exact", rounding=NEVER, method=True, inplace=inplace_along, notes=_BY_SLICE)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """`result[:, index[i]] = source[:, i]` for `dim=1`, and likewise for other dims."""
+    """A copy of `input` with `y[:, index[i]] = source[:, i]` for `dim=1`.
+
+    Any other dim works likewise. `index` is int64. Where a position repeats, its last slice wins.
+
+    >>> index_copy(zeros(2, 3), 1, tensor([2]), tensor([[7.0], [8.0]]))
+    tensor([[0., 0., 7.],
+            [0., 0., 8.]])
+    """
     vector = as_vector("index_copy", index, INT64)
     whole, dim, places, slices = _slices("index_copy", input, dim, vector, source)
     return reshaped(prims.scatter(whole, places, slices, dim), input.shape)
 
 
-@ref(out="exact", method=True, inplace=inplace_along)
+@ref(out="exact", method=True, inplace=inplace_along, notes=_REDUCING + _BY_SLICE)
 def index_reduce(
     input: Tensor,
     dim: int,
@@ -201,7 +255,13 @@ def index_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    """`index_copy`, combining what meets at a place as `scatter_reduce` does."""
+    """`index_copy`, where the slices that meet at a position are combined by `reduce`.
+
+    That is 'prod', 'mean', 'amax' or 'amin'. `index` is int64 or int32.
+
+    >>> index_reduce(full((3,), 2.0), 0, tensor([0, 0, 2]), tensor([3.0, 4.0, 5.0]), "prod")
+    tensor([24.,  2., 10.])
+    """
     op = "index_reduce"
     _require_among(op, reduce, "prod", "mean", "amax", "amin")
     arguments = _slices(op, input, dim, as_vector(op, index), source)
@@ -210,7 +270,16 @@ def index_reduce(
 
 @ref(rounding=NEVER, method=True, inplace=inplace_fill_along, order=like_input)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
-    """`result[:, index[i]] = value` for `dim=1`. A negative index counts from the end."""
+    """A copy of `input` with `y[:, index[i]] = value` for `dim=1`, and likewise for any other dim.
+
+    `index` is an int64 vector, or 0-d, whose positions may repeat. A negative one counts from the
+    end, and one that is out of range raises IndexError. `value` is a 0-d tensor, which is cast to
+    the dtype of `input`, or a number that this dtype can hold.
+
+    >>> index_fill(zeros(2, 3), 1, tensor([0, -1]), 7)
+    tensor([[7., 0., 7.],
+            [7., 0., 7.]])
+    """
     op, whole = "index_fill", atleast_1d(input)
     dim = canonical_dim(op, dim, input.ndim)
     places = from_start(op, as_vector(op, index, INT64), whole.shape[dim])
@@ -222,7 +291,16 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
 
 @ref(method=True, inplace=inplace_put, order=like_input)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    """The inverse of `take`: `source` at `index` of the flattened `input`, or added there."""
+    """A copy of `input` with the elements of `source` at the row-major positions `index`.
+
+    `index` is int64, and `source` has as many elements, in any shape, and the dtype of `input`. A
+    negative position counts from the end, and one that is out of range raises IndexError. Where a
+    position repeats the last element wins, or with `accumulate` all are added to what is there.
+
+    >>> put(zeros(2, 2), tensor([1, -1]), tensor([7.0, 8.0]))
+    tensor([[0., 7.],
+            [0., 8.]])
+    """
     places = flat(from_start("put", as_index("put", index, INT64), input.numel()))
     whole, dim, places, values = _slices("put", flat(input), 0, places, flat(source))
     combiner = "sum" if accumulate else "set"
@@ -231,7 +309,16 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
 
 @ref(rounding=NEVER, method=True, inplace=True)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    """The elements of `source`, in order, where `mask` holds, else `input`. Those two broadcast."""
+    """`input`, with the next element of `source` at each place where the bool `mask` holds.
+
+    `input` and `mask` broadcast to the shape of the result. Its places and the elements of `source`
+    are both taken in row-major order. `source` has the dtype of `input`, any shape, and at least as
+    many elements as there are such places.
+
+    >>> masked_scatter(zeros(2, 2), tensor([False, True]), tensor([7.0, 8.0, 9.0]))
+    tensor([[0., 7.],
+            [0., 8.]])
+    """
     op = "masked_scatter"
     require_dtype(op, mask.dtype, BOOL, "a mask")
     require_same_dtype(op, input, source)

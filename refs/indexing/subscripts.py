@@ -139,7 +139,29 @@ def _basic(op: str, x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
 
 @ref(name="__getitem__", result=Result.VIEW, rounding=NEVER)
 def subscript(input: Tensor, index: object) -> Tensor:
-    """`input[index]`: a view if the index has only ints, slices, None and `...`, else a copy."""
+    """`input[index]`: a view if the index has only ints, slices, None and `...`, else a copy.
+
+    The items of a tuple apply to the dims in turn, and the dims that are left over stay whole.
+
+    - An int picks one position and drops its dim. A 0-d integer tensor counts as an int.
+    - A slice is clamped to its dim as Python does for a list, but its step must be positive.
+    - None adds a dim of size 1, and `...` stands for the dims that no other item takes.
+    - A tensor or a list of integers holds positions. A bool mask covers as many dims as it has, and
+      stands for the positions at which it holds.
+
+    Ints and slices are applied first. The tensors of positions then broadcast together, and their
+    shape replaces the dims that they index. It goes where those dims were if they are adjacent, and
+    otherwise in front. A negative position counts from the end, and one that is out of range raises
+    IndexError.
+
+    >>> x = tensor([[1, 2, 3], [4, 5, 6]])
+    >>> x[1, ::2]
+    tensor([4, 6])
+    >>> x[[0, 1, 1], [2, 0, -1]]
+    tensor([3, 4, 6])
+    >>> x[x > 4]
+    tensor([5, 6])
+    """
     view, indices = _basic("index", input, _items(index))
     return take_indexed("index", view, indices) if indices else view
 

@@ -27,7 +27,16 @@ def _require_some(op: str, tensors: Sequence[Tensor]) -> None:
 
 @ref(result=Result.STRIDED, out=True, disjoint=True, rounding=NEVER)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """The tensors end to end along `dim`, in their promoted dtype. Shape `(0,)` fits any."""
+    """A new tensor that holds one or more `tensors` end to end along `dim`.
+
+    They must match in every other dim, and none may be 0-d. One of shape `(0,)` is skipped,
+    whatever the shape of the others. All of them take part in the promotion of the dtype. The
+    result is channels-last if they all are, and otherwise row-major.
+
+    >>> cat([tensor([[1], [2]]), tensor([[3, 4], [5, 6]])], 1)
+    tensor([[1, 3, 4],
+            [2, 5, 6]])
+    """
     _require_some("cat", tensors)
     if not all(x.ndim for x in tensors):
         raise RuntimeError("cat: a 0-d tensor has no dim to be joined along. Use stack().")
@@ -53,7 +62,15 @@ concat = concatenate = cat
 
 @ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Tensors of one shape, side by side along a new `dim`."""
+    """A new tensor whose slice `i` along a new `dim` is `tensors[i]`.
+
+    There is at least one tensor, they have one shape, and their dtypes promote. `dim` is a dim of
+    the result, so -1 puts the new dim last.
+
+    >>> stack([tensor([1, 2]), tensor([3, 4])], -1)
+    tensor([[1, 3],
+            [2, 4]])
+    """
     _require_some("stack", tensors)
     first = tensors[0].shape
     dim = canonical_dim("stack", dim, len(first) + 1)
@@ -67,14 +84,25 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
-    """`cat` along dim 1, or along the only dim of vectors."""
+    """`cat` along dim 1, or along dim 0 if the first tensor has fewer than 2 dims.
+
+    A 0-d tensor counts as a vector of one element.
+
+    >>> hstack([tensor(1), tensor([2, 3])])
+    tensor([1, 2, 3])
+    """
     _require_some("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
 @ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
-    """`cat` along dim 0, with vectors as rows."""
+    """`cat` along dim 0, after `atleast_2d` has made each vector a row.
+
+    >>> vstack([tensor([1, 2]), tensor([3, 4])])
+    tensor([[1, 2],
+            [3, 4]])
+    """
     return cat(atleast_2d(tensors), 0)
 
 
@@ -83,11 +111,21 @@ row_stack = vstack
 
 @ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
-    """`cat` along dim 2, after `atleast_3d`."""
+    """`cat` along dim 2, after `atleast_3d` has made `(n,)` `(1, n, 1)` and `(m, n)` `(m, n, 1)`.
+
+    >>> dstack([tensor([1, 2]), tensor([3, 4])])
+    tensor([[[1, 3],
+             [2, 4]]])
+    """
     return cat(atleast_3d(tensors), 2)
 
 
 @ref(out=True, rounding=NEVER, result=Result.STRIDED)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
-    """`cat` along dim 1, with vectors as columns."""
+    """`cat` along dim 1, where a vector counts as a column and a 0-d tensor as a `(1, 1)` matrix.
+
+    >>> column_stack([tensor([1, 2]), tensor([[3, 4], [5, 6]])])
+    tensor([[1, 3, 4],
+            [2, 5, 6]])
+    """
     return cat([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors], 1)

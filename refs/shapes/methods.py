@@ -73,5 +73,4 @@ def view(self: Tensor, *size: object, **named: object) -> Tensor:
 @method
 @standing_for(slicing.split)
 def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Consecutive views along `dim`: of the lengths given, or of one and then the rest."""
     return slicing.split(self, split_size, dim)

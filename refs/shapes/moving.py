@@ -17,7 +17,14 @@ __all__ = ["constant_pad_nd", "flip", "fliplr", "flipud", "roll", "rot90"]
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=variadic)
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
-    """A copy, reversed along `dims`."""
+    """A copy in which position `i` along each of `dims`, of size `n`, has moved to `n - 1 - i`.
+
+    No dim may be named twice. The copy keeps the order in memory of `input`.
+
+    >>> flip(tensor([[1, 2, 3], [4, 5, 6]]), (1,))
+    tensor([[3, 2, 1],
+            [6, 5, 4]])
+    """
     found = canonical_dims("flip", dims, input.ndim)
     order = order_like("flip", input, None)
     places = [place for place, dim in enumerate(order) if dim in found]
@@ -26,7 +33,12 @@ def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def flipud(input: Tensor) -> Tensor:
-    """`flip` along dim 0."""
+    """A copy that is reversed along dim 0.
+
+    >>> flipud(tensor([[1, 2], [3, 4]]))
+    tensor([[3, 4],
+            [1, 2]])
+    """
     if not input.ndim:
         raise RuntimeError("flipud: expected at least 1 dim, got a 0-d tensor.")
     return flip(input, (0,))
@@ -34,7 +46,12 @@ def flipud(input: Tensor) -> Tensor:
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def fliplr(input: Tensor) -> Tensor:
-    """`flip` along dim 1."""
+    """A copy that is reversed along dim 1. The input must have at least 2 dims.
+
+    >>> fliplr(tensor([[1, 2], [3, 4]]))
+    tensor([[2, 1],
+            [4, 3]])
+    """
     if input.ndim < 2:
         raise RuntimeError(f"fliplr: expected at least 2 dims, got shape {input.shape}.")
     return flip(input, (1,))
@@ -42,7 +59,16 @@ def fliplr(input: Tensor) -> Tensor:
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
-    """A copy after `k` quarter turns, each of which takes `dims[0]` towards `dims[1]`."""
+    """A copy after `k` quarter turns in the plane of two different `dims`.
+
+    One turn is `flip(input, [dims[1]]).transpose(*dims)`, which turns a printed matrix
+    counterclockwise. `k` is taken modulo 4, and if it is odd the two sizes are swapped.
+
+    >>> rot90(tensor([[1, 2, 3], [4, 5, 6]]))
+    tensor([[3, 6],
+            [2, 5],
+            [1, 4]])
+    """
     if len(dims) != 2 or input.ndim < 2:
         raise RuntimeError(f"rot90: expected two dims of the shape {input.shape}, got {dims}.")
     a, b = canonical_dims("rot90", dims, input.ndim)
@@ -58,7 +84,17 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     order=lambda input, dims: None if dims is None else keeping_channels_last(4, 5)(input),
 )
 def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
-    """Each element moved on by `shifts` along `dims`, in a ring. Without dims, as if flattened."""
+    """A copy in which position `i` along a dim of size `n` has moved to `(i + shift) % n`.
+
+    `shifts` and `dims` are one int each, or lists of one length, in which a dim may repeat. Without
+    `dims`, one shift rolls the flattened elements, and the result keeps the shape of `input`.
+
+    >>> roll(arange(4), 1)
+    tensor([3, 0, 1, 2])
+    >>> roll(tensor([[1, 2, 3], [4, 5, 6]]), -1, 1)
+    tensor([[2, 3, 1],
+            [5, 6, 4]])
+    """
     amounts, along = sizes("roll", shifts), sizes("roll", () if dims is None else dims)
     if len(amounts) != max(len(along), 1):
         raise RuntimeError(f"roll: shifts {amounts} and dims {along} must pair up.")
@@ -76,9 +112,15 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
 
 @ref(rounding=NEVER, order=keeping_channels_last(4, 5))
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
-    """`input` with `value` around it. `pad` is (before, after) for the last dim, then the next.
+    """A copy of `input` with `value` added before and after its elements along its last dims.
 
-    A negative amount removes elements.
+    `pad` is `(before, after)` for the last dim, then for the one before it, and so on. A dim of
+    size `n` gets the size `before + n + after`. A negative amount removes elements, but no more
+    than `n` in all. The dtype of `input` must be able to hold `value`.
+
+    >>> constant_pad_nd(tensor([[1, 2, 3]]), (1, -1, 0, 1), 9)
+    tensor([[9, 1, 2],
+            [9, 9, 9]])
     """
     amounts = sizes("constant_pad_nd", pad)
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:

@@ -30,6 +30,11 @@ __all__ = [
     "unsqueeze",
 ]  # fmt: skip
 
+_AT_LEAST = """
+A tensor that has enough dims is returned itself. Several tensors, or a list of them, give a tuple
+of results.
+"""
+
 
 def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     """`x` in `shape`: itself if it has it, which keeps a graph short."""
@@ -64,13 +69,29 @@ def _inferred(op: str, given: Sequence[int], count: int) -> Shape:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=variadic)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
-    """The elements in `shape`, where one size may be -1: a view if possible, else a copy."""
+    """The elements of `input`, in row-major order, in a `shape` that has as many.
+
+    One size may be -1, which stands for whatever makes the count right. It is refused beside a size
+    of 0. The result is a view if `view` would succeed, and otherwise a row-major copy.
+
+    >>> reshape(arange(6), (2, -1))
+    tensor([[0, 1, 2],
+            [3, 4, 5]])
+    """
     return _view_or_copy(input, _inferred("reshape", shape, math.prod(input.shape)))
 
 
 @ref(result=Result.VIEW, rounding=NEVER)
 def view(input: Tensor, size: Sequence[int]) -> Tensor:
-    """`reshape`, but an error where that would copy."""
+    """`reshape`, but always as a view: it raises an error where that would have to copy.
+
+    Any dim can be split, and dims of size 1 can come and go. Two neighbouring dims can be merged
+    only if `stride[d] == stride[d + 1] * size[d + 1]`, which a contiguous tensor always satisfies.
+
+    >>> arange(6).view(2, -1)
+    tensor([[0, 1, 2],
+            [3, 4, 5]])
+    """
     shape, strides = _inferred("view", size, math.prod(input.shape)), layout_of(input).strides
     if reshaped_strides(input.shape, strides, shape) is None:
         raise RuntimeError(
@@ -82,19 +103,36 @@ def view(input: Tensor, size: Sequence[int]) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
-    """`reshape` to the shape of `other`."""
+    """`reshape` to the shape of `other`, whose values are not read.
+
+    >>> arange(4).reshape_as(zeros(2, 2))
+    tensor([[0, 1],
+            [2, 3]])
+    """
     return reshape(input, other.shape)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
-    """`view` in the shape of `other`."""
+    """`view` in the shape of `other`, whose values are not read.
+
+    >>> arange(4).view_as(zeros(2, 2))
+    tensor([[0, 1],
+            [2, 3]])
+    """
     return view(input, other.shape)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """The dims from `start_dim` to `end_dim` merged into one. If they are one, `input` itself."""
+    """`input` with its dims from `start_dim` to `end_dim`, both included, merged into one.
+
+    As in `reshape`, the result is a view if the strides allow it, and otherwise a copy. If the two
+    name the same dim it is `input` itself. A 0-d tensor gets the shape `(1,)`.
+
+    >>> flatten(zeros(2, 3, 4), 1).shape
+    (2, 12)
+    """
     first, last = (canonical_dim("flatten", dim, input.ndim) for dim in (start_dim, end_dim))
     if first > last:
         raise RuntimeError(f"flatten: start_dim={start_dim} cannot come after end_dim={end_dim}.")
@@ -106,14 +144,24 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def ravel(input: Tensor) -> Tensor:
-    """The elements in one contiguous dim: a view if `input` is contiguous, else a copy."""
+    """The elements in row-major order as a contiguous vector.
+
+    It is a view if `input` is contiguous, and otherwise a copy.
+
+    >>> ravel(tensor([[1, 2], [3, 4]]).T)
+    tensor([1, 3, 2, 4])
+    """
     dense = input if is_row_major(input) else prims.clone(input)
     return chosen_from(prims.reshape(dense, (math.prod(input.shape),)), input)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    """A view with `dim` split into dims of `sizes`, one of which may be -1."""
+    """A view with `dim` split into dims of `sizes`, whose product is its size. One may be -1.
+
+    >>> unflatten(zeros(2, 12), 1, (3, -1)).shape
+    (2, 3, 4)
+    """
     dim = canonical_dim("unflatten", dim, input.ndim)
     if not input.ndim or not sizes:
         raise RuntimeError(f"unflatten: cannot split a dim of shape {input.shape} into {sizes}.")
@@ -123,7 +171,15 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=variadic, inplace=inplace_view)
 def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
-    """A view without the dims of size 1, or without those of them that `dim` names."""
+    """A view without the dims of size 1, or without those of them that `dim` names.
+
+    `dim` is one dim or a list of them. A dim that it names and that has another size is kept.
+
+    >>> squeeze(zeros(1, 3, 1)).shape
+    (3,)
+    >>> squeeze(zeros(1, 3, 1), (0, 1)).shape
+    (3, 1)
+    """
     dims = range(input.ndim) if dim is None else canonical_dims("squeeze", dim, input.ndim)
     kept = [d for d, size in enumerate(input.shape) if d not in dims or size != 1]
     strides, offset = layout_of(input)
@@ -133,7 +189,11 @@ def squeeze(input: Tensor, dim: Dims | None = None) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True, inplace=inplace_view)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    """A view with a new dim of size 1 at `dim`."""
+    """A view with a new dim of size 1. `dim` is its place in the result, so -1 puts it last.
+
+    >>> unsqueeze(zeros(2, 3), -1).shape
+    (2, 3, 1)
+    """
     dim = canonical_dim("unsqueeze", dim, input.ndim + 1)
     shape, (strides, offset) = input.shape, layout_of(input)
     stride = shape[dim] * strides[dim] if dim < input.ndim else 1
@@ -155,19 +215,31 @@ def _at_least(tensors: Sequence[Any], new_dims: Sequence[Shape]) -> Any:
     return x
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, notes=_AT_LEAST)
 def atleast_1d(*tensors: object) -> Any:
-    """Each tensor itself, or if it is 0-d a view of shape `(1,)`."""
+    """A view of a 0-d tensor in the shape `(1,)`.
+
+    >>> atleast_1d(tensor(7))
+    tensor([7])
+    """
     return _at_least(tensors, [(0,)])
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, notes=_AT_LEAST)
 def atleast_2d(*tensors: object) -> Any:
-    """Each tensor itself, or a view of shape `(1, 1)` if it is 0-d and `(1, n)` if it is 1-d."""
+    """A view of a 0-d tensor in the shape `(1, 1)`, or of a vector in the shape `(1, n)`.
+
+    >>> atleast_2d(tensor([7, 8]))
+    tensor([[7, 8]])
+    """
     return _at_least(tensors, [(0, 0), (0,)])
 
 
-@ref(result=Result.VIEW, rounding=NEVER)
+@ref(result=Result.VIEW, rounding=NEVER, notes=_AT_LEAST)
 def atleast_3d(*tensors: object) -> Any:
-    """Each tensor itself, or a view of shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)`."""
+    """A view in the shape `(1, 1, 1)`, `(1, n, 1)` or `(m, n, 1)` of a tensor of 0, 1 or 2 dims.
+
+    >>> atleast_3d(zeros(5)).shape
+    (1, 5, 1)
+    """
     return _at_least(tensors, [(0, 0, 0), (0, 2), (2,)])

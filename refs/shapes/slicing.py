@@ -32,6 +32,10 @@ __all__ = [
 
 _PLAIN = {int, type(None)}
 
+_EVEN_SPLIT = """
+A list holds the positions at which to cut. A number of sections must divide the size evenly.
+"""
+
 
 def existing_dim(op: str, x: Tensor, dim: int) -> int:
     """`dim`, counted from 0, for an op that cannot take a 0-d tensor."""
@@ -75,7 +79,14 @@ def bounds(op: str, part: slice, size: int) -> tuple[int, int, int]:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
-    """A view of `length` elements from `start` along `dim`. A negative start counts back."""
+    """A view of the `length` positions from `start` on along `dim`.
+
+    A negative `start` counts from the end, and it may be a 0-d integer tensor. Unlike a slice, the
+    range is not clamped: it must lie within the dim. `length` may be 0.
+
+    >>> narrow(arange(5), 0, -3, 2)
+    tensor([2, 3])
+    """
     dim = existing_dim("narrow", input, dim)
     if is_tensor(start) and (start.ndim or start.dtype.kind not in "iu"):
         raise RuntimeError("narrow: a tensor for start must be a 0-d integer.")
@@ -109,14 +120,24 @@ def _at(x: Tensor, dim: int, place: int) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
-    """A view of position `index` along `dim`, without that dim."""
+    """A view of position `index` along `dim`, without that dim.
+
+    A negative index counts from the end, and one that is out of range raises IndexError.
+
+    >>> select(tensor([[1, 2, 3], [4, 5, 6]]), 1, -1)
+    tensor([3, 6])
+    """
     dim = existing_dim("select", input, dim)
     return _at(input, dim, position("select", sizes("select", [index])[0], input.shape[dim], dim))
 
 
 @ref(result=Result.VIEWS, cached=False, rounding=NEVER, method=True)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    """`select` at each position along `dim`."""
+    """A tuple of views: `select(input, dim, i)` for each position `i` along `dim`.
+
+    >>> unbind(tensor([[1, 2], [3, 4]]), 1)
+    (tensor([1, 3]), tensor([2, 4]))
+    """
     dim = existing_dim("unbind", input, dim)
     return tuple(_at(input, dim, place) for place in range(input.shape[dim]))
 
@@ -129,7 +150,13 @@ def _cut(x: Tensor, dim: int, edges: Iterable[int]) -> tuple[Tensor, ...]:
 
 @ref(result=Result.VIEWS, rounding=NEVER, method=True)
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Consecutive views along `dim`, of the lengths `split_sizes`."""
+    """Consecutive views along `dim`, of the lengths `split_sizes`.
+
+    The lengths are 0 or more, and must sum to the size of that dim.
+
+    >>> split_with_sizes(arange(5), [1, 4])
+    (tensor([0]), tensor([1, 2, 3, 4]))
+    """
     dim = existing_dim("split_with_sizes", input, dim)
     lengths, size = sizes("split_with_sizes", split_sizes), input.shape[dim]
     if not (all(expect(n >= 0) for n in lengths) and expect(sum(lengths) == size)):
@@ -144,7 +171,14 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) ->
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
-    """Consecutive views along `dim`: of the lengths given, or of one length and then the rest."""
+    """Consecutive views along `dim`, all of one length or of a list of lengths.
+
+    One length `k` cuts a size `n` into `ceil(n / k)` parts, of which the last may be shorter. An
+    empty dim gives one empty part, and only there may `k` be 0. A list must sum to `n`.
+
+    >>> split(arange(5), 2)
+    (tensor([0, 1]), tensor([2, 3]), tensor([4]))
+    """
     if isinstance(split_size_or_sections, Sequence):
         return split_with_sizes(tensor, split_size_or_sections, dim)
     dim = existing_dim("split", tensor, dim)
@@ -157,7 +191,14 @@ def split(
 
 @ref(result=Result.VIEWS, rounding=NEVER, method=True)
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """`split` into parts of `ceil(size / chunks)`, of which there may be fewer than `chunks`."""
+    """`split` into views of length `ceil(n / chunks)`, where `n` is the size of `dim`.
+
+    The last may be shorter, and there may be fewer than `chunks` of them. An empty dim gives
+    `chunks` empty parts. `tensor_split` always gives the number that is asked for.
+
+    >>> chunk(arange(4), 3)
+    (tensor([0, 1]), tensor([2, 3]))
+    """
     size = input.shape[existing_dim("chunk", input, dim)]
     if sizes("chunk", chunks)[0] <= 0:
         raise RuntimeError(f"chunk: chunks must be greater than 0, got {chunks}.")
@@ -195,7 +236,17 @@ def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]
 def tensor_split(
     input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
-    """Views along `dim`: between the indices given, or so many of nearly equal length."""
+    """Views along `dim`: a number of nearly equal sections, or the parts between some positions.
+
+    Of `k` sections of a size `n`, the first `n % k` have the length `n // k + 1`, and the others
+    `n // k`. Positions `[a, b]` give the slices `:a`, `a:b` and `b:`, so they may be negative, out
+    of range or out of order. Either form may be an int64 tensor.
+
+    >>> tensor_split(arange(4), 3)
+    (tensor([0, 1]), tensor([2]), tensor([3]))
+    >>> tensor_split(arange(4), [1, -1])
+    (tensor([0]), tensor([1, 2]), tensor([3]))
+    """
     dim, cuts = existing_dim("tensor_split", input, dim), indices_or_sections
     size = input.shape[dim]
     if is_tensor(cuts):
@@ -220,29 +271,50 @@ def _split_evenly(op: str, x: Tensor, cuts: int | Sequence[int], dim: int) -> tu
     return tensor_split(x, cuts, dim)
 
 
-@ref(result=Result.VIEW, rounding=NEVER, method=True)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, notes=_EVEN_SPLIT)
 def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
-    """`tensor_split` of the rows of a matrix. A number of sections must divide them evenly."""
+    """`tensor_split` along dim 0 of a tensor that has at least 2 dims.
+
+    >>> vsplit(tensor([[1, 2], [3, 4]]), 2)
+    (tensor([[1, 2]]), tensor([[3, 4]]))
+    """
     if input.ndim < 2:
         raise RuntimeError(f"vsplit: expected at least 2 dims, got shape {input.shape}.")
     return _split_evenly("vsplit", input, indices_or_sections, 0)
 
 
-@ref(result=Result.VIEW, rounding=NEVER, method=True)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, notes=_EVEN_SPLIT)
 def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
-    """`tensor_split` along dim 1, or along a vector. A number of sections must divide it evenly."""
+    """`tensor_split` along dim 1, or along the only dim of a vector.
+
+    >>> hsplit(tensor([[1, 2, 3]]), [1])
+    (tensor([[1]]), tensor([[2, 3]]))
+    """
     return _split_evenly("hsplit", input, indices_or_sections, int(input.ndim > 1))
 
 
-@ref(result=Result.VIEW, rounding=NEVER, method=True)
+@ref(result=Result.VIEW, rounding=NEVER, method=True, notes=_EVEN_SPLIT)
 def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
-    """`tensor_split` along dim 2. A number of sections must divide it evenly."""
+    """`tensor_split` along dim 2 of a tensor that has at least 3 dims.
+
+    >>> dsplit(tensor([[[1, 2]]]), 2)
+    (tensor([[[1]]]), tensor([[[2]]]))
+    """
     return _split_evenly("dsplit", input, indices_or_sections, 2)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """A view of the windows of `size`, `step` apart along `dimension`, each in a new last dim."""
+    """A view of the windows of length `size` that start `step` apart along `dimension`.
+
+    That dim, of size `n`, numbers the `(n - size) // step + 1` windows, and a new last dim runs
+    along each. So element `j` of window `i` is at position `i * step + j`. Windows may overlap, and
+    elements after the last whole one are left out. `size` is from 0 to `n`, and `step` is positive.
+
+    >>> arange(6).unfold(0, 3, 2)
+    tensor([[0, 1, 2],
+            [2, 3, 4]])
+    """
     dim = canonical_dim("unfold", dimension, input.ndim)
     length = input.shape[dim] if input.ndim else 1
     size, step = sizes("unfold", [size, step])

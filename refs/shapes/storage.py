@@ -85,7 +85,17 @@ def window(
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
-    """A view of the storage of `input` with any strides, by default from where `input` starts."""
+    """A view of shape `size` on the storage of `input`, with any strides.
+
+    Its element `[i, j, ...]` is `storage[storage_offset + i * stride[0] + j * stride[1] + ...]`, in
+    units of elements. The offset counts from the start of the storage, and is by default that of
+    `input`. The view may reach elements outside `input`, and may overlap itself. Nothing may be
+    negative, and every element must lie within the storage.
+
+    >>> as_strided(arange(5), (2, 3), (1, 1), 1)
+    tensor([[1, 2, 3],
+            [2, 3, 4]])
+    """
     offset = place_in_memory("as_strided", input, storage_offset)
     return window("as_strided", memory_of("as_strided", input), size, stride, offset)
 
@@ -135,7 +145,16 @@ def _require_groups(op: str, x: Tensor, count: int) -> None:
 
 @ref(result=Result.VIEW, cached=False, rounding=NEVER)
 def view_dtype(input: Tensor, dtype: DType) -> Tensor:
-    """A view of the same bytes as `dtype`. If its width differs, the last dim shrinks or grows."""
+    """A view of the same bytes as `dtype`, which is what `input.view(dtype)` gives.
+
+    A dtype of the same width keeps the shape. For one that is `r` times narrower the last dim grows
+    `r` times, and for one that is `r` times wider it shrinks `r` times. Both need a last dim with
+    stride 1, and the second needs its size, the other strides and the offset to be multiples of
+    `r`.
+
+    >>> tensor([1.0, -2.0]).view(int32)
+    tensor([ 1065353216, -1073741824], dtype=int32)
+    """
     old, new = input.dtype.itemsize, dtype.itemsize
     if old == new:
         return prims.bitcast(input, dtype)
@@ -148,14 +167,28 @@ def view_dtype(input: Tensor, dtype: DType) -> Tensor:
 
 @ref(result=Result.VIEW, rounding=NEVER)
 def view_as_real(input: Tensor) -> Tensor:
-    """A view of complex numbers, with their real and imaginary parts along a new last dim."""
+    """A view of complex numbers, with their real and imaginary parts along a new last dim.
+
+    Shape `(*)` gives `(*, 2)`, in the dtype of the parts.
+
+    >>> view_as_real(tensor([1 + 2j, 3 + 4j]))
+    tensor([[1., 2.],
+            [3., 4.]])
+    """
     require_dtype("view_as_real", input.dtype, COMPLEX)
     return prims.bitcast(input, dtypes.INFO[input.dtype].real)
 
 
 @ref(result=Result.VIEW, cached=False, rounding=NEVER)
 def view_as_complex(input: Tensor) -> Tensor:
-    """A view of the pairs along the last dim as the real and imaginary parts of complex numbers."""
+    """A view of the pairs along the last dim as the real and imaginary parts of complex numbers.
+
+    Shape `(*, 2)` gives `(*)`. The input is float16, float32 or float64. Its last dim must have
+    stride 1, and its other strides and its offset must be even.
+
+    >>> view_as_complex(tensor([[1.0, 2.0], [3.0, 4.0]]))
+    tensor([1.+2.j, 3.+4.j])
+    """
     require_dtype("view_as_complex", input.dtype, dtypes.FLOATING - {dtypes.bfloat16})
     if not input.ndim or not expect(input.shape[-1] == 2):
         raise RuntimeError(f"view_as_complex: expected a last dim of 2, got shape {input.shape}.")
