@@ -43,16 +43,37 @@ from refs.shapes.queries import (
 
 __all__ = ["clone"]
 
+_CONVERSION = """
+A floating result is the nearest value, with ties to even. Past the range of the dtype it is
+infinite, except in the float8 dtypes that have no infinity. A float becomes an integer by
+truncation toward zero, and the result is left open if that does not fit or is NaN. An integer wraps
+to a narrower one. A complex number loses its imaginary part, but whatever is not zero becomes True,
+NaN included.
+"""
+
 
 @ref(result=Result.STRIDED, rounding=NEVER, method=True)
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
-    """A copy in memory of its own. By default its dims lie in the order of those of `input`."""
+    """A copy of `input` in memory of its own, through which gradients flow.
+
+    The copy has no gaps and does not overlap itself. Its dims lie in the order of `memory_format`,
+    or by default in the order in which those of `input` do.
+
+    >>> clone(zeros(2, 3).T).stride()
+    (1, 3)
+    """
     return laid_out(input, order_like("clone", input, memory_format))
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format) -> Tensor:
-    """`input` itself if it lies without gaps in `memory_format`, else a copy that does."""
+    """`input` itself if it lies without gaps in `memory_format`, else a copy that does.
+
+    The default format is row-major. The stride of a dim of size 1 does not matter.
+
+    >>> zeros(2, 3).T.contiguous().stride()
+    (2, 1)
+    """
     if lies_in(input, memory_format):
         return chosen_from(input, input)
     if memory_format is MemoryFormat.preserve_format:
@@ -60,11 +81,17 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = contiguous_format
     return chosen_from(clone(input, memory_format=memory_format), input)
 
 
-@ref(name="to", result=Result.VIEW, rounding=NEVER)
+@ref(name="to", result=Result.VIEW, rounding=NEVER, notes=_CONVERSION)
 def converted(
     input: Tensor, dtype: DType, *, copy: bool = False, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set."""
+    """`input` in `dtype` and `memory_format`: itself if it has both, unless `copy` is set.
+
+    By default a copy keeps the order in memory of `input`.
+
+    >>> tensor([-1.7, 0.5, 2.9]).to(int32)
+    tensor([-1,  0,  2], dtype=int32)
+    """
     order, strides = order_like("to", input, memory_format), layout_of(input).strides
     # To PyTorch's `to`, every order of dims but channels-last counts as contiguous_format.
     has_format = is_dense(input.shape, strides, order) or (
@@ -119,10 +146,13 @@ def conversion(name: str, dtype: DType) -> RefFunction[..., Tensor]:
     def body(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         return converted(input, dtype, memory_format=memory_format)
 
-    doc = f"`input` in {dtype}: itself if it has that dtype."
-    return ref(result=Result.VIEW, rounding=ONCE if dtype in COMPLEX else NEVER)(
-        named(name, body, doc)
-    )
+    doc = f"""`input.to({dtype})`, which is `input` itself if it has that dtype.
+
+    >>> tensor([0, 1]).{name}().dtype
+    {dtype!r}
+    """
+    rounding = ONCE if dtype in COMPLEX else NEVER
+    return ref(result=Result.VIEW, rounding=rounding, notes=_CONVERSION)(named(name, body, doc))
 
 
 def write_broadcast(op: str, target: Tensor, source: Tensor, fill: bool = False) -> Tensor:

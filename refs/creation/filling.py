@@ -34,6 +34,20 @@ __all__ = [
     "ones", "ones_like", "scalar_tensor", "zero_", "zeros", "zeros_like",
 ]  # fmt: skip
 
+_FILL_VALUE = """
+The value is a 0-d tensor, which is cast, or a number, which raises an error if it is outside the
+range of the dtype. An integer dtype truncates a fraction.
+"""
+
+_UNSPECIFIED = """
+Its values are left open. Here they are zeros, but a program may not rely on that.
+"""
+
+_LIKE = """
+By default it has the dtype of `input`, and its dims lie in memory in the same order, without gaps.
+The values of `input` are not read.
+"""
+
 
 def or_default(dtype: DType | None, default: DType | None = None) -> DType:
     """`dtype` if it is given, else `default` if that is, else the default floating dtype."""
@@ -80,9 +94,16 @@ def _batched_like(x: Tensor, model: Tensor) -> Tensor:
     return wrap(value)
 
 
-@ref(out=True, factory=True, rounding=NEVER)
+@ref(out=True, factory=True, rounding=NEVER, notes=_FILL_VALUE)
 def full(size: Sequence[int], fill_value: Number, *, dtype: DType | None = None) -> Tensor:
-    """A tensor of `fill_value`, by default in the dtype that such a number takes."""
+    """A tensor of shape `size` with `fill_value` in every element.
+
+    By default a bool gives bool, an int gives int64, and a float or a complex number gives the
+    default dtype of its kind.
+
+    >>> full((2,), 7)
+    tensor([7, 7])
+    """
     kind = (
         dtypes.INFO[fill_value.dtype].category
         if is_tensor(fill_value)
@@ -95,23 +116,36 @@ def full(size: Sequence[int], fill_value: Number, *, dtype: DType | None = None)
 @variadic
 @ref(out=True, factory=True, rounding=NEVER)
 def zeros(size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
-    """A tensor of zeros."""
+    """A tensor of zeros of shape `size`, by default in the default floating dtype.
+
+    >>> zeros((2, 1))
+    tensor([[0.],
+            [0.]])
+    """
     return full(new_shape("zeros", size), 0, dtype=or_default(dtype))
 
 
 @variadic
 @ref(out=True, factory=True, rounding=NEVER)
 def ones(size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
-    """A tensor of ones."""
+    """A tensor of ones of shape `size`, by default in the default floating dtype.
+
+    >>> ones(2, dtype=int32)
+    tensor([1, 1], dtype=int32)
+    """
     return full(new_shape("ones", size), 1, dtype=or_default(dtype))
 
 
 @variadic
-@ref(result=Result.STRIDED, out=True, factory=True)
+@ref(result=Result.STRIDED, out=True, factory=True, notes=_UNSPECIFIED)
 def empty(
     size: Sequence[int], *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """A tensor whose values are not to be relied on."""
+    """A new tensor of shape `size`, by default row-major and in the default floating dtype.
+
+    >>> empty((2, 3, 4, 5), memory_format=channels_last).stride()
+    (60, 1, 15, 3)
+    """
     shape = new_shape("empty", size)
     order = format_order("empty", memory_format, len(shape))
     return laid_out(_spread(constant(0, or_default(dtype)), shape), order)
@@ -119,7 +153,14 @@ def empty(
 
 @ref(factory=True, rounding=NEVER)
 def scalar_tensor(s: Number, *, dtype: DType | None = None) -> Tensor:
-    """`s` as a 0-d tensor, by default in the default floating dtype."""
+    """The number `s` as a 0-d tensor, in the default floating dtype even if it is an int.
+
+    A number outside the range of `dtype` raises an error, except in the floating dtypes narrower
+    than float32, where it overflows.
+
+    >>> scalar_tensor(3)
+    tensor(3.)
+    """
     dtype = or_default(dtype)
     return full((), assigned(s, dtype) if number_type(s) else s, dtype=dtype)
 
@@ -133,15 +174,22 @@ def _strided(op: str, zero: Tensor, size: Sequence[int], stride: Sequence[int]) 
     return prims.affine_view(memory, shape, (0,), [(step,) for step in strides])
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, notes=_UNSPECIFIED)
 def empty_strided(
     size: Sequence[int], stride: Sequence[int], *, dtype: DType | None = None
 ) -> Tensor:
-    """`empty`, with the strides `stride`."""
+    """A new tensor of shape `size` with the strides `stride`, which count elements.
+
+    No stride may be negative, but they may leave gaps or overlap. The storage ends at the last
+    element.
+
+    >>> empty_strided((2, 3), (1, 4)).stride()
+    (1, 4)
+    """
     return _strided("empty_strided", constant(0, or_default(dtype)), size, stride)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, notes=_UNSPECIFIED)
 def empty_permuted(
     size: Sequence[int], physical_layout: Sequence[int], *, dtype: DType | None = None
 ) -> Tensor:
@@ -159,7 +207,7 @@ def empty_permuted(
     return laid_out(empty(shape, dtype=dtype), order)
 
 
-@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER, notes=_LIKE + _FILL_VALUE)
 def full_like(
     input: Tensor,
     fill_value: Number,
@@ -167,85 +215,143 @@ def full_like(
     dtype: DType | None = None,
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """`full`, with the shape of `input`, and by default its dtype and its order in memory."""
+    """A tensor in the shape of `input` with `fill_value` in every element.
+
+    >>> full_like(tensor([1, 2]), 7.9)
+    tensor([7, 7])
+    """
     value = _batched_like(element("full_like", fill_value, or_default(dtype, input.dtype)), input)
     return laid_out(_spread(value, input.shape), order_like("full_like", input, memory_format))
 
 
-@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER, notes=_LIKE)
 def zeros_like(
     input: Tensor, *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """`full_like` with zeros."""
+    """A tensor of zeros in the shape of `input`.
+
+    >>> zeros_like(tensor([1, 2]))
+    tensor([0, 0])
+    """
     return full_like(input, 0, dtype=dtype, memory_format=memory_format)
 
 
-@ref(result=Result.STRIDED, factory=True, rounding=NEVER)
+@ref(result=Result.STRIDED, factory=True, rounding=NEVER, notes=_LIKE)
 def ones_like(
     input: Tensor, *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """`full_like` with ones."""
+    """A tensor of ones in the shape of `input`.
+
+    >>> ones_like(tensor([nan, 2.0]))
+    tensor([1., 1.])
+    """
     return full_like(input, 1, dtype=dtype, memory_format=memory_format)
 
 
-@ref(result=Result.STRIDED, factory=True)
+@ref(result=Result.STRIDED, factory=True, notes=_LIKE + _UNSPECIFIED)
 def empty_like(
     input: Tensor, *, dtype: DType | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
-    """`full_like` with values that are not to be relied on."""
+    """A new tensor in the shape of `input`.
+
+    >>> empty_like(zeros(2, 3).T).stride()
+    (1, 3)
+    """
     return full_like(input, 0, dtype=dtype, memory_format=memory_format)
 
 
-@ref(factory=True, rounding=NEVER, method=True)
+@ref(factory=True, rounding=NEVER, method=True, notes=_FILL_VALUE)
 def new_full(
     input: Tensor, size: Sequence[int], fill_value: Number, *, dtype: DType | None = None
 ) -> Tensor:
-    """`full`, by default in the dtype of `input`."""
+    """A tensor of shape `size` full of `fill_value`, by default in the dtype of `input`.
+
+    >>> tensor(1.0).new_full((2,), 7)
+    tensor([7., 7.])
+    """
     value = _batched_like(element("new_full", fill_value, or_default(dtype, input.dtype)), input)
     return prims.clone(_spread(value, new_shape("new_full", size)))
 
 
 @ref(factory=True, rounding=NEVER, method=variadic)
 def new_zeros(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
-    """`zeros`, by default in the dtype of `input`."""
+    """A tensor of zeros of shape `size`, by default in the dtype of `input`.
+
+    >>> tensor(7).new_zeros(2)
+    tensor([0, 0])
+    """
     return new_full(input, size, 0, dtype=dtype)
 
 
 @ref(factory=True, rounding=NEVER, method=variadic)
 def new_ones(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
-    """`ones`, by default in the dtype of `input`."""
+    """A tensor of ones of shape `size`, by default in the dtype of `input`.
+
+    >>> tensor(7).new_ones(2)
+    tensor([1, 1])
+    """
     return new_full(input, size, 1, dtype=dtype)
 
 
-@ref(factory=True, method=variadic)
+@ref(factory=True, method=variadic, notes=_UNSPECIFIED)
 def new_empty(input: Tensor, size: Sequence[int], *, dtype: DType | None = None) -> Tensor:
-    """`empty`, by default in the dtype of `input`."""
+    """A new row-major tensor of shape `size`, by default in the dtype of `input`.
+
+    >>> tensor(7).new_empty(2, 3).shape
+    (2, 3)
+    """
     return new_full(input, size, 0, dtype=dtype)
 
 
-@ref(result=Result.STRIDED, factory=True, method=True)
+@ref(result=Result.STRIDED, factory=True, method=True, notes=_UNSPECIFIED)
 def new_empty_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: DType | None = None
 ) -> Tensor:
-    """`empty_strided`, by default in the dtype of `input`."""
+    """`empty_strided`, by default in the dtype of `input`.
+
+    >>> tensor(7).new_empty_strided((2, 3), (1, 2)).stride()
+    (1, 2)
+    """
     zero = _batched_like(constant(0, or_default(dtype, input.dtype)), input)
     return _strided("new_empty_strided", zero, size, stride)
 
 
-@ref(result=Result.STRIDED, rounding=NEVER, saves={})
+@ref(result=Result.STRIDED, rounding=NEVER, saves={}, notes=_FILL_VALUE)
 def fill(input: Tensor, value: Tensor | Number) -> Tensor:
-    """`value` in place of each element of `input`, whose gradient is therefore zero."""
+    """A copy of `input` with `value` in every element. Its gradient in `input` is zero.
+
+    >>> fill(zeros(2), 7)
+    tensor([7., 7.])
+    """
     filled = prims.where(False, input, element("fill", value, input.dtype))
     return laid_out(filled, order_like("fill", input, None))
 
 
-@ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"], method=True)
+@ref(
+    result=Result.VIEW,
+    cached=False,
+    rounding=NEVER,
+    mutates=["input"],
+    method=True,
+    notes=_FILL_VALUE,
+)
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
-    """Write `value` into each element of `input`."""
+    """Write `value` into each element of `input`, and return `input`.
+
+    >>> x = zeros(3)
+    >>> x[1:].fill_(7)
+    tensor([7., 7.])
+    >>> x
+    tensor([0., 7., 7.])
+    """
     return write_broadcast("fill_", input, element("fill_", value, input.dtype), fill=True)
 
 
 @ref(result=Result.VIEW, cached=False, rounding=NEVER, mutates=["input"], method=True)
 def zero_(input: Tensor) -> Tensor:
-    """Write zero into each element of `input`."""
+    """Write zero into each element of `input`, and return `input`.
+
+    >>> tensor([nan, 2.0]).zero_()
+    tensor([0., 0.])
+    """
     return write_broadcast("zero_", input, constant(0, input.dtype), fill=True)

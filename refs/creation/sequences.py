@@ -68,7 +68,21 @@ def _number(op: str, x: object) -> Any:
 def arange(
     start: Number = 0, end: Number | None = None, step: Number = 1, *, dtype: DType | None = None
 ) -> Tensor:
-    """`start, start + step, ...` short of `end`. One argument is the end. Ints give int64."""
+    """The vector of `start + i * step` for `i` from 0 up to `ceil((end - start) / step)`.
+
+    So `end` is left out. A single argument is the end. The three are finite, and `step` is not 0
+    and does not lead away from `end`. The length is computed in double precision, whatever the
+    dtype.
+
+    The result is int64 if all three are ints, and otherwise has the default floating dtype. Each
+    element is computed from `i`, so rounding errors do not build up. An integer `dtype` truncates
+    `start` and `step` first, and int64 truncates `end` too, before the length is found.
+
+    >>> arange(3)
+    tensor([0, 1, 2])
+    >>> arange(1, 0, -0.25)
+    tensor([1.0000, 0.7500, 0.5000, 0.2500])
+    """
     given = (0, start, step) if end is None else (start, end, step)
     first, last, by = numbers = [_number("arange", x) for x in given]
     kinds = {number_type(x) for x in numbers}
@@ -132,7 +146,17 @@ def _spacing(
 def linspace(
     start: Tensor | Number, end: Tensor | Number, steps: int, *, dtype: DType | None = None
 ) -> Tensor:
-    """`steps` evenly spaced values from `start` to `end`, both included."""
+    """The vector of `start + i * (end - start) / (steps - 1)` for `i` from 0 to `steps - 1`.
+
+    The second half is counted back from `end`, so both ends are exact. One step gives only `start`,
+    and none an empty vector. The ends are numbers or 0-d tensors.
+
+    The result has the default floating dtype, or its complex counterpart if an end is complex. An
+    integer `dtype` truncates both ends, and then each element.
+
+    >>> linspace(0, 1, 5)
+    tensor([0.0000, 0.2500, 0.5000, 0.7500, 1.0000])
+    """
     return cast(*_spacing("linspace", start, end, steps, dtype))
 
 
@@ -145,13 +169,27 @@ def logspace(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`base ** linspace(start, end, steps)`."""
+    """`base ** linspace(start, end, steps)`, with the dtypes of `linspace`.
+
+    The exponents are not rounded to half precision, nor truncated between the ends of an integer
+    result.
+
+    >>> logspace(0, 3, 4, base=2)
+    tensor([1., 2., 4., 8.])
+    """
     exponents, dtype = _spacing("logspace", start, end, steps, dtype)
     return cast(prims.pow(base, exponents), dtype)
 
 
 @ref(out=True, factory=True, rounding=NEVER)
 def eye(n: int, m: int | None = None, *, dtype: DType | None = None) -> Tensor:
-    """A matrix of `n` rows and `m` columns, with ones on its diagonal and zeros elsewhere."""
+    """An `(n, m)` matrix with ones on its main diagonal and zeros elsewhere.
+
+    By default it is square, and in the default floating dtype.
+
+    >>> eye(2, 3)
+    tensor([[1., 0., 0.],
+            [0., 1., 0.]])
+    """
     rows, columns = map(arange, new_shape("eye", (n, n if m is None else m)))
     return cast(rows.unsqueeze(1) == columns, or_default(dtype))

@@ -62,7 +62,14 @@ def _rounding_with(alpha: Number | None) -> Rounding:
     OP_MATH, check_dtypes=_refuse_bool_alpha, rounding=_rounding_with, method=True, inplace=True
 )
 def add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
-    """`input + alpha * other`."""
+    """`input + alpha * other`.
+
+    Integers wrap on overflow, and bools give their logical or. `alpha` takes no part in promotion,
+    so it may be a float only if the operands are floating or complex, and complex only if they are.
+
+    >>> add(tensor([1, 2]), tensor(10), alpha=2)
+    tensor([21, 22])
+    """
     return prims.add(input, _scaled(other, alpha))
 
 
@@ -86,7 +93,13 @@ def _refuse_bools_and_alpha(input: DType, other: DType, alpha: DType) -> None:
     inplace=True,
 )
 def sub(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
-    """`input - alpha * other`."""
+    """`input - alpha * other`.
+
+    Integers wrap on overflow, and neither operand may be bool. `alpha` is restricted as in `add`.
+
+    >>> sub(tensor([1, 2]), tensor(10), alpha=2)
+    tensor([-19, -18])
+    """
     return prims.sub(input, _scaled(other, alpha))
 
 
@@ -104,13 +117,20 @@ def rsub(input: Tensor, other: Tensor, alpha: Number = 1) -> Tensor:
 
 @pointwise(OP_MATH, dtypes=STORABLE, rounding=ONCE, method=True, inplace=True)
 def mul(input: Tensor, other: Tensor) -> Tensor:
-    """`input * other`."""
+    """`input * other`. Integers wrap on overflow, and bools give their logical and."""
     return prims.mul(input, other)
 
 
 @pointwise(OP_MATH, dtypes=NUMERIC, fills=["value"], checked=ALL, method=True, inplace=True)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """`input + value * tensor1 * tensor2`."""
+    """`input + value * tensor1 * tensor2`, multiplied from the left.
+
+    The three tensors broadcast and promote. `value` is cast to their computation dtype, so integers
+    truncate it.
+
+    >>> addcmul(tensor(100), tensor([1, 2]), tensor([3, 4]), value=2)
+    tensor([106, 116])
+    """
     return prims.add(input, _scaled(tensor1, value) * tensor2)
 
 
@@ -131,7 +151,14 @@ def _refuse_integer_quotient(tensor1: DType, tensor2: DType) -> None:
     inplace=True,
 )
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """`input + value * tensor1 / tensor2`."""
+    """`input + (value * tensor1) / tensor2`.
+
+    The three tensors broadcast and promote, but `tensor1` and `tensor2` may not both be integers or
+    bools. `value` is cast to the computation dtype.
+
+    >>> addcdiv(tensor(100.0), tensor([1.0, 3.0]), tensor(4.0), value=2)
+    tensor([100.5000, 101.5000])
+    """
     return prims.add(input, _scaled(tensor1, value) / tensor2)
 
 
@@ -158,7 +185,16 @@ def _refuse_mixed_dtypes(input: Any, end: Any, weight: Any) -> None:
     saves={"input": ["weight"], "end": ["weight"], "weight": ["input", "end"]},
 )
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
-    """`input + weight * (end - input)`."""
+    """`input + weight * (end - input)`, which extrapolates for a weight outside `[0, 1]`.
+
+    Where `|weight| >= 0.5` it is computed as `end + (weight - 1) * (end - input)`, so for finite
+    operands the weights 0 and 1 give `input` and `end` exactly. The tensors broadcast and must have
+    one floating or complex dtype, except that `weight` may be any number or 0-d tensor that
+    promotes with them.
+
+    >>> lerp(tensor(10.0), tensor(20.0), tensor([0.0, 0.25, 1.0, 2.0]))
+    tensor([10.0000, 12.5000, 20.0000, 30.0000])
+    """
 
     def between(a: Tensor, b: Tensor) -> Tensor:
         # Starting from the nearer end makes the weights 0 and 1 exact.
@@ -175,13 +211,17 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Tensor:
 
 @pointwise(OP_MATH, dtypes=NUMERIC, out="exact", rounding=NEVER, method=True, inplace="function")
 def neg(input: Tensor) -> Tensor:
-    """`-input`."""
+    """`-input`. Integers wrap, so the least signed one is its own negation."""
     return prims.neg(input)
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
 def positive(input: Tensor) -> Tensor:
-    """`+input`, which is `input` itself."""
+    """`+input`, which is `input` itself. Bools are refused.
+
+    >>> positive(tensor([-1, 2]))
+    tensor([-1,  2])
+    """
     require_dtype("positive", input.dtype, STORABLE - BOOL)
     return input
 
@@ -193,7 +233,7 @@ def positive(input: Tensor) -> Tensor:
     method=True,
 )
 def abs(input: Tensor) -> Tensor:
-    """`|input|`."""
+    """`|input|`, which is real for a complex input. The least signed integer wraps to itself."""
     return prims.abs(input)
 
 
@@ -206,7 +246,14 @@ def abs_(input: Tensor) -> Tensor:
 
 @pointwise(DEFAULT, dtypes=REAL, out="exact", rounding=NEVER, method=True, inplace=True)
 def sign(input: Tensor) -> Tensor:
-    """1 where `input` is positive, -1 where it is negative, else 0."""
+    """1 where `input` is positive, -1 where it is negative, and otherwise 0.
+
+    So NaN and both zeros give `0.0`. The result has the dtype of the input. For complex numbers
+    there is `sgn`.
+
+    >>> sign(tensor([-3.0, -0.0, nan, inf]))
+    tensor([-1.,  0.,  0.,  1.])
+    """
     if input.dtype in BOOL:
         return input
     return cast(input > 0, input.dtype) - cast(input < 0, input.dtype)
@@ -214,7 +261,11 @@ def sign(input: Tensor) -> Tensor:
 
 @pointwise(OP_MATH, out="exact", method=True, inplace=True)
 def sgn(input: Tensor) -> Tensor:
-    """`input / |input|`, and 0 at 0: `sign` for complex numbers too."""
+    """`input / |input|` of a complex number, and 0 at 0. For any other dtype it is `sign`.
+
+    >>> sgn(tensor([3 + 4j, 0]))
+    tensor([0.6000+0.8000j, 0.0000+0.0000j])
+    """
     if input.dtype not in COMPLEX:
         return sign(input)
     zero = input == 0
@@ -226,7 +277,11 @@ def sgn(input: Tensor) -> Tensor:
     INT_TO_FLOAT, dtypes=REAL, rounding=NEVER, method=True, inplace=True, saves={"input": ["input"]}
 )
 def copysign(input: Tensor, other: Tensor) -> Tensor:
-    """The magnitude of `input` with the sign bit of `other`."""
+    """The magnitude of `input` with the sign bit of `other`, which `-0.0` has set.
+
+    >>> copysign(tensor(2.0), tensor([3.0, -3.0, -0.0]))
+    tensor([ 2., -2., -2.])
+    """
     return where(signbit(other), -abs(input), abs(input))
 
 

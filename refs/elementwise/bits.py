@@ -36,11 +36,24 @@ def bitwise_not(input: Tensor) -> Tensor:
 
 @pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace=True)
 def bitwise_left_shift(input: Tensor, other: Tensor) -> Tensor:
-    """`input << other`; 0 if `other` is negative, or the width or more."""
+    """`input << other`, dropping the bits that leave the dtype.
+
+    The result is 0 if `other` is negative, or is the width of the dtype or more.
+
+    >>> bitwise_left_shift(tensor(3), tensor([1, 64, -1]))
+    tensor([6, 0, 0])
+    """
     return prims.shift_left(input, other)
 
 
 @pointwise(DEFAULT, dtypes=INTEGER, method=True, inplace=True)
 def bitwise_right_shift(input: Tensor, other: Tensor) -> Tensor:
-    """`input >> other`, keeping the sign; only that if `other` is negative or too large."""
+    """`input >> other`, which is an arithmetic shift: it rounds `input / 2^other` down.
+
+    If `other` is negative, or is the width of the dtype or more, the result is -1 for a negative
+    input and otherwise 0.
+
+    >>> bitwise_right_shift(tensor(-5), tensor([1, 64, -1]))
+    tensor([-3, -1, -1])
+    """
     return prims.shift_right(input, other)

@@ -29,7 +29,14 @@ def _integer_distance(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
-    """Whether `|input - other| <= atol + rtol * |other|`. An infinity is close only to itself."""
+    """Whether `|input - other| <= atol + rtol * |other|`, which is not symmetric in the two.
+
+    An infinity is close only to itself. NaN is close to nothing, or with `equal_nan` to any NaN.
+    The tensors broadcast and must have the same dtype, and neither tolerance may be negative.
+
+    >>> isclose(tensor([1.0, 1.0, inf, nan]), tensor([1.05, 1.5, inf, nan]), rtol=0.1)
+    tensor([ True, False,  True, False])
+    """
     require_same_dtype("isclose", input, other)
     if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"isclose: rtol and atol must be at least 0, got {rtol} and {atol}.")
@@ -46,13 +53,23 @@ def isclose(
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> bool:
-    """Whether `isclose` holds everywhere."""
+    """Whether `isclose` holds for every element, as a Python bool. It does for no elements.
+
+    >>> allclose(tensor([1.0, nan]), tensor([1.000001, nan]), equal_nan=True)
+    True
+    """
     return _everywhere(isclose(input, other, rtol, atol, equal_nan))
 
 
 @ref(cached=False, method=True)
 def equal(input: Tensor, other: Tensor) -> bool:
-    """Whether the two have the same shape and the same elements."""
+    """Whether the two have the same shape and equal elements, as a Python bool.
+
+    Nothing broadcasts, but the dtypes may differ and are promoted. NaN equals nothing.
+
+    >>> equal(tensor([1, 2]), tensor([1.0, 2.0])), equal(tensor([1]), tensor(1))
+    (True, False)
+    """
     return input.shape == other.shape and _everywhere(input == other)
 
 

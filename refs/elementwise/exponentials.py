@@ -77,14 +77,26 @@ def _larger_and_gap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 @pointwise(OP_MATH, dtypes=INEXACT, method=True)
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
-    """`log(exp(input) + exp(other))`."""
+    """`log(exp(input) + exp(other))`, computed so that no exponential overflows.
+
+    An operand of `-inf` gives the other one, and two equal infinities give that infinity.
+
+    >>> logaddexp(tensor([1000.0, -inf]), tensor([1000.0, -inf]))
+    tensor([1000.6932,      -inf])
+    """
     larger, gap = _larger_and_gap(input, other)
     return larger + log1p(exp(gap))
 
 
 @pointwise(OP_MATH, dtypes=FLOATING, method=True)
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
-    """`log2(2^input + 2^other)`."""
+    """`log2(2^input + 2^other)`, computed so that no power overflows.
+
+    An operand of `-inf` gives the other one, and two equal infinities give that infinity.
+
+    >>> logaddexp2(tensor([1000.0, -inf]), tensor([1000.0, 3.0]))
+    tensor([1001.,    3.])
+    """
     larger, gap = _larger_and_gap(input, other)
     return larger + log1p(exp2(gap)) / math.log(2)
 
@@ -100,7 +112,11 @@ def times_logarithm(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor])
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace="function")
 def xlogy(input: Tensor, other: Tensor) -> Tensor:
-    """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+    """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN.
+
+    >>> xlogy(tensor([0.0, 0.0, 2.0]), tensor([0.0, nan, 0.0]))
+    tensor([0., nan, -inf])
+    """
     return times_logarithm(input, other, log)
 
 
@@ -127,7 +143,17 @@ def _logit_slope(input: Tensor, eps: Tensor | None) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_logit_slope, method=True, inplace="function")
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """`log(p / (1 - p))`, where `p` is `input`, clamped to `[eps, 1 - eps]` if `eps` is given."""
+    """`log(p / (1 - p))`, the inverse of `sigmoid`.
+
+    Without `eps`, `p` is `input`, and the result is `-inf` at 0, `inf` at 1 and NaN outside that
+    range. With it, `p` is `eps` where `input < eps`, and otherwise `1 - eps` where
+    `input > 1 - eps`. NaN stays NaN.
+
+    >>> logit(tensor([0.0, 0.5, 2.0]))
+    tensor([-inf, 0., nan])
+    >>> logit(tensor([0.0, 0.5, 2.0]), eps=0.25)
+    tensor([-1.0986,  0.0000,  1.0986])
+    """
     if eps is None:
         return _log_odds(input)
     # `1 - eps` would be rounded, so the upper bound is taken by symmetry.

@@ -37,7 +37,14 @@ def _bits(x: Tensor) -> Tensor:
     INT_TO_FLOAT, method=True, inplace="function", saves={"input": ["other"], "other": ["out"]}
 )
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
-    """`input * 2^other`."""
+    """`input * 2^other`, where `other` need not be whole.
+
+    For a real input the result is right even where `2^other` alone would overflow or underflow.
+    Integers give the default floating dtype.
+
+    >>> ldexp(tensor([3.0, 3.0]), tensor([2, -1]))
+    tensor([12.0000,  1.5000])
+    """
     if input.dtype in COMPLEX:
         return input * exp2(other)
     # The power may be out of range where the product is not, so it is applied in three steps.
@@ -58,7 +65,11 @@ class Frexp(NamedTuple):
 def frexp(input: Tensor) -> Frexp:
     """`input` as `mantissa * 2^exponent`, with `0.5 <= |mantissa| < 1` and an int32 exponent.
 
-    Zero, the infinities and NaN are their own mantissa, with an exponent of 0.
+    The input is floating, and may be subnormal. The mantissa has its dtype and its sign. Zero, the
+    infinities and NaN are their own mantissa, with an exponent of 0.
+
+    >>> frexp(tensor([8.0, -0.75, 0.0]))
+    Frexp(mantissa=tensor([ 0.5000, -0.7500,  0.0000]), exponent=tensor([4, 0, 0], dtype=int32))
     """
     require_dtype("frexp", input.dtype, FLOATING)
     x = widened(input)
@@ -80,7 +91,14 @@ def frexp(input: Tensor) -> Frexp:
     inplace=True,
 )
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
-    """The neighbour of `input` in the direction of `other`; `other` if they are equal."""
+    """The number of the dtype that is next to `input` in the direction of `other`.
+
+    It is `other` if the two are equal, and NaN if either is NaN. A step from zero gives the
+    smallest subnormal, and one outward from the greatest finite number gives an infinity.
+
+    >>> nextafter(tensor(1.0), tensor([2.0, 0.0])) - 1
+    tensor([ 1.1921e-07, -5.9605e-08])
+    """
     # Read as integers, the floats of one sign are in order of magnitude.
     start = where(input == 0, copysign(input, other), input)
     outward = (input < other) ^ signbit(start)

@@ -45,19 +45,25 @@ def erfc(input: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def erfinv(input: Tensor) -> Tensor:
-    """The inverse of `erf`."""
+    """The inverse of `erf`. It is `-inf` at -1, `inf` at 1, and NaN outside that range."""
     return prims.erfinv(input)
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def lgamma(input: Tensor) -> Tensor:
-    """`log |Gamma(input)|`."""
+    """`log |Gamma(input)|`. It is `inf` at 0, at the negative integers and at both infinities."""
     return prims.lgamma(input)
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, method=True, inplace=True)
 def digamma(input: Tensor) -> Tensor:
-    """The derivative of `lgamma`."""
+    """The derivative of `lgamma`.
+
+    It is `-inf` at `0.0` and `inf` at `-0.0`. It is NaN at the negative integers and at `-inf`.
+
+    >>> digamma(tensor([1.0, 0.0, -1.0]))
+    tensor([-0.5772,    -inf,     nan])
+    """
     return prims.digamma(input)
 
 
@@ -79,13 +85,17 @@ def _require_a_dimension(p: int) -> None:
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The sum of `lgamma(input - j / 2)` over `0 <= j < p`, plus `p (p - 1) / 4 * log(pi)`.
 
-    It is defined for `input > (p - 1) / 2`.
+    That is the logarithm of the multivariate gamma function of dimension `p >= 1`. It is defined
+    for `input > (p - 1) / 2`, which is not checked.
+
+    >>> mvlgamma(tensor([1.0, 2.0]), 2)
+    tensor([1.1447, 0.4516])
     """
 
     def terms(start: int, stop: int) -> Tensor:
         if stop - start == 1:
             return lgamma(input - start / 2)
-        middle = (start + stop) // 2  # Adding in halves keeps a long sum from drifting.
+        middle = (start + stop) // 2  # Pairwise summation keeps the rounding error small.
         return terms(start, middle) + terms(middle, stop)
 
     return terms(0, p) + p * (p - 1) / 4 * math.log(math.pi)

@@ -93,7 +93,20 @@ def _require_natural_exponent(input: Any, exponent: object) -> None:
     inplace=True,
 )
 def pow(input: Tensor, exponent: Tensor) -> Tensor:
-    """`input` to the power of `exponent`."""
+    """`input` to the power of `exponent`. Either may be a number.
+
+    Floats follow C's `pow`: `x ** 0` and `1 ** y` are 1 even for NaN, and a finite negative base
+    gives NaN unless the exponent is whole or infinite. But the numbers 0.5 and -0.5 as exponents
+    give `sqrt` and `rsqrt`, which differ from that at `-inf` and `-0.0`.
+
+    Integers wrap on overflow. They refuse a negative Python int as the exponent. A negative
+    exponent in a tensor gives 0, except that the bases 1 and -1 give their exact powers.
+
+    >>> pow(tensor([2.0, -2.0, nan]), tensor([-1.0, 0.5, 0.0]))
+    tensor([0.5000,    nan, 1.0000])
+    >>> pow(tensor([2, -1, 3]), tensor([-1, -3, 2]))
+    tensor([ 0, -1,  9])
+    """
     if input.dtype in BOOL:
         return input | ~exponent
     power = _POWERS.get(known(exponent))
@@ -102,7 +115,11 @@ def pow(input: Tensor, exponent: Tensor) -> Tensor:
 
 @ref(result=Result.STRIDED, out="exact", elementwise=True, method=True)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
-    """`pow` in double precision, whatever the operands' dtypes."""
+    """`pow` in float64, or in complex128 if an operand is complex, whatever their dtypes.
+
+    >>> float_power(tensor([2, 4]), -1)
+    tensor([0.5000, 0.2500], dtype=float64)
+    """
     dtype = complex128 if promoted_dtype(input, exponent) in COMPLEX else float64
     base = cast(input, dtype) if isinstance(input, Tensor) else constant(input, dtype)
     return pow(base, cast(exponent, dtype) if is_tensor(exponent) else exponent)
@@ -118,7 +135,13 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     saves={"input": ["input"], "other": ["other"]},
 )
 def hypot(input: Tensor, other: Tensor) -> Tensor:
-    """`sqrt(input^2 + other^2)`; `inf` if either is infinite, even beside NaN."""
+    """`sqrt(input^2 + other^2)`, where the squares neither overflow nor underflow.
+
+    It is `inf` if either is infinite, even if the other is NaN.
+
+    >>> hypot(tensor([3.0, inf]), tensor([4.0, nan]))
+    tensor([5., inf])
+    """
     # A power of two brings the squares into range, and rounds nothing.
     reach = int(finfo(input.dtype).maxexp)
     limit, step = 2.0 ** (reach * 3 // 8), constant(2.0 ** (reach * 3 // 4), input.dtype)

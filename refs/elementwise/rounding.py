@@ -51,7 +51,7 @@ fix = trunc
 
 @pointwise(OP_MATH, dtypes=FLOATING, out="exact", rounding=ONCE, method=True, inplace="function")
 def frac(input: Tensor) -> Tensor:
-    """`input - trunc(input)`."""
+    """`input - trunc(input)`, which is negative for a negative fraction and NaN at an infinity."""
     return input - trunc(input)
 
 
@@ -64,7 +64,18 @@ def frac(input: Tensor) -> Tensor:
     inplace="function",
 )
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
-    """The nearest multiple of `10^-decimals`; ties go to even."""
+    """The nearest multiple of `10^-decimals`, where a tie goes to the even multiple.
+
+    By default that is the nearest integer, a zero keeps the sign of the input, and integers are
+    unchanged. Other `decimals` need a floating input, and may be negative. The input is then
+    scaled, rounded and scaled back. The scaling itself rounds, so a near tie may go either way. An
+    input that it would make overflow is unchanged.
+
+    >>> round(tensor([0.5, 1.5, 2.5, -0.4]))
+    tensor([0., 2., 2., -0.])
+    >>> round(tensor([1234.0, 1250.0]), decimals=-2)
+    tensor([1200., 1200.])
+    """
     if not decimals:
         return prims.round(input) if input.dtype in FLOATING else input
     require_dtype("round", input.dtype, FLOATING, "decimals with an input")

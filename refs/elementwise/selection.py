@@ -32,6 +32,10 @@ __all__ = [
 #: In half precision and in float8, `where` lets a number overflow.
 _NOT_HALF = STORABLE - HALF - FLOAT8
 
+_EXTREMUM = """
+Of `0.0` and `-0.0` it may be either. Where the two are equal, each gets half the gradient.
+"""
+
 
 @pointwise(
     DEFAULT,
@@ -43,7 +47,16 @@ _NOT_HALF = STORABLE - HALF - FLOAT8
     rounding=NEVER,
 )
 def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
-    """`input` where `condition` holds, else `other`."""
+    """`input` where the bool `condition` holds, and otherwise `other`.
+
+    All three broadcast. `input` and `other` may be numbers, and only they take part in promotion. A
+    NaN or an infinity that is not chosen has no effect on the result.
+
+    `where(condition)` alone is `nonzero(condition, as_tuple=True)`.
+
+    >>> where(tensor([True, False]), tensor([1.0, nan]), 0)
+    tensor([1., 0.])
+    """
     return prims.where(condition, input, other)
 
 
@@ -57,7 +70,6 @@ def where(
 def where(
     condition: Operand, input: object = None, other: object = None, *, out: object = None
 ) -> object:
-    """`input` where `condition` holds, else `other`; with neither, the indices where it holds."""
     if input is None and other is None and out is None:
         return as_tensor(condition).nonzero(as_tuple=True)
     if getattr(condition, "dtype", None) is uint8:
@@ -87,31 +99,58 @@ def _refuse_complex_tensor(input: Operand, value: Operand) -> None:
     order=row_major,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
-    """`value`, cast to the dtype of `input`, where `mask` holds, else `input`."""
+    """`value` where the bool `mask` holds, and otherwise `input`.
+
+    The two tensors broadcast, and the result has the dtype of `input`. `value` is a 0-d tensor,
+    which is cast to that dtype, or a number, which raises an error if it is outside its range.
+
+    >>> masked_fill(tensor([1.0, 2.0]), tensor([False, True]), -inf)
+    tensor([1., -inf])
+    """
     return where(mask, value, input)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True, notes=_EXTREMUM)
 def maximum(input: Tensor, other: Tensor) -> Tensor:
-    """The greater of the two; NaN if either is."""
+    """The greater of the two, or NaN if either is NaN.
+
+    >>> maximum(tensor([1.0, 3.0, nan]), tensor(2.0))
+    tensor([2., 3., nan])
+    """
     return prims.maximum(input, other)
 
 
-@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
+@pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True, notes=_EXTREMUM)
 def minimum(input: Tensor, other: Tensor) -> Tensor:
-    """The lesser of the two; NaN if either is."""
+    """The lesser of the two, or NaN if either is NaN.
+
+    >>> minimum(tensor([1.0, 3.0, nan]), tensor(2.0))
+    tensor([1., 2., nan])
+    """
     return prims.minimum(input, other)
 
 
 @pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def fmax(input: Tensor, other: Tensor) -> Tensor:
-    """The greater of the two; NaN only if both are."""
+    """The greater of the two, ignoring a NaN: the result is NaN only if both are.
+
+    Of `0.0` and `-0.0` it may be either. Where the two are equal, `input` gets the whole gradient.
+
+    >>> fmax(tensor([1.0, 3.0, nan]), tensor(2.0))
+    tensor([2., 3., 2.])
+    """
     return where((input >= other) | isnan(other), input, other)
 
 
 @pointwise(DEFAULT, dtypes=REAL, rounding=NEVER, method=True)
 def fmin(input: Tensor, other: Tensor) -> Tensor:
-    """The lesser of the two; NaN only if both are."""
+    """The lesser of the two, ignoring a NaN: the result is NaN only if both are.
+
+    Of `0.0` and `-0.0` it may be either. Where the two are equal, `input` gets the whole gradient.
+
+    >>> fmin(tensor([1.0, 3.0, nan]), tensor(2.0))
+    tensor([1., 2., 2.])
+    """
     return where((input <= other) | isnan(other), input, other)
 
 
@@ -119,7 +158,11 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
     DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER, method=True, inplace="function"
 )
 def clamp_min(input: Tensor, min: Tensor) -> Tensor:
-    """`maximum(input, min)`, but on a tie the whole gradient goes to `input`."""
+    """`maximum(input, min)`, but on a tie the whole gradient goes to `input`.
+
+    >>> clamp_min(tensor([1.0, 3.0, nan]), 2)
+    tensor([2., 3., nan])
+    """
     return where(input >= min, input, maximum(input, min))
 
 
@@ -127,7 +170,11 @@ def clamp_min(input: Tensor, min: Tensor) -> Tensor:
     DEFAULT, dtypes=REAL, checked=REAL, out="exact", rounding=NEVER, method=True, inplace="function"
 )
 def clamp_max(input: Tensor, max: Tensor) -> Tensor:
-    """`minimum(input, max)`, but on a tie the whole gradient goes to `input`."""
+    """`minimum(input, max)`, but on a tie the whole gradient goes to `input`.
+
+    >>> clamp_max(tensor([1.0, 3.0, nan]), 2)
+    tensor([1., 2., nan])
+    """
     return where(input <= max, input, minimum(input, max))
 
 
@@ -147,7 +194,15 @@ def _require_a_bound(min: DType | None, max: DType | None) -> None:
     inplace="function",
 )
 def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
-    """`minimum(maximum(input, min), max)`. Either bound may be None."""
+    """`minimum(maximum(input, min), max)`, where one of the bounds may be None.
+
+    So the result is `max` wherever `min > max`, and NaN wherever the input or a bound is NaN. The
+    bounds are numbers or tensors, which broadcast and promote with the input. At a bound, the whole
+    gradient goes to `input`.
+
+    >>> clamp(tensor([-5.0, 0.5, 5.0, nan]), 0, 1)
+    tensor([0.0000, 0.5000, 1.0000,    nan])
+    """
     raised = input if min is None else clamp_min(input, min)
     return raised if max is None else clamp_max(raised, max)
 
@@ -170,7 +225,13 @@ def _require_one_dtype(input: DType, values: DType) -> None:
     inplace=True,
 )
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
-    """1 where `input` is positive, `values` where it is zero, else 0."""
+    """1 where `input` is positive, `values` where it is zero, and otherwise 0, even at NaN.
+
+    The two tensors broadcast, and must have the same dtype.
+
+    >>> heaviside(tensor([-2.0, 0.0, 2.0, nan]), tensor(0.5))
+    tensor([0.0000, 0.5000, 1.0000, 0.0000])
+    """
     return where(input == 0, values, input > 0)
 
 
@@ -186,7 +247,15 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    """`input` with NaN and the infinities replaced; by default with 0 and the finite extremes."""
+    """`input` with `nan` in place of NaN, `posinf` in place of `inf` and `neginf` of `-inf`.
+
+    By default those are 0 and the greatest and the least finite numbers of the dtype. Each element
+    is replaced at most once. The parts of a complex number are treated separately, and bools and
+    integers are unchanged.
+
+    >>> nan_to_num(tensor([nan, inf, -inf, 2.0]), posinf=9, neginf=-9)
+    tensor([ 0.,  9., -9.,  2.])
+    """
     if input.dtype in COMPLEX:
         given = [None if x is None else prims.real(x) for x in (nan, posinf, neginf)]
         return prims.complex(

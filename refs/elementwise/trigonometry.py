@@ -53,7 +53,14 @@ def atan(input: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, rounding=LIBRARY, method=True, inplace=True)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
-    """The angle of the point with coordinates `(other, input)`, from `-pi` to `pi`."""
+    """The angle of the point `(x, y) = (other, input)`, from `-pi` to `pi`.
+
+    As in C, it has the sign of `input`, zeros included. Where `input` is zero, it is `±0` if the
+    sign bit of `other` is clear, and `±pi` if that is set.
+
+    >>> atan2(tensor([1.0, 0.0, -0.0]), tensor([0.0, -1.0, -1.0]))
+    tensor([ 1.5708,  3.1416, -3.1416])
+    """
     return prims.atan2(input, other)
 
 
@@ -129,7 +136,13 @@ def _sinc_slope(input: Tensor, out: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, derivative=_sinc_slope, method=True, inplace="function")
 def sinc(input: Tensor) -> Tensor:
-    """`sin(pi * input) / (pi * input)`, and 1 at 0."""
+    """`sin(pi * input) / (pi * input)`, and 1 at 0.
+
+    It is exactly zero at every other whole number, and NaN at an infinity.
+
+    >>> sinc(tensor([0.0, 0.5, 2.0]))
+    tensor([1.0000, 0.6366, 0.0000])
+    """
     zero = input == 0
     x = where(zero, 1, input)
     return where(zero, 1, _of_half_turns(sin, x) / (math.pi * x))

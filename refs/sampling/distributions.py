@@ -42,7 +42,15 @@ def _with_zero_gradient(drawn: Tensor, *parameters: object) -> Tensor:
 def bernoulli(
     input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
-    """1 with probability `p`, by default `input`, and else 0, in the form of `input`."""
+    """Independent draws that are 1 with probability `p`, and otherwise 0.
+
+    The probabilities are `input` itself, unless `p` is given as a number or as a tensor that
+    broadcasts to `input`. A tensor of them is floating, and each is from 0 to 1. The result has the
+    shape and the dtype of `input`, and its gradient is zero.
+
+    >>> bernoulli(tensor([0.0, 1.0]))
+    tensor([0., 1.])
+    """
     p = input if p is None else p
     require_dtype("bernoulli", input.dtype, REAL)
     message = "bernoulli: every probability must be in [0, 1]"
@@ -59,7 +67,14 @@ def bernoulli(
 
 @ref(random=True)
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
-    """A count with the mean `input`: `k` has the probability `input ** k * exp(-input) / k!`."""
+    """An independent count for each rate `r`, which is `k` with probability `r^k * exp(-r) / k!`.
+
+    The rates are floating, and from 0 to `2^62`. The result has their shape and their dtype, and
+    its gradient is zero.
+
+    >>> poisson(tensor([0.0, 0.0]))
+    tensor([0., 0.])
+    """
     require_dtype("poisson", input.dtype, FLOATING)
     rate = widened(input)
     valid = (rate >= 0) & (rate <= _HIGHEST_RATE)
@@ -79,7 +94,17 @@ def normal(
     generator: Generator | None = None,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`mean + std * z` for a standard normal `z`. Two numbers need a `size`; tensors broadcast."""
+    """`mean + std * z`, where each `z` is an independent normal draw of mean 0 and variance 1.
+
+    If both are numbers, `size` gives the shape, and the dtype is the default floating one.
+    Otherwise there is no `size`, the tensors broadcast, and the first of them gives the dtype.
+    `std` is real and not negative. The gradient in both is zero.
+
+    >>> normal(tensor([1.0, 2.0]), 0.0)
+    tensor([1., 2.])
+    >>> normal(0.0, 1.0, (2, 3)).shape
+    (2, 3)
+    """
     tensors = [x for x in (mean, std) if is_tensor(x)]
     if bool(tensors) == (size is not None):
         raise TypeError("normal: pass a size if, and only if, mean and std are both numbers.")
@@ -103,7 +128,19 @@ def multinomial(
     *,
     generator: Generator | None = None,
 ) -> Tensor:
-    """For each row of weights, `num_samples` positions, each drawn in proportion to its weight."""
+    """For each row of weights, `num_samples` positions, each drawn in proportion to its weight.
+
+    Shape `([m,] n)` gives int64 positions of shape `([m,] num_samples)`, for `n` up to `2^24`. The
+    weights are floating, finite and not negative. They need not sum to 1, but each row needs a
+    positive one.
+
+    With `replacement`, the draws are independent, and a weight of 0 is never drawn. Without it,
+    each draw is among the positions that are left, so `num_samples` is at most `n`, and those of
+    weight 0 come once the others have run out.
+
+    >>> multinomial(tensor([0.0, 5.0, 0.0]), 2, replacement=True)
+    tensor([1, 1])
+    """
     require_dtype("multinomial", input.dtype, FLOATING, "weights")
     if input.ndim not in (1, 2):
         raise RuntimeError(f"multinomial: the weights must have 1 or 2 dims, got {input.shape}.")
