@@ -129,9 +129,18 @@ def number_caster(kind: type, dtype: DType, checked: bool) -> Callable[[Any], Ar
 
 
 class _Scalar(Op):
-    """The 0-d value of a number that is known only when a graph runs, such as a size."""
+    """The 0-d array of `dtype` that holds `number`.
 
-    name, pointwise = "prims.scalar", True
+    It has no operand. In a graph `number` is an expression in symbols that are known only when the
+    graph runs: sizes, and the results of `item`. It evaluates to a Python bool, int, float or
+    complex. That converts as `convert_element_type` does from bool, int64, float64 or complex128.
+    An int from `2^63` up counts as a uint64, and one that needs more than 64 bits is an error.
+
+    >>> prims.scalar(300, np.int8)
+    array(44, dtype=int8)
+    """
+
+    name, pointwise, dtypes = "prims.scalar", True, dtypes.STORABLE
 
     def __init__(self) -> None:
         self.function, self.signature = self, inspect.signature(self.__call__)

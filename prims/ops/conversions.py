@@ -19,7 +19,29 @@ def cast_like(x: Value, like: Value) -> Any:
 
 convert_element_type: Prim = linear(
     "convert_element_type",
-    "`x` as `dtype`. Floats truncate to integers, integers wrap, and an imaginary part is dropped.",
+    """Each element of `x` as a value of `dtype`. The shape is kept, and any two dtypes convert.
+
+    - To bool: whether `x != 0`. So NaN is true, and so is a complex number with a nonzero part.
+    - From bool: 0 or 1.
+    - From an integer to an integer: it wraps.
+    - From a float to an integer: it is rounded toward zero. If `dtype` cannot hold that, or `x` is
+      infinite or NaN, the result is left open, but it is no error.
+    - To a float: the nearest value, found in one rounding, with ties to even. What is too large
+      becomes infinite. Infinities, NaN and the sign of a zero are kept.
+    - To complex: each part converts as a float. A real `x` has the imaginary part 0.
+    - From complex to a float or an integer: the real part converts, and the other is dropped.
+
+    A conversion to float8 rounds twice, first to float32. What is too large or infinite becomes 448
+    with its sign in `float8_e4m3fn`, infinite in `float8_e5m2`, and NaN in the other three. The two
+    `fnuz` dtypes have no -0, and give 0 for it. `float8_e8m0fnu` drops the sign and takes the
+    nearest power of two, with ties going up. It gives its least value, `2^-127`, for all that is
+    not above that, 0 included, and `2^-126` for all that lies between the two.
+
+    >>> prims.convert_element_type(np.array([-1.7, 2.5]), dtype=np.int8)
+    array([-1,  2], dtype=int8)
+    >>> prims.convert_element_type(np.array([-1, 300]), dtype=np.uint8)
+    array([255,  44], dtype=uint8)
+    """,
     lambda x, *, dtype: Spec(x.shape, dtype),
     kernels.convert,
     lambda ct, index, x, dtype: cast_like(ct, x),
@@ -55,7 +77,20 @@ def _bitcast_layout(x: Spec, layout: Layout, dtype: DType) -> Layout | None:
 
 bitcast: Prim = Prim(
     "bitcast",
-    "The bits of `x` read as `dtype`. A narrower one adds a last dimension; a wider consumes it.",
+    """The bytes of `x`, unchanged, read as elements of `dtype`.
+
+    If the two dtypes have the same width, the shape is kept. If `dtype` is `k` times narrower, each
+    element becomes `k` elements along a new last dim. If it is `k` times wider, the last dim of `x`
+    must have the size `k`, and is dropped.
+
+    The least significant byte comes first, and the real part of a complex number comes before its
+    imaginary part. A bool is one byte, 0 or 1. What any other byte is as a bool is left open.
+
+    >>> prims.bitcast(np.array([1.0], np.float32), dtype=np.uint8)
+    array([[  0,   0, 128,  63]], dtype=uint8)
+    >>> prims.bitcast(np.array([[1.0, 2.0]]), dtype=np.complex128)
+    array([1.+2.j])
+    """,
     _bitcast_spec,
     kernels.bitcast,
     jvp=partials(_bitcast_jvp),
@@ -66,7 +101,14 @@ bitcast: Prim = Prim(
 )
 complex: Prim = pointwise(
     "complex",
-    "`a + bi`.",
+    """The complex number with the real part `a` and the imaginary part `b`.
+
+    The result has the complex dtype of twice the width. Nothing is computed, so an infinity or a
+    NaN in one part does not reach the other.
+
+    >>> prims.complex(np.array([1.0]), np.inf)
+    array([1.+infj])
+    """,
     kernels.make_complex,
     FLOATING - {dtypes.bfloat16},
     lambda t, y, a, b: complex(t, 0),
@@ -92,12 +134,22 @@ def _part(name: str, doc: str, kernel: Rule, position: int) -> Prim:
     )
 
 
-real: Prim = _part("real", "The real part of `z`, as a view.", kernels.real, 0)
-imag: Prim = _part("imag", "The imaginary part of `z`, as a view.", kernels.imag, 1)
+real: Prim = _part(
+    "real",
+    "The real part of each element of `z`, in the real dtype of half the width.",
+    kernels.real,
+    0,
+)
+imag: Prim = _part(
+    "imag",
+    "The imaginary part of each element of `z`, in the real dtype of half the width.",
+    kernels.imag,
+    1,
+)
 
 clone = linear(
     "clone",
-    "A row-major copy of `x`.",
+    "A copy of `x` in new memory, in row-major order. In a graph it is the identity.",
     lambda x: spec_of(x),
     kernels.clone,
     same,
@@ -106,7 +158,7 @@ clone = linear(
 )
 stop_gradient = Prim(
     "stop_gradient",
-    "`x`, as a constant to every derivative.",
+    "`x` itself, as a constant to every derivative. In a graph it is the identity.",
     lambda x: spec_of(x),
     kernels.alias,
     jvp=constant,

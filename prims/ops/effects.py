@@ -9,7 +9,7 @@ from prims.core import CALLER, STATE, Array, Shape, Spec, Value
 from prims.dtypes import DType
 from prims.errors import type_name
 from prims.generator import Generator, default_generator, require_traceable, stream_of
-from prims.ops.indexing import position_dtype
+from prims.ops.indexing import POSITIONS, position_dtype
 from prims.ops.rules import common_shape, constant
 from prims.ops.shapes import require_sizes
 from prims.prim import Prim, require
@@ -50,7 +50,22 @@ def _draw(
 
 random = Prim(
     "random",
-    "Independent draws: 'uniform' in [0, 1), standard 'normal', 64 'bits', or 'poisson' of `rate`.",
+    """An array of `shape` and `dtype`, whose elements are independent draws from `distribution`.
+
+    - "uniform": uniform from 0 up to 1, and never 1. `dtype` is float32 or float64.
+    - "normal": normal with the mean 0 and the variance 1. `dtype` is float32 or float64.
+    - "bits": 64 fair bits, so that every int64 is as likely. `dtype` is int64.
+    - "poisson": a count whose mean is the same element of `rate`. `dtype` is float32 or float64.
+
+    Only "poisson" has an operand. Its `rate` has the result's shape, and for an element that is not
+    from 0 to `2^62` the outcome is left open. `generator` is the `refs.Generator` to draw from, or
+    None for the default one. Which numbers a seed gives is left open. Each call draws anew, so two
+    equal nodes must not be merged.
+
+    >>> draws = prims.random(distribution="uniform", shape=(2, 3), dtype=np.float32)
+    >>> draws.shape, bool(0 <= draws.min() <= draws.max() < 1)
+    ((2, 3), True)
+    """,
     _random_spec,
     _draw,
     dtypes=frozenset().union(*_DISTRIBUTIONS.values()),
@@ -75,7 +90,14 @@ def _nonzero_spec(mask: Value, *, dtype: DType | None = None) -> Spec:
 
 nonzero = Prim(
     "nonzero",
-    "The positions at which a 1-d mask is true, in `dtype` or else int64.",
+    """The positions at which `mask` is true, in ascending order.
+
+    `mask` and the result have one dim each. The result's size depends on the data, and may be 0. In
+    a graph it is a new symbol, which later shapes and attributes may use.
+
+    >>> prims.nonzero(np.array([False, True, True, False]))
+    array([1, 2])
+    """,
     _nonzero_spec,
     lambda mask, dtype=np.int64: np.flatnonzero(mask).astype(dtype, copy=False),
     dtypes=dtypes.BOOL,
@@ -85,6 +107,7 @@ nonzero = Prim(
     ),
     effectful=True,
     data_dependent=True,
+    notes=POSITIONS,
 )
 
 
@@ -95,7 +118,13 @@ def _item_spec(x: Value) -> Symbolic | None:
 
 item = Prim(
     "item",
-    "The Python number in a 0-d `x`.",
+    """The element of a 0-d `x`, exactly, as a Python bool, int, float or complex.
+
+    In a graph the result is a new symbol, which later shapes and attributes may use.
+
+    >>> prims.item(np.array(2.5, np.float16))
+    2.5
+    """,
     _item_spec,
     lambda x: x.item(),
     batch=_refuse_batch(
@@ -119,7 +148,16 @@ def _check(condition: Array, *, message: str, error: type[Exception]) -> None:
 
 check: Prim = Prim(
     "check",
-    "Raise `error(message)` unless all of `condition` holds.",
+    """Raise `error(message)` unless every element of `condition` is true. There is no result.
+
+    `condition` may have any shape, and an empty one holds. `error` is a class of exception. Nothing
+    uses this node, yet it must not be dropped: it is how a graph refuses data that its ops cannot
+    take.
+
+    >>> prims.check(np.array([True, False]), message="a class is out of range", error=IndexError)
+    Traceback (most recent call last):
+    IndexError: a class is out of range
+    """,
     _check_spec,
     _check,
     dtypes=dtypes.BOOL,

@@ -61,10 +61,17 @@ def _solve_jvp(
 
 triangular_solve: Prim = matrix_prim(
     "triangular_solve",
-    """The `x` of `a @ x = b`, for `a` of shape (..., n, n) and `b` of (..., n, k).
+    """The `x` for which `a @ x = b`, where `a` is triangular.
 
-    Only the `upper` or the lower triangle of `a` is read, and with `unit_diagonal` its diagonal
-    counts as ones. A zero on the diagonal is divided by.
+    `a` is `(n, n)`, and `b` and the result are `(n, k)`, all in one dtype. Only the `upper`
+    triangle of `a` is read, or else only the lower. With `unit_diagonal` its diagonal is not read
+    either, and counts as ones. A zero on the diagonal is no error: it is divided by, and gives inf
+    or NaN.
+
+    >>> a, b = np.array([[2.0, 99.0], [1.0, 4.0]]), np.array([[2.0], [9.0]])
+    >>> prims.triangular_solve(a, b, upper=False)
+    array([[1.],
+           [2.]])
     """,
     _solve_spec,
     kernels.triangular_solve,
@@ -94,12 +101,19 @@ def _cholesky_jvp(t: Value, factor: Value, a: Value) -> Value:
 
 cholesky: Prim = matrix_prim(
     "cholesky",
-    """The lower triangular `L` with a positive diagonal for which `L @ L^H = a`.
+    """The lower triangular `L` with a real, positive diagonal for which `L @ L^H = a`.
 
-    Only the lower triangle of the Hermitian `a` is read. If the leading minor of order `i` is the
-    first that is not positive definite, then element `i - 1` of the diagonal is the first that is
-    not positive, and the other elements are unspecified. The derivative is that among Hermitian
-    matrices.
+    `a` and `L` are `(n, n)`, and `L` has zeros above its diagonal. `a` is taken to be Hermitian:
+    only its lower triangle is read, and of its diagonal only the real part. The derivative is that
+    among Hermitian matrices.
+
+    A matrix that is not positive definite is no error. If its leading `(i + 1, i + 1)` block is the
+    first that is not, then `L[i, i]` is the first element of the diagonal that is not positive: it
+    is zero, negative or NaN. The rest of `L` is then left open.
+
+    >>> prims.cholesky(np.array([[4.0, 99.0], [2.0, 10.0]]))
+    array([[2., 0.],
+           [1., 3.]])
     """,
     _cholesky_spec,
     kernels.cholesky,
@@ -140,11 +154,20 @@ def _lu_jvp(tangents: Values, out: Values, a: Value) -> tuple[Value, None, None]
 
 lu: Prim = matrix_prim(
     "lu",
-    """Gaussian elimination with partial pivoting of an (m, n) matrix: `(factors, pivots, order)`.
+    """`(factors, pivots, order)` with `a[order] = L @ U`, by elimination with partial pivoting.
 
-    `a[order] = L @ U`, where `U` is the upper triangle of `factors`, and `L` lies below it and has
-    ones on its diagonal. Step `i` of the `min(m, n)` swapped the rows `i` and `pivots[i] - 1`, an
-    int32. A singular matrix is no error: it leaves a zero on the diagonal of `U`.
+    `a` and `factors` are `(m, n)`, and `k` is `min(m, n)`. `U` is the `(k, n)` upper triangle of
+    `factors`. `L` is `(m, k)`: it has the elements of `factors` below its diagonal, and ones on it.
+
+    Step `i` finds the greatest `|real| + |imag|` in column `i` from row `i` down, and swaps that
+    whole row with row `i`. Which of several equal ones it takes is left open. `pivots` has `k`
+    int32, and `pivots[i]` is that row, counted from 1 as in LAPACK. `order` has `m` int64, counted
+    from 0: it is `range(m)` after those swaps. A singular matrix is no error. A step that finds
+    only zeros eliminates nothing, and leaves a zero on the diagonal of `U`.
+
+    >>> factors, pivots, order = prims.lu(np.array([[1.0, 3.0], [2.0, 4.0]]))
+    >>> factors.tolist(), pivots.tolist(), order.tolist()
+    ([[2.0, 4.0], [0.5, 1.0]], [2, 2], [1, 0])
     """,
     _lu_spec,
     kernels.lu,
@@ -159,10 +182,25 @@ def _ldl_spec(a: Value, *, hermitian: bool = False) -> Specs:
 
 ldl: Prim = matrix_prim(
     "ldl",
-    """Bunch and Kaufman's `a = L @ D @ L^T`, or `L^H` if `hermitian`: `(factors, pivots)`.
+    """Bunch and Kaufman's factorisation `a = L @ D @ L^T`, packed as `(factors, pivots)`.
 
-    Only the lower triangle of `a` is read. The results are those of LAPACK's `sytrf` and `hetrf`,
-    with zeros above the diagonal; `refs.linalg.ldl_factor` describes them. It has no derivative.
+    `a` and `factors` are `(n, n)`. Only the lower triangle of `a` is read. It is taken to be
+    symmetric, or if `hermitian` to be Hermitian, and `L^H` then stands for `L^T`.
+
+    The packing is that of LAPACK's `sytrf` and `hetrf`, with zeros above the diagonal. `D` has
+    blocks of one and of two rows, whose lower triangles lie on the diagonal of `factors`. `L` is a
+    product with two terms for each block, from the first block on: a swap of rows, and then the
+    identity with the elements of `factors` that lie below that block. `pivots` has `n` int32. A
+    positive `pivots[i]` marks a block of one, and swaps the rows `i` and `pivots[i] - 1`. Two equal
+    negative ones at `i` and `i + 1` mark a block of two, and swap the rows `i + 1` and
+    `-pivots[i] - 1`.
+
+    No swap names an earlier row. Beyond that the choice of pivots is left open, if it is stable. A
+    singular matrix is no error, and leaves a zero block of one in `D`. There is no derivative.
+
+    >>> factors, pivots = prims.ldl(np.array([[4.0, 99.0], [2.0, 3.0]]))
+    >>> factors.tolist(), pivots.tolist()
+    ([[4.0, 0.0], [0.5, 2.0]], [1, 2])
     """,
     _ldl_spec,
     kernels.ldl,
@@ -194,11 +232,21 @@ def _qr_jvp(tangents: Values, out: Values, a: Value, mode: str) -> Tangents:
 
 qr: Prim = matrix_prim(
     "qr",
-    """`(Q, R)` with `Q @ R = a` of (m, n): orthonormal columns, and an upper triangular matrix.
+    """`(Q, R)` with `Q @ R = a`, where `Q` has orthonormal columns and `R` is upper triangular.
 
-    `Q` has `min(m, n)` columns if `mode` is 'reduced', and `m` if it is 'complete'. The sign or
-    phase of each is free. With 'raw' the results are the reflectors and `tau` of LAPACK's `geqrf`,
-    which `refs.geqrf` describes.
+    `a` is `(m, n)` of any rank, and `k` is `min(m, n)`. If `mode` is "reduced", `Q` is `(m, k)` and
+    `R` is `(k, n)`. If it is "complete", they are `(m, m)` and `(m, n)`. `R` has zeros below its
+    diagonal. The sign or phase of each column of `Q` is left open, so the diagonal of `R` need not
+    be positive. So is any column that `a` does not determine.
+
+    If `mode` is "raw", the results are `(packed, tau)` as from LAPACK's `geqrf`. `packed` is
+    `(m, n)` and has `R` as its upper triangle, and `tau` has `k` elements. The complete `Q` is the
+    product, from `i = 0` on, of `I - tau[i] * v @ v^H`. The column `v` has `i` zeros, then a one,
+    and then `packed[i + 1:, i]`.
+
+    >>> q, r = prims.qr(np.array([[3.0], [4.0]]))
+    >>> abs(q).round(6).tolist(), abs(r).tolist()
+    ([[0.6], [0.8]], [[5.0]])
     """,
     _qr_spec,
     kernels.qr,

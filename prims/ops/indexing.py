@@ -31,6 +31,26 @@ from prims.traits import Rounding
 #: The dtypes that a position may have.
 INDEX = frozenset({dtypes.int16, dtypes.int32, dtypes.int64})
 
+_INDEXING = """
+`index` is int16, int32 or int64. It has the rank of `x` and the same sizes outside `dim`, and any
+size along `dim`. Each of its elements must be from 0 to `x.shape[dim] - 1`. Any other raises
+IndexError: a negative one does not count from the end, and none is clamped or dropped.
+"""
+COMBINING = """
+The combiners "sum", "prod", "max" and "min" are the prims `add`, `mul`, `maximum` and `minimum`.
+So integers wrap and are not widened, bools combine by or and by and, a NaN among the elements gives
+NaN, and "max" and "min" take no complex dtype. Half precision is combined in single precision and
+rounded once, at the end.
+
+The order in which elements combine is left open. So is all that depends on it: the rounding, within
+the bound that `decomp.check` allows, and whether a partial result overflows. The sign of a zero
+that comes of combining is left open too.
+"""
+POSITIONS = """
+Positions count from 0. They are int64, unless `dtype` is given as int16, int32 or int64. It must
+then be able to hold the last position.
+"""
+
 
 def position_dtype(dtype: DType | None, length: int) -> DType:
     """The dtype of positions along `length` elements: `dtype`, which must hold them, or int64."""
@@ -49,7 +69,13 @@ def _iota_spec(*, length: int, dtype: DType = dtypes.int64) -> Spec:
 
 iota: Prim = Prim(
     "iota",
-    "The integers from 0 to `length - 1`.",
+    """The vector of the integers from 0 to `length - 1`, in `dtype`.
+
+    It has no operand, and `length` may be 0. An integer that `dtype` cannot hold wraps.
+
+    >>> prims.iota(length=4, dtype=np.int32)
+    array([0, 1, 2, 3], dtype=int32)
+    """,
     _iota_spec,
     lambda length, dtype: np.arange(length).astype(dtype, copy=False),
     dtypes=dtypes.INTEGER,
@@ -76,11 +102,20 @@ def _gather_spec(x: Value, index: Value, *, dim: int) -> Spec:
 
 gather: Prim = linear(
     "gather",
-    "`x[i, index[i, j, k], k]` for `dim=1`, and likewise. Raises unless `0 <= index < size`.",
+    """The elements of `x` at the positions along `dim` that `index` gives.
+
+    For three dims and `dim=1`, element `[i, j, k]` of the result is `x[i, index[i, j, k], k]`, and
+    likewise for any others. The result has the shape of `index` and the dtype of `x`.
+
+    >>> prims.gather(np.array([[1, 2, 3], [4, 5, 6]]), np.array([[2, 2], [0, 1]]), dim=1)
+    array([[3, 3],
+           [4, 5]])
+    """,
     _gather_spec,
     kernels.gather,
     lambda ct, _, x, index, dim: scatter(full(x.shape, 0, x.dtype), index, ct, dim, "sum"),
     rounding=Rounding.NEVER,
+    notes=_INDEXING,
 )
 
 
@@ -162,12 +197,28 @@ def _scatter_transpose(
 
 scatter: Prim = Prim(
     "scatter",
-    "`x` with `source` combined in at the places that gather would read. The last 'set' wins.",
+    """A copy of `x`, with each element of `source` combined in at the position that `index` gives.
+
+    For three dims and `dim=1`, `source[i, j, k]` goes to `[i, index[i, j, k], k]`, and likewise for
+    any others. `source` has the shape of `index` and the dtype of `x`. The result has the shape and
+    the dtype of `x`, and keeps its elements where none goes.
+
+    With the combiner "set", the element of `source` replaces that of `x`. If several go to one
+    place, the last of them along `dim` wins. With any other combiner, all of them are combined with
+    the element of `x`. Only "set" takes the storage dtypes.
+
+    >>> x, index, source = np.array([1, 1, 1]), np.array([2, 0, 2]), np.array([10, 20, 30])
+    >>> prims.scatter(x, index, source, dim=0)
+    array([20,  1, 30])
+    >>> prims.scatter(x, index, source, dim=0, combiner="sum")
+    array([21,  1, 41])
+    """,
     _scatter_spec,
     kernels.scatter,
     jvp=_scatter_jvp,
     transpose=_scatter_transpose,
     rounding=combining,
+    notes=_INDEXING + COMBINING,
 )
 
 
@@ -207,7 +258,19 @@ def _affine_layout(
 
 affine_view: Prim = linear(
     "affine_view",
-    "The view whose element `[i, j, ...]` is `x[starts + i * steps[0] + j * steps[1] + ...]`.",
+    """An array of `shape`, each of whose dims takes a fixed step through `x`.
+
+    Its element `[i, j, ...]` is `x[starts + i * steps[0] + j * steps[1] + ...]`.
+
+    `steps` has one entry for each dim of the result. `starts` and each of those entries are vectors
+    with one number for each dim of `x`, and no number is negative. So they count positions in `x`,
+    and do not depend on how it lies in memory. Every element that is named must lie within `x`, and
+    one may be named many times. The dtype is kept.
+
+    >>> x = np.array([[1, 2, 3], [4, 5, 6]])
+    >>> prims.affine_view(x, shape=(2,), starts=(0, 1), steps=((1, 1),))  # A diagonal.
+    array([2, 6])
+    """,
     _affine_spec,
     shape_kernels.affine_view,
     _affine_transpose,

@@ -18,12 +18,29 @@ from prims.traits import Rounding
 #: The dtypes that LAPACK has.
 FACTORABLE = dtypes.INEXACT - dtypes.HALF
 
+_MATRICES = """
+The matrices lie along the last two dims. Any dims before those are a batch, which every operand and
+result shares, and each matrix in it is treated on its own. Any size may be 0. Results have the
+dtype of `a` unless another is named, and `^H` is the conjugate transpose.
+
+No digit of a result is fixed. It must be backward stable: the equations above must hold to within a
+small multiple of the rounding error, relative to the norms of the matrices. Where no rule above
+covers an infinity or a NaN among the elements that are read, the results are left open, except that
+a NaN must not give results that are all finite.
+"""
+
 Values = tuple[Value, ...]
 Specs = tuple[Spec, ...]
 
 
 def matrix_prim(
-    name: str, doc: str, spec: Rule, kernel: Rule, jvp: Rule, transpose: Rule | None = None
+    name: str,
+    doc: str,
+    spec: Rule,
+    kernel: Rule,
+    jvp: Rule,
+    transpose: Rule | None = None,
+    notes: str = "",
 ) -> Prim:
     """A prim on a batch of matrices, which lie along the last two dimensions."""
     prim: Prim = Prim(
@@ -37,6 +54,7 @@ def matrix_prim(
         has_coefficients=True,
         batch=lambda *operands, **attrs: prim(*operands, **attrs),
         rounding=Rounding.NORMWISE,
+        notes=notes + _MATRICES,
     )
     return prim
 

@@ -10,7 +10,15 @@ from prims.kernels import structure as kernels
 from prims.layout import equal_shapes
 from prims.ops.arithmetic import add, conj, div, mul
 from prims.ops.conversions import cast_like, convert_element_type
-from prims.ops.indexing import combining, gather, position_dtype, positions, require_combiner
+from prims.ops.indexing import (
+    COMBINING,
+    POSITIONS,
+    combining,
+    gather,
+    position_dtype,
+    positions,
+    require_combiner,
+)
 from prims.ops.logic import bitwise_or, eq, where
 from prims.ops.rules import common_dtype, linear, partials, require_dims, shifted, without
 from prims.ops.shapes import broadcast_in_dim, flip, pad_along, reshape, slice_along, transpose
@@ -66,7 +74,17 @@ def _reduce_jvp(t: Value, y: Value, x: Value, dims: Shape, combiner: str) -> Any
 
 reduce: Prim = Prim(
     "reduce",
-    "The 'sum', 'prod', 'max' or 'min' of `x` along `dims`, which are dropped. NaN propagates.",
+    """The elements of `x`, combined along `dims` by `combiner`.
+
+    `dims` are distinct and in any order. The result has the shape of `x` without them, and its
+    dtype. If `dims` is empty, nothing is combined and the result equals `x`. The "sum" of no
+    elements is 0, and their "prod" is 1. For "max" and "min", no dim in `dims` may have the size 0.
+
+    >>> prims.reduce(np.array([[1, 2, 3], [4, 5, 6]]), dims=(1,), combiner="sum")
+    array([ 6, 15])
+    >>> prims.reduce(np.array([1.0, np.nan]), dims=(0,), combiner="max")
+    array(nan)
+    """,
     _reduce_spec,
     kernels.reduce,
     dtypes=dtypes.ALL,
@@ -74,6 +92,7 @@ reduce: Prim = Prim(
     transpose=lambda ct, index, x, dims, combiner: _spread(ct, x, dims),
     batch=lambda x, dims, combiner: reduce(x, shifted(dims), combiner),
     rounding=combining,
+    notes=COMBINING,
 )
 
 
@@ -100,13 +119,23 @@ def _scan_jvp(t: Value, y: Value, x: Value, dim: int, combiner: str) -> Any:
 
 scan: Prim = Prim(
     "scan",
-    "The running 'sum', 'prod', 'max' or 'min' of `x` along `dim`. NaN propagates.",
+    """The running combination of the elements of `x` along `dim`, by `combiner`.
+
+    Element `i` of the result combines the elements from 0 to `i`, both included. The shape and the
+    dtype are kept, and `dim` may be empty.
+
+    >>> prims.scan(np.array([1, 2, 3]), dim=0, combiner="sum")
+    array([1, 3, 6])
+    >>> prims.scan(np.array([2.0, 1.0, np.nan, 3.0]), dim=0, combiner="max")
+    array([ 2.,  2., nan, nan])
+    """,
     _scan_spec,
     kernels.scan,
     dtypes=dtypes.ALL,
     jvp=partials(_scan_jvp),
     transpose=lambda ct, index, x, dim, combiner: flip(scan(flip(ct, [dim]), dim, "sum"), [dim]),
     rounding=combining,
+    notes=COMBINING,
 )
 
 
@@ -119,13 +148,19 @@ def _argreduce_spec(x: Value, *, dim: int, combiner: str, dtype: DType | None = 
 
 argreduce = Prim(
     "argreduce",
-    """The position along `dim` of the first NaN, or else of the first 'max' or 'min'.
+    """The position along `dim` of the greatest or the least element.
 
-    It is in `dtype`, or else int64.
+    `combiner` is "max" or "min". Of several equal elements it is the first, and 0 equals -0. If
+    there is a NaN, it is the first NaN, for either combiner. `dim` must not be empty. The result
+    has the shape of `x` without `dim`.
+
+    >>> prims.argreduce(np.array([[1, 3, 3], [1, np.nan, 3]]), dim=1, combiner="max")
+    array([1, 1])
     """,
     _argreduce_spec,
     kernels.argreduce,
     dtypes=dtypes.REAL,
+    notes=POSITIONS,
 )
 
 
@@ -138,13 +173,20 @@ def _argsort_spec(
 
 argsort = Prim(
     "argsort",
-    """The positions that sort `x` along `dim`. Equals keep their order, and NaN is the greatest.
+    """The positions along `dim` that sort `x`, from the least up, or if `descending` the other way.
 
-    They are in `dtype`, or else int64.
+    The result has the shape of `x`, and gathering `x` by it gives the sorted elements. The sort is
+    stable in both directions: equal elements keep their order. 0 equals -0. Every NaN is equal to
+    every other, whatever its sign, and is greater than inf.
+
+    >>> x = np.array([2.0, np.nan, 1.0, 2.0])
+    >>> prims.argsort(x, dim=0), prims.argsort(x, dim=0, descending=True)
+    (array([2, 0, 3, 1]), array([1, 0, 3, 2]))
     """,
     _argsort_spec,
     kernels.argsort,
     dtypes=dtypes.REAL,
+    notes=POSITIONS,
 )
 
 
@@ -174,10 +216,25 @@ def _matmul_transpose(
 
 matmul: Prim = Prim(
     "matmul",
-    """The matrix product over the last two dimensions; the others must be equal.
+    """The product of each matrix of `a` with the same one of `b`.
 
-    Products of half precision are summed in single precision. With that as `dtype` the sum is the
-    result, and otherwise it is rounded once, to the operands' dtype.
+    `a` has the shape `(..., m, k)`, `b` has `(..., k, n)`, and the result has `(..., m, n)`. The
+    leading dims are equal, and do not broadcast. Element `[..., i, j]` is the sum over `p` of
+    `a[..., i, p] * b[..., p, j]`, which is 0 if `k` is 0. Nothing is conjugated.
+
+    The operands and the result have one dtype. Integers wrap in it. Half precision is multiplied
+    and summed in single precision, and rounded once, at the end. `dtype` may name only the dtype of
+    that sum, and makes it the result's: float32 for float16 and bfloat16, complex64 for complex32,
+    and for any other the operands' own.
+
+    No term may be skipped, so a zero times an infinity or a NaN gives NaN. The order of the sum is
+    left open, and so are fused multiply-adds, overflow of a partial sum and the sign of a zero.
+
+    >>> prims.matmul(np.array([[1, 2]]), np.array([[3, 4], [5, 6]]))
+    array([[13, 16]])
+    >>> a = np.array([[300]], np.float16)
+    >>> prims.matmul(a, a), prims.matmul(a, a, dtype=np.float32)
+    (array([[inf]], dtype=float16), array([[90000.]], dtype=float32))
     """,
     _matmul_spec,
     kernels.matmul,
@@ -198,7 +255,16 @@ def _fft_spec(x: Value, *, dim: int, inverse: bool = False) -> Spec:
 
 fft: Prim = linear(
     "fft",
-    "The discrete Fourier transform along `dim`, or its inverse; neither is normalised.",
+    """The discrete Fourier transform of `x` along `dim`. The shape and the dtype are kept.
+
+    Along a dim of `n` elements, element `k` is the sum over `j` of `x[j] * e^(-2 pi i j k / n)`.
+    With `inverse` the exponent is positive. Neither direction divides by `n`, so one after the
+    other gives `n * x`. `n` may be any size, even 0. An element that is not finite leaves the whole
+    of its transform open.
+
+    >>> prims.fft(np.array([1, 1j, 0, 0]), dim=0)
+    array([1.+1.j, 2.+0.j, 1.-1.j, 0.+0.j])
+    """,
     _fft_spec,
     kernels.fft,
     lambda ct, index, x, dim, inverse: fft(ct, dim, not inverse),

@@ -18,6 +18,18 @@ from prims.traits import Rounding
 
 Tangents = Sequence[Value | None]
 
+_UNARY = """
+It works element by element. The result has the shape of `x`, and its dtype unless another is named.
+"""
+_BINARY = """
+It works element by element. `a` and `b` have one dtype and one shape, except that either may be 0-d
+and then stands for every element. The result has that shape, and that dtype unless another is
+named.
+"""
+ARITHMETIC = """
+Integers wrap. Floats follow IEEE 754, which also settles infinities, NaN and the sign of a zero.
+"""
+
 
 def common_dtype(operands: Sequence[Value]) -> DType:
     """The one dtype of `operands`."""
@@ -116,7 +128,9 @@ def pointwise(
 ) -> Prim:
     """A pointwise prim on one dtype, with one of `terms` for each operand, as in `partials`.
 
-    With `kinds`, it has an attribute `kind` that is one of them.
+    `result` maps the operands' dtype to the result's. Half precision computes in single, unless
+    `widen` is off. `if_complex` replaces the kernel for complex operands. With `kinds`, the prim
+    has an attribute `kind` that is one of them.
     """
 
     def spec(*operands: Value, kind: str = "") -> Spec:
@@ -147,7 +161,7 @@ def pointwise(
         rounding=rounding,
         jumps=jumps,
         modes={"kind": kinds} if kinds else {},
-        notes=notes,
+        notes=notes + (_UNARY if len(terms) == 1 else _BINARY),
     )
 
 
@@ -159,11 +173,16 @@ def same(t: Value, *_: object, **__: object) -> Value:
 # It is declared here, since the terms of every derivative are summed with it.
 add: Prim = pointwise(
     "add",
-    "`a + b`; for bools, or.",
+    """`a + b`. For bools it is the logical or, and complex numbers add part by part.
+
+    >>> prims.add(np.array([100, -1], np.int8), 100)
+    array([-56,  99], dtype=int8)
+    """,
     np.add,
     dtypes.ALL,
     same,
     same,
     transpose=same,
     rounding=Rounding.ONCE_PER_PART,
+    notes=ARITHMETIC,
 )

@@ -95,7 +95,16 @@ def _broadcast_layout(x: Spec, layout: Layout, shape: Shape, dims: Shape) -> Lay
 
 broadcast_in_dim: Prim = linear(
     "broadcast_in_dim",
-    "A view of `shape` in which dimension `i` of `x` lies at `dims[i]`, and the others repeat.",
+    """`x` repeated to fill `shape`, with its dim `i` lying at dim `dims[i]` of the result.
+
+    `dims` has one entry for each dim of `x`. The entries strictly ascend, so nothing is transposed.
+    `x.shape[i]` is either `shape[dims[i]]` or 1. The elements repeat along each dim of size 1 and
+    along each dim that `dims` does not name. A size in `shape` may be 0. The dtype is kept.
+
+    >>> prims.broadcast_in_dim(np.array([1, 2]), shape=(2, 3), dims=(0,))
+    array([[1, 1, 1],
+           [2, 2, 2]])
+    """,
     _broadcast_spec,
     kernels.broadcast_in_dim,
     _broadcast_transpose,
@@ -119,7 +128,15 @@ def _reshape_layout(x: Spec, layout: Layout, shape: Shape) -> Layout | None:
 
 reshape: Prim = linear(
     "reshape",
-    "The elements of `x`, in row-major order, in `shape`. A view if the strides allow one.",
+    """The elements of `x`, read in row-major order and laid out in that order in `shape`.
+
+    `shape` has as many elements as `x`. Every size is given, so none is -1. The dtype is kept.
+
+    >>> prims.reshape(np.array([[1, 2, 3], [4, 5, 6]]), shape=(3, 2))
+    array([[1, 2],
+           [3, 4],
+           [5, 6]])
+    """,
     _reshape_spec,
     lambda x, shape: x.reshape(shape),
     lambda ct, index, x, shape: reshape(ct, shape=x.shape),
@@ -137,7 +154,13 @@ def _transpose_spec(x: Value, *, order: Shape) -> Spec:
 
 transpose: Prim = linear(
     "transpose",
-    "A view whose dimension `i` is dimension `order[i]` of `x`.",
+    """`x` with its dims permuted: dim `i` of the result is dim `order[i]` of `x`.
+
+    `order` names each dim of `x` once. The dtype is kept, and nothing is conjugated.
+
+    >>> prims.transpose(np.zeros((2, 3, 4)), order=(2, 0, 1)).shape
+    (4, 2, 3)
+    """,
     _transpose_spec,
     lambda x, order: x.transpose(order),
     lambda ct, index, x, order: transpose(ct, order=inverse_permutation(order)),
@@ -174,7 +197,16 @@ def _slice_layout(x: Spec, layout: Layout, starts: Shape, stops: Shape, steps: S
 
 slice: Prim = linear(
     "slice",
-    "The view `x[start:stop:step, ...]`, for ascending ranges within bounds.",
+    """The elements of `x` from `starts` up to, and not including, `stops`, in `steps`.
+
+    Each attribute has one entry for each dim, with `0 <= start <= stop <= size` and `step >= 1`.
+    Nothing is clamped or counted from the end. Along each dim the result has
+    `ceil((stop - start) / step)` elements, of which number `i` is number `start + i * step` of `x`.
+    The dtype is kept.
+
+    >>> prims.slice(np.arange(10), starts=(1,), stops=(8,), steps=(3,))
+    array([1, 4, 7])
+    """,
     _slice_spec,
     kernels.slice_,
     _slice_transpose,
@@ -191,7 +223,14 @@ def _flip_spec(x: Value, *, dims: Shape) -> Spec:
 
 flip: Prim = linear(
     "flip",
-    "A copy of `x`, reversed along `dims`.",
+    """`x` with the order of its elements reversed along each of `dims`.
+
+    `dims` are distinct, and there may be none. The shape and the dtype are kept.
+
+    >>> prims.flip(np.array([[1, 2], [3, 4]]), dims=(1,))
+    array([[2, 1],
+           [4, 3]])
+    """,
     _flip_spec,
     lambda x, dims: np.array(np.flip(x, dims), order="C"),
     lambda ct, index, x, dims: flip(ct, dims=dims),
@@ -215,7 +254,17 @@ def _pad_transpose(
 
 pad: Prim = Prim(
     "pad",
-    "`x` with copies of `value`: `low` before, `high` after and `interior` between its elements.",
+    """`x` with copies of `value` around and between its elements.
+
+    `low`, `high` and `interior` have one entry for each dim, and none is negative. Along a dim of
+    `n` elements there are `low` copies before the first, `high` after the last, and `interior`
+    between each two. So the result has `low + n + interior * max(n - 1, 0) + high` elements there,
+    and element `i` of `x` lies at `low + i * (interior + 1)`. The dtype is kept. `value` is a
+    Python number, which is converted to that dtype as by `prims.scalar`.
+
+    >>> prims.pad(np.array([1, 2, 3]), low=(2,), high=(1,), interior=(1,), value=9)
+    array([9, 9, 1, 9, 2, 9, 3, 9])
+    """,
     _pad_spec,
     kernels.pad,
     jvp=partials(lambda t, y, x, value, **amounts: pad(t, **amounts)),
@@ -250,7 +299,15 @@ def _cat_transpose(ct: Value, index: int, *operands: Value, dim: int) -> Any:
 
 cat: Prim = Prim(
     "cat",
-    "The operands joined along `dim`.",
+    """The operands, joined in their order along `dim`.
+
+    There is at least one. They all have the result's dtype and rank, and its sizes outside `dim`,
+    even if they are empty. Along `dim` the result's size is the sum of theirs.
+
+    >>> prims.cat(np.array([[1], [2]]), np.array([[3, 4], [5, 6]]), dim=1)
+    array([[1, 3, 4],
+           [2, 5, 6]])
+    """,
     _cat_spec,
     kernels.cat,
     jvp=_cat_jvp,

@@ -3,8 +3,6 @@
 `A^H` is the conjugate transpose of `A`. In a derivative rule `t` is the tangent of `a`.
 """
 
-import numpy as np
-
 from prims import dtypes
 from prims.core import Spec, Value, spec_of
 from prims.kernels import linalg as kernels
@@ -32,6 +30,11 @@ from prims.ops.rules import Tangents, common_dtype
 from prims.ops.shapes import cat, full, pad_along
 from prims.prim import Prim, require
 
+_ITERATIVE = """
+If an element that is read is not finite, every result for that matrix is NaN. If the iteration does
+not converge, it raises `refs.linalg.LinAlgError`.
+"""
+
 
 def _eigh_spec(a: Value, *, upper: bool = False, vectors: bool = True) -> Spec | Specs:
     batch, _, n, _ = matrix_sizes(a, square=True)
@@ -48,23 +51,27 @@ def _eigh_jvp(tangents: Values, out: Values, a: Value, upper: bool, vectors: boo
 
 eigh: Prim = matrix_prim(
     "eigh",
-    """The real eigenvalues of a Hermitian matrix in ascending order; with `vectors`, `(values, V)`.
+    """The eigenvalues of a Hermitian matrix in ascending order, and with `vectors`, `(values, V)`.
 
-    `a = V @ diag(values) @ V^H`, and any unitary `V` for which that holds is right. Only the
-    `upper` or the lower triangle is read, and if that is not finite the results are NaN. The
-    derivative is that among Hermitian matrices.
+    `a` and `V` are `(n, n)`, and `values` has `n` elements in the real dtype of that precision.
+    Only the `upper` triangle of `a` is read, or else only the lower, and of its diagonal only the
+    real part. Any unitary `V` with `a = V @ diag(values) @ V^H` is right. So the sign or phase of
+    each column is left open, and so is the basis for a repeated eigenvalue. The derivative is that
+    among Hermitian matrices.
+
+    >>> prims.eigh(np.array([[2.0, 99.0], [1.0, 2.0]]), vectors=False)
+    array([1., 3.])
     """,
     _eigh_spec,
     kernels.eigh,
     _eigh_jvp,
+    notes=_ITERATIVE,
 )
 
 
 def _eig_spec(a: Value, *, vectors: bool = True) -> Spec | Specs:
-    (batch, _, n, _), dtype = (
-        matrix_sizes(a, square=True),
-        np.promote_types(a.dtype, dtypes.complex64),
-    )
+    batch, _, n, _ = matrix_sizes(a, square=True)
+    dtype = dtypes.INFO[a.dtype].complex
     return (Spec((*batch, n), dtype), Spec(a.shape, dtype)) if vectors else Spec((*batch, n), dtype)
 
 
@@ -83,14 +90,21 @@ def _eig_jvp(tangents: Values, out: Values, a: Value, vectors: bool) -> object:
 
 eig: Prim = matrix_prim(
     "eig",
-    """The complex eigenvalues of a square matrix, in any order; with `vectors`, `(values, V)`.
+    """The eigenvalues of a square matrix, and with `vectors`, `(values, V)`.
 
-    `a @ V = V @ diag(values)`, and each column of `V` has the length 1 and any phase. If `a` is not
-    finite the results are NaN.
+    `a` and `V` are `(n, n)`, and `values` has `n` elements, each as often as its multiplicity. Both
+    results are complex, in the precision of `a`. `a @ V = V @ diag(values)`, and each column of `V`
+    has the Euclidean length 1. The order of the eigenvalues is left open, and so is the phase of
+    each column. The columns are independent for a normal matrix, but need not be for a defective
+    one.
+
+    >>> np.sort(prims.eig(np.array([[0.0, -1.0], [1.0, 0.0]]), vectors=False))
+    array([0.-1.j, 0.+1.j])
     """,
     _eig_spec,
     kernels.eig,
     _eig_jvp,
+    notes=_ITERATIVE,
 )
 
 
@@ -104,16 +118,10 @@ def _svd_spec(a: Value, *, full: bool = False, vectors: bool = True) -> Spec | S
 
 def _svd_jvp(tangents: Values, out: Values, a: Value, full: bool, vectors: bool) -> object:
     """The Hermitian part of `U^H t V` turns `U` and `V` alike, and the rest turns them apart."""
-    (t,), (_, m, n, k), (left, values, right) = (
-        tangents,
-        matrix_sizes(a),
-        out if vectors else svd(a),
-    )
-    u, v, s = (
-        block(left, (0, m), (0, k)),
-        adjoint(block(right, (0, k), (0, n))),
-        cast_like(values, a),
-    )
+    (t,), (_, m, n, k) = tangents, matrix_sizes(a)
+    left, values, right = out if vectors else svd(a)
+    u, v = block(left, (0, m), (0, k)), adjoint(block(right, (0, k), (0, n)))
+    s = cast_like(values, a)
     inside = matmul(adjoint(u), matmul(t, v))
     moved = cast_like(diagonal(inside), values)
     if not vectors:
@@ -134,15 +142,22 @@ def _svd_jvp(tangents: Values, out: Values, a: Value, full: bool, vectors: bool)
 
 svd: Prim = matrix_prim(
     "svd",
-    """The `k = min(m, n)` singular values in descending order; with `vectors`, `(U, values, Vh)`.
+    """The singular values of a matrix in descending order, and with `vectors`, `(U, values, Vh)`.
 
-    `a = U[:, :k] @ diag(values) @ Vh[:k]`, and any orthonormal columns of `U` and rows of `Vh` for
-    which that holds are right. If `full`, both are square, and the further vectors are constants
-    to a derivative. If `a` is not finite the results are NaN.
+    `a` is `(m, n)`, and `k` is `min(m, n)`. `values` has `k` elements, none negative, in the real
+    dtype of that precision. `U` is `(m, k)` and `Vh` is `(k, n)`, or if `full` they are `(m, m)`
+    and `(n, n)`. Any orthonormal columns of `U` and rows of `Vh` with
+    `a = U[:, :k] @ diag(values) @ Vh[:k]` are right. So their signs or phases are left open, and so
+    are the bases for a repeated value and the vectors past the first `k`. Those are constants to a
+    derivative.
+
+    >>> prims.svd(np.array([[3.0, 0.0], [0.0, -4.0]]), vectors=False)
+    array([4., 3.])
     """,
     _svd_spec,
     kernels.svd,
     _svd_jvp,
+    notes=_ITERATIVE,
 )
 
 
@@ -170,9 +185,16 @@ def _exp_jvp(tangents: Tangents, out: Value, a: Value, *direction: Value) -> obj
 
 matrix_exp: Prim = matrix_prim(
     "matrix_exp",
-    """`I + a + a @ a / 2! + ...` of a square matrix, or NaN throughout if that is not finite.
+    """The exponential `I + a + a @ a / 2! + ...` of the first operand, an `(n, n)` matrix `a`.
 
-    Given a second operand, it is instead the derivative of that sum at `a` in this direction.
+    If there are two operands, the second, `e`, has the same shape and dtype. The result is then the
+    derivative of `exp(a + t * e)` by `t` at 0, which is the upper right block of
+    `exp([[a, e], [0, a]])`. Either way it has the shape of `a`. If an element of an operand is not
+    finite, the result for that matrix is NaN throughout.
+
+    >>> prims.matrix_exp(np.array([[0.0, 2.0], [0.0, 0.0]]))
+    array([[1., 2.],
+           [0., 1.]])
     """,
     _exp_spec,
     kernels.matrix_exp,

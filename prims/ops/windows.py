@@ -10,6 +10,14 @@ from prims.prim import Prim, require
 from prims.symbolic import expect
 from prims.traits import Rounding
 
+_WINDOWS = """
+Along a dim of `length` elements, element `j` of window `i` lies at `i * step + j * dilation`.
+`step` and `dilation` are at least 1, and `size` may be 0. A window spans
+`span = dilation * (size - 1) + 1` elements, which must not be more than `length`. There are
+`count = (length - span) // step + 1` windows. Nothing is padded, so the last elements may lie in no
+window. The dtype is kept.
+"""
+
 
 def _window_count(length: int, size: int, step: int, dilation: int) -> int:
     span = dilation * (size - 1) + 1
@@ -39,18 +47,36 @@ def _fold_spec(x: Value, *, dim: int, length: int, step: int, dilation: int = 1)
 
 unfold: Prim = linear(
     "unfold",
-    "A view of the windows that slide along `dim`, with each window along a new last dimension.",
+    """The windows of `size` elements that slide along `dim` of `x`.
+
+    The result has the shape of `x` with `count` in place of the `length` of `dim`, and with a new
+    last dim of `size`, along which each window lies.
+
+    >>> prims.unfold(np.arange(6), dim=0, size=2, step=2, dilation=3)
+    array([[0, 3],
+           [2, 5]])
+    """,
     _unfold_spec,
     kernels.unfold,
     lambda ct, index, x, dim, size, **spacing: fold(ct, dim, x.shape[dim], **spacing),
     layout=_unfold_layout,
     rounding=Rounding.NEVER,
+    notes=_WINDOWS,
 )
 fold: Prim = linear(
     "fold",
-    "The transpose of unfold: each window is added back at its place in a `dim` of `length`.",
+    """The transpose of unfold: each window is added back at its place in a `dim` of `length`.
+
+    The last dim of `x` is the `size` of a window. `dim` is an earlier one, and must have `count`
+    elements. The result has the shape of `x` without its last dim, and with `length` at `dim`. Each
+    element is the sum of those that lie there, as `reduce` adds them, and 0 if there are none.
+
+    >>> prims.fold(np.array([[1, 2, 3], [10, 20, 30]]), dim=0, length=6, step=2)
+    array([ 1,  2, 13, 20, 30,  0])
+    """,
     _fold_spec,
     widened(kernels.fold),
     lambda ct, index, x, dim, length, **spacing: unfold(ct, dim, x.shape[-1], **spacing),
     dtypes=ALL,
+    notes=_WINDOWS,
 )

@@ -131,8 +131,21 @@ def _bessel_slope(x: Value, y: Value, kind: str) -> object:
 
 bessel: Prim = special_prim(
     "bessel",
-    "A Bessel function of order 0 or 1. The `kind` 'j0', 'j1', 'y0' or 'y1' is J or Y; 'i0e' or "
-    "'i1e' is `e^-|x| I(x)`; and 'k0e' or 'k1e' is `e^x K(x)`.",
+    """The Bessel function that `kind` names. The digit in each name is its order, 0 or 1.
+
+    - "j0" and "j1" are J, of the first kind. They are NaN at both infinities.
+    - "y0" and "y1" are Y, of the second kind. They are -inf at both zeros, and NaN below 0 and at
+      inf.
+    - "i0e" and "i1e" are `e^-|x| * I(x)`, for the modified function of the first kind. They are
+      zero at both infinities.
+    - "k0e" and "k1e" are `e^x * K(x)`, for the modified function of the second kind. They are inf
+      at both zeros, NaN below 0, and 0 at inf.
+
+    "j1" and "i1e" are odd functions, except that "i1e" gives 0 for -0.
+
+    >>> prims.bessel(np.array([0.0, 1.0, np.inf]), kind="j0").round(3)
+    array([1.   , 0.765,   nan])
+    """,
     {kind: _oscillating(kind) for kind in ("j0", "j1", "y0", "y1")}
     | {kind: _scaled_i(kind) for kind in ("i0e", "i1e")}
     | {"k0e": _scaled_k("k0e", lambda x: math.log(2) - np.euler_gamma - np.log(x))}
@@ -165,7 +178,13 @@ def _airy_cancelling(x: Array) -> Array:
 
 airy_ai = special_prim(
     "airy_ai",
-    "Airy's function Ai: the solution of `y'' = x y` that decays. It is NaN at either infinity.",
+    """Airy's function Ai: the solution of `y'' = x * y` that decays as `x` grows.
+
+    Its value at 0 is `1 / (3^(2/3) * Gamma(2/3))`. It is NaN at both infinities.
+
+    >>> prims.airy_ai(np.array([0.0, np.inf])).round(3)
+    array([0.355,   nan])
+    """,
     SpecialFunction(
         in_double(_airy),
         lambda mp, x: mp.airyai(x),

@@ -91,14 +91,17 @@ def _gaussian(x: Value, scale: float) -> object:
 
 erf = special_prim(
     "erf",
-    "The error function.",
+    """The error function: `2 / sqrt(pi)` times the integral of `e^(-t^2)` from 0 to `x`.
+
+    It is -1 at -inf and 1 at inf, and it keeps the sign of a zero.
+    """,
     SpecialFunction(from_scipy("erf"), lambda mp, x: mp.erf(x), 2**6, lambda s, x: s.erf(x)),
     lambda x, y: _gaussian(x, _ERF_SCALE),
     rounding=Rounding.LIBRARY,
 )
 erfc = special_prim(
     "erfc",
-    "`1 - erf(x)`.",
+    "`1 - erf(x)`, accurate for a large `x` too. It is 2 at -inf, and 0 at inf.",
     SpecialFunction(
         # The second interval has the subnormal results, which SciPy flushes to 0.
         from_scipy("erfc", (0.5, 2, _erfc_by_quadrature), (26.5, 28, _erfc_by_quadrature)),
@@ -112,7 +115,10 @@ erfc = special_prim(
 )
 erfcx = special_prim(
     "erfcx",
-    "`e^(x^2) erfc(x)`.",
+    """`e^(x^2) * erfc(x)`, even where the two factors overflow and underflow.
+
+    It is inf at -inf, and 0 at inf.
+    """,
     SpecialFunction(
         from_scipy(
             "erfcx",
@@ -128,13 +134,22 @@ erfcx = special_prim(
 )
 erfinv = special_prim(
     "erfinv",
-    "The inverse of erf.",
+    """The inverse of erf.
+
+    It is -inf at -1, inf at 1, and NaN beyond those. It keeps the sign of a zero.
+    """,
     SpecialFunction(_erfinv, _precise_erfinv, 2**8, lambda s, x: s.erfinv(x), domain=(-1, 1)),
     lambda x, y: div(exp(mul(y, y)), _ERF_SCALE),
 )
 ndtri = special_prim(
     "ndtri",
-    "The quantile function of the standard normal distribution.",
+    """The quantile function of the standard normal distribution: `sqrt(2) * erfinv(2 * x - 1)`.
+
+    It is accurate for a small `x` too. It is -inf at both zeros, inf at 1, and NaN beyond those.
+
+    >>> prims.ndtri(np.array([0.0, 0.5, 0.975, 2.0])).round(2)
+    array([-inf, 0.  , 1.96,  nan])
+    """,
     SpecialFunction(
         from_scipy("ndtri"),
         _precise_ndtri,

@@ -122,7 +122,11 @@ def _gamma_overshoot(low: Array, high: Array) -> Array:
 
 lgamma = special_prim(
     "lgamma",
-    "`log |Gamma(x)|`.",
+    """`log |Gamma(x)|`.
+
+    It is inf at both zeros, at each negative whole number and at both infinities. It is 0, and not
+    -0, at 1 and at 2.
+    """,
     SpecialFunction(
         _lgamma,
         lambda mp, x: mp.loggamma(x).real,
@@ -135,7 +139,14 @@ lgamma = special_prim(
 )
 digamma: Prim = special_prim(
     "digamma",
-    "The derivative of lgamma.",
+    """The derivative of lgamma.
+
+    It is -inf at 0 and inf at -0. It is NaN at each negative whole number and at -inf, and inf at
+    inf.
+
+    >>> prims.digamma(np.array([1.0, 0.0, -0.0, -1.0])).round(3)
+    array([-0.577,   -inf,    inf,    nan])
+    """,
     SpecialFunction(
         from_scipy(
             "digamma",
@@ -152,7 +163,19 @@ digamma: Prim = special_prim(
 )
 zeta: Prim = special_prim(
     "zeta",
-    "Hurwitz's zeta function: the sum of `(b + k)^-a` over `k >= 0`.",
+    """Hurwitz's zeta function: the sum of `(b + k)^-a` over the whole numbers `k >= 0`.
+
+    The first of these rules that applies gives the special values:
+
+    1. An `a` of 1 gives inf, and an `a` below 1 gives NaN.
+    2. A `b` that is zero, a negative whole number or -inf gives inf.
+    3. Any other negative `b` gives NaN unless `a` is whole or infinite.
+    4. An infinite `a` gives inf for `b < 1`, 1 for a `b` of 1, and NaN above that, as in PyTorch.
+    5. A `b` of inf gives 0, unless `a` is NaN.
+
+    >>> prims.zeta(np.array([2.0, 1.0, 2.0, 2.5]), np.array([1.0, 1.0, -3.0, -0.5])).round(3)
+    array([1.645,   inf,   inf,   nan])
+    """,
     SpecialFunction(
         in_double(_zeta),
         _precise_zeta,
@@ -195,7 +218,15 @@ def _precise_polygamma(mp: MPContext, n: mpf, x: mpf) -> mpf:
 
 polygamma: Prim = special_prim(
     "polygamma",
-    "Derivative number `a` of digamma, at `b`. It is NaN unless `a` is a positive int32.",
+    """Derivative number `a` of digamma, at `b`: `(-1)^(a + 1) * a! * zeta(a + 1, b)`.
+
+    It is NaN unless `a` is a whole number from 1 to `2^31 - 1`. The other special values follow
+    from those of `zeta`, so at a pole it is inf for an odd `a` and -inf for an even one. It
+    overflows or underflows only if the whole product is out of range.
+
+    >>> prims.polygamma(np.array([1.0, 2.0, 0.0]), np.array([1.0, -1.0, 1.0])).round(3)
+    array([1.645,  -inf,   nan])
+    """,
     SpecialFunction(
         in_double(_polygamma),
         _precise_polygamma,

@@ -24,6 +24,17 @@ from prims.prim import Prim
 if TYPE_CHECKING:
     from mpmath import MPContext, mpf
 
+_EDGES = """
+The first of these rules that applies gives the special values of `igamma`, and `igammac` is 1 minus
+that:
+
+1. An operand below 0 gives NaN.
+2. An `a` of 0 gives 1 if `b > 0`, and otherwise NaN.
+3. A `b` of 0 gives 0.
+4. An `a` of inf gives NaN if `b` is inf too, and otherwise 0.
+5. A `b` of inf gives 1.
+"""
+
 
 def _excess(u: Array) -> Array:
     """`e^u - 1 - u`, accurate near 0."""
@@ -89,10 +100,28 @@ def _incomplete_gamma(name: str, doc: str, upper: bool) -> Prim:
 
     kernel = in_double(lambda a, x: _kernel(a, x, upper))
     function = SpecialFunction(kernel, precise, 2**16, domain=(0, math.inf), saturates=True)
-    return special_prim(name, doc, function, no_slope(name, "its first operand"), slope)
+    return special_prim(
+        name, doc, function, no_slope(name, "its first operand"), slope, notes=_EDGES
+    )
 
 
 igamma = _incomplete_gamma(
-    "igamma", "The integral of `t^(a - 1) e^-t / Gamma(a)` from 0 to `b`.", upper=False
+    "igamma",
+    """The regularised lower incomplete gamma function.
+
+    It is the integral of `t^(a - 1) * e^-t / Gamma(a)` from 0 to `b`.
+
+    >>> prims.igamma(np.array([1.0, 0.0, 2.0]), np.array([1.0, 1.0, 0.0])).round(3)
+    array([0.632, 1.   , 0.   ])
+    """,
+    upper=False,
 )
-igammac = _incomplete_gamma("igammac", "`1 - igamma(a, b)`.", upper=True)
+igammac = _incomplete_gamma(
+    "igammac",
+    """The regularised upper incomplete gamma function: `1 - igamma(a, b)`, accurate when small.
+
+    >>> prims.igammac(np.array([1.0, 0.0, 2.0]), np.array([1.0, 1.0, 0.0])).round(3)
+    array([0.368, 0.   , 1.   ])
+    """,
+    upper=True,
+)

@@ -90,9 +90,25 @@ def _polynomial(step: Step) -> SpecialFunction:
 
 polynomial = special_prim(
     "polynomial",
-    f"The orthogonal polynomial of degree `trunc(a)` at `b`, of the `kind` {', '.join(_STEPS)}. "
-    "It is 0 for a degree that is negative or that int64 cannot hold, and NaN for any other above "
-    f"{MOST_DEGREE:,}.",
+    f"""The orthogonal polynomial of the family `kind` and the degree `trunc(a)`, at `b`.
+
+    Each family starts from `p[-1] = 0` and `p[0] = 1`, and has this as `p[k + 1]`:
+
+    - "chebyshev_t", "chebyshev_u", "chebyshev_v" and "chebyshev_w": `2 b p[k] - p[k - 1]`, except
+      that `p[1]` is `b`, `2 b`, `2 b - 1` and `2 b + 1` in turn.
+    - "hermite_h": `2 b p[k] - 2 k p[k - 1]`.
+    - "hermite_he": `b p[k] - k p[k - 1]`.
+    - "laguerre_l": `((2 k + 1 - b) p[k] - k p[k - 1]) / (k + 1)`.
+    - "legendre_p": `((2 k + 1) b p[k] - k p[k - 1]) / (k + 1)`.
+
+    A degree that is negative, NaN or too large for int64 gives 0 at any `b`. The result for any
+    other degree above {MOST_DEGREE:,} is left open. An infinite or NaN `b` goes through the
+    recurrence by IEEE 754, so the degree 0 gives 1 there too. At a finite `b`, a result that is too
+    large is infinite and never NaN. The sign of a zero is left open.
+
+    >>> prims.polynomial(np.array([-1.0, 0.0, 1.0, 2.9]), 3.0, kind="legendre_p")
+    array([ 0.,  1.,  3., 13.])
+    """,
     {kind: _polynomial(step) for kind, step in _STEPS.items()},
     no_slope("polynomial", "its degree"),
     no_slope("polynomial", "its argument"),

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 #: An open interval, and the function that is accurate on it.
 Patch = tuple[float, float, Callable[[Array], Array]]
 
+_SPECIAL = """
+No value of an operand is an error. A NaN gives NaN, unless a rule above says otherwise.
+"""
+
 
 @dataclass(frozen=True)
 class SpecialFunction:
@@ -61,6 +65,7 @@ def special_prim(
     function: SpecialFunction | Mapping[str, SpecialFunction],
     *slopes: Rule,
     rounding: Rounding = Rounding.SEVERAL,
+    notes: str = "",
 ) -> Prim:
     """The prim, with its slope in each operand in terms of the operands and then the result.
 
@@ -79,7 +84,16 @@ def special_prim(
         SPECIAL_FUNCTIONS.update(function)
         kernel, kinds = of_kind, [*function]
     terms = map(term, slopes)
-    return pointwise(name, doc, kernel, dtypes.FLOATING, *terms, rounding=rounding, kinds=kinds)
+    return pointwise(
+        name,
+        doc,
+        kernel,
+        dtypes.FLOATING,
+        *terms,
+        rounding=rounding,
+        kinds=kinds,
+        notes=notes + _SPECIAL,
+    )
 
 
 def no_slope(name: str, operand: str) -> Rule:
