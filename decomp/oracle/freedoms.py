@@ -14,7 +14,7 @@ from decomp.oracle.inputs.pointwise import roles_of
 from decomp.oracle.residuals import Tolerance, assess, in_double, is_finite
 from prims import dtypes
 from prims.core import Array, Op
-from refs.core.pointwise import Role
+from refs.core.roles import Role
 
 #: Of our own calls, those with at most so many elements show the sensitivity.
 _SMALL = 64

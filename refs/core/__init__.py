@@ -39,8 +39,9 @@ from refs.core.arguments import (
 from refs.core.declaration import ref
 from refs.core.dispatch import method
 from refs.core.namespaces import standing_for, variadic
-from refs.core.pointwise import known, pointwise
+from refs.core.pointwise import pointwise
 from refs.core.results import Result
+from refs.core.roles import known
 from refs.core.tensor import Tensor, wrap
 from refs.core.variants import inplace, inplace_fill, inplace_view
 

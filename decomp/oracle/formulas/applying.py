@@ -41,7 +41,8 @@ from prims.kernels.pointwise import convert
 from prims.prim import Prim
 from prims.values import as_value
 from refs.core import is_tensor, known
-from refs.core.pointwise import Pointwise, Role
+from refs.core.pointwise import Pointwise
+from refs.core.roles import Role
 
 #: Stands for a tensor or a number among the arguments of `formula_for`.
 SYMBOL = ...

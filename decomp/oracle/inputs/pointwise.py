@@ -16,7 +16,8 @@ from prims.core import Array, Attrs, Number, Op
 from prims.dtypes import DType
 from prims.prim import Prim
 from prims.traits import Rounding
-from refs.core.pointwise import Pointwise, Role
+from refs.core.pointwise import Pointwise
+from refs.core.roles import Role
 
 #: Sets of operands, by position, that PyTorch lets all be Python numbers in one call. Our refs take
 #: numbers anywhere, but a candidate need not.

@@ -25,7 +25,7 @@ from prims.graph import FlatGraph, Variable
 from prims.lazy import lazy
 from prims.prim import Prim
 from prims.values import SCALAR
-from refs.core.pointwise import Role
+from refs.core.roles import Role
 
 _ON_BITS = (
     prims.bitwise_and,

@@ -25,7 +25,7 @@ from prims.symbolic import Symbolic
 from prims.transforms.tracing import Keep, Trace
 from prims.values import as_value
 from refs.core import is_tensor, wrap
-from refs.core.pointwise import Role
+from refs.core.roles import Role
 
 #: The values of a parameter at which a function is traced, to find each way that it can branch.
 EXAMPLES = (0.5, 1.0, 0.0, -1.0, 3.0, -3.0)
