@@ -64,7 +64,8 @@ def stft(
 
     `normalized` divides by `sqrt(n_fft)`. `onesided`, the default for real frames, keeps the first
     `n_fft // 2 + 1` frequencies. Real frames need `return_complex`; if it is False, the real and
-    imaginary parts lie along a last dim of 2.
+    imaginary parts lie along a last dim of 2. If the padded signal has `n` points, there are
+    `(n - n_fft) // hop_length + 1` frames.
 
     >>> stft(arange(4.0), 2, 2, center=False, return_complex=True).real
     tensor([[ 1.,  5.],
@@ -124,7 +125,8 @@ def istft(
     Each frame is transformed back, multiplied by the window, and added in at its place. That sum
     is divided by the like sum of the window's squares, which may nowhere be below 1e-11 in size.
     `center` drops `n_fft // 2` points at both ends. `length` replaces the drop at the end: the
-    signal is cut there, or padded with zeros.
+    signal is cut there, or padded with zeros. Before that, `T` frames cover
+    `n_fft + hop_length * (T - 1)` points.
 
     The input is `onesided`, by default, if it has not `n_fft` frequencies. Only the first
     `n_fft // 2 + 1` are read, unless `return_complex`, which needs them all.

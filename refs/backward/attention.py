@@ -16,6 +16,17 @@ __all__ = [
     "_scaled_dot_product_flash_attention_for_cpu_backward",
 ]
 
+_GRADIENTS = """
+`query` is `(N, heads, L, E)`, `key` is `(N, kv_heads, S, E)` and `value` is `(N, kv_heads, S, V)`.
+`out` and its gradient `g` are `(N, heads, L, V)`, and `logsumexp` is `(N, heads, L)`. The scores
+are those of `scaled_dot_product_attention`, with its scale and its masks.
+
+With `P = exp(scores - logsumexp)` and `D = P * (g @ value.mT - sum(g * out))`, summed along the
+last dim, the gradients are `scale * D @ key`, `scale * D.mT @ query` and `P.mT @ g`. A head of the
+key or the value that serves several of the query's gets their total. A `logsumexp` of `-inf` counts
+as 0, so a query that may attend to nothing contributes zeros. `dropout_p` must be 0.
+"""
+
 
 def _attention(
     grad: Tensor,
@@ -43,7 +54,7 @@ def _attention(
 
     def forward(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = mask) -> Tensor:
         weights = (scores_of(q, shared_heads(k, q), bias, is_causal, scale) - shift).exp()
-        # The second term has the slope that dividing by the weights' sum has where that sum is 1.
+        # The weights sum to 1, so the second term has the same slope as dividing by their sum.
         return weights @ shared_heads(v, q) - weights.sum(-1, True) * widened(out)
 
     return gradients(forward, grad, *inputs)
@@ -56,7 +67,7 @@ def _require_dense(cum_seq_q: Tensor | None) -> None:
         )
 
 
-@ref()
+@ref(notes=_GRADIENTS)
 def _scaled_dot_product_flash_attention_for_cpu_backward(
     grad_out: Tensor,
     query: Tensor,
@@ -70,23 +81,20 @@ def _scaled_dot_product_flash_attention_for_cpu_backward(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
-    """The gradients of attention in its query, key and value, each of shape `(N, heads, L, E)`.
+    """The gradients of attention in its query, key and value, from what the CPU kernel saved.
 
-    With `g = grad_out`, `P = exp(scores - logsumexp)` and `D = P * (g @ value.mT - sum(g * out))`,
-    they are `scale * D @ key`, `scale * D.mT @ query` and `P.mT @ g`. The scores are those of
-    `scaled_dot_product_attention`, and the sum is along the last dim. A key's head that serves
-    several of the query's gets their total. `dropout_p` must be 0.
-
-    >>> q, k, v = zeros(1, 1, 1, 1), ones(1, 1, 1, 1), ones(1, 1, 1, 1)
+    >>> q, kv = zeros(1, 1, 1, 1), tensor([1.0, 3.0]).view(1, 1, 2, 1)
+    >>> g, out, lse = q + 4, q + 2, full((1, 1, 1), 2.0).log()
     >>> backward = _scaled_dot_product_flash_attention_for_cpu_backward
-    >>> backward(3 * v, q, k, v, v, zeros(1, 1, 1), 0.0, False)
-    (tensor([[[[0.]]]]), tensor([[[[0.]]]]), tensor([[[[3.]]]]))
+    >>> found = backward(g, q, kv, kv, out, lse, 0.0, False)
+    >>> [x.flatten() for x in found]
+    [tensor([4.]), tensor([0., 0.]), tensor([2., 2.])]
     """
     options = attn_mask, dropout_p, is_causal, scale
     return _attention(grad_out, (query, key, value), out, logsumexp, *options)
 
 
-@ref()
+@ref(notes=_GRADIENTS)
 def _scaled_dot_product_flash_attention_backward(
     grad_out: Tensor,
     query: Tensor,
@@ -105,17 +113,25 @@ def _scaled_dot_product_flash_attention_backward(
     *,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
-    """`_scaled_dot_product_flash_attention_for_cpu_backward`, as CUDA's flash kernel takes it.
+    """The gradients of attention in its query, key and value, as CUDA's flash kernel gives them.
 
-    Its causal mask is aligned at the end: the last query sees every key. The sequences must be
-    dense, and the seed and the greatest lengths are not read.
+    Its causal mask is aligned at the end: query `i` sees the keys up to `i + S - L`. Packed
+    sequences are refused, so `cum_seq_q` must be None or empty. The seed and the greatest lengths
+    are not read.
+
+    >>> q, kv = zeros(1, 1, 1, 1), tensor([1.0, 3.0]).view(1, 1, 2, 1)
+    >>> g, out, lse = q + 4, q + 2, full((1, 1, 1), 2.0).log()
+    >>> backward = _scaled_dot_product_flash_attention_backward
+    >>> found = backward(g, q, kv, kv, out, lse, None, None, 1, 2, 0.0, True, None, None)
+    >>> [x.flatten() for x in found]
+    [tensor([4.]), tensor([0., 0.]), tensor([2., 2.])]
     """
     _require_dense(cum_seq_q)
     mask = causal_mask(query.shape[-2], key.shape[-2], from_end=True) if is_causal else None
     return _attention(grad_out, (query, key, value), out, logsumexp, mask, dropout_p, False, scale)
 
 
-@ref()
+@ref(notes=_GRADIENTS)
 def _scaled_dot_product_efficient_attention_backward(
     grad_out_: Tensor,
     query: Tensor,
@@ -132,10 +148,20 @@ def _scaled_dot_product_efficient_attention_backward(
     *,
     scale: float | None = None,
 ) -> Gradients:
-    """`_scaled_dot_product_flash_attention_for_cpu_backward`, as CUDA's efficient kernel takes it.
+    """The gradients of attention, as CUDA's memory-efficient kernel gives them.
 
-    The last dim of `logsumexp` may be padded. A fourth result is the gradient of `attn_bias`, which
-    is `D`, or None unless the last of `grad_input_mask` asks for it. The seed is not read.
+    The first three are in the query, the key and the value, whatever `grad_input_mask` says. The
+    fourth is None unless the mask's last element asks for it. It is then the gradient of
+    `attn_bias`, which is `D` summed to that shape. The last dim of `logsumexp` may be padded, and
+    the seed is not read.
+
+    >>> q, kv = zeros(1, 1, 1, 1), tensor([1.0, 3.0]).view(1, 1, 2, 1)
+    >>> g, out, lse = q + 4, q + 2, full((1, 1, 1), 2.0).log()
+    >>> mask = [True, True, True, False]
+    >>> backward = _scaled_dot_product_efficient_attention_backward
+    >>> found = backward(g, q, kv, kv, None, out, lse, None, None, 0.0, mask)
+    >>> [x.flatten() for x in found[:3]]
+    [tensor([4.]), tensor([0., 0.]), tensor([2., 2.])]
     """
     bias = masked(grad_input_mask, query, key, value, attn_bias)[3]
     inputs = (query, key, value) if bias is None else (query, key, value, bias)
@@ -143,7 +169,7 @@ def _scaled_dot_product_efficient_attention_backward(
     return (*_attention(grad_out_, inputs, out, *options), None)[:4]
 
 
-@ref()
+@ref(notes=_GRADIENTS)
 def _scaled_dot_product_cudnn_attention_backward(
     grad_out: Tensor,
     query: Tensor,
@@ -163,10 +189,17 @@ def _scaled_dot_product_cudnn_attention_backward(
     *,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
-    """`_scaled_dot_product_flash_attention_for_cpu_backward`, as cuDNN's kernel takes it.
+    """The gradients of attention in its query, key and value, as cuDNN's kernel gives them.
 
-    `logsumexp` may have a last dim of 1. The sequences must be dense, and the seed and the greatest
-    lengths are not read.
+    `logsumexp` may have a further last dim of 1. Packed sequences are refused, so `cum_seq_q` must
+    be None or empty. The seed and the greatest lengths are not read.
+
+    >>> q, kv = zeros(1, 1, 1, 1), tensor([1.0, 3.0]).view(1, 1, 2, 1)
+    >>> g, out, lse = q + 4, q + 2, full((1, 1, 1), 2.0).log()
+    >>> backward = _scaled_dot_product_cudnn_attention_backward
+    >>> found = backward(g, q, kv, kv, out, lse, *[None] * 5, 1, 2, 0.0, False)
+    >>> [x.flatten() for x in found]
+    [tensor([4.]), tensor([0., 0.]), tensor([2., 2.])]
     """
     _require_dense(cum_seq_q)
     options = logsumexp.flatten(2), attn_bias, dropout_p, is_causal, scale

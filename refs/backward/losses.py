@@ -1,7 +1,4 @@
-"""The backward ops of losses and distances.
-
-As in ATen, `reduction` is a number: 0 for 'none', 1 for 'mean' and 2 for 'sum'.
-"""
+"""The backward ops of losses and distances."""
 
 import functools
 import math
@@ -23,8 +20,31 @@ __all__ = [
     "smooth_l1_loss_backward", "soft_margin_loss_backward",
 ]  # fmt: skip
 
+_NUMBERED = """
+`reduction` is a number: 0 for 'none', 1 for 'mean' and 2 for 'sum'. `grad_output` is the gradient
+of the loss, so it has an element for each term with 'none', and is otherwise 0-d.
+"""
+
+_TERMWISE = """
+For the mean, the result is divided by the number of elements of `input`. The three tensors
+broadcast, and `grad_output` and the result have the floating dtype of `input`.
+"""
+
+_OF_CLASSES = """
+The result has the shape of `input`, whose values are not read. It is `-grad_output * weight[y]` at
+each target's class `y`, and 0 at every other class and for a target of `ignore_index`. For the
+mean, it is divided by `total_weight`, the sum of the targets' weights that the forward op saved.
+"""
+
+_NORM_SLOPE = """
+The slope of a distance `r` in the difference `d` of one coordinate is
+`sign(d) * (|d| / r) ** (p - 1)`. It is 0 where `d` is 0, and for a `p` of 0. For an infinite `p`,
+the coordinates with the greatest `|d|` share `sign(d)` evenly, and the rest get 0.
+"""
+
 _NONE, _MEAN, _SUM = _CODES = tuple(range(len(REDUCTIONS)))
-_reducing = ref(modes={"reduction": _CODES})
+_reducing = ref(modes={"reduction": _CODES}, notes=_NUMBERED)
+_elementwise = ref(modes={"reduction": _CODES}, notes=_NUMBERED + _TERMWISE)
 
 
 def _termwise(
@@ -37,9 +57,11 @@ def _termwise(
     return gradient(lambda x: loss(x, cast(target, x.dtype), reduction="none") / count, grad, input)
 
 
-@_reducing
+@_elementwise
 def mse_loss_backward(grad_output: Tensor, input: Tensor, target: Tensor, reduction: int) -> Tensor:
-    """`grad_output * 2 * (input - target)`, over the number of elements for the mean.
+    """The gradient of `mse_loss` in its input.
+
+    It is `grad_output * 2 * (input - target)`.
 
     >>> mse_loss_backward(tensor(1.0), tensor([3.0, 5.0]), tensor([1.0, 1.0]), 1)
     tensor([2., 4.])
@@ -47,11 +69,14 @@ def mse_loss_backward(grad_output: Tensor, input: Tensor, target: Tensor, reduct
     return _termwise(F.mse_loss, grad_output, input, target, reduction)
 
 
-@_reducing
+@_elementwise
 def smooth_l1_loss_backward(
     grad_output: Tensor, input: Tensor, target: Tensor, reduction: int, beta: float
 ) -> Tensor:
-    """`grad_output * clamp((input - target) / beta, -1, 1)`, over the count for the mean.
+    """The gradient of `smooth_l1_loss` in its input.
+
+    It is `grad_output * clamp((input - target) / beta, -1, 1)`. With a `beta` of 0, the sign of the
+    difference stands for the clamp.
 
     >>> smooth_l1_loss_backward(tensor(4.0), tensor([1.0, -5.0]), tensor([0.0, 0.0]), 2, 2.0)
     tensor([ 2., -4.])
@@ -60,11 +85,13 @@ def smooth_l1_loss_backward(
     return _termwise(loss, grad_output, input, target, reduction)
 
 
-@_reducing
+@_elementwise
 def huber_loss_backward(
     grad_output: Tensor, input: Tensor, target: Tensor, reduction: int, delta: float
 ) -> Tensor:
-    """`grad_output * clamp(input - target, -delta, delta)`, over the count for the mean.
+    """The gradient of `huber_loss` in its input.
+
+    It is `grad_output * clamp(input - target, -delta, delta)`.
 
     >>> huber_loss_backward(tensor(4.0), tensor([1.0, -5.0]), tensor([0.0, 0.0]), 2, 2.0)
     tensor([ 4., -8.])
@@ -73,11 +100,13 @@ def huber_loss_backward(
     return _termwise(loss, grad_output, input, target, reduction)
 
 
-@_reducing
+@_elementwise
 def soft_margin_loss_backward(
     grad_output: Tensor, input: Tensor, target: Tensor, reduction: int
 ) -> Tensor:
-    """`-grad_output * target * sigmoid(-target * input)`, over the count for the mean.
+    """The gradient of `soft_margin_loss` in its input.
+
+    It is `-grad_output * target * sigmoid(-target * input)`.
 
     >>> soft_margin_loss_backward(tensor(4.0), tensor([0.0, 0.0]), tensor([1.0, -1.0]), 2)
     tensor([-2.,  2.])
@@ -95,7 +124,11 @@ def multi_margin_loss_backward(
     weight: Tensor | None = None,
     reduction: int = _MEAN,
 ) -> Tensor:
-    """The gradient of `multi_margin_loss`. A class that just meets the margin has no slope.
+    """The gradient of `multi_margin_loss` in its input.
+
+    In a row `x` with the target `y`, each other class `c` for which `z = margin - x[y] + x[c]` is
+    positive gets `grad_output * weight[y] * p * z ** (p - 1) / C`, and the rest get 0. Class `y`
+    gets minus their sum. For the mean, all is divided by the number of rows.
 
     >>> multi_margin_loss_backward(tensor(2.0), zeros(1, 2), tensor([0]), 1, 1.0)
     tensor([[-1.,  1.]])
@@ -110,7 +143,11 @@ def multi_margin_loss_backward(
 def multilabel_margin_loss_backward(
     grad_output: Tensor, input: Tensor, target: Tensor, reduction: int, is_target: Tensor
 ) -> Tensor:
-    """The gradient of `multilabel_margin_loss`. `is_target` follows from `target`, and is not read.
+    """The gradient of `multilabel_margin_loss` in its input.
+
+    In a row `x`, each pair of a target class `y` and another class `c` for which `1 - x[y] + x[c]`
+    is positive adds `grad_output / C` at `c`, and subtracts it at `y`. For the mean, all is divided
+    by the number of rows. `is_target` follows from `target`, and is not read.
 
     >>> multilabel_margin_loss_backward(tensor(2.0), zeros(2), tensor([0, -1]), 1, tensor([1.0, 0]))
     tensor([-1.,  1.])
@@ -127,9 +164,11 @@ def binary_cross_entropy_backward(
     weight: Tensor | None = None,
     reduction: int = _MEAN,
 ) -> Tensor:
-    """`grad_output * weight * (x - target) / max(x * (1 - x), 1e-12)`, over the count for the mean.
+    """`grad_output * weight * (x - target) / max(x * (1 - x), 1e-12)`, where `x` is `input`.
 
-    The floor makes it less steep than the loss is within 1e-12 of either end.
+    This is the gradient of `binary_cross_entropy`, except within 1e-12 of 0 or 1, where it is less
+    steep. For the mean, it is divided by the number of elements. `target` has the shape of `input`,
+    and `weight` broadcasts to that.
 
     >>> binary_cross_entropy_backward(tensor(1.0), tensor([0.5]), tensor([1.0]))
     tensor([-2.])
@@ -142,7 +181,7 @@ def binary_cross_entropy_backward(
     return cast(slope * grad_output.expand(x.shape) / count, input.dtype)
 
 
-def _nll_loss_backward(name: str) -> RefFunction[..., Tensor]:
+def _nll_loss_backward(name: str, doc: str) -> RefFunction[..., Tensor]:
     def backward(
         grad_output: Tensor,
         input: Tensor,
@@ -152,16 +191,6 @@ def _nll_loss_backward(name: str) -> RefFunction[..., Tensor]:
         ignore_index: int,
         total_weight: Tensor,
     ) -> Tensor:
-        """`-grad_output * weight[target]` at each target's class along dim 1, and 0 elsewhere.
-
-        Only the shape of `input` matters. A target of `ignore_index` gets zeros. For the mean it
-        is divided by `total_weight`, the sum of the targets' weights.
-
-        >>> x, two = zeros(2, 2), tensor(2.0)
-        >>> nll_loss_backward(tensor(4.0), x, tensor([1, -100]), None, 1, -100, two)
-        tensor([[ 0., -2.],
-                [ 0.,  0.]])
-        """
         require_floats(input, weight, total_weight)
         weights = None if weight is None else widened(weight).detach()
 
@@ -173,11 +202,30 @@ def _nll_loss_backward(name: str) -> RefFunction[..., Tensor]:
         is_one = reduction != _NONE or input.ndim == 1
         return gradient(loss, grad_output.reshape(()) if is_one else grad_output, input)
 
-    return ref(modes={"reduction": _CODES}, nondifferentiable=["weight"])(named(name, backward))
+    notes = _OF_CLASSES + _NUMBERED
+    declare = ref(modes={"reduction": _CODES}, nondifferentiable=["weight"], notes=notes)
+    return declare(named(name, backward, doc))
 
 
-nll_loss_backward = _nll_loss_backward("nll_loss_backward")
-nll_loss2d_backward = _nll_loss_backward("nll_loss2d_backward")
+nll_loss_backward = _nll_loss_backward(
+    "nll_loss_backward",
+    """The gradient of `nll_loss` in log-probabilities of `([N,] C)`.
+
+    >>> nll_loss_backward(tensor(4.0), zeros(2, 2), tensor([1, -100]), None, 1, -100, tensor(1.0))
+    tensor([[ 0., -4.],
+            [ 0.,  0.]])
+    """,
+)
+nll_loss2d_backward = _nll_loss_backward(
+    "nll_loss2d_backward",
+    """The gradient of `nll_loss` in log-probabilities of `(N, C, H, W)`.
+
+    >>> x, target = zeros(1, 2, 1, 2), tensor([[[1, 0]]])
+    >>> nll_loss2d_backward(tensor(4.0), x, target, None, 1, -100, tensor(2.0)).squeeze()
+    tensor([[ 0., -2.],
+            [-2.,  0.]])
+    """,
+)
 
 
 @ref()
@@ -192,10 +240,11 @@ def _ctc_loss_backward(
     blank: int,
     zero_infinity: bool = False,
 ) -> Tensor:
-    """`grad * (exp(log_probs) - q)` within each input's length, and 0 after it.
+    """The gradient of each example's `ctc_loss`: `grad * (exp(log_probs) - q)`, as `(T, N, C)`.
 
-    `q[t, n, c]` is the share of example `n`'s alignments, by probability, that have class `c` at
-    step `t`. An impossible target gives NaN, or 0 with `zero_infinity`. The forward op's results
+    `grad` is `(N,)`. `q[t, n, c]` is the share of example `n`'s paths, by probability, that have
+    class `c` at step `t`. Steps past an input's length get 0. A target that no path spells gives
+    NaN, or 0 with `zero_infinity`. The forward op's results, `neg_log_likelihood` and `log_alpha`,
     are not read.
 
     >>> steps = tensor([[[0.75, 0.25]]]).log()
@@ -207,11 +256,12 @@ def _ctc_loss_backward(
     return gradient(lambda x: F.ctc_loss(x, *options), grad, log_probs)
 
 
-@ref()
+@ref(notes=_NORM_SLOPE)
 def _cdist_backward(grad: Tensor, x1: Tensor, x2: Tensor, p: float, cdist: Tensor) -> Tensor:
     """The gradient of `cdist(x1, x2, p)` in `x1`, which is first broadcast to the whole batch.
 
-    A distance of 0 has a slope of 0. The result `cdist` gives only its shape.
+    Row `i` is the sum over `j` of `grad[..., i, j]` times the slope of the distance in
+    `x1[..., i, :] - x2[..., j, :]`. Only the shape of the forward op's result, `cdist`, is read.
 
     >>> _cdist_backward(tensor([[5.0]]), tensor([[3.0, 4.0]]), zeros(1, 2), 2.0, tensor([[5.0]]))
     tensor([[3., 4.]])
@@ -221,9 +271,13 @@ def _cdist_backward(grad: Tensor, x1: Tensor, x2: Tensor, p: float, cdist: Tenso
     return gradient(lambda x: distances(x, widened(x2), p), grad, rows)
 
 
-@ref()
+@ref(notes=_NORM_SLOPE)
 def _pdist_backward(grad: Tensor, input: Tensor, p: float, pdist: Tensor) -> Tensor:
-    """The gradient of `pdist(input, p)`. A distance of 0 has a slope of 0; `pdist` is not needed.
+    """The gradient of `pdist(input, p)`, in the shape of `input`.
+
+    Each pair `i < j` adds its element of `grad`, times the slope of its distance in
+    `input[i] - input[j]`, to row `i`, and subtracts that from row `j`. The forward op's result,
+    `pdist`, is not read.
 
     >>> _pdist_backward(tensor([2.0]), tensor([[1.0], [4.0]]), 2.0, tensor([3.0]))
     tensor([[-2.],

@@ -1,7 +1,7 @@
 """The backward ops of softmax and of the norms.
 
-They are functions of what the forward op saved, its result or its statistics, and not of its input
-alone. So they are written out, where others are derived.
+Other backward ops differentiate their forward ref. These are written out, since they must use the
+result or the statistics that the forward op saved, and cannot compute those again from its input.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,17 @@ __all__ = [
     "native_layer_norm_backward",
 ]  # fmt: skip
 
+_SOFTMAX = """
+The two tensors have one shape and one floating dtype, and so has the result. The exception is a
+float32 `output` with an `input_dtype` of half precision, which the result then has.
+"""
+
+_PARAMETERS = """
+The input's gradient has the shape and the dtype of `input`, as `grad_out` must. Those of the weight
+and the bias have the dtype of the parameters, or of `input` if there are none. A `weight` of None
+is 1. A gradient that `output_mask` does not ask for is None.
+"""
+
 
 def _softmax_operands(grad: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
     require_floats(output, grad)
@@ -30,13 +41,11 @@ def _softmax_dtype(output: Tensor, input_dtype: DType) -> DType:
     return input_dtype if was_widened else output.dtype
 
 
-@ref(out="exact")
+@ref(out="exact", notes=_SOFTMAX)
 def _softmax_backward_data(
     grad_output: Tensor, output: Tensor, dim: int, input_dtype: DType
 ) -> Tensor:
     """`y * (g - sum(g * y))` along `dim`, for the result `y` of `softmax` and its gradient `g`.
-
-    The result has the dtype of `output`, or `input_dtype` if that is half precision beside float32.
 
     >>> _softmax_backward_data(tensor([4.0, 0.0]), tensor([0.5, 0.5]), 0, float32)
     tensor([ 1., -1.])
@@ -46,13 +55,11 @@ def _softmax_backward_data(
     return cast(y * (g - (g * y).sum(dim, True)), _softmax_dtype(output, input_dtype))
 
 
-@ref(out="exact")
+@ref(out="exact", notes=_SOFTMAX)
 def _log_softmax_backward_data(
     grad_output: Tensor, output: Tensor, dim: int, input_dtype: DType
 ) -> Tensor:
     """`g - exp(y) * sum(g)` along `dim`, for the result `y` of `log_softmax` and its gradient `g`.
-
-    The result has the dtype of `output`, or `input_dtype` if that is half precision beside float32.
 
     >>> _log_softmax_backward_data(tensor([1.0, 2.0]), tensor([0.0, -inf]), 0, float32)
     tensor([-2.,  2.])
@@ -85,7 +92,7 @@ def _per_row(statistic: Tensor, input: Tensor, dims: Shape) -> Tensor:
     return statistic.reshape((*input.shape[: dims[0]], *[1] * len(dims)))
 
 
-@ref()
+@ref(notes=_PARAMETERS)
 def native_layer_norm_backward(
     grad_out: Tensor,
     input: Tensor,
@@ -98,10 +105,9 @@ def native_layer_norm_backward(
 ) -> Gradients:
     """The gradients of `native_layer_norm` in its input, weight and bias, from its statistics.
 
-    With `z = (x - mean) * rstd` and `h = grad_out * weight`, that of the input is
-    `rstd * (h - mean(h) - z * mean(h * z))` over the last dims. Those of the weight and bias are
-    the sums of `grad_out * z` and of `grad_out` over the others. One that `output_mask` does not
-    ask for is None.
+    With `z = (x - mean) * rstd` and `h = grad_out * weight`, the input's is
+    `rstd * (h - mean(h) - z * mean(h * z))`, with means over the normalised dims. The weight's and
+    the bias's are the sums of `grad_out * z` and of `grad_out` over the other dims.
 
     >>> x, mask = tensor([-1.0, 1.0]), [False, True, False]
     >>> native_layer_norm_backward(tensor([2.0, 3.0]), x, [2], zeros(1), ones(1), x, None, mask)
@@ -125,11 +131,12 @@ def _fused_rms_norm_backward(
     weight: Tensor | None,
     output_mask: Sequence[bool],
 ) -> Gradients:
-    """The gradients of `rms_norm` in its input and weight, from its `1 / sqrt(mean(x^2) + eps)`.
+    """The gradients of `rms_norm` in its input and weight, from `rstd = 1 / sqrt(mean(x^2) + eps)`.
 
-    With `z = x * rstd` and `h = grad_out * weight`, that of the input is
-    `rstd * (h - z * mean(h * z))` over the last dims, and that of the weight is the sum of
-    `grad_out * z` over the others. One that `output_mask` does not ask for is None.
+    With `z = x * rstd` and `h = grad_out * weight`, the input's is `rstd * (h - z * mean(h * z))`,
+    with the mean over the normalised dims. The weight's is the sum of `grad_out * z` over the other
+    dims. Each has the shape and the dtype of its tensor, and is None if that is None or
+    `output_mask` does not ask for it.
 
     >>> _fused_rms_norm_backward(tensor([2.0, 0.0]), ones(2), [2], ones(1), None, [True, False])
     (tensor([ 1., -1.]), None)
@@ -144,7 +151,7 @@ def _fused_rms_norm_backward(
     return masked(output_mask, of_input, of_weight)
 
 
-@ref()
+@ref(notes=_PARAMETERS)
 def native_group_norm_backward(
     grad_out: Tensor,
     input: Tensor,
@@ -159,8 +166,10 @@ def native_group_norm_backward(
 ) -> Gradients:
     """The gradients of `native_group_norm` in its input, weight and bias, from its statistics.
 
-    They are those of `native_layer_norm_backward`, with means over each group of an example's
-    channels, and a sum for each channel.
+    `input` is read as `(N, C, HxW)`, and `mean` and `rstd` are `(N, group)`. With
+    `z = (x - mean) * rstd` and `h = grad_out * weight`, the input's gradient is
+    `rstd * (h - mean(h) - z * mean(h * z))`, with means over each group of each example. The
+    weight's and the bias's are each channel's sums of `grad_out * z` and of `grad_out`.
 
     >>> x, g, mask = tensor([[-1.0, 1.0]]), tensor([[2.0, 3.0]]), [False, True, True]
     >>> native_group_norm_backward(g, x, zeros(1, 1), ones(1, 1), ones(2), 1, 2, 1, 1, mask)
@@ -179,7 +188,7 @@ def native_group_norm_backward(
     return masked(output_mask, of_input.reshape(input.shape), *sums)
 
 
-@ref()
+@ref(notes=_PARAMETERS)
 def native_batch_norm_backward(
     grad_out: Tensor,
     input: Tensor,
@@ -194,9 +203,11 @@ def native_batch_norm_backward(
 ) -> Gradients:
     """The gradients of `native_batch_norm` in its input, weight and bias.
 
-    If `train`, they are those of `native_layer_norm_backward` from the saved statistics, with means
-    and sums for each channel. Otherwise the running statistics are constants, and that of the input
-    is `grad_out * weight / sqrt(running_var + eps)`.
+    If `train`, `mean` and `rstd` are `save_mean` and `save_invstd`. With `z = (x - mean) * rstd`
+    and `h = grad_out * weight`, the input's gradient is then
+    `rstd * (h - mean(h) - z * mean(h * z))`, with means over all dims but the channels. Otherwise
+    they are `running_mean` and `1 / sqrt(running_var + eps)`, and it is `rstd * h`. The weight's
+    and the bias's are each channel's sums of `grad_out * z` and of `grad_out`.
 
     >>> g, stats = tensor([[6.0]]), (zeros(1), tensor([4.0]), None, None)
     >>> native_batch_norm_backward(g, ones(1, 1), None, *stats, False, 0.0, [True, True, True])

@@ -67,8 +67,8 @@ def transposed(linear: Callable[[Tensor], Tensor], grad: Tensor, shape: Sequence
 def times_slope(forward: Callable[[Tensor], Tensor], grad: Tensor, input: Tensor) -> Tensor:
     """`gradient` in the body of a pointwise ref.
 
-    The Jacobian is real and diagonal, so forward mode gives the same, and it selects among branches
-    where reverse mode would add them up.
+    The Jacobian is real and diagonal, so forward mode gives the same product. It is the better
+    here, since it selects one branch of a `where`, while reverse mode adds up both.
     """
     if grad.ndim != input.ndim:
         grad, input = broadcast_tensors(grad, input)

@@ -61,6 +61,9 @@ def unfold_backward(
 ) -> Tensor:
     """The transpose of `Tensor.unfold`: each window is added at its place in `input_sizes`.
 
+    Element `k` of window `i` goes to index `i * step + k` of `dim`. `grad_in` has the windows along
+    `dim`, and their elements along a further last dim. What no window covers is 0.
+
     >>> unfold_backward(tensor([[1.0, 2.0], [3.0, 4.0]]), [3], 0, 2, 1)
     tensor([1., 5., 4.])
     """
@@ -91,8 +94,9 @@ def embedding_dense_backward(
 ) -> Tensor:
     """A table of `num_weights` rows, each the sum of the rows of `grad_output` that have its index.
 
-    The row `padding_idx` is zeros, and a negative one names no row. With `scale_grad_by_freq` each
-    sum is a mean.
+    `grad_output` is `(*indices.shape, D)`, and the result is `(num_weights, D)`. A row that no
+    index names is zeros. So is the row `padding_idx`, unless that is negative. With
+    `scale_grad_by_freq`, each sum is divided by the number of its terms.
 
     >>> embedding_dense_backward(tensor([[1.0], [2.0]]), tensor([1, 1]), 2, -1, False)
     tensor([[0.],
@@ -139,10 +143,16 @@ def _embedding_bag_backward(
     per_sample_weights: Tensor | None,
     padding_idx: int = -1,
 ) -> Tensor:
-    """The dense gradient of `embedding_bag` in its table of `num_weights` rows.
+    """The dense gradient of `embedding_bag` in its table, as `(num_weights, D)`.
 
-    `mode` is 0 for 'sum', 1 for 'mean' and 2 for 'max'. Only the last reads what the forward op
-    saved: each column of a bag that is not empty goes to its row in `maximum_indices`.
+    `grad` is `(bags, D)`, and `mode` is 0 for 'sum', 1 for 'mean' and 2 for 'max'. In the first
+    two, each index but `padding_idx` adds its bag's gradient to its row of the table: times its
+    element of `per_sample_weights` for the sum, and divided by the bag's size for the mean.
+    `scale_grad_by_freq` divides a row by the number of times that `indices` names it. A negative
+    `padding_idx` names no row.
+
+    Only 'max' reads what the forward op saved. Each element of a bag whose `bag_size` is not 0 is
+    added in its own column, at the row that `maximum_indices` gives.
 
     >>> bag, saved = (tensor([0, 2]), tensor([0])), (tensor([0, 0]), tensor([2]), tensor([0]))
     >>> _embedding_bag_backward(tensor([[4.0]]), *bag, *saved, 3, False, 1, False, None).flatten()
@@ -194,7 +204,12 @@ def _segment_reduce_backward(
     axis: int = 0,
     initial: Number | None = None,
 ) -> Tensor:
-    """The gradient of `segment_reduce`. Equal extrema share theirs, and `output` is not needed.
+    """The gradient of `segment_reduce`, in the shape of `data`.
+
+    Each element gets its segment's `grad`: whole for 'sum', divided by the segment's length for
+    'mean', and times the product of the other elements and `initial` for 'prod'. For 'max' and
+    'min', the elements that equal the extremum share it evenly, and the rest get 0. `output` is not
+    read.
 
     >>> _segment_reduce_backward(tensor([4.0]), ones(1), ones(2), "mean", lengths=tensor([2]))
     tensor([2., 2.])

@@ -24,13 +24,26 @@ def _frequencies(op: str, n: int, d: float, dtype: DType | None, onesided: bool)
 
 @ref(out=True, factory=True)
 def fftfreq(n: int, d: float = 1.0, *, dtype: DType | None = None) -> Tensor:
-    """`[0, 1, ..., -2, -1] / (n * d)`: the frequencies of `fft` for `n` points `d` apart."""
+    """The frequency of each of the `n` terms of `fft`, for samples that are `d` apart.
+
+    Term `k` has `k / (n * d)` if `k < n / 2`, and else `(k - n) / (n * d)`. `dtype` is floating or
+    complex, by default the default dtype.
+
+    >>> fftfreq(4)
+    tensor([ 0.0000,  0.2500, -0.5000, -0.2500])
+    """
     return _frequencies("fft.fftfreq", n, d, dtype, onesided=False)
 
 
 @ref(out=True, factory=True)
 def rfftfreq(n: int, d: float = 1.0, *, dtype: DType | None = None) -> Tensor:
-    """`[0, 1, ..., n // 2] / (n * d)`: the frequencies of `rfft` for `n` points `d` apart."""
+    """The frequency of each of the `n // 2 + 1` terms of `rfft`, for samples that are `d` apart.
+
+    Term `k` has `k / (n * d)`. `dtype` is floating or complex, by default the default dtype.
+
+    >>> rfftfreq(4)
+    tensor([0.0000, 0.2500, 0.5000])
+    """
     return _frequencies("fft.rfftfreq", n, d, dtype, onesided=True)
 
 
@@ -44,11 +57,23 @@ def _rolled(op: str, x: Tensor, dim: Dims | None, direction: int) -> Tensor:
 
 @ref(rounding=NEVER)
 def fftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
-    """A spectrum rolled along `dim`, or all dims, so that its frequencies ascend."""
+    """A spectrum rolled so that its frequencies ascend, with zero frequency in the middle.
+
+    Along each `dim`, by default all, element `k` of `n` moves to `(k + n // 2) % n`.
+
+    >>> fftshift(tensor([0, 1, 2, -2, -1]))
+    tensor([-2, -1,  0,  1,  2])
+    """
     return _rolled("fft.fftshift", input, dim, 1)
 
 
 @ref(rounding=NEVER)
 def ifftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
-    """The inverse of `fftshift`."""
+    """The inverse of `fftshift`, from which it differs only along a dim of odd size.
+
+    Along each `dim`, by default all, element `k` of `n` moves to `(k - n // 2) % n`.
+
+    >>> ifftshift(tensor([-2, -1, 0, 1, 2]))
+    tensor([ 0,  1,  2, -2, -1])
+    """
     return _rolled("fft.ifftshift", input, dim, -1)

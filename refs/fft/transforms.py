@@ -1,11 +1,8 @@
-"""The discrete Fourier transforms, `y[k] = sum(x[j] * exp(-2 pi i j k / n))`, and their inverses.
-
-The spectrum of a real signal is Hermitian, `y[n - k] = conj(y[k])`, so along the last of the dims
-only its first `n // 2 + 1` terms are stored.
-"""
+"""The discrete Fourier transforms and their inverses, of complex, real and Hermitian signals."""
 
 import enum
 import math
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,6 +21,19 @@ __all__ = [
     "ihfftn", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftn",
 ]  # fmt: skip
 
+_SEVERAL_DIMS = """
+The dims are transformed one after another, and `s` holds the `n` of each, or -1 for its default. A
+`dim` of None means the last `len(s)` dims, or all of them without `s`. Only the last of the dims is
+ever one-sided. Along the others, the transform is the complex one in the same direction.
+"""
+
+_SCALING = """
+`norm` names the direction that is divided by the number of points: 'backward', the default, for the
+inverse transforms, and 'forward' for the others. With 'ortho', both are divided by its square root.
+Each transformed dim needs at least one point. The result has the precision of the input, or the
+default one for integers and bools.
+"""
+
 
 class Real(enum.Enum):
     """Which side of a transform is real, which makes the other side Hermitian."""
@@ -41,10 +51,13 @@ def _resized(x: Tensor, dim: int, length: int) -> Tensor:
 
 
 def _folded(half: Tensor, dim: int, length: int) -> Tensor:
-    """A one-sided signal whose transform has, as its real part, that of the Hermitian `half`."""
+    """`half` with each term doubled that stands for its mirror image too.
+
+    The real part of its transform is then the transform of the whole Hermitian signal.
+    """
     half = _resized(half, dim, length // 2 + 1)
     place = wrap(positions(half.shape, dim))
-    # Each term also stands for its mirror image. One that is its own image can only be real.
+    # A term that is its own mirror image can only be real.
     paired = (place > 0) & (2 * place < length)
     real, imag = prims.real(half), prims.imag(half)
     return prims.complex(where(paired, 2 * real, real), where(paired, 2 * imag, 0))
@@ -114,8 +127,10 @@ class _Transform(NamedTuple):
         return cast(x if definitely(divisor == 1) else _divided(x, divisor), dtype)
 
 
-def _family(name: str, summary: str, transform: _Transform) -> list[Callable[..., Tensor]]:
-    """The refs of one transform along one dim, two, and any number."""
+def _family(
+    name: str, transform: _Transform, definition: str, *docs: str
+) -> list[Callable[..., Tensor]]:
+    """The refs of one transform along one dim, two and any number, with their `docs`."""
 
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         if definitely(n == -1):
@@ -132,27 +147,164 @@ def _family(name: str, summary: str, transform: _Transform) -> list[Callable[...
     ) -> Tensor:
         return transform.apply(f"fft.{name}n", input, s, dim, norm)
 
-    found: list[Callable[..., Tensor]] = []
     modes = {"norm": (None, "backward", "forward", "ortho")}
-    for body, suffix, along in ((one, "", "one dim"), (two, "2", "two dims"), (many, "n", "dims")):
-        doc = f"""{summary}, along {along}.
-
-        The signal is cut or padded with zeros to `{"s" if suffix else "n"}` points. `norm` names
-        the direction that divides by their number, by default 'backward'; 'ortho' shares that out.
-        """
-        found.append(ref(out=True, modes=modes, saves={})(named(name + suffix, body, doc)))
+    found: list[Callable[..., Tensor]] = []
+    for body, suffix, doc in zip((one, two, many), ("", "2", "n"), docs, strict=True):
+        notes = textwrap.dedent(definition) + (_SEVERAL_DIMS if suffix else "") + _SCALING
+        declare = ref(out=True, modes=modes, saves={}, notes=notes)
+        found.append(declare(named(name + suffix, body, doc)))
     return found
 
 
-fft, fft2, fftn = _family("fft", "The Fourier transform", _Transform(Real.NEITHER, False))
-ifft, ifft2, ifftn = _family("ifft", "The inverse of `fft`", _Transform(Real.NEITHER, True))
-rfft, rfft2, rfftn = _family(
-    "rfft", "The first half of the transform of a real signal", _Transform(Real.INPUT, False)
+fft, fft2, fftn = _family(
+    "fft",
+    _Transform(Real.NEITHER, False),
+    """
+    Along a dim, the signal is cut or padded with zeros to `n` points, by default its size. The
+    result has `n` complex terms, `y[k] = sum(x[j] * exp(-2 pi i j k / n))`.
+    """,
+    """The discrete Fourier transform, along one dim.
+
+    >>> fft(tensor([0.0, 1.0]), 4)
+    tensor([ 1.+0.j,  0.-1.j, -1.+0.j,  0.+1.j])
+    """,
+    """The discrete Fourier transform, along two dims.
+
+    >>> fft2(tensor([[1.0, 2.0], [3.0, 5.0]])).real
+    tensor([[11., -3.],
+            [-5.,  1.]])
+    """,
+    """The discrete Fourier transform, along any number of dims.
+
+    >>> fftn(ones(2, 2, 2)).real.flatten()
+    tensor([8., 0., 0., 0., 0., 0., 0., 0.])
+    """,
 )
-irfft, irfft2, irfftn = _family("irfft", "The inverse of `rfft`", _Transform(Real.OUTPUT, True))
+ifft, ifft2, ifftn = _family(
+    "ifft",
+    _Transform(Real.NEITHER, True),
+    """
+    Along a dim, the spectrum is cut or padded with zeros to `n` terms, by default its size. The
+    result has `n` complex points, `x[j] = sum(y[k] * exp(2 pi i j k / n))`, before it is scaled.
+    """,
+    """The inverse discrete Fourier transform, along one dim.
+
+    >>> ifft(tensor([0.0, 4.0]), 4)
+    tensor([ 1.+0.j,  0.+1.j, -1.+0.j,  0.-1.j])
+    """,
+    """The inverse discrete Fourier transform, along two dims.
+
+    >>> ifft2(tensor([[11.0, -3.0], [-5.0, 1.0]])).real
+    tensor([[1., 2.],
+            [3., 5.]])
+    """,
+    """The inverse discrete Fourier transform, along any number of dims.
+
+    >>> ifftn(ones(2, 2, 2)).real.flatten()
+    tensor([1., 0., 0., 0., 0., 0., 0., 0.])
+    """,
+)
+rfft, rfft2, rfftn = _family(
+    "rfft",
+    _Transform(Real.INPUT, False),
+    """
+    The signal is cut or padded with zeros to `n` points, by default its size. Its spectrum,
+    `y[k] = sum(x[j] * exp(-2 pi i j k / n))`, is Hermitian: `y[n - k] = conj(y[k])`. So along the
+    last of the dims only the first `n // 2 + 1` terms are returned. A complex input is an error.
+    """,
+    """The one-sided Fourier transform of a real signal, along one dim.
+
+    >>> rfft(tensor([1.0, 2.0, 3.0, 5.0]))
+    tensor([11.+0.j, -2.+3.j, -3.+0.j])
+    """,
+    """The one-sided Fourier transform of a real signal, along two dims.
+
+    >>> rfft2(ones(2, 4)).real
+    tensor([[8., 0., 0.],
+            [0., 0., 0.]])
+    """,
+    """The one-sided Fourier transform of a real signal, along any number of dims.
+
+    >>> rfftn(ones(2, 3, 4), s=(5, 6)).shape
+    (2, 5, 4)
+    """,
+)
+irfft, irfft2, irfftn = _family(
+    "irfft",
+    _Transform(Real.OUTPUT, True),
+    """
+    This inverts `rfft`: `x[j] = sum(y[k] * exp(2 pi i j k / n))` for `n` real points, before it is
+    scaled. Along the last of the dims the input holds `m` terms, and `n` is `2 * (m - 1)` by
+    default, so an odd length must be given. They are cut or padded with zeros to `n // 2 + 1`, and
+    the rest are `y[n - k] = conj(y[k])`. The imaginary parts of `y[0]` and, for an even `n`, of
+    `y[n / 2]` are ignored.
+    """,
+    """The real signal that has a one-sided spectrum, along one dim.
+
+    >>> irfft(tensor([11, -2 + 3j, -3]))
+    tensor([1., 2., 3., 5.])
+    """,
+    """The real signal that has a one-sided spectrum, along two dims.
+
+    >>> irfft2(ones(2, 3))
+    tensor([[1., 0., 0., 0.],
+            [0., 0., 0., 0.]])
+    """,
+    """The real signal that has a one-sided spectrum, along any number of dims.
+
+    >>> irfftn(ones(2, 3, 4)).shape
+    (2, 3, 6)
+    """,
+)
 hfft, hfft2, hfftn = _family(
     "hfft",
-    "The transform of a Hermitian signal from its first half",
     _Transform(Real.OUTPUT, False),
+    """
+    It is `y[k] = sum(x[j] * exp(-2 pi i j k / n))` for `n` real terms. Along the last of the dims
+    the input holds the first `m` points, and `n` is `2 * (m - 1)` by default. They are cut or
+    padded with zeros to `n // 2 + 1`, and the rest are `x[n - j] = conj(x[j])`. The imaginary parts
+    of `x[0]` and, for an even `n`, of `x[n / 2]` are ignored.
+    """,
+    """The real Fourier transform of a Hermitian signal, along one dim.
+
+    >>> hfft(tensor([1, 1j, 0]))
+    tensor([ 1.,  3.,  1., -1.])
+    """,
+    """The real Fourier transform of a Hermitian signal, along two dims.
+
+    >>> hfft2(ones(2, 3))
+    tensor([[8., 0., 0., 0.],
+            [0., 0., 0., 0.]])
+    """,
+    """The real Fourier transform of a Hermitian signal, along any number of dims.
+
+    >>> hfftn(ones(2, 3, 4), s=(3, 7)).shape
+    (2, 3, 7)
+    """,
 )
-ihfft, ihfft2, ihfftn = _family("ihfft", "The inverse of `hfft`", _Transform(Real.INPUT, True))
+ihfft, ihfft2, ihfftn = _family(
+    "ihfft",
+    _Transform(Real.INPUT, True),
+    """
+    This inverts `hfft`. The spectrum is cut or padded with zeros to `n` terms, by default its size.
+    The signal, `x[j] = sum(y[k] * exp(2 pi i j k / n))` before it is scaled, is Hermitian, so along
+    the last of the dims only its first `n // 2 + 1` points are returned. A complex input is an
+    error.
+    """,
+    """The one-sided inverse transform of a real spectrum, along one dim.
+
+    >>> ihfft(tensor([1.0, 3.0, 1.0, -1.0])).imag
+    tensor([0., 1., 0.])
+    """,
+    """The one-sided inverse transform of a real spectrum, along two dims.
+
+    >>> ihfft2(ones(2, 4)).real
+    tensor([[1., 0., 0.],
+            [0., 0., 0.]])
+    """,
+    """The one-sided inverse transform of a real spectrum, along any number of dims.
+
+    >>> ihfftn(ones(2, 3, 4)).shape
+    (2, 3, 3)
+    """,
+)

@@ -21,6 +21,20 @@ Writer: TypeAlias = Callable[..., list["Tensor"]]
 #: PyTorch names the last operand after its form.
 _LAST_OPERAND = ("scalar", "scalars", "weights")
 
+_ALONG_LISTS = """
+The lists have one length, which is at least 1. Call `i` takes item `i` of each list, and any other
+argument as it is. Each call broadcasts and promotes by itself, so the tensors of a list may differ
+in shape and in dtype.
+"""
+
+_RETURNING = """
+The result is a tuple with a new tensor for each call.
+"""
+
+_WRITING = """
+Each result is written into its tensor of `self`, in order. If any call is refused, none is written.
+"""
+
 
 class Foreach(Ref):
     """A ref that calls `each` once for each tensor of a list, and has its parameters.
@@ -50,6 +64,7 @@ class Foreach(Ref):
             Result.VIEW if in_place else Result.STRIDED,
             False,
             mutates=["self"] * in_place,
+            notes=_ALONG_LISTS + (_WRITING if in_place else _RETURNING),
         )
         self.publish(lambda *args, **kwargs: self._enter(self.arguments(args, kwargs)), {})
 

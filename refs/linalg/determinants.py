@@ -8,7 +8,7 @@ from refs.core import Tensor, ref
 from refs.creation import arange
 from refs.elementwise import where
 from refs.linalg.elimination import eliminated
-from refs.linalg.matrices import diagonal_of
+from refs.linalg.matrices import MATRICES, diagonal_of
 
 __all__ = ["det", "slogdet"]
 
@@ -26,7 +26,7 @@ def _pivots(op: str, a: Tensor) -> tuple[Tensor, Tensor]:
     return diagonal_of(factors), (swaps != arange(1, a.shape[-1] + 1)).sum(-1) % 2 == 1
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, notes=MATRICES)
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix of `(*, n, n)`; 1 if `n` is 0.
 
@@ -36,14 +36,15 @@ def det(A: Tensor) -> Tensor:
     tensor(-2.)
     """
     pivots, is_odd = _pivots("linalg.det", A)
-    # The derivative of a zero pivot's factorisation is that of a tiny one's, so the product's too.
+    # The derivative of `prims.lu` takes a zero pivot for a tiny one, so the product must too. Its
+    # value is then set back to 0, which leaves the derivative as it is.
     zeros = pivots == 0
     product = where(zeros, pivots + least_pivot(A.dtype), pivots).prod(-1)
     product = product - where(zeros.any(-1), prims.stop_gradient(product), 0)
     return where(is_odd, -product, product)
 
 
-@ref(out="exact", method=True)
+@ref(out="exact", method=True, notes=MATRICES)
 def slogdet(A: Tensor) -> SignedLog:
     """`sgn(det(A))` and the real `log(abs(det(A)))`, which stay in range where `det` does not.
 

@@ -11,6 +11,7 @@ from refs.core import Result, Tensor, canonical_dims, cast, ref, refuse_if, requ
 from refs.creation import arange
 from refs.elementwise import where
 from refs.linalg.matrices import (
+    MATRICES,
     broadcast_batches,
     column_major,
     diagonal_of,
@@ -126,7 +127,7 @@ def _info(op: str, factors: Tensor, checked: bool) -> Tensor:
     return first_failure(zeros)
 
 
-@ref(out="exact")
+@ref(out="exact", notes=MATRICES)
 def lu(A: Tensor, *, pivot: bool = True) -> PLU:
     """`A = P @ L @ U`, by Gaussian elimination with partial pivoting.
 
@@ -143,7 +144,7 @@ def lu(A: Tensor, *, pivot: bool = True) -> PLU:
     return PLU(permutation_matrix(order, A.dtype), *triangles(factors))
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> PackedLU:
     """`linalg.lu` in compact form: `U`, with `L` below the diagonal, and int32 pivots.
 
@@ -158,7 +159,7 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> PackedLU:
     return PackedLU(factors, pivots)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> PackedLUInfo:
     """`lu_factor` and an int32 `info` for each matrix. It raises only with `check_errors`.
 
@@ -171,7 +172,7 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return PackedLUInfo(factors, pivots, _info("linalg.lu_factor_ex", factors, check_errors))
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def lu_solve(
     LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:
@@ -203,7 +204,7 @@ def _solution(op: str, a: Tensor, b: Tensor, left: bool, checked: bool) -> Solut
     return SolutionInfo(x if left else x.mH, _info(op, factors, checked))
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The `X` of `A @ X = B`, or unless `left` of `X @ A = B`, by way of `lu_factor`.
 
@@ -217,7 +218,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return _solution("linalg.solve", A, B, left, checked=True).result
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False
 ) -> SolutionInfo:
@@ -237,7 +238,7 @@ def _inverse(op: str, a: Tensor, checked: bool) -> InverseInfo:
     return InverseInfo(column_major(x), _info(op, factors, checked))
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix of `(*, n, n)`: `solve(A, eye(n))`, which says when it raises.
 
@@ -248,7 +249,7 @@ def inv(A: Tensor) -> Tensor:
     return _inverse("linalg.inv", A, checked=True).inverse
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseInfo:
     """`inv` and the `info` of `lu_factor_ex`. It raises only with `check_errors`.
 

@@ -9,6 +9,7 @@ from refs.core import INTEGER, Result, Tensor, cast, ref, refuse_if, require_dty
 from refs.creation import arange
 from refs.elementwise import where
 from refs.linalg.matrices import (
+    MATRICES,
     broadcast_batches,
     column_major,
     diagonal_of,
@@ -49,7 +50,7 @@ def _factored(op: str, a: Tensor, hermitian: bool, checked: bool) -> PackedLDLIn
     return PackedLDLInfo(column_major(factors), pivots, first_failure(fails))
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def ldl_factor(input: Tensor, *, hermitian: bool = False) -> PackedLDL:
     """`input = L @ D @ L.mT`, or `L.mH` if `hermitian`, as LAPACK's `sytrf` and `hetrf` pack it.
 
@@ -66,7 +67,7 @@ def ldl_factor(input: Tensor, *, hermitian: bool = False) -> PackedLDL:
     return PackedLDL(*_factored("linalg.ldl_factor", input, hermitian, checked=True)[:2])
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def ldl_factor_ex(
     input: Tensor, *, hermitian: bool = False, check_errors: bool = False
 ) -> PackedLDLInfo:
@@ -97,7 +98,7 @@ def _over_blocks(ld: Tensor, y: Tensor, partner: Tensor, hermitian: bool) -> Ten
     return numerator / where(is_alone, d, d * other - 1)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """The `X` of `A @ X = B`, given `ldl_factor` of `A` with the same `hermitian`.
 

@@ -3,7 +3,7 @@
 import prims
 from prims.errors import ArgumentError
 from refs.core import Tensor, ref, require_same_dtype
-from refs.linalg.matrices import require_matrices
+from refs.linalg.matrices import MATRICES, require_matrices
 from refs.linalg.spectra import svd
 from refs.sampling import randn
 from refs.shapes.broadcasting import stretched
@@ -16,7 +16,7 @@ def _basis(x: Tensor) -> Tensor:
     return q
 
 
-@ref(name="svd_lowrank", random=True)
+@ref(name="svd_lowrank", random=True, notes=MATRICES)
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -40,7 +40,7 @@ def svd_lowrank(
     return (vh.mH, s, basis @ u) if is_wide else (basis @ u, s, vh.mH)
 
 
-@ref(name="pca_lowrank", random=True)
+@ref(name="pca_lowrank", random=True, notes=MATRICES)
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -12,6 +12,11 @@ from refs.creation import arange, eye
 from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
 
+MATRICES = """
+A matrix lies along the last two dims, and `*` stands for any batch dims before them. The matrices
+of a call have one dtype, which is float32, float64, complex64 or complex128.
+"""
+
 
 def require_matrices(
     op: str, x: Tensor, square: bool = False, accepted: frozenset[DType] = FACTORABLE

@@ -8,7 +8,7 @@ from prims.symbolic import definitely
 from refs.core import INEXACT, Dims, DType, Number, Tensor, canonical_dims, cast, ref, widened
 from refs.elementwise import where
 from refs.linalg.elimination import inv_ex
-from refs.linalg.matrices import require_matrices
+from refs.linalg.matrices import MATRICES, require_matrices
 from refs.linalg.spectra import singular_values
 from refs.reductions.norms import measured_in, vector_norm
 
@@ -91,7 +91,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@ref(out=True)
+@ref(out=True, notes=MATRICES)
 def cond(input: Tensor, p: Order | None = None) -> Tensor:
     """The condition number `matrix_norm(input, p) * matrix_norm(inv(input), p)`; 0 if it is empty.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import prims
 from prims.symbolic import expect
 from refs.core import Result, Tensor, ref, require_same_dtype
-from refs.linalg.matrices import column_major, identity_like, require_matrices, unit_lower
+from refs.linalg.matrices import MATRICES, column_major, identity_like, require_matrices, unit_lower
 from refs.linalg.triangular import substituted
 
 __all__ = ["householder_product", "qr"]
@@ -18,7 +18,9 @@ class QR(NamedTuple):
     R: Tensor
 
 
-@ref(result=Result.STRIDED, out="exact", modes={"mode": ("reduced", "complete", "r")})
+@ref(
+    result=Result.STRIDED, out="exact", modes={"mode": ("reduced", "complete", "r")}, notes=MATRICES
+)
 def qr(A: Tensor, mode: str = "reduced") -> QR:
     """`A = Q @ R`, where `Q` has orthonormal columns and `R` is upper triangular.
 
@@ -60,7 +62,7 @@ def reflected(input: Tensor, tau: Tensor, x: Tensor, adjoint: bool = False) -> T
     return x - v @ substituted(weighted @ v, weighted @ x, not adjoint, unit_diagonal=True)
 
 
-@ref(result=Result.STRIDED, out=True)
+@ref(result=Result.STRIDED, out=True, notes=MATRICES)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """The first `n` columns of `H[0] @ H[1] @ ...`, where `H[i] = I - tau[i] * outer(v, v.conj())`.
 

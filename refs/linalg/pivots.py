@@ -11,9 +11,12 @@ _MOST_DOUBLINGS = 24
 
 
 def _visited_rows(first: Tensor, second: Tensor, count: int) -> Tensor:
-    """The row that each visit leaves in its place, if swap `j` is of `first[j]` and `second[j]`.
+    """For each visit to a place, the row that is there afterwards.
 
-    The `count` places are each visited at the start, then two for each swap, then each at the end.
+    Swap `j` exchanges the places `first[j]` and `second[j]`. The visits are, in order: one to each
+    of the `count` places at the start, two for each swap, and one to each place at the end. Every
+    visit points to the earlier one that its row comes from, and pointer jumping follows those
+    chains back to the start in a logarithmic number of steps.
     """
     swaps, last = first.shape[-1], first.ndim - 1
     every = arange(count).expand(*first.shape[:-1], count)
@@ -21,7 +24,7 @@ def _visited_rows(first: Tensor, second: Tensor, count: int) -> Tensor:
     # Sorting brings each visit just behind the one before it to the same place.
     order = prims.argsort(places, last)
     previous = prims.scatter(order, order, order.roll(1, -1), last)
-    # A swap leaves what was last left in its other place.
+    # A swap takes each row from the previous visit to its other place.
     before = previous.narrow(-1, count, 2 * swaps).unflatten(-1, (swaps, 2))
     crossed = where((first == second).unsqueeze(-1), before[..., :1], before.flip(-1)).flatten(-2)
     source = cat([every, crossed, previous.narrow(-1, count + 2 * swaps, count)], -1)

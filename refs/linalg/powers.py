@@ -31,7 +31,8 @@ __all__ = ["matrix_exp", "matrix_power", "multi_dot", "vander"]
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of `n` copies of each square matrix, or of `-n` copies of its `inv`.
 
-    For an `n` of 0 it is the identity. The products are taken by repeated squaring.
+    For an `n` of 0 it is the identity. The products are taken by repeated squaring, in the dtype of
+    the input or in float32 for half precision. A negative `n` needs a dtype that `inv` takes.
 
     >>> linalg.matrix_power(tensor([[1, 1], [1, 0]]), 10)
     tensor([[89, 55],
@@ -49,7 +50,9 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
 
 @ref(method=True)
 def matrix_exp(input: Tensor) -> Tensor:
-    """`I + A + A @ A / 2! + ...` of each square matrix; all NaN for one that is not finite.
+    """`I + A + A @ A / 2! + ...` for each square matrix `A`, which is floating or complex.
+
+    A matrix that is not finite gives all NaN, except that one of 1 by 1 gives `exp` of its element.
 
     >>> linalg.matrix_exp(tensor([[0., 2], [0, 0]]))
     tensor([[1., 2.],

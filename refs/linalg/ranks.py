@@ -22,6 +22,7 @@ from refs.core.access import is_readable
 from refs.elementwise import where
 from refs.linalg.elimination import solved
 from refs.linalg.matrices import (
+    MATRICES,
     broadcast_batches,
     column_major,
     diagonal_of,
@@ -68,7 +69,7 @@ def _refuse_both(op: str, name: str, old: Tolerance, atol: Tolerance, rtol: Tole
         raise TypeError(f"{op}: pass either {name}, or atol and rtol.")
 
 
-@ref(out=True)
+@ref(out=True, notes=MATRICES)
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -136,7 +137,7 @@ def _pseudoinverse(
     return _Pseudoinverse(right, middle, left_inverse(u, moved), values, kept)
 
 
-@ref(out=True)
+@ref(out=True, notes=MATRICES)
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,
@@ -180,7 +181,7 @@ def _has_full_rank(op: str, kept: Tensor) -> bool:
     return True
 
 
-@ref(result=Result.STRIDED, out=True, cached=False)
+@ref(result=Result.STRIDED, out=True, cached=False, notes=MATRICES)
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> LeastSquares:

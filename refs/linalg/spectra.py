@@ -5,7 +5,7 @@ from typing import NamedTuple
 import prims
 from prims.errors import LinAlgError
 from refs.core import Result, Tensor, ref, refuse_if
-from refs.linalg.matrices import column_major, require_matrices
+from refs.linalg.matrices import MATRICES, column_major, require_matrices
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals"]
 
@@ -27,7 +27,7 @@ class SVD(NamedTuple):
     Vh: Tensor
 
 
-@ref(result=Result.STRIDED, out="exact", modes=_TRIANGLES)
+@ref(result=Result.STRIDED, out="exact", modes=_TRIANGLES, notes=MATRICES)
 def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     """`input = V @ diag(w) @ V.mH`, with real eigenvalues `w` in ascending order and a unitary `V`.
 
@@ -43,7 +43,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     return Eigenpairs(values, column_major(vectors))
 
 
-@ref(out="exact", modes=_TRIANGLES)
+@ref(out="exact", modes=_TRIANGLES, notes=MATRICES)
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh` alone. Their gradient is finite even if some are repeated.
 
@@ -59,7 +59,7 @@ def _require_finite(op: str, x: Tensor) -> None:
     refuse_if(~x.isfinite(), "{}: a matrix holds an infinity or a NaN.", op)
 
 
-@ref(result=Result.STRIDED, out=True)
+@ref(result=Result.STRIDED, out=True, notes=MATRICES)
 def eig(input: Tensor) -> Eigenpairs:
     """`input @ V = V @ diag(w)` for `(*, n, n)`. Both results are complex, even for real input.
 
@@ -74,7 +74,7 @@ def eig(input: Tensor) -> Eigenpairs:
     return Eigenpairs(values, column_major(vectors))
 
 
-@ref(out=True)
+@ref(out=True, notes=MATRICES)
 def eigvals(input: Tensor) -> Tensor:
     """The eigenvalues of `eig` alone.
 
@@ -99,7 +99,7 @@ def singular_values(op: str, x: Tensor, driver: str | None = None) -> Tensor:
     return prims.svd(x, vectors=False)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVD:
     """`A = U @ diag(S) @ Vh`, with orthonormal columns in `U` and rows in `Vh`.
 
@@ -117,7 +117,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return SVD(column_major(u), s, column_major(vh))
 
 
-@ref(out="exact")
+@ref(out="exact", notes=MATRICES)
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The `S` of `linalg.svd` alone. Its gradient is finite even if some values are repeated.
 

@@ -21,6 +21,7 @@ from refs.elementwise import where
 from refs.linalg import elimination, orthogonal, spectra
 from refs.linalg.determinants import det, slogdet
 from refs.linalg.matrices import (
+    MATRICES,
     broadcast_batches,
     column_major,
     diagonal_of,
@@ -88,7 +89,7 @@ def norm(
     return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
-@ref(name="cholesky", result=Result.STRIDED, out=True, method=True)
+@ref(name="cholesky", result=Result.STRIDED, out=True, method=True, notes=MATRICES)
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """`linalg.cholesky`, with `upper` by position too.
 
@@ -104,7 +105,7 @@ def _over_both_factors(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
     return column_major(substituted(lower.mH, substituted(lower, b, False), True))
 
 
-@ref(name="cholesky_solve", result=Result.STRIDED, out=True, method=True)
+@ref(name="cholesky_solve", result=Result.STRIDED, out=True, method=True, notes=MATRICES)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The `X` of `A @ X = input`, given the `cholesky` factor `input2` of `A`.
 
@@ -118,7 +119,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     return _over_both_factors(input2, input, upper)
 
 
-@ref(name="cholesky_inverse", result=Result.STRIDED, out=True, method=True)
+@ref(name="cholesky_inverse", result=Result.STRIDED, out=True, method=True, notes=MATRICES)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of `A`, given its `cholesky` factor. A zero on the diagonal raises LinAlgError.
 
@@ -133,7 +134,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return column_major(inverted.mH @ inverted)
 
 
-@ref(name="triangular_solve", result=Result.STRIDED, out="exact", method=True)
+@ref(name="triangular_solve", result=Result.STRIDED, out="exact", method=True, notes=MATRICES)
 def triangular_solve(
     input: Tensor,
     A: Tensor,
@@ -154,7 +155,7 @@ def triangular_solve(
     return TriangularSolution(column_major(x), column_major(a.clone()))
 
 
-@ref(name="lu", result=Result.STRIDED, out=True, method=True)
+@ref(name="lu", result=Result.STRIDED, out=True, method=True, notes=MATRICES)
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     """The results of `linalg.lu_factor_ex`, without `info` unless `get_infos`. It never raises.
 
@@ -165,7 +166,7 @@ def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, 
     return found if get_infos else found[:2]
 
 
-@ref(name="lu_solve", result=Result.STRIDED, out="exact", method=True)
+@ref(name="lu_solve", result=Result.STRIDED, out="exact", method=True, notes=MATRICES)
 def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     """`linalg.lu_solve`, with the right-hand side first.
 
@@ -175,7 +176,7 @@ def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return elimination.lu_solve(LU_data, LU_pivots, input)
 
 
-@ref(name="lu_unpack", out="exact", rounding=NEVER)
+@ref(name="lu_unpack", out="exact", rounding=NEVER, notes=MATRICES)
 def lu_unpack(
     LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> elimination.PLU:
@@ -197,7 +198,7 @@ def lu_unpack(
     return elimination.PLU(p, lower, upper)
 
 
-@ref(name="logdet", method=True)
+@ref(name="logdet", method=True, notes=MATRICES)
 def logdet(input: Tensor) -> Tensor:
     """`log(det(input))`, which stays in range where `det` does not.
 
@@ -210,7 +211,7 @@ def logdet(input: Tensor) -> Tensor:
     return sign.log() + size if input.dtype in COMPLEX else where(sign == -1, math.nan, size)
 
 
-@ref(name="qr", result=Result.STRIDED, out="exact", method=True)
+@ref(name="qr", result=Result.STRIDED, out="exact", method=True, notes=MATRICES)
 def qr(input: Tensor, some: bool = True) -> orthogonal.QR:
     """`linalg.qr`, in the mode 'reduced' if `some` and else 'complete'.
 
@@ -220,7 +221,7 @@ def qr(input: Tensor, some: bool = True) -> orthogonal.QR:
     return orthogonal.qr(input, "reduced" if some else "complete")
 
 
-@ref(name="geqrf", result=Result.STRIDED, out=True, method=True)
+@ref(name="geqrf", result=Result.STRIDED, out=True, method=True, notes=MATRICES)
 def geqrf(input: Tensor) -> Reflectors:
     """A QR factorisation of `(*, m, n)` in compact form, with `min(m, n)` elements in `tau`.
 
@@ -235,7 +236,7 @@ def geqrf(input: Tensor) -> Reflectors:
     return Reflectors(column_major(packed), tau)
 
 
-@ref(name="ormqr", result=Result.STRIDED, out="exact", method=True)
+@ref(name="ormqr", result=Result.STRIDED, out="exact", method=True, notes=MATRICES)
 def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:
@@ -262,7 +263,7 @@ def ormqr(
     return column_major(product if left else product.mH)
 
 
-@ref(name="svd", result=Result.STRIDED, out="exact", method=True)
+@ref(name="svd", result=Result.STRIDED, out="exact", method=True, notes=MATRICES)
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
     """`linalg.svd` with `V` in place of `Vh`, and full matrices unless `some`.
 
@@ -279,7 +280,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
     return USV(u, s, column_major(v))
 
 
-@ref(name="pinverse", method=True)
+@ref(name="pinverse", method=True, notes=MATRICES)
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """`linalg.pinv` with `rcond` as its `rtol`. The default suits only double precision.
 

@@ -6,6 +6,7 @@ import prims
 from prims.errors import LinAlgError
 from refs.core import Result, Tensor, ref, refuse_if
 from refs.linalg.matrices import (
+    MATRICES,
     broadcast_batches,
     column_major,
     diagonal_of,
@@ -30,7 +31,7 @@ def substituted(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = False) 
     return prims.triangular_solve(a, b, bool(upper), bool(unit_diagonal))
 
 
-@ref(result=Result.STRIDED, out=True)
+@ref(result=Result.STRIDED, out=True, notes=MATRICES)
 def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -69,7 +70,7 @@ def _failing_minors(factor: Tensor) -> Tensor:
     return ~(diagonal_of(factor).real > 0)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` with a positive diagonal for which `L @ L.mH = input`.
 
@@ -84,7 +85,7 @@ def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     return cholesky_factor("linalg.cholesky", input, upper)
 
 
-@ref(result=Result.STRIDED, out="exact")
+@ref(result=Result.STRIDED, out="exact", notes=MATRICES)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyInfo:
     """`linalg.cholesky` and an int32 `info` for each matrix. It raises only with `check_errors`.
 

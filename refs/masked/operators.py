@@ -1,4 +1,4 @@
-"""The masked ops that are a plain op of an input in which a number stands for what is left out."""
+"""The masked ops that fill in the masked-out elements with an identity, then run the plain op."""
 
 import math
 from collections.abc import Callable
@@ -120,7 +120,8 @@ def norm(
 ) -> Tensor:
     """`linalg.vector_norm`, with each element where `mask` is zero taken as 0.
 
-    For `ord = -inf` it is taken as inf. For no other negative order is it ignored, as in PyTorch.
+    For `ord = -inf` it is taken as inf instead. So, as in PyTorch, a masked-out element makes a
+    norm of any other negative order 0. `mask` broadcasts to the shape of `input`.
 
     >>> masked.norm(tensor([3.0, 9.0, 4.0]), mask=tensor([True, False, True]))
     tensor(5.)

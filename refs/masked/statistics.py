@@ -29,6 +29,9 @@ def mean(
 ) -> Tensor:
     """The `mean` of the elements where `mask`, which broadcasts, is not zero; NaN if there is none.
 
+    `dim` is one dim or several, by default all. The result has `dtype`, by default that of `input`,
+    which must be floating or complex.
+
     >>> masked.mean(tensor([3.0, 9.0, 2.0]), mask=tensor([True, False, True]))
     tensor(2.5000)
     """
@@ -48,9 +51,11 @@ def median(
     dtype: DType | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """The values of `nanmedian` of the elements where `mask`, which broadcasts, is not zero.
+    """The median along `dim` of the elements where `mask`, which broadcasts, is not zero.
 
-    A row with none gives NaN, or for integers an error. As in PyTorch, only integers take `dtype`.
+    Of two middle elements it is the lower, and NaN is left out as in `nanmedian`. No indices are
+    returned. A row with no elements left gives NaN, or for integers an error. As in PyTorch,
+    `dtype` applies only to an integer input.
 
     >>> masked.median(tensor([3, 9, 2, 4]), mask=tensor([True, False, True, True]))
     tensor(3)
@@ -104,7 +109,9 @@ var = _spread(
     "var",
     """The `var` of the elements where `mask`, which broadcasts, is not zero.
 
-    The result has `dtype`: by default that of `input`, complex too, or float32 for integers.
+    It is `sum(|x - mean|^2) / max(count - correction, 0)` over those `count` elements along `dim`,
+    by default all. `correction` is 1 by default, and `unbiased=False` makes it 0. The result has
+    `dtype`: by default that of `input`, complex too, or float32 for integers.
 
     >>> masked.var(tensor([3.0, 9.0, 1.0]), mask=tensor([True, False, True]))
     tensor(2.)

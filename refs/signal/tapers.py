@@ -30,7 +30,7 @@ def _one_at_a_point(taper: Taper) -> Taper:
 def cosines(*weights: float) -> Taper:
     """The sum of `(-1)^i * weights[i] * cos(2 pi i k / n)`.
 
-    It is the value at an end less squares of sines, which do not cancel where a window is small.
+    Each cosine is written as `1 - 2 sin^2`, so that the sum does not cancel near the ends.
     """
     signed = [(-1) ** i * weight for i, weight in enumerate(weights)]
 
@@ -44,7 +44,7 @@ def cosines(*weights: float) -> Taper:
 
 
 def kaiser_of(beta: float) -> Taper:
-    """`i0(beta * r) / i0(beta)` on the half circle `r`. Scaled, neither overflows."""
+    """`i0(beta * r) / i0(beta)` on the half circle `r`, by way of `i0e`, which cannot overflow."""
 
     def taper(k: Tensor, n: int) -> Tensor:
         peak, r = constant(abs(beta), k.dtype), (k * (n - k)).sqrt() * 2 / n

@@ -16,6 +16,12 @@ __all__ = [
     "general_hamming", "hamming", "hann", "kaiser", "nuttall",
 ]  # fmt: skip
 
+_PLACES = """
+The result is `(M,)`, with `k` from 0 to `M - 1`. `n` is `M - 1` if `sym`, which makes the window
+symmetric, and else `M`, which makes it periodic. A window of one element has `n = 0`. `dtype` is
+float32 or float64, by default the default dtype.
+"""
+
 
 def _require(name: str, condition: bool, message: str) -> None:
     if not condition:
@@ -34,14 +40,12 @@ def _fixed(name: str, taper: Taper, formula: str, inner: str) -> RefFunction[...
     def body(M: int, *, sym: bool = True, dtype: DType | None = None) -> Tensor:
         return _window(name, taper, M, sym, dtype)
 
-    doc = f"""`{formula}` for each `k` from 0 up to `M`.
-
-    `n` is `M - 1` if the window is `sym`metric, and else `M`. A window of one element is `[1]`.
+    doc = f"""`{formula}`, or 1 if `n` is 0.
 
     >>> signal.windows.{name}(5)[1:4]
     tensor([{inner}])
     """
-    return ref(factory=True)(named(name, body, doc))
+    return ref(factory=True, notes=_PLACES)(named(name, body, doc))
 
 
 bartlett = _fixed("bartlett", TRIANGLE, "1 - |2k / n - 1|", "0.5000, 1.0000, 0.5000")
@@ -69,11 +73,11 @@ cosine = _fixed(
 )
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_PLACES)
 def general_cosine(
     M: int, *, a: Sequence[float], sym: bool = True, dtype: DType | None = None
 ) -> Tensor:
-    """The sum over `i` of `(-1)^i * a[i] * cos(2 pi i k / n)`, with `k` and `n` as in `hann`.
+    """The sum over `i` of `(-1)^i * a[i] * cos(2 pi i k / n)`, or 1 if `n` is 0.
 
     >>> signal.windows.general_cosine(3, a=[0.75, 0.25])
     tensor([0.5000, 1.0000, 0.5000])
@@ -84,11 +88,11 @@ def general_cosine(
     return _window("general_cosine", cosines(*a), M, sym, dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_PLACES)
 def general_hamming(
     M: int, *, alpha: float = 0.54, sym: bool = True, dtype: DType | None = None
 ) -> Tensor:
-    """`alpha - (1 - alpha) cos(2 pi k / n)`, with `k` and `n` as in `hann`.
+    """`alpha - (1 - alpha) cos(2 pi k / n)`, or 1 if `n` is 0.
 
     >>> signal.windows.general_hamming(3, alpha=0.75)
     tensor([0.5000, 1.0000, 0.5000])
@@ -96,7 +100,7 @@ def general_hamming(
     return _window("general_hamming", cosines(alpha, 1 - alpha), M, sym, dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_PLACES)
 def exponential(
     M: int,
     *,
@@ -105,7 +109,7 @@ def exponential(
     sym: bool = True,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`exp(-|k - center| / tau)`, with `k` and `n` as in `hann`.
+    """`exp(-|k - center| / tau)`, for a positive `tau`.
 
     `center` is `n / 2`, unless it is given, which needs `sym=False`.
 
@@ -121,9 +125,9 @@ def exponential(
     return _window("exponential", taper, M, sym, dtype)
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_PLACES)
 def gaussian(M: int, *, std: float = 1.0, sym: bool = True, dtype: DType | None = None) -> Tensor:
-    """`exp(-((k - n / 2) / std)^2 / 2)`, with `k` and `n` as in `hann`.
+    """`exp(-((k - n / 2) / std)^2 / 2)`, for a positive `std`.
 
     >>> signal.windows.gaussian(3)
     tensor([0.6065, 1.0000, 0.6065])
@@ -134,9 +138,11 @@ def gaussian(M: int, *, std: float = 1.0, sym: bool = True, dtype: DType | None 
     )
 
 
-@ref(factory=True)
+@ref(factory=True, notes=_PLACES)
 def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, dtype: DType | None = None) -> Tensor:
-    """`i0(beta * sqrt(1 - (2k / n - 1)^2)) / i0(beta)`, with `k` and `n` as in `hann`.
+    """`i0(beta * sqrt(1 - (2k / n - 1)^2)) / i0(beta)`, or 1 if `n` is 0.
+
+    `beta` cannot be negative.
 
     >>> signal.windows.kaiser(3, beta=1)
     tensor([0.7898, 1.0000, 0.7898])

@@ -30,13 +30,13 @@ def _erfcx_slope(input: Tensor, out: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_erfcx_slope)
 def erfcx(input: Tensor) -> Tensor:
-    """`exp(input^2) * erfc(input)`."""
+    """`exp(input^2) * erfc(input)`, which stays in range where those two factors do not."""
     return prims.erfcx(input)
 
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, saves={"input": ["out"]})
 def ndtr(input: Tensor) -> Tensor:
-    """The probability that a standard normal variable is below `input`."""
+    """`erfc(-input / sqrt(2)) / 2`: the cumulative distribution function of the standard normal."""
     # `1 + erf` would cancel in the lower tail.
     return erfc(input * -math.sqrt(0.5)) / 2
 
@@ -56,7 +56,7 @@ def _log_ndtr_slope(input: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, derivative=_log_ndtr_slope)
 def log_ndtr(input: Tensor) -> Tensor:
-    """`log(ndtr(input))`."""
+    """`log(ndtr(input))`, which stays accurate where `ndtr` underflows or rounds to 1."""
     positive = input > 0
     upper, lower = where(positive, input, 0), where(positive, 0, input)
     lower_tail = log(erfcx(lower * -math.sqrt(0.5)) / 2) - lower / 2 * lower
@@ -65,5 +65,11 @@ def log_ndtr(input: Tensor) -> Tensor:
 
 @pointwise(INT_TO_FLOAT, dtypes=REAL, saves={"input": ["out"]})
 def ndtri(input: Tensor) -> Tensor:
-    """The inverse of `ndtr`: the quantile function of the standard normal distribution."""
+    """The inverse of `ndtr`: the quantile function of the standard normal distribution.
+
+    It is `-inf` at 0, `inf` at 1, and NaN outside `[0, 1]`.
+
+    >>> special.ndtri(tensor([0.0, 0.5, 0.975]))
+    tensor([  -inf, 0.0000, 1.9600])
+    """
     return prims.ndtri(input)

@@ -31,6 +31,19 @@ EXAMPLES = [
         RuntimeError,
         True,
     ),
+    (
+        "A NaN in a key",
+        "q = T.ones(1, 1, 2, 1); k = t([[[[1.0], [nan]]]]); "
+        "F.scaled_dot_product_attention(q, k, q, is_causal=True).flatten()",
+        [1.0, nan],
+        [nan, nan],
+    ),
+    (
+        "The index of a max-pooling window",
+        "F.max_pool1d(T.ones(1, 1), 2, 1, 1, 2, return_indices=True)[1]",
+        [[1]],
+        [[-1]],
+    ),
     ("Dtypes", "isinstance(t(1).dtype, np.dtype)", False, True),
     ("`Tensor.shape`", "type(t([1]).shape).__name__", "Size", "tuple"),
     ("polynomial that overflows", "T.special.legendre_polynomial_p(t(-1e9), 9)", nan, -inf),
