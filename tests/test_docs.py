@@ -1,5 +1,6 @@
 import doctest
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -15,31 +16,39 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-def run_examples(page):
-    text = "\n".join(blocks(page, "pycon"))
-    examples = doctest.DocTestParser().get_doctest(text, {"__name__": "page"}, page.name, None, 0)
-    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+def before_torch(page):
+    """A page's examples, up to the first that imports PyTorch."""
+    examples = blocks(page, "pycon")
+    return list(
+        takewhile(lambda x: not re.search(r">>> import .*\btorch\b(?<!as torch)", x), examples)
+    )
+
+
+def run_examples(examples, name):
+    test = doctest.DocTestParser().get_doctest(
+        "\n".join(examples), {"__name__": "page"}, name, None, 0
+    )
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert attempted and not failed
 
 
-# The examples of those pages need PyTorch, so tests/conformance/test_example.py runs them.
-@pytest.mark.parametrize(
-    "page",
-    [p for p in PAGES if blocks(p, "pycon") and p.name not in ("kernels.md", "pytorch.md")],
-    ids=lambda p: p.name,
-)
-def test_examples_give_the_output_shown(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    run_examples(page)
+# tests/conformance/test_example.py runs the examples that need PyTorch.
+@pytest.mark.parametrize("page", list(filter(before_torch, PAGES)), ids=lambda page: page.name)
+def test_examples_give_the_output_shown(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(before_torch(page), page.name)
+
+
+def test_the_examples_of_the_first_release_still_run():
+    page = ROOT / "tests/released_examples.md"
+    run_examples(blocks(page, "pycon"), page.name)
 
 
 def test_every_other_example_quotes_the_source():
     files = (path for name in ("prims", "refs", "decomp") for path in ROOT.glob(f"{name}/**/*.py"))
     source = {line.strip() for path in files for line in path.read_text("utf-8").splitlines()}
-    # That page's example needs PyTorch, so tests/conformance/test_example.py runs it.
-    pages = (page for page in PAGES if page.name != "exported-programs.md")
     quoted = [
-        line for page in pages for text in blocks(page, "python") for line in text.split("\n")
+        line for page in PAGES for text in blocks(page, "python") for line in text.split("\n")
     ]
     assert quoted and [line for line in quoted if line.strip() not in source] == []
 
