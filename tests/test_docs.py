@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import prims
+from tests import operator_table
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -67,3 +68,11 @@ def test_the_readme_lists_every_page_and_the_prims_page_every_prim():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
     rows = re.findall(r"^\| \w+ \| (`.*)\|", (ROOT / "docs/prims.md").read_text("utf-8"), re.M)
     assert sorted(re.findall(r"\w+", " ".join(rows))) == sorted(prims.PRIMS)
+
+
+def test_the_readme_counts_the_operators_and_the_prims():
+    text = " ".join(PAGES[0].read_text("utf-8").split())
+    operators, primitives = re.search(r"More than (\d+) operators.*? (\d+) prim", text).groups()
+    listed = re.findall(r"`[\w.]+`", operator_table.table())
+    assert int(operators) < len(listed) < int(operators) + 100
+    assert int(primitives) == len(prims.PRIMS)
