@@ -48,9 +48,11 @@ def _formatter(shown: Array) -> tuple[Callable[[Any], str], int]:
     if shown.dtype in dtypes.ANY_FLOATING:
         return lambda x: real(x).rjust(width), width
     imag, extra = _notation(wide.imag)
-    return lambda z: f"{real(z.real):>{width}}+{imag(z.imag)}j".replace(
-        "+-", "-"
-    ), width + extra + 1
+
+    def both_parts(z: complex) -> str:
+        return f"{real(z.real):>{width}}+{imag(z.imag)}j".replace("+-", "-")
+
+    return both_parts, width + extra + 1
 
 
 def _elements(array: Array) -> str:
@@ -76,7 +78,7 @@ def _elements(array: Array) -> str:
 
 @method
 def __repr__(self: Tensor) -> str:
-    """Its elements, and then whatever they do not tell: size, dtype and history."""
+    """Its elements, then its size and dtype where they do not show, and its `grad_fn`."""
     value = self._current()
     array, notes = array_under(value), []
     if array is None or (not array.size and self.shape != (0,)):

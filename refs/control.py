@@ -20,7 +20,7 @@ __all__ = ["cond", "while_loop"]
 T = TypeVar("T")
 
 
-class Packing:
+class _Packing:
     """How nested tensors and numbers go into a flat list of values, and come out of one."""
 
     def __init__(self, name: str) -> None:
@@ -78,7 +78,7 @@ def pure(name: str, function: Callable[..., T], arguments: Sequence[object]) -> 
 
 
 def _own(tree: object) -> Any:
-    """`tree` in new row-major tensors, so that no route leaves a result tied to an operand."""
+    """`tree` in new row-major tensors, so that no result aliases an operand, traced or not."""
     return map_tensors(lambda x: wrap(prims.clone(value_of(x))), tree)
 
 
@@ -119,7 +119,7 @@ def cond(
     given = _arguments("cond", (true_fn, false_fn), operands)
     if isinstance(pred, int | float) or ops.is_decided(flag := _flag("cond", pred)):
         return _own(pure("cond", true_fn if pred else false_fn, given))
-    results = Packing("cond")
+    results = _Packing("cond")
 
     def branch(function: Callable[..., object]) -> Function:
         return lambda _: results.pack(function(*given))
@@ -139,7 +139,7 @@ def while_loop(
     >>> while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x * 2), (tensor(0), tensor(1.0)))
     (tensor(3), tensor(8.))
     """
-    state = Packing("while_loop")
+    state = _Packing("while_loop")
     carried = state.pack(_arguments("while_loop", (cond_fn, body_fn), carried_inputs))
 
     def holds(values: Sequence[Value]) -> list[Value]:

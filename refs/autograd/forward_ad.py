@@ -21,7 +21,7 @@ __all__ = ["dual_level", "make_dual", "unpack_dual"]
 
 
 class _Level(Jvp):
-    """Users tell a tangent of zero from none, so what is made of a dual tensor stays one."""
+    """The Jvp of `dual_level`. Results of dual tensors stay dual even if their tangent is zero."""
 
     def pair(self, primal: Value, tangent: Value | None) -> Value:
         is_zero = tangent is None and is_differentiable(primal)

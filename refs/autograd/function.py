@@ -127,7 +127,7 @@ def _stand_in(value: Value, tape: Interpreter | None) -> Tensor:
 
 
 class _FunctionCall:
-    """One call of a Function, in the terms of `prims.interpreters.custom`."""
+    """One call of a Function, in the terms of `prims.transforms.custom`."""
 
     def __init__(self, function: type[Function], args: Sequence[object], kwargs: Attrs) -> None:
         self.is_faithful = False
@@ -196,7 +196,7 @@ class _FunctionCall:
         sources: tuple[dict[int, Spec], int],
         targets: tuple[dict[int, Spec], int],
     ) -> Optionals:
-        """Run a rule. Each of `sources` and `targets` is the tensors among so many places."""
+        """Run `backward` or `jvp`. `sources` and `targets` are (Specs by position, count)."""
         ctx = copy.copy(self._ctx)
         ctx.saved_tensors = saved
         args: list[Tensor | None] = [None] * sources[1]

@@ -11,7 +11,7 @@ __all__ = ["detach", "detach_"]
 
 
 def detach(input: Tensor) -> Tensor:
-    """A tensor on the same memory that is a constant to every derivative."""
+    """A tensor that shares the memory of `input`, and through which no gradient flows."""
     return as_tensor(input).detach()
 
 

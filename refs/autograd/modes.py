@@ -35,14 +35,14 @@ def is_inference_mode_enabled() -> bool:
 
 
 def _changes(**modes: bool) -> Attrs:
-    """`modes`, which a block is about to set."""
+    """Return `modes`, and tell a running trace if they turn grad mode on."""
     if trace := active_trace():
         trace.assumed.enables_grad |= modes["grad"]
     return modes
 
 
 class Modes(Scope):
-    """A block that takes back only its own changes, since a generator may leave it out of turn."""
+    """A block that restores only the modes that it set: a generator may exit it out of order."""
 
     def _restore(self, before: State, changes: Attrs) -> None:
         switch(**{name: getattr(before, name) for name in changes})

@@ -42,7 +42,7 @@ def is_stand_in(x: Tensor) -> bool:
 
 
 def was_rebound(x: Tensor) -> bool:
-    """Whether `x` has left its first memory or shape, as by `unsqueeze_`."""
+    """Whether the storage or the shape of `x` was changed in place, as by `unsqueeze_`."""
     return x._rebound
 
 
@@ -79,7 +79,7 @@ def observed_offset(x: Tensor) -> int:
 
 
 def note_untied(result: Tensor, inner: Tensor, inputs: Sequence[Tensor]) -> None:
-    """Tell a trace that `result` stands outside a transform for `inner`, with no tie to it."""
+    """Tell a trace that a transform's `result` aliases `inner`, though no write connects them."""
     if array_under(inner._value) is None:
         aliases = any(inner._storage() is x._storage() for x in inputs)
         result._branch = Branch(inner._own_branch(create=True)) if aliases else inner._own_branch()

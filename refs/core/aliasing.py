@@ -46,7 +46,7 @@ T = TypeVar("T", bound=Owner)
 
 
 class Alias(Generic[T]):
-    """The tie of a tensor to the one whose memory it shows."""
+    """How a tensor aliases its owner, the tensor whose storage it shares."""
 
     __slots__ = ("forwarding", "owner", "seen", "state")
 
@@ -63,7 +63,7 @@ class Alias(Generic[T]):
         return self.forwarding[0] if self.forwarding else self.owner
 
     def derive(self, parent: Value) -> Value:
-        """The tensor's value for a new `parent`, under the modes in which the tie was made."""
+        """The tensor's value for a new `parent`, in the grad mode in which it was made."""
         before = STATE.get()
         try:
             STATE.set(self.state)
@@ -81,7 +81,7 @@ class Alias(Generic[T]):
 
 
 class Link(Alias[T]):
-    """A tie that users do not see as a view, as of a transform's input to its argument."""
+    """An alias that is no view to users, such as a transform's input and the caller's tensor."""
 
     __slots__ = ("_get", "_put", "detached")
 
@@ -158,7 +158,7 @@ def _write_back(parent: Value, steps: Sequence[ViewStep], new: Value) -> Value:
             new = prims.complex(part, prims.imag(whole))
         else:
             new = prims.complex(prims.real(whole), part)
-    # Undo each step in turn, as far as they show no element twice.
+    # Invert the leading steps that have an inverse. Any after those are written by a scatter.
     count = next((i for i, step in enumerate(moves) if step.prim not in _UNDONE), len(moves))
     wholes = [parent]
     for step in moves[:count]:

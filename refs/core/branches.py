@@ -17,7 +17,7 @@ from prims.transforms.tracing import active_trace
 
 
 class Choice(NamedTuple):
-    """A view or a copy of `value`, made as its `strides` asked."""
+    """A point where the `strides` of `value` decided between a view and a copy."""
 
     value: Value
     strides: Shape
@@ -38,7 +38,7 @@ class Branch:
         self.is_stale = False
 
     def note_write(self) -> None:
-        """What the other branches hold now depends on the choices."""
+        """Mark the other branches stale: whether they see this write depends on the choices."""
         for branch in self.tree:
             branch.is_stale |= branch is not self
 
@@ -61,7 +61,7 @@ class Branch:
 
 
 def expect_generic(shape: Shape, strides: Shape) -> None:
-    """Guard against the symbolic sizes at which more is contiguous than it is in general."""
+    """Guard against the symbolic sizes, such as 1, at which dims happen to be contiguous."""
     dims = [dim for dim in zip(shape, strides, strict=True) if not definitely(dim[0] <= 1)]
     for size, _ in dims:
         expect(size > 1)
@@ -70,7 +70,7 @@ def expect_generic(shape: Shape, strides: Shape) -> None:
 
 
 def _expect_straddling(shape: Shape, strides: Shape, target: Shape) -> None:
-    """Guard against the symbolic sizes at which no dim of `target` straddles a jump in memory."""
+    """Guard against the symbolic sizes at which reshaping to `target` would need no copy."""
     dims = [dim for dim in zip(shape, strides, strict=True) if not definitely(dim[0] <= 1)]
     edges = [math.prod(target[dim:]) for dim in range(1, len(target))]
     for dim in range(1, len(dims)):

@@ -1,4 +1,4 @@
-"""The generated front doors of pointwise refs, which take a plain call straight to its plan."""
+"""The generated entry points of pointwise refs: a fast path from a call to its cached plan."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a Tensor tells of its history, and how it gains or loses one."""
+"""A Tensor's autograd state: `requires_grad`, `grad`, `grad_fn`, `detach` and `data`."""
 
 import copy
 import functools
@@ -151,7 +151,7 @@ def _require_own_grad(x: Tensor) -> None:
 
 
 def accumulate_grad(x: Tensor, value: Value, in_place: bool) -> None:
-    """Add `value`, which nothing else holds, to the `.grad` of `x`, which lies as `x` does."""
+    """Add the unshared `value` to the `.grad` of `x`. A new `.grad` is laid out like `x`."""
     grad = wrap(value)
     with _ACCUMULATING:
         if x._grad is None:
@@ -179,7 +179,7 @@ def retains_grad(self: Tensor) -> bool:
 
 @method
 def detach(self: Tensor) -> Tensor:
-    """A tensor on the same memory that is a constant to every derivative."""
+    """A tensor that shares the memory of this one, and through which no gradient flows."""
     return prims.stop_gradient(self)
 
 
@@ -239,7 +239,7 @@ def is_inference(self: Tensor) -> bool:
 
 
 def _asking(getter: Callable[[Tensor], object]) -> Callable[[Tensor], object]:
-    """`getter`, whose answer for a traced tensor holds only in calls that bring no history."""
+    """`getter`, which tells a trace that its graph relies on a tensor not requiring grad."""
 
     @functools.wraps(getter)
     def asked(self: Tensor) -> object:

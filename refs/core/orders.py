@@ -46,7 +46,7 @@ def like_input(input: Tensor) -> Shape:
 
 
 def pointwise_order(out: Tensor, *operands: object) -> Shape:
-    """That of a pointwise result: the first tensor that tells two dims apart orders them."""
+    """The order of a pointwise result: the first operand whose strides order two dims decides."""
     tensors = [x for x in operands if is_tensor(x) and x.ndim <= out.ndim]
     strides = [broadcast_strides(x.shape, x._layout().strides, out.shape) for x in tensors]
     return memory_order(out.shape, strides)
@@ -73,14 +73,14 @@ def keeping_channels_last(*ranks: int) -> Callable[[Tensor], Shape | None]:
 
 
 def in_order(order: Shape, compute: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    """A result that lies in memory in `order`: `compute` gets the dims so, and is row-major."""
+    """`compute(*tensors)` in `order`: it is run on the permuted dims, and must be row-major."""
     if order == tuple(range(len(order))):
         return compute(*tensors)
     result = compute(*(prims.transpose(x, order) for x in tensors))
     return prims.transpose(result, inverse_permutation(order))
 
 
-def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
+def copy_in_order(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
     """A copy of `x` in `dtype`, whose dims lie in memory in `order`."""
 
     def copy(dense: Tensor) -> Tensor:
@@ -91,12 +91,12 @@ def laid_out(x: Tensor, order: Shape, dtype: DType | None = None) -> Tensor:
 
 
 def reordered(new: Tensor, order: Shape) -> Tensor:
-    """A tensor that nothing else holds, with its dims in `order`, and no view of another."""
+    """The unshared tensor `new`, or a copy that is no view, with its dims in `order`."""
     if is_dense(new.shape, new._layout().strides, order):
         return new
     if array_under(new._current()) is not None:
-        return wrap_new(laid_out(new, order)._current())
-    # A traced value lies nowhere, so saying its strides is enough.
+        return wrap_new(copy_in_order(new, order)._current())
+    # A traced value has no memory, so it is enough to set its strides.
     set_layout(new := wrap_new(new._current()), Layout(dense_strides(new.shape, order)))
     return new
 

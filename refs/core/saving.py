@@ -1,4 +1,4 @@
-"""Letting backward through an op accept all that PyTorch's does.
+"""Letting backward accept every in-place write that PyTorch's backward accepts.
 
 Our pullbacks follow from a ref's body, so they may read tensors that PyTorch's formula does not.
 Such a ref declares `saves=`: for each argument, what PyTorch saves if that one requires grad, by
@@ -30,7 +30,7 @@ def _nodes(x: object) -> list[GradNode]:
 
 
 def _relax(result: object, arguments: object, saved: object) -> None:
-    """Let the nodes between `arguments` and `result` insist only on the `saved` tensors."""
+    """Have the nodes between `arguments` and `result` check the versions only of `saved`."""
     kept = [as_value(x) for x in leaves(saved) if isinstance(x, Tensor | np.ndarray)]
     checked = [storage_of(array) for array in map(array_under, kept) if array is not None]
     seen, pending = set(_nodes(arguments)), _nodes(result)

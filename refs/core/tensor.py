@@ -89,13 +89,13 @@ class Tensor(Methods, Handle):
     _offset = 0
     #: The storage of a traced value, which has no array to find one by.
     _traced_storage: Storage | None = None
-    #: Shared with its views. If it leaves its memory, this names the tensor that takes that over.
+    #: Shared with its views. If this tensor is rebound, it holds their new base; see `_hand_over`.
     _forwarding: list[Tensor] | None = None
-    #: For one that took memory over, a weak reference to the tensor that left it.
+    #: For such a new base, a weak reference to the tensor that was rebound.
     _predecessor: Callable[[], Tensor | None] | None = None
-    #: Under a trace, the side that it is on of a choice between a view and a copy.
+    #: Under a trace, the aliases that it has whatever the strides are; see refs.core.branches.
     _branch: Branch | None = None
-    #: Whether it has left its first memory or shape.
+    #: Whether its storage or its shape was changed in place.
     _rebound = False
     #: Whether it stands for a ref's argument, of whose memory only the strides are known.
     _stands_in = False
@@ -166,7 +166,7 @@ class Tensor(Methods, Handle):
         return self._branch
 
     def _chosen_from(self, x: Tensor) -> Tensor:
-        """This tensor, which is `x`, a view of it or a copy, as the strides of `x` asked."""
+        """Record for a trace that the strides of `x` decided whether this tensor aliases it."""
         if STATE.get().trace is None or array_under(x._value) is not None:
             return self
         result = x._view(x._current(), (), x._layout()) if self is x else self
@@ -176,7 +176,7 @@ class Tensor(Methods, Handle):
         return result
 
     def _hold(self, value: Value) -> None:
-        """Take on `value`. A gradient that is retained is from here on that of `value`."""
+        """Replace the value. After `retain_grad`, it is the gradient of `value` that is kept."""
         if self._retains:
             for held, retainer in ((self._value, None), (value, weakref.ref(self))):
                 for layer in tracked_layers(held)[:1]:
@@ -184,7 +184,7 @@ class Tensor(Methods, Handle):
         self._value = value
 
     def _storage(self) -> Storage:
-        """What it shares with all its aliases."""
+        """The storage that it shares with all its aliases."""
         if (array := array_under(self._value)) is not None:
             return storage_of(array)
         if self._source is not None:
@@ -279,7 +279,7 @@ class Tensor(Methods, Handle):
         return tensor
 
     def _detached(self, value: Value) -> Tensor:
-        """Shared memory alone ties a detached array to its origin; a traced value needs a link."""
+        """The result of `detach`. An array aliases by its memory; a traced value needs a Link."""
         if array_under(value) is not None:
             tensor = wrap(value)
         else:
@@ -366,7 +366,7 @@ class Tensor(Methods, Handle):
             if array_under(old) is None:
                 self._storage().write(old, new)
         elif array_under(old) is not None and not any(map(carries_derivative, (old, new))):
-            overwrite(old, new, name)  # Shared memory does the rest.
+            overwrite(old, new, name)  # The aliases see it through their shared memory.
         else:
             owner = source.tensor
             with using(grad=STATE.get().grad and not getattr(source, "detached", False)):

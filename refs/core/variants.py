@@ -65,7 +65,7 @@ def require_target_takes(name: str, target: Target, value: Value, fill: bool = F
 
 
 def store(name: str, target: Target, value: Value) -> Tensor:
-    """Write `value` into a target that takes it."""
+    """Write `value` into `target`, once `require_target_takes` has allowed it."""
     if isinstance(target, Tensor):
         target._store(value, name)
         return target
@@ -142,7 +142,7 @@ def plain_arrays(tensors: Sequence[Tensor], dtype: dtypes.DType) -> list[Array] 
 
 
 def _storage_for_copy(array: Array, result: Array) -> Storage | None:
-    """The storage of `array`, if `result` can be copied in with no more ado."""
+    """The storage of `array`, if `result` can be copied into it without a cast or a check."""
     fits = result.shape == array.shape and result.dtype == array.dtype
     if fits and array.flags.writeable and 0 not in array.strides:
         storage = storage_of(array)

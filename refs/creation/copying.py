@@ -29,7 +29,7 @@ from refs.core import (
 from refs.core.access import chosen_from
 from refs.core.declaration import RefFunction, require_cpu
 from refs.core.namespaces import named
-from refs.core.orders import laid_out
+from refs.core.orders import copy_in_order
 from refs.core.variants import plain, write_in_place
 from refs.creation.devices import device
 from refs.shapes.broadcasting import stretched
@@ -45,10 +45,10 @@ __all__ = ["clone"]
 
 _CONVERSION = """
 A floating result is the nearest value, with ties to even. Past the range of the dtype it is
-infinite, except in the float8 dtypes that have no infinity. A float becomes an integer by
-truncation toward zero, and the result is left open if that does not fit or is NaN. An integer wraps
-to a narrower one. A complex number loses its imaginary part, but whatever is not zero becomes True,
-NaN included.
+infinite, except that float8_e4m3fn saturates and the other float8 dtypes that have no infinity give
+NaN. A float becomes an integer by truncation toward zero, and the result is left open if that does
+not fit or is NaN. An integer wraps to a narrower one. A complex number becomes a real one by losing
+its imaginary part. As a bool, whatever is not zero is True, NaN included.
 """
 
 
@@ -62,7 +62,7 @@ def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor
     >>> clone(zeros(2, 3).T).stride()
     (1, 3)
     """
-    return laid_out(input, order_like("clone", input, memory_format))
+    return copy_in_order(input, order_like("clone", input, memory_format))
 
 
 @ref(result=Result.VIEW, rounding=NEVER, method=True)
@@ -98,10 +98,10 @@ def converted(
         memory_format is contiguous_format and not is_channels_last(input)
     )
     if dtype != input.dtype or copy:
-        return laid_out(input, order, dtype)
+        return copy_in_order(input, order, dtype)
     if memory_format in (None, MemoryFormat.preserve_format):
         return input
-    return chosen_from(input if has_format else laid_out(input, order), input)
+    return chosen_from(input if has_format else copy_in_order(input, order), input)
 
 
 @method

@@ -25,7 +25,7 @@ from refs.core import (
     variadic,
     wrap,
 )
-from refs.core.orders import laid_out
+from refs.core.orders import copy_in_order
 from refs.creation.copying import write_broadcast
 from refs.shapes.queries import MemoryFormat, format_order, order_like
 
@@ -35,8 +35,9 @@ __all__ = [
 ]  # fmt: skip
 
 _FILL_VALUE = """
-The value is a 0-d tensor, which is cast, or a number, which raises an error if it is outside the
-range of the dtype. An integer dtype truncates a fraction.
+The value is a 0-d tensor, which is cast, or a number. A finite number outside the range of the
+dtype raises an error, except that a negative int wraps in an unsigned dtype that holds its
+magnitude. An integer dtype truncates a fraction.
 """
 
 _UNSPECIFIED = """
@@ -148,7 +149,7 @@ def empty(
     """
     shape = new_shape("empty", size)
     order = format_order("empty", memory_format, len(shape))
-    return laid_out(_spread(constant(0, or_default(dtype)), shape), order)
+    return copy_in_order(_spread(constant(0, or_default(dtype)), shape), order)
 
 
 @ref(factory=True, rounding=NEVER)
@@ -204,7 +205,7 @@ def empty_permuted(
             f"empty_permuted: physical_layout must hold each of 0 to {len(shape) - 1} once, got "
             f"{order}."
         )
-    return laid_out(empty(shape, dtype=dtype), order)
+    return copy_in_order(empty(shape, dtype=dtype), order)
 
 
 @ref(result=Result.STRIDED, factory=True, rounding=NEVER, notes=_LIKE + _FILL_VALUE)
@@ -221,7 +222,7 @@ def full_like(
     tensor([7, 7])
     """
     value = _batched_like(element("full_like", fill_value, or_default(dtype, input.dtype)), input)
-    return laid_out(_spread(value, input.shape), order_like("full_like", input, memory_format))
+    return copy_in_order(_spread(value, input.shape), order_like("full_like", input, memory_format))
 
 
 @ref(result=Result.STRIDED, factory=True, rounding=NEVER, notes=_LIKE)
@@ -324,7 +325,7 @@ def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     tensor([7., 7.])
     """
     filled = prims.where(False, input, element("fill", value, input.dtype))
-    return laid_out(filled, order_like("fill", input, None))
+    return copy_in_order(filled, order_like("fill", input, None))
 
 
 @ref(

@@ -42,7 +42,7 @@ def _progression(start: float, step: float, count: int, dtype: DType) -> Tensor:
     # Counting from the term nearest zero avoids cancellation.
     nearest = min(max(round(-start / step), 0), count - 1)
     origin, offset = start + nearest * step, cast(index - nearest, dtype)
-    # On this grid float32 is exact. Adding what is off it last, each term is rounded about once.
+    # Multiples of `grid` are exact in float32. Adding the remainders last rounds about once.
     grid = math.ulp(min(abs(origin) + abs(step) * count, 2.0**128)) * 2**30
     origin_rest, step_rest = math.fmod(origin, grid), math.fmod(step, grid)
     exact = offset * (step - step_rest) + (origin - origin_rest)
@@ -75,8 +75,9 @@ def arange(
     dtype.
 
     The result is int64 if all three are ints, and otherwise has the default floating dtype. Each
-    element is computed from `i`, so rounding errors do not build up. An integer `dtype` truncates
-    `start` and `step` first, and int64 truncates `end` too, before the length is found.
+    element is computed from `i`, so rounding errors do not build up. With `dtype=int64`, all three
+    are truncated before the length is found. Any other integer dtype truncates `start` and `step`
+    afterwards.
 
     >>> arange(3)
     tensor([0, 1, 2])
@@ -171,8 +172,8 @@ def logspace(
 ) -> Tensor:
     """`base ** linspace(start, end, steps)`, with the dtypes of `linspace`.
 
-    The exponents are not rounded to half precision, nor truncated between the ends of an integer
-    result.
+    Half precision rounds only the powers. An integer `dtype` truncates both ends and each power,
+    but not the exponents between the ends.
 
     >>> logspace(0, 3, 4, base=2)
     tensor([1., 2., 4., 8.])

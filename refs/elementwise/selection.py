@@ -102,7 +102,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value` where the bool `mask` holds, and otherwise `input`.
 
     The two tensors broadcast, and the result has the dtype of `input`. `value` is a 0-d tensor,
-    which is cast to that dtype, or a number, which raises an error if it is outside its range.
+    which is cast to that dtype, or a number, which must fit it as in `full`.
 
     >>> masked_fill(tensor([1.0, 2.0]), tensor([False, True]), -inf)
     tensor([1., -inf])

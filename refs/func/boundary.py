@@ -1,4 +1,4 @@
-"""What crosses the edge of a transform: nested containers of tensors, in and out."""
+"""A transform's arguments and results, which are nested containers (pytrees) of tensors."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def trees() -> ModuleType:
-    """optree, which would take a sixth of the time of `import refs`."""
+    """The module optree, imported on first use to keep `import refs` quick."""
     return importlib.import_module("optree")
 
 
@@ -53,7 +53,7 @@ def map_tensors(change: Callable[[Tensor], object], tree: object) -> Any:
 
 
 def released(value: Value, inner: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-    """What stands for the result `inner`. A write to it must not change an input unrecorded."""
+    """The caller's Tensor for the result `inner`: a copy, if a write could bypass autograd."""
     if carries_derivative(value) and any(have_same_owner(value, value_of(x)) for x in inputs):
         value = prims.clone(value)
     note_untied(result := wrap(value), inner, inputs)
@@ -76,7 +76,7 @@ def chosen(
     args: Sequence[object],
     kwargs: Attrs,
 ) -> tuple[Callable[..., object], object]:
-    """`func` as a function of the one argument or the tuple that `argnums` picks, and that."""
+    """`func` as a function of only the arguments `argnums`, and those arguments."""
     numbers = argnums if isinstance(argnums, tuple) else (argnums,)
     if not numbers or not all(isinstance(n, int) and -len(args) <= n < len(args) for n in numbers):
         raise RuntimeError(

@@ -38,7 +38,7 @@ class _Recording:
         self._inputs, self._in_structure = tensors_of(name, "the differentiated inputs", primals)
         self._leaves = [GradNode("input") for _ in self._inputs]
         tape, state = self._tape, STATE.get()
-        # Under no_grad, this tape alone is woken.
+        # Under no_grad, only this tape records: the outer ones stay off.
         level = state.grad_level if state.grad and not state.inference else tape.level
         with tape.running(tape=tape, grad=True, inference=False, grad_level=level):
             arguments = self._in_structure.unflatten(map(self._tracked, self._inputs, self._leaves))

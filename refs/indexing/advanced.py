@@ -36,7 +36,7 @@ from refs.core import (
     value_of,
     wrap,
 )
-from refs.core.orders import laid_out, like_input
+from refs.core.orders import copy_in_order, like_input
 from refs.core.variants import plain, run_in_place
 from refs.elementwise import where
 from refs.shapes.broadcasting import stretched
@@ -120,7 +120,7 @@ class Picked(NamedTuple):
 
 
 def _covered(op: str, shape: Shape, indices: Indices) -> list[tuple[Tensor, range]]:
-    """Each index beside the dims that it stands for."""
+    """Each index tensor, with the dims of `shape` that it indexes."""
     found, dim = [], 0
     for index in indices:
         dims = range(dim, dim + (index.ndim if index is not None and is_mask(index) else 1))
@@ -158,7 +158,7 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
     index, *others = (stretched(op, x, common) for x in places)
     for place, size in zip(others, lengths[1:], strict=True):
         index = index * size + place
-    # Adjacent indexed dims give their place to the result's; those that lie apart put them first.
+    # As in NumPy, the dims of the index replace adjacent indexed dims, and otherwise go first.
     indexed = [dim for _, dims in covered for dim in dims]
     start, stop = covered[0][1].start, covered[-1][1].stop
     dim = start if stop - start == len(indexed) else 0
@@ -169,7 +169,7 @@ def _picked(op: str, shape: Shape, indices: Indices) -> Picked:
 
 
 def _ordered(found: Tensor, x: Tensor, indices: Indices, picked: Picked) -> Tensor:
-    """What was `found` in `x`, in its shape and in the order of a pointwise op on all operands."""
+    """The gathered elements in their final shape, with the strides that PyTorch gives them."""
     result = reshaped(found, picked.result)
     positions = [index for index in indices if index is not None and not is_mask(index)]
     if all(map(is_row_major, (x, *positions))):
@@ -183,7 +183,7 @@ def _ordered(found: Tensor, x: Tensor, indices: Indices, picked: Picked) -> Tens
         shape = (1,) * before + common + (1,) * after
         own = reshaped_strides(common, own, shape) or (0,) * len(shape)
         operands.append(broadcast_strides(shape, own, result.shape))
-    return laid_out(result, memory_order(result.shape, operands))
+    return copy_in_order(result, memory_order(result.shape, operands))
 
 
 def take_indexed(op: str, x: Tensor, indices: Indices) -> Tensor:
@@ -262,7 +262,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
 
 
 def is_large_and_plain(target: object, *arguments: object) -> bool:
-    """Whether a call may skip the rest of `target`: that pays, and no transform follows it."""
+    """Whether to index `target` with NumPy directly: it is large, and no transform is watching."""
     state = STATE.get()
     if not (state.direct and is_tensor(target) and target.numel() >= _LARGE):
         return False

@@ -67,7 +67,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 def compacted(values: Tensor, taken: Tensor, count: int, fill: int) -> Tensor:
     """The first `count` of the vector `values` that are `taken`, and then `fill`."""
-    # One element more collects the others, so that no shape depends on the data.
+    # A spare last element takes the values that are dropped, so no shape depends on the data.
     places = (taken.cumsum(0) - 1).where(taken, count).clamp(max=count)
     return values.new_full((count + 1,), fill).scatter(0, places, values)[:count]
 

@@ -53,7 +53,7 @@ def as_vector(op: str, index: Tensor, accepted: frozenset[DType] = INDEX) -> Ten
 
 
 def corner(op: str, name: str, x: Tensor, shape: Shape) -> Tensor:
-    """The part of `x` from its first element that has `shape`, which an index asks for."""
+    """The leading block `x[:m, :n, ...]` for the `shape` `(m, n, ...)` of an index."""
     if same_shape(x.shape, shape):
         return x
     if x.ndim != len(shape) or not all(expect(m <= n) for m, n in zip(shape, x.shape, strict=True)):
@@ -65,7 +65,7 @@ def corner(op: str, name: str, x: Tensor, shape: Shape) -> Tensor:
 
 
 def reached(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The part of `x` in which `index` can name an element."""
+    """The block of `x` that a gather or a scatter with `index` along `dim` can reach."""
     if x.ndim != index.ndim:
         raise RuntimeError(f"{op}: shape {x.shape} and index {index.shape} must have as many dims.")
     return corner(op, "the input", x, replaced(index.shape, dim, x.shape[dim]))

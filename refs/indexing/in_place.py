@@ -14,7 +14,7 @@ from refs.core.variants import Wrapper
 from refs.creation.filling import element
 from refs.indexing.advanced import coordinates, from_start, index_put_, is_large_and_plain
 
-#: Finding the elements pays if there are this many for each index.
+#: A shortcut is faster if the target has at least this many positions for each index.
 _SPARSITY = 4
 
 

@@ -12,7 +12,7 @@ from refs.indexing import finding
 @method
 @standing_for(finding.item)
 def item(self: Tensor) -> Any:
-    """The only element, as a Python number. That of a constant is known even to a trace."""
+    # The element of a constant is known even to a trace.
     value = value_of(self)
     if type(value) is np.ndarray and value.size == 1:
         return as_read(value).item()

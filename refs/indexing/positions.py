@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from prims.dtypes import int32, int64
+from prims.dtypes import int64
 from prims.symbolic import definitely, expect, sym_max
 from refs.core import (
     BOOL,
@@ -19,6 +19,7 @@ from refs.core import (
 )
 from refs.core.orders import like_input
 from refs.indexing.advanced import index_put
+from refs.indexing.gathering import INDEX
 
 __all__ = ["_unsafe_masked_index", "_unsafe_masked_index_put_accumulate", "unravel_index"]
 
@@ -33,7 +34,7 @@ def _inside(
     found = list(indices)
     for dim, (index, n) in enumerate(zip(indices, input.shape, strict=False)):
         if index is not None:
-            require_dtype(op, index.dtype, frozenset({int32, int64}), "an index")
+            require_dtype(op, index.dtype, INDEX, "an index")
             found[dim] = index.clamp(-n, sym_max(n - 1, 0))
     return found
 

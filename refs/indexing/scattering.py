@@ -74,13 +74,8 @@ integers is rounded down.
 """
 
 
-def _require_among(op: str, reduce: str, *accepted: str) -> None:
-    if reduce not in accepted:
-        raise RuntimeError(f"{op}: reduce must be one of {accepted}, got {reduce!r}.")
-
-
 def _identity(combiner: str, dtype: DType) -> float:
-    """The number that `combiner` leaves any other unchanged by."""
+    """The identity element of `combiner` in `dtype`."""
     low, high = (-math.inf, math.inf) if dtype in FLOATING else dtypes.limits(dtype)
     return {"sum": 0, "prod": 1, "max": low, "min": high}[combiner]
 
@@ -131,7 +126,13 @@ def _scattered(
     return reshaped(result, input.shape)
 
 
-@ref(out="exact", method=True, inplace=inplace_along, notes=_BY_ELEMENT)
+@ref(
+    out="exact",
+    method=True,
+    inplace=inplace_along,
+    modes={"reduce": (None, "add", "multiply")},
+    notes=_BY_ELEMENT,
+)
 def scatter(
     input: Tensor,
     dim: int,
@@ -156,8 +157,6 @@ def scatter(
     source = value if src is None else src
     if source is None or (src is not None and value is not None):
         raise TypeError("scatter: expected exactly one of src and value.")
-    if reduce is not None:
-        _require_among("scatter", reduce, "add", "multiply")
     return _scattered("scatter", input, dim, index, source, reduce and _ALIASES[reduce])
 
 
@@ -174,13 +173,19 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return _scattered("scatter_add", input, dim, index, src, "sum")
 
 
-@ref(out="exact", method=True, inplace=inplace_along, notes=_REDUCING + _BY_ELEMENT)
+@ref(
+    out="exact",
+    method=True,
+    inplace=inplace_along,
+    modes={"reduce": (*_REDUCTIONS, "max", "min")},
+    notes=_REDUCING + _BY_ELEMENT,
+)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """`scatter`, where the elements that meet at a place are combined by `reduce`.
 
-    That is 'sum', 'prod', 'mean', 'amax' or 'amin'.
+    That is 'sum', 'prod', 'mean', 'amax' or 'amin'. The last two may be spelled 'max' and 'min'.
 
     >>> x, index, src = full((3,), 6.0), tensor([0, 0, 2]), tensor([1.0, 2.0, 4.0])
     >>> scatter_reduce(x, 0, index, src, "mean")
@@ -188,8 +193,7 @@ def scatter_reduce(
     >>> scatter_reduce(x, 0, index, src, "amax", include_self=False)
     tensor([2., 6., 4.])
     """
-    reduce = _ALIASES[reduce] if reduce in ("max", "min") else reduce
-    _require_among("scatter_reduce", reduce, *_REDUCTIONS)
+    reduce = _ALIASES.get(reduce, reduce)
     return _scattered("scatter_reduce", input, dim, index, src, reduce, include_self)
 
 
@@ -245,7 +249,13 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     return reshaped(prims.scatter(whole, places, slices, dim), input.shape)
 
 
-@ref(out="exact", method=True, inplace=inplace_along, notes=_REDUCING + _BY_SLICE)
+@ref(
+    out="exact",
+    method=True,
+    inplace=inplace_along,
+    modes={"reduce": ("prod", "mean", "amax", "amin")},
+    notes=_REDUCING + _BY_SLICE,
+)
 def index_reduce(
     input: Tensor,
     dim: int,
@@ -263,7 +273,6 @@ def index_reduce(
     tensor([24.,  2., 10.])
     """
     op = "index_reduce"
-    _require_among(op, reduce, "prod", "mean", "amax", "amin")
     arguments = _slices(op, input, dim, as_vector(op, index), source)
     return reshaped(_combined(op, *arguments, reduce, include_self), input.shape)
 

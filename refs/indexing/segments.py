@@ -3,10 +3,11 @@
 import math
 
 import prims
-from prims.dtypes import int32, int64
+from prims.dtypes import int64
 from prims.layout import equal_shapes
 from prims.symbolic import expect
 from refs.core import FLOATING, Number, Tensor, canonical_dim, cast, ref, require_dtype, widened
+from refs.indexing.gathering import INDEX
 from refs.shapes import constant_pad_nd
 
 __all__ = ["_segment_reduce", "segment_reduce"]
@@ -30,7 +31,7 @@ def _edges(
         raise RuntimeError(
             f"{op}: pass lengths or offsets, with the sizes {data.shape[:axis]} and one dim more."
         )
-    require_dtype(op, given.dtype, frozenset({int32, int64}), "lengths or offsets")
+    require_dtype(op, given.dtype, INDEX, "lengths or offsets")
     size, edges = data.shape[axis], cast(given, int64)
     if offsets is None:
         edges = constant_pad_nd(edges.cumsum(-1), (1, 0))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import prims
 from prims.dtypes import ANY_INTEGRAL, int64
 from prims.errors import OutOfRangeError
-from prims.symbolic import Symbolic, definitely, expect
+from prims.symbolic import Symbolic, definitely, expect, sym_max, sym_min
 from refs.core import Dims, DType, Shape, Tensor, canonical_dim, canonical_dims, cast
 
-#: The bits of a length that is symbolic. Any row that fits in memory is shorter.
+#: A symbolic length is assumed to fit in this many bits, as any row that fits in memory does.
 _MOST_BITS = 40
 
 #: The notes that the reductions share.
@@ -53,7 +53,7 @@ def bit_length(length: int) -> int:
 
 
 def require_elements(op: str, x: Tensor, dims: Shape) -> None:
-    """Refuse to pick an element from none."""
+    """Raise if `dims` are empty, for a reduction that has no identity."""
     if definitely(count(x, dims) == 0):
         raise OutOfRangeError(
             f"{op}: shape {x.shape} has no elements to pick from along dims {dims}. "
@@ -74,7 +74,7 @@ def reduce(x: Tensor, dims: Shape, combiner: str, keepdim: bool) -> Tensor:
 
 
 def along(op: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
-    """`x` and `dim` for a prim that runs along one dim, which a 0-d tensor is given."""
+    """`x` and `dim`, counted from 0, for a prim that needs a dim: a 0-d `x` becomes a vector."""
     dim = canonical_dim(op, dim, x.ndim)
     return (x if x.ndim else prims.reshape(x, (1,))), dim
 
@@ -82,6 +82,12 @@ def along(op: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
 def unpadded(result: Tensor, x: Tensor) -> Tensor:
     """`result` without the dim that `along` gave to a 0-d `x`."""
     return result if x.ndim else prims.reshape(result, ())
+
+
+def neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """Each element along `dim` but the last, and the one after it."""
+    length = sym_max(x.shape[dim] - 1, 0)
+    return x.narrow(dim, 0, length), x.narrow(dim, sym_min(x.shape[dim], 1), length)
 
 
 def summand(x: Tensor, dtype: DType | None) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prims import dtypes
 from prims.errors import OutOfRangeError
 from prims.promotion import promoted_dtype
-from prims.symbolic import definitely, expect, sym_max, sym_min
+from prims.symbolic import definitely, expect, sym_min
 from refs.core import (
     INEXACT,
     NUMERIC,
@@ -23,15 +23,10 @@ from refs.core import (
     require_dtype,
     widened,
 )
+from refs.reductions.axes import neighbours
 from refs.shapes import cat
 
 __all__ = ["cumulative_trapezoid", "gradient", "trapezoid", "trapz"]
-
-
-def _pairs(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """Each element along `dim` but the last, and the one after it."""
-    count = sym_max(x.shape[dim] - 1, 0)
-    return x.narrow(dim, 0, count), x.narrow(dim, sym_min(x.shape[dim], 1), count)
 
 
 def _along(vector: Tensor, dim: int, ndim: int) -> Tensor:
@@ -59,13 +54,13 @@ def _checked(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -
 
 def _areas(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
     """Twice the area of each trapezoid."""
-    left, right = _pairs(widened(y), dim)
+    left, right = neighbours(widened(y), dim)
     if x is None:
         return (left + right) * (1.0 if dx is None else 1.0 * dx)
     if x.ndim == 1 and not expect(x.shape[0] == y.shape[dim]):
         raise RuntimeError(f"{op}: y has {y.shape[dim]} points along dim {dim}, x {x.shape[0]}.")
     x = _along(x, dim, y.ndim) if x.ndim == 1 else x[(None,) * (y.ndim - x.ndim)]
-    start, end = _pairs(widened(x), dim)
+    start, end = neighbours(widened(x), dim)
     return (left + right) * (end - start)
 
 
@@ -115,8 +110,8 @@ def _slopes(y: Tensor, spacing: Tensor | Number, edge_order: int) -> Tensor:
     rises = y.diff()
     if is_tensor(spacing) and spacing.ndim:
         steps = spacing.diff()
-        chords, (before, after) = rises / steps, _pairs(steps, 0)
-        early, late = _pairs(chords, -1)
+        chords, (before, after) = rises / steps, neighbours(steps, 0)
+        early, late = neighbours(chords, -1)
         inner = (early * after + late * before) / (before + after)
     else:
         chords, inner = rises / spacing, (y[..., 2:] - y[..., :-2]) / spacing / 2

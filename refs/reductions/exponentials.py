@@ -40,7 +40,7 @@ def _shifted(op: str, x: Tensor, dim: int) -> tuple[Tensor, Shape]:
 
 
 def _log_of_sum(terms: Tensor, dims: Shape) -> Tensor:
-    """`log(sum(terms))`. Terms of 1 are counted apart, or they would swallow the small ones."""
+    """`log(sum(terms))`. The terms of 1 are summed apart, so that `log1p` keeps the rest."""
     ones = cast(terms == 1, terms.dtype)
     return (sum(terms - ones, dims, keepdim=True) + (sum(ones, dims, keepdim=True) - 1)).log1p()
 

@@ -101,7 +101,7 @@ def root(x: Tensor) -> Tensor:
 
 
 def correction_of(op: str, unbiased: bool | None, correction: Number | None) -> Any:
-    """What a variance takes from the count of its terms."""
+    """Bessel's correction: what a variance subtracts from the count of its terms."""
     if correction is None:
         return 1 if unbiased is None else int(unbiased)
     if unbiased is not None:

@@ -1,6 +1,6 @@
 """Factors that keep sums of squares and of exponentials clear of overflow and underflow.
 
-Each cancels out of the result that it serves, so it is a constant to every derivative.
+A factor cancels out of the final result, so no gradient flows through it.
 """
 
 import math

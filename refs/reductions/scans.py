@@ -5,7 +5,7 @@ import math
 import prims
 from prims.dtypes import bool_
 from prims.ops.indexing import positions
-from prims.symbolic import Symbolic, sym_max, sym_min
+from prims.symbolic import Symbolic, sym_min
 from refs.core import (
     FLOATING,
     INEXACT,
@@ -23,7 +23,15 @@ from refs.core import (
 )
 from refs.core.orders import like_input
 from refs.elementwise import where
-from refs.reductions.axes import ACCUMULATED, Selection, along, bit_length, summand, unpadded
+from refs.reductions.axes import (
+    ACCUMULATED,
+    Selection,
+    along,
+    bit_length,
+    neighbours,
+    summand,
+    unpadded,
+)
 from refs.shapes import cat, constant_pad_nd, stack
 from refs.shapes.queries import is_channels_last
 
@@ -94,13 +102,13 @@ def cummin(input: Tensor, dim: int) -> Selection:
 
 
 def _log_add(a: Tensor, b: Tensor) -> Tensor:
-    """`logaddexp`, whose own gradient is NaN where both terms are -inf."""
+    """`logaddexp`, but with a gradient that is not NaN where both terms are -inf."""
     absent = a == -math.inf
     return where(absent, b, where(absent, 0, a).logaddexp(b))
 
 
 def _delayed(x: Tensor, distance: int) -> Tensor:
-    """`x` moved along the last dim, with -inf flowing in."""
+    """`x` shifted right by `distance` along the last dim, and filled with -inf."""
     padded = constant_pad_nd(x, (sym_min(distance, x.shape[-1]), 0), -math.inf)
     return padded.narrow(-1, 0, x.shape[-1])
 
@@ -144,7 +152,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 def _difference_order(
     input: Tensor, n: int, prepend: Tensor | None, append: Tensor | None
 ) -> Shape | None:
-    """That of the input, unless `cat` has made it row-major."""
+    """The order in memory of `diff`: that of the input, unless `cat` makes it row-major."""
     parts = [x for x in (prepend, input, append) if x is not None]
     is_kept = len(parts) == 1 or not n or all(map(is_channels_last, parts))
     return like_input(input) if is_kept else None
@@ -179,7 +187,6 @@ def diff(
         raise RuntimeError(f"diff: prepend and append must have {input.ndim} dims, as input has.")
     x = cat(parts, dim) if n and len(parts) > 1 else input
     for _ in range(n if n < 2 else min(n, x.shape[dim])):
-        length = sym_max(x.shape[dim] - 1, 0)
-        later, earlier = x.narrow(dim, sym_min(x.shape[dim], 1), length), x.narrow(dim, 0, length)
+        earlier, later = neighbours(x, dim)
         x = later ^ earlier if x.dtype == bool_ else later - earlier
     return x

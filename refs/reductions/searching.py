@@ -142,7 +142,7 @@ def isin(
         require_dtype("isin", promoted_dtype(x), REAL - BOOL)
     values, candidates = _promoted("isin", elements, test_elements, REAL)
     candidates = sort(candidates.flatten()).values
-    # NaN sorts last, but would turn the search the wrong way.
+    # NaN sorts last but compares false, which would mislead the binary search.
     keys = (
         where(candidates.isnan(), math.inf, candidates) if values.dtype in FLOATING else candidates
     )

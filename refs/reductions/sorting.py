@@ -32,7 +32,7 @@ def _ordered(op: str, input: Tensor, dim: int, descending: bool) -> tuple[Tensor
     """The input and the dim as `along` gives them, and the positions that sort it."""
     require_dtype(op, input.dtype, REAL | WIDE_UNSIGNED)
     x, dim = along(op, input, dim)
-    # Adding the least int64 wraps the order of uint64 into that of its carrier.
+    # uint64 is sorted as int64. Adding -2^63 maps its range onto that of int64 in order.
     keys = carried(x) + -(2**63) if x.dtype == uint64 else carried(x)
     return x, dim, prims.argsort(keys, dim, bool(descending))
 

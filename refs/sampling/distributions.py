@@ -159,11 +159,11 @@ def multinomial(
     heaviest = weights.amax(last, keepdim=True)
     prims.check(heaviest > 0, message="multinomial: every row needs a positive weight.")
     if not replacement:
-        # A race in which each category arrives at the rate of its weight.
+        # The Gumbel top-k trick: sort exponential draws, each divided by its weight.
         times = draws.waiting_time(input.shape, input.dtype, generator)
         return prims.argsort(prims.log(times) - prims.log(weights), last)[..., :num_samples]
     running = prims.scan(weights / heaviest, last, "sum")
-    # However the sums were rounded, a category of weight 0 must not get a step.
+    # However the sums were rounded, the CDF must stay flat at a category of weight 0.
     steps = prims.scan(where(weights > 0, running, 0), last, "max")
     u = draws.unit((*input.shape[:-1], num_samples), input.dtype, generator)
     return searchsorted(steps / steps[..., -1:], u, right=True)

@@ -1,5 +1,6 @@
 """`cond` and `while_loop` by every route. Expected values are worked out by hand or by NumPy."""
 
+import doctest
 import pickle
 
 import numpy as np
@@ -257,3 +258,10 @@ def test_branches_that_a_trace_or_vmap_needs_alike_must_be():
 
     with pytest.raises(TracingError, match="draws random numbers"):
         decomp.trace(grad(noisy), POSITIVE)
+
+
+@pytest.mark.parametrize("function", [refs.cond, refs.while_loop])
+def test_the_example_in_the_docstring_holds(function):
+    test = doctest.DocTestParser().get_doctest(function.__doc__, vars(refs), "example", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted and not failed

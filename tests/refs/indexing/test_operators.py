@@ -112,7 +112,7 @@ def test_item_gives_a_python_number():
         ("x[0, 0].take_along_dim(np.array([4]), 0)", IndexError, "out of bounds"),
         ("x[0, 0].scatter_(0, np.array([0, 4]), 9)", RuntimeError, "index 4"),
         ("x.scatter(0, x.long(), x.double())", RuntimeError, "same dtype"),
-        ("x.scatter_reduce(0, x.long(), x, 'avg')", RuntimeError, "must be one of"),
+        ("x.scatter_reduce(0, x.long(), x, 'avg')", RuntimeError, "reduce must be 'sum'"),
         ("x.index_add(0, np.array([0]), x)", RuntimeError, "source must have shape"),
         ("x.index_fill_(0, np.array([0, 2]), 9)", IndexError, "out of bounds"),
         ("x.masked_scatter_(x > 0, x[0])", RuntimeError, "more places"),
