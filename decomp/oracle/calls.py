@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import UnionType
 from typing import Any, TypeAlias
@@ -28,10 +28,15 @@ class Call:
     kwargs: dict[str, Any]
     #: The parameters and buffers of a module, by name.
     state: dict[str, Array] = field(default_factory=dict)
-    #: What to call it, if it is a user's call or was made from one.
+    #: Its name in a report, if it is a user's call or a trial. An op's own calls have none.
     label: str = ""
-    #: Whether the state is another than the module holds.
+    #: Whether the state differs from what the module holds.
     varies_state: bool = False
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it is a user's example, or was made from one."""
+        return self.label not in ("", GIVEN)
 
     def leaves(self) -> list[object]:
         """The arguments, with lists and tuples opened."""
@@ -61,52 +66,6 @@ class Call:
 def call(*args: object, **kwargs: object) -> Call:
     """A Call, written as one would write the call itself."""
     return Call(args, kwargs)
-
-
-def transposed(x: Array) -> Array:
-    """The values of `x`, in column-major order."""
-    return np.array(x, order="F")
-
-
-def stepped(x: Array) -> Array:
-    """The values of `x`, as every other element of an array that holds others in between."""
-    if not x.ndim:
-        return x
-    spaced = np.full((*x.shape[:-1], 2 * x.shape[-1]), 77).astype(x.dtype)[..., ::2]
-    spaced[...] = x
-    return spaced
-
-
-def channels_last(x: Array) -> Array:
-    """The values of `x`, with dim 1 innermost if it is a batch of images or of volumes."""
-    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if x.ndim > 3 else x
-
-
-def laid_out(values: Array, like: Array) -> Array:
-    """A copy of `values` with the strides of `like`, made positive. Any gaps hold other numbers."""
-    if like.flags.forc:
-        return np.array(values, order="C" if like.flags.c_contiguous else "F")
-    return with_strides(np.broadcast_to(np.asarray(values, like.dtype), like.shape), like.strides)
-
-
-def with_strides(values: Array, in_bytes: Sequence[int]) -> Array:
-    """A copy of `values` with these strides, made positive."""
-    strides = [abs(stride) // values.itemsize for stride in in_bytes]
-    memory = np.full(span(values.shape, strides), 77).astype(values.dtype)
-    found = np.ndarray(values.shape, values.dtype, memory, 0, [abs(n) for n in in_bytes])
-    found[...] = values
-    return found
-
-
-def copied(x: Array) -> Array:
-    """A copy that lies in memory as `x` does."""
-    return laid_out(x, x)
-
-
-def span(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """How many elements lie from a tensor's first to its last."""
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    return last + 1 if all(shape) else 0
 
 
 def described(error: BaseException) -> str:

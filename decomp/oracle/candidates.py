@@ -16,7 +16,8 @@ import numpy as np
 
 import refs
 from decomp.oracle import pytorch
-from decomp.oracle.calls import Call, copied
+from decomp.oracle.arrays import all_same_bits, copied, same_bits
+from decomp.oracle.calls import Call
 from prims import dtypes
 from prims.core import Array, Op, Shape
 from prims.graph import leaves
@@ -60,8 +61,7 @@ class Run:
 
     def matches(self, other: "Run") -> bool:
         """Whether another run gave the same results and gradients, to the last bit."""
-        ours, theirs = ([*run.results, *run.gradients] for run in (self, other))
-        return len(ours) == len(theirs) and all(map(same_bits, ours, theirs))
+        return all_same_bits(*([*run.results, *run.gradients] for run in (self, other)))
 
     def is_intact(self) -> bool:
         """Whether the tensors that were returned still hold what they did."""
@@ -191,23 +191,6 @@ def as_numpy(x: object) -> Any:
     if pytorch.is_tensor(x):
         return pytorch.to_array(x)
     return np.asarray(x) if hasattr(x, "__array__") else x
-
-
-def same_bits(a: object, b: object) -> bool:
-    """Whether two arrays or numbers are alike to the last bit, NaNs too."""
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return repr(a) == repr(b)
-    return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
-
-
-def roughly_equal(a: Array, b: Array) -> bool:
-    """Whether two arrays agree in half their digits."""
-    if a.dtype not in dtypes.ANY_INEXACT:
-        return np.array_equal(a, b)
-    digits = float(dtypes.finfo(a.dtype).eps) ** 0.5
-    a, b = a.astype(np.complex128), b.astype(np.complex128)
-    largest = np.max(np.abs(b), initial=0, where=np.isfinite(b))
-    return np.allclose(a, b, digits, digits * largest, equal_nan=True)
 
 
 def _snapshot(x: object) -> Any:

@@ -195,7 +195,7 @@ class Check:
                 judge = replace(judge, candidate=stack.enter_context(apart))
             survey = self._surveyed(judge)
             if isinstance(judge.candidate, Isolated):
-                judge.candidate.worker.renew_patience()
+                judge.candidate.worker.renew_budget()
             report = survey.finished()
             with contextlib.suppress(NoAnswerError):
                 report.notes += filter(None, [_precision_note(survey, self._surveyed)])

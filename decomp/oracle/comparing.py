@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decomp.oracle.arrays import wide_dtype
 from decomp.oracle.bounds import Bound
 from decomp.oracle.expected import Expected, ulp_error
 from prims import dtypes
@@ -71,8 +72,7 @@ def compare(
         return Comparison(wrong, np.zeros(actual.shape), 0.0, 0 if expected.value.any() else np.inf)
     info, allowed = dtypes.finfo(dtype), bound.allowed(expected)
     with np.errstate(all="ignore"):
-        wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
-        got, rounded = actual.astype(wide), expected.value.astype(wide)
+        got, rounded = (x.astype(wide_dtype(dtype)) for x in (actual, expected.value))
         same = (got == rounded) | (np.isnan(got) & np.isnan(rounded))
         finite = np.isfinite(got) & np.isfinite(rounded)
         error = np.where(finite, ulp_error(actual, expected), 0.0)

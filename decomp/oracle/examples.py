@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from decomp.oracle import pytorch
-from decomp.oracle.calls import Call, laid_out
+from decomp.oracle.arrays import laid_out
+from decomp.oracle.calls import Call
 from decomp.oracle.candidates import tensors_among
 from decomp.oracle.entries import entry_of
 from decomp.oracle.inputs import variations

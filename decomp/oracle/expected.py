@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decomp.oracle.arrays import wide_dtype
 from prims import dtypes
 from prims.core import Array, Shape
 
@@ -46,7 +47,7 @@ class Expected:
 
 def of_exact_array(value: Array, shape: Shape, zero_sign_defined: bool = False) -> Expected:
     """What is expected of a result that nothing rounded."""
-    high = value.astype(np.complex128 if value.dtype in dtypes.COMPLEX else np.float64)
+    high = value.astype(wide_dtype(value.dtype))
     found = Expected(value, high, np.zeros_like(high), np.asarray(np.abs(high)), zero_sign_defined)
     return found.reshaped(shape)
 

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from decomp.files import FileFormatError, as_complex, read_metadata, read_tensors, write_tensors
+from decomp.oracle.arrays import same_bits
 from decomp.oracle.calls import Call
-from decomp.oracle.candidates import Candidate, Cotangents, Run, same_bits
+from decomp.oracle.candidates import Candidate, Cotangents, Run
 from decomp.oracle.checking import Check
 from decomp.oracle.comparing import Comparison
 from decomp.oracle.expected import Expected, last_place
@@ -208,7 +209,7 @@ def _id(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def metadata_of(path: Path, kind: str = _CALLS) -> dict[str, str]:
+def _metadata_of(path: Path, kind: str = _CALLS) -> dict[str, str]:
     """The metadata of a file of calls or of results, once it is known to be that."""
     metadata = read_metadata(path, kind, VERSION, _SAID[kind])
     wanted = ("id", "op", "calls") if kind == _CALLS else ("calls_id",)
@@ -240,7 +241,7 @@ class _Recorded(Candidate):
 
 def judge_results(check: Check, calls_path: Path, results_path: Path) -> Report:
     """Judge what a kernel gave for exported calls. What they must give is computed anew."""
-    metadata, answered = metadata_of(calls_path), metadata_of(results_path, _RESULTS)
+    metadata, answered = _metadata_of(calls_path), _metadata_of(results_path, _RESULTS)
     if metadata["op"] != check.name:
         raise FileFormatError(calls_path, f"it holds calls of {metadata['op']}, not {check.name}.")
     tensors = read_tensors(calls_path)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from decomp.oracle.arrays import widened
 from decomp.oracle.calls import Call
 from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.entries import entry_of
-from decomp.oracle.entries.notation import widened
+from decomp.oracle.entries.notation import real_part
 from decomp.oracle.expected import Expected
 from decomp.oracle.findings import Finding
 from decomp.oracle.inputs.pointwise import roles_of
-from decomp.oracle.residuals import Tolerance, assess, in_double, is_finite
+from decomp.oracle.residuals import Tolerance, assess, is_finite
 from prims import dtypes
 from prims.core import Array, Op
 from refs.core.roles import Role
@@ -27,7 +28,7 @@ def unjudged(op: Op, call: Call) -> Array | bool:
     arguments = op.arguments(call.args, call.kwargs)
     roles = roles_of(op) if op.traits.elementwise else {}
     parameters = (arguments[name] for name, role in roles.items() if role is Role.PARAMETER)
-    if not all(x is None or np.isfinite(widened(x)) for x in parameters):
+    if not all(x is None or np.isfinite(real_part(x)) for x in parameters):
         return True
     inexact = [x.dtype for x in call.arrays() if x.dtype in dtypes.INEXACT]
     inexact = inexact or [dtypes.float32 for x in call.leaves() if type(x) is float]
@@ -37,7 +38,7 @@ def unjudged(op: Op, call: Call) -> Array | bool:
 
 
 def adjusted(op: Op, call: Call, expected: Expected) -> Expected:
-    """`expected`, mended where the slope and the zeros of a formula mislead."""
+    """`expected`, with a better scale or sign of zero where its formula gives a misleading one."""
     rule = entry_of(op).adjusted
     return rule(expected, **op.arguments(call.args, call.kwargs)) if rule else expected
 
@@ -51,6 +52,27 @@ def equivalents(op: Op, call: Call) -> list[Call]:
     return [Call(tuple(args), kwargs) for args, kwargs in spelt]
 
 
+def other_readings(call: Call, flush_subnormals: bool) -> list[Call]:
+    """The call as hardware that flushes sees it, and with its numbers in half precision."""
+    readings = [call.map(_flushed)] if flush_subnormals else []
+    halves = {x.dtype for x in call.arrays()} & dtypes.HALF & dtypes.ANY_FLOATING
+    if any(type(x) is float for x in call.leaves()):
+        readings += [_with_numbers_in(half, call) for half in halves]
+    return readings
+
+
+@np.errstate(over="ignore")
+def _with_numbers_in(dtype: dtypes.DType, call: Call) -> Call:
+    return call.map(lambda x: float(dtype.type(x)), float)
+
+
+@np.errstate(invalid="ignore")
+def _flushed(x: Array) -> Array:
+    if x.dtype not in dtypes.ANY_FLOATING:
+        return x
+    return np.where(np.abs(x) < dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)
+
+
 def lacked_keyword(op: Op, call: Call, error: BaseException | None) -> str | None:
     """A seldom used keyword of one of our calls, if `error` says that a kernel does not have it."""
     if call.label or not isinstance(error, TypeError):
@@ -59,12 +81,15 @@ def lacked_keyword(op: Op, call: Call, error: BaseException | None) -> str | Non
     return next((x for x in seldom if x in call.kwargs and repr(x) in str(error)), None)
 
 
+def _in_double(op: Op, call: Call) -> list[object]:
+    """The arguments in order, with each floating array in double precision."""
+    wide = call.map(widened)
+    return [*op.arguments(wide.args, wide.kwargs).values()]
+
+
 def is_borderline(op: Op, call: Call, tolerance: Tolerance) -> bool:
     """Whether one honest kernel may refuse these matrices and another take them."""
-    arguments, rule = (
-        in_double(op.arguments(call.args, call.kwargs).values()),
-        entry_of(op).borderline,
-    )
+    arguments, rule = _in_double(op, call), entry_of(op).borderline
     with np.errstate(all="ignore"):
         return not is_finite(arguments) or bool(rule and rule(tolerance, *arguments))
 
@@ -73,10 +98,7 @@ def by_residuals(
     op: Op, call: Call, tolerance: Tolerance, actual: list[Array], wanted: list[Array]
 ) -> tuple[list[Finding], list[Comparison]]:
     """The verdict on a factorisation or a solve. Of input that is not finite, a NaN must show."""
-    arguments, rule = (
-        in_double(op.arguments(call.args, call.kwargs).values()),
-        entry_of(op).residuals,
-    )
+    arguments, rule = _in_double(op, call), entry_of(op).residuals
     if rule and is_finite(arguments):
         probes = bool(call.label) or sum(x.size for x in call.arrays()) <= _SMALL
         return assess(rule, tolerance, actual, arguments, probes)

@@ -33,7 +33,7 @@ def gradient_findings(
     if not (separable or all(x.all() for x in fit)):
         return []
     nudges = (0, 1, -1) if op.traits.elementwise else (0,)
-    calls = [*(_widened(call, by) for by in nudges), *([_jittered(call)] if normwise else [])]
+    calls = [*(_nudged(call, by) for by in nudges), *([_jittered(call)] if normwise else [])]
     own = [_gradients(Candidate(op.function, "refs"), x, normwise) for x in calls]
     if any(run.error or not run.results for run in own):
         return []
@@ -67,18 +67,18 @@ def _is_fit(x: Array) -> Array:
     return np.asarray((size == 0) | ((size >= _SMALLEST) & (size <= _LARGEST)))
 
 
-def _widened(call: Call, nudge: int) -> Call:
+def _nudged(call: Call, nudge: int) -> Call:
     """The call in float64, with its first tensor nudged up or down, off any kink."""
     steps = iter([nudge])
 
-    def widened(x: Array) -> Array:
+    def nudged(x: Array) -> Array:
         if x.dtype not in dtypes.FLOATING:
             return x
         with np.errstate(all="ignore"):
             wide, step = x.astype(np.float64), next(steps, 0) * float(dtypes.finfo(x.dtype).eps)
             return np.asarray(wide + step * np.maximum(np.abs(wide), _SMALLEST)) if step else wide
 
-    return call.map(widened)
+    return call.map(nudged)
 
 
 def _jittered(call: Call) -> Call:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from decomp.oracle.calls import GIVEN, Call
+from decomp.oracle.calls import Call
 from decomp.oracle.comparing import Kind
 from decomp.oracle.findings import KINDS, Fatal, Finding
 from decomp.oracle.triggers import CLASSES, OF_ELEMENTS, SLIGHT, Signature, condensed, minor_concern
@@ -106,11 +106,11 @@ def _trigger(call: Call, finding: Finding) -> frozenset[str]:
     """Trials on an example differ in name alone, which tells no fault from another."""
     if finding.kind not in _SPLIT:
         return frozenset()
-    return finding.conditions - ({call.label} - {GIVEN})
+    return finding.conditions - {call.label} if call.is_trial else finding.conditions
 
 
 def _grouped(pending: list[Fault]) -> list[Fault]:
-    def gravity(group: Fault) -> tuple[object, ...]:
+    def priority(group: Fault) -> tuple[object, ...]:
         trigger = group.trigger
         return (
             bool(group.minor),
@@ -119,7 +119,7 @@ def _grouped(pending: list[Fault]) -> list[Fault]:
             len(trigger),
         )
 
-    pending, groups = sorted(pending, key=gravity), list[Fault]()
+    pending, groups = sorted(pending, key=priority), list[Fault]()
     while pending:
         group, *pending = pending
         if group.shrink:

@@ -29,7 +29,8 @@ import cloudpickle
 import numpy as np
 
 from decomp.oracle import pytorch
-from decomp.oracle.calls import Call, described, with_strides
+from decomp.oracle.arrays import with_strides
+from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Candidate, Cotangents, Run, as_numpy
 from decomp.oracle.findings import DiedError, Fatal
 from decomp.oracle.oracles import NoAnswerError, Unsupported
@@ -67,7 +68,7 @@ class _Reply(NamedTuple):
     #: What the results of the call before now hold, if this call changed them.
     overwritten: list[object]
     #: Whether the process can run no more calls, as after an illegal access on a GPU.
-    is_spent: bool
+    is_broken: bool
 
 
 class Worker:
@@ -80,16 +81,17 @@ class Worker:
         self._process: _Process | None = None
         self._lock, self._previous, self._slowest = threading.Lock(), Run(), 0.0
         self.deaths: Counter[Fatal] = Counter()
-        self._patience = Fraction(1)
+        #: The share that remains of the budget for restarts. Each death uses up a part.
+        self._budget = Fraction(1)
 
-    def renew_patience(self) -> None:
+    def renew_budget(self) -> None:
         """Shrinking takes more deaths than finding did, and must not inherit an empty budget."""
-        self._patience = Fraction(5)
+        self._budget = Fraction(5)
 
     def run(self, call: Call, cotangents: Cotangents | None, poison: list[int] | None) -> Run:
         """As `Candidate.run`. If the process dies, the run's error is a DiedError."""
         with self._lock:
-            if self._patience <= 0:
+            if self._budget <= 0:
                 raise NoAnswerError("the kernel had crashed or hung too often to go on.")
             request = _dumps((call, cotangents, poison))
             limit = self._limit()
@@ -101,15 +103,15 @@ class Worker:
                 self.stop()
                 self.deaths[error.kind] += 1
                 most = _MOST_FORKS if process.is_fork else _MOST_SPAWNS
-                self._patience -= Fraction(1, _MOST_HANGS if error.kind is Fatal.HANG else most)
+                self._budget -= Fraction(1, _MOST_HANGS if error.kind is Fatal.HANG else most)
                 return Run(error=error)
             self._slowest = max(self._slowest, time.monotonic() - start)
             assert isinstance(reply, _Reply)
             if reply.overwritten:
                 self._previous.returned[:] = reply.overwritten
-            if reply.is_spent:
+            if reply.is_broken:
                 self.stop()
-                self._patience -= Fraction(1, _MOST_SPAWNS)
+                self._budget -= Fraction(1, _MOST_SPAWNS)
             self._previous = replace(reply.run, returned=list(reply.run.results))
             return self._previous
 
@@ -316,9 +318,9 @@ def _serve(candidate: Candidate, requests: IO[bytes], replies: IO[bytes]) -> NoR
         if is_posix:
             signal.alarm(0)
         overwritten = [] if previous.is_intact() else list(map(as_numpy, previous.returned))
-        is_spent = bool(run.error or run.backward_error) and pytorch.has_lost_its_gpu()
+        is_broken = bool(run.error or run.backward_error) and pytorch.has_lost_its_gpu()
         _flush()
-        _send(replies, _Reply(_portable_run(run), list(map(_portable, overwritten)), is_spent))
+        _send(replies, _Reply(_portable_run(run), list(map(_portable, overwritten)), is_broken))
         previous = run
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-import refs
+from decomp.oracle.arrays import roughly_equal, same_bits
 from decomp.oracle.bounds import Bound, bound_for
-from decomp.oracle.calls import GIVEN, Call, described, spelled
-from decomp.oracle.candidates import Candidate, Cotangents, Run, roughly_equal, same_bits
+from decomp.oracle.calls import Call, described, spelled
+from decomp.oracle.candidates import Candidate, Cotangents, Run
 from decomp.oracle.comparing import Comparison, Kind, compare
 from decomp.oracle.entries import entry_of, has_formula, has_inputs
 from decomp.oracle.expected import Expected
@@ -22,10 +22,12 @@ from decomp.oracle.freedoms import (
     is_borderline,
     lacked_keyword,
     lost_nan,
+    other_readings,
     unjudged,
     with_ties_broken,
 )
 from decomp.oracle.gradients import gradient_findings
+from decomp.oracle.memory import aliasing, wrong_layout
 from decomp.oracle.noise.formats import Precision
 from decomp.oracle.noise.simulation import TooLargeToCheckError
 from decomp.oracle.oracles import Answer, NoAnswerError, Oracle, Unsupported
@@ -40,8 +42,6 @@ from prims.core import Array, Op
 from prims.errors import LinAlgError
 from prims.lazy import lazy
 from prims.prim import Prim
-from refs.core import Result
-from refs.shapes.queries import MemoryFormat, lies_in
 
 #: The most elements of an argument that a finding spells out.
 _MOST_SHOWN = 64
@@ -156,6 +156,9 @@ class _Case:
             judge.reference, self.call, judge.precision, self.goes_backward, judge.seed
         )
 
+    def _as_written(self) -> Run:
+        return self._written
+
     @lazy
     def _written(self) -> Run:
         is_op = self.op is not None
@@ -187,7 +190,7 @@ class _Case:
         verdict = Verdict(run=run, notes=self._notes)
         self._judge_arguments(verdict, run)
         self._judge_buffers(verdict, run)
-        self._judge_aliases(verdict, run)
+        verdict.findings += aliasing(self.op, self.judge.candidate, run, self._as_written)
         if self.op and answer.normwise:
             self._judge_residuals(self.op, verdict, run, wanted)
             return verdict
@@ -196,7 +199,8 @@ class _Case:
         )
         for position, actual in enumerate(results):
             name = result_name(position, run.several)
-            if finding := mismatch(actual, wanted[position]) or self._misplaced(actual, position):
+            finding = mismatch(actual, wanted[position])
+            if finding := finding or wrong_layout(self.call, actual, position, self._as_written):
                 verdict.findings.append(finding)
             elif isinstance(actual, np.ndarray) and isinstance(answer.results[position], Expected):
                 comparison = self._compare(actual, answer, position)
@@ -204,16 +208,6 @@ class _Case:
             elif self.op:
                 verdict.comparisons[name] = Comparison({}, np.zeros(()), 0.0, 0.0)
         return verdict
-
-    def _misplaced(self, actual: object, position: int) -> Finding | None:
-        """The layout of a result is the kernel's to choose, unless the call names one."""
-        format = self.call.kwargs.get("memory_format")
-        if not (isinstance(format, MemoryFormat) and isinstance(actual, np.ndarray)):
-            return None
-        got, want = (refs.from_numpy(x) for x in (actual, self._written.results[position]))
-        if lies_in(got, format) or not lies_in(want, format):
-            return None
-        return Finding(Kind.SHAPE, f"a result that lies in {format}", "other strides")
 
     def _tolerance(self, results: list[Array]) -> Tolerance:
         """That of the first floating result or else argument, or of a lower `precision`."""
@@ -262,7 +256,7 @@ class _Case:
             return tight if counts and not equivalents(self.op, self.call) else worst
         # Which of several equal elements one of our ops names is a part of its definition.
         is_defined = has_inputs(self.op) and actual.dtype not in dtypes.ANY_INEXACT
-        if self.simulated.simulation.took_liberties and not is_defined:
+        if self.simulated.simulation.exceeds_worst_case and not is_defined:
             kept = worst.wrong[Kind.VALUE] & np.isinf(tight.allowed)
             return replace(tight, wrong=worst.wrong | {Kind.VALUE: kept})
         sensitivity = min(worst.sensitivity, tight.sensitivity)
@@ -308,21 +302,11 @@ class _Case:
 
         comparison = against(answer.results[position]).excusing(unjudged(op, call))
         if judge.oracle and not comparison.right().all():
-            for reading in [*equivalents(op, call), *self._other_readings()]:
+            for reading in [*equivalents(op, call), *other_readings(call, judge.flush_subnormals)]:
                 results = judge.oracle(reading).results
                 if results and results[position].value.shape == actual.shape:
                     comparison = comparison.excusing(against(results[position]).right())
         return comparison
-
-    def _other_readings(self) -> list[Call]:
-        """The call as hardware that flushes sees it, and with its numbers in half precision."""
-        call = self.call
-        readings = [call.map(_flushed)] if self.judge.flush_subnormals else []
-        halves = {x.dtype for x in call.arrays()} & dtypes.HALF & dtypes.ANY_FLOATING
-        if any(type(x) is float for x in call.leaves()):
-            with np.errstate(over="ignore"):
-                readings += [_with_numbers_in(half, call) for half in halves]
-        return readings
 
     def _judge_arguments(self, verdict: Verdict, run: Run) -> None:
         """What the reference writes to is one more result, and all else must be left alone."""
@@ -360,20 +344,6 @@ class _Case:
         name, output = self._input_names[place], self.simulated.writes[place]
         self._record(verdict, name, self._tight(output, got), got, output.expected(), Kind.MUTATION)
 
-    def _judge_aliases(self, verdict: Verdict, run: Run) -> None:
-        """A kernel may copy where the reference gives a view, but for a view op on Tensors."""
-        views = getattr(self.op, "result", None) in (Result.VIEW, Result.VIEWS)
-        strict = views and self.judge.candidate.arrays != "numpy"
-        wanted = self._written.aliases if strict or any(run.aliases) else []
-        for got, want in zip(run.aliases, wanted, strict=False):
-            if got and not want:
-                finding = Finding(Kind.ALIASING, "new memory", "the memory of an argument")
-                verdict.findings.append(finding)
-            elif strict and want and not got:
-                verdict.findings.append(
-                    Finding(Kind.ALIASING, "a view of an argument", "new memory")
-                )
-
     def _judge_gradients(self, verdict: Verdict, run: Run, normwise: bool) -> None:
         judge = self.judge
         if not self.goes_backward:
@@ -390,7 +360,7 @@ class _Case:
     @property
     def _is_decomposition(self) -> bool:
         """A candidate that is handed refs on an op's calls always has its gradient judged."""
-        return self.judge.candidate.arrays == "refs" and self.call.label in ("", GIVEN)
+        return self.judge.candidate.arrays == "refs" and not self.call.is_trial
 
     def _judge_gradient(self, verdict: Verdict, run: Run, place: int, x: Array) -> None:
         name, got = f"the gradient of {self._input_names[place]}", run.gradient(place, x)
@@ -415,14 +385,3 @@ class _Case:
     @lazy
     def _input_names(self) -> list[str]:
         return self.judge.reference.input_names(self.call)
-
-
-def _with_numbers_in(dtype: dtypes.DType, call: Call) -> Call:
-    return call.map(lambda x: float(dtype.type(x)), float)
-
-
-def _flushed(x: Array) -> Array:
-    if x.dtype not in dtypes.ANY_FLOATING:
-        return x
-    with np.errstate(invalid="ignore"):
-        return np.where(np.abs(x) < dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)

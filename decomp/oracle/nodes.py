@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from decomp.oracle.arrays import all_same_bits
 from decomp.oracle.calls import GIVEN, Call, described
 from decomp.oracle.candidates import Candidate, Run
 from decomp.oracle.comparing import Kind
@@ -96,10 +97,7 @@ def _first(findings: list[Finding], *excused: Kind) -> Finding | None:
 
 
 def _identical(ours: object, theirs: object) -> bool:
-    def form(x: object) -> object:
-        return (x.dtype.name, x.shape, x.tobytes()) if isinstance(x, np.ndarray) else repr(x)
-
-    return list(map(form, leaves(ours))) == list(map(form, leaves(theirs)))
+    return all_same_bits(leaves(ours), leaves(theirs))
 
 
 def _answer_for(op: Op, call: Call) -> Answer:

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decomp.oracle.calls import Call, copied
+from decomp.oracle.arrays import copied, wide_dtype
+from decomp.oracle.calls import Call
 from decomp.oracle.candidates import Candidate, Run, torch_function
 from decomp.oracle.entries import entry_of
-from decomp.oracle.expected import Accuracy, Expected, NormwiseError
+from decomp.oracle.expected import Accuracy, Expected, NormwiseError, of_exact_array
 from decomp.oracle.truth import truth
-from prims import dtypes
 from prims.core import Array, Op
 from prims.dtypes import DType
 from prims.graph import leaves
@@ -61,7 +61,7 @@ def exact_answer(op: Op, call: Call, accuracy: Accuracy = Accuracy.JUDGING) -> A
     """What exact arithmetic says that the call must give."""
     own = call.map(copied)
     try:
-        result = truth(op, own.args, own.kwargs, accuracy).result
+        result = truth(op, own.args, own.kwargs, accuracy)
     except Exception as error:
         run = Candidate(op.function).run(call)
         if run.error is not None:
@@ -111,5 +111,4 @@ def answer_from(run: Run, exact: Answer, keep_dtype: bool = True) -> Answer:
 
 def _as_expected(x: Array, dtype: DType) -> Expected:
     with np.errstate(all="ignore"):
-        high = x.astype(np.complex128 if dtype in dtypes.COMPLEX else np.float64)
-        return Expected(x.astype(dtype), high, np.zeros_like(high), np.abs(high), False)
+        return replace(of_exact_array(x.astype(wide_dtype(dtype)), x.shape), value=x.astype(dtype))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decomp.oracle.noise.ensembles import widened
+from decomp.oracle.arrays import widened
 from prims.core import Array, Shape
 
 #: A rule holds if it covers this share of the elements, since some may be right by chance.

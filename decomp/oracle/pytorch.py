@@ -15,7 +15,7 @@ from decomp.aten.conversion import DTYPES
 from decomp.aten.exported import from_exported
 from decomp.aten.program import ProgramError
 from decomp.graphs.graph import Graph
-from decomp.oracle.calls import span
+from decomp.oracle.arrays import GAP, span
 from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
@@ -91,7 +91,7 @@ def to_tensor(x: Array, device: str = "cpu") -> Any:
     strides = [abs(stride) // x.itemsize for stride in x.strides]
     memory = torch.empty(span(x.shape, strides), dtype=to_constant(x.dtype), device="cpu")
     if not x.flags.forc:
-        to_array(memory)[...] = 77  # What lies in the gaps must not pass for padding.
+        to_array(memory)[...] = GAP
     to_array(memory.as_strided(x.shape, strides))[...] = x
     return memory.to(device).as_strided(x.shape, strides).detach()
 

@@ -10,8 +10,9 @@ import numpy as np
 import prims
 import refs
 from decomp.oracle import pytorch
+from decomp.oracle.arrays import roughly_equal
 from decomp.oracle.calls import Call, described
-from decomp.oracle.candidates import Candidate, roughly_equal
+from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries import entry_of
 from decomp.oracle.noise.formats import PRECISIONS
 from decomp.oracle.noise.simulation import require_fits, require_memory, size_of
@@ -30,7 +31,8 @@ from refs.core import is_tensor, wrap
 
 #: A fused kernel comes to far fewer prims than this.
 _MOST_PRIMS = 1000
-#: Work is the number of elements in all of a graph's values, and so many more for each value.
+#: A graph's work is the number of elements in all its values, plus `_PER_PRIM` for each value.
+#: Below `_LITTLE` a check is quick, and from `_MUCH` on it is slow.
 _LITTLE, _MUCH, _PER_PRIM = 2**21, 2**24, 2**12
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import refs
 from decomp.files import write_whole
 from decomp.oracle import pytorch
-from decomp.oracle.calls import GIVEN, Call, shortest, spelled
+from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import with_torch_constants
 from decomp.oracle.judging import Judge
 from prims import dtypes
@@ -31,7 +31,7 @@ class Replay(NamedTuple):
 def replay_of(call: Call, judge: Judge) -> Replay:
     """One of an op's calls is spelled with the op, and any other with `kernel`."""
     op, arrays = judge.reference.op, judge.candidate.arrays
-    of_op = op is not None and call.label in ("", GIVEN)
+    of_op = op is not None and not call.is_trial
     function, arrays = (_spelling(op), "numpy") if op and of_op else ("kernel", arrays)
     is_small = sum(x.size for x in call.arrays()) <= _MOST_SPELLED and not call.varies_state
     is_plain = arrays != "torch" or (

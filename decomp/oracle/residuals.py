@@ -6,18 +6,18 @@ backward stable method.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from decomp.oracle.arrays import widened
 from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.findings import Finding
-from decomp.oracle.noise.ensembles import widened
 from prims import dtypes
 from prims.core import Array
-from prims.graph import leaves, substitute
+from prims.graph import leaves
 
 #: How many epsilons a residual may be for each row. LAPACK's 30 are of half that size.
 THRESHOLD = 15.0
@@ -57,6 +57,7 @@ class Tolerance:
         return np.asarray(self.threshold * max(size, 4) * (self.eps * scale + underflow))
 
 
+Tests: TypeAlias = Iterator[Residual]
 #: Takes a Tolerance, the list of results and then the op's arguments in order, all in double.
 Residuals: TypeAlias = Callable[..., Iterable[Residual]]
 
@@ -64,14 +65,6 @@ Residuals: TypeAlias = Callable[..., Iterable[Residual]]
 def holds(name: str, condition: Mask, judged: Mask = True) -> Residual:
     """A test that no rounding excuses."""
     return Residual(name, np.where(condition, 0.0, np.inf), 0.0, judged)
-
-
-def in_double(arguments: Iterable[object]) -> list[object]:
-    """The arguments, with each floating array in double precision."""
-    found: list[object] = substitute(
-        list(arguments), lambda x: widened(x) if isinstance(x, np.ndarray) else x
-    )
-    return found
 
 
 def is_finite(arguments: object) -> bool:

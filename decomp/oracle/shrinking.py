@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from decomp.oracle.calls import Call, span
+from decomp.oracle.arrays import broadcasts, span
+from decomp.oracle.calls import Call
 from decomp.oracle.findings import Finding
-from decomp.oracle.triggers import OF_ELEMENTS, broadcasts
+from decomp.oracle.triggers import OF_ELEMENTS
 from prims import dtypes
 from prims.core import Array
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decomp.oracle.calls import GIVEN, Call, described
+from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Run
 from decomp.oracle.comparing import Comparison, Kind
 from decomp.oracle.entries import has_inputs
@@ -35,7 +35,7 @@ _TOO_COARSE = 0.1
 #: The findings that leave the values to be judged on further calls.
 _ABOUT_MEMORY = (Kind.MUTATION, Kind.ALIASING)
 #: The findings that leave no values to be judged.
-_BLINDING = (*Fatal, Kind.RAISED, Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE)
+_PREVENT_COMPARING = (*Fatal, Kind.RAISED, Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE)
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Survey:
         return verdict
 
     def take_examples(self, examples: Examples) -> None:
-        """Judge the calls that an example stands for, until a dear one or itself is far off."""
+        """Judge the example and its trials. A gross fault in it, or in a slow trial, ends that."""
         reference, untried = self.judge.reference, []
         traced = examples.traced(reference, self.judge.backward)
         is_brief, is_quick = traced.is_network, traced.is_quick
@@ -157,7 +157,7 @@ class Survey:
             self.report.doubt = "some results could not be compared."
 
     def _take_given(self, call: Call, verdict: Verdict) -> None:
-        """What only a user's calls are watched for."""
+        """Look for reused buffers and caches, and keep the notes and the map of a user's call."""
         previous, self._previous = self._previous, verdict.run
         if not previous.is_intact():
             twice = "the buffer that it had returned for the call before"
@@ -189,7 +189,7 @@ class Survey:
     def _record(
         self, call: Call, findings: list[Finding], dtype: str, shrink: Shrink | None = None
     ) -> None:
-        if self.judge.reference.op and call.label in ("", GIVEN):
+        if self.judge.reference.op and not call.is_trial:
             shrink = functools.partial(shrunk, findings_of=self._findings)
         self._failing_calls += bool(findings)
         for finding in findings:
@@ -261,7 +261,11 @@ class Survey:
     def _mended(self) -> list[Failure]:
         """A failure may still be there if it is ignored, or if its calls were not all compared."""
         report, triage = self.report, self.judge.triage
-        if report.doubt or self._ended_early or any(x.kind in _BLINDING for x in report.failures):
+        if (
+            report.doubt
+            or self._ended_early
+            or any(x.kind in _PREVENT_COMPARING for x in report.failures)
+        ):
             return []
         tried = {name for name, tally in report.tallies.items() if tally.calls}
         gone = (x for place, x in enumerate(triage.baseline) if place not in self._met)
@@ -309,7 +313,7 @@ class Survey:
             finding.bound,
             len(group.calls),
             tuple(dict.fromkeys(group.calls.values())),
-            trial=None if call.label in ("", GIVEN) else call.label,
+            trial=call.label if call.is_trial else None,
             where=finding.where,
             replay=replay.check,
             trigger=tuple(sorted(group.trigger.difference(finding.error_class))),

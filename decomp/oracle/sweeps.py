@@ -23,9 +23,9 @@ from prims.core import Array, Op
 from prims.dtypes import DType
 from refs.core.ref import Ref
 
-SWEPT = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
+_SWEPT = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
 #: The patterns in one call of the candidate, and in one task.
-BLOCK, CHUNK = 2**16, 2**22
+BLOCK, _CHUNK = 2**16, 2**22
 
 
 def patterns(dtype: DType, start: int) -> Array:
@@ -113,7 +113,7 @@ class Sweep:
     def outcomes(self, dtype: DType, executor: Executor | None) -> Iterator[Chunk]:
         """The outcome of each chunk in order. One that the executor loses raises its error."""
         total = 2 ** (8 * dtype.itemsize)
-        size = min(total, CHUNK)
+        size = min(total, _CHUNK)
         tasks = [(dtype.name, start, start + size) for start in range(0, total, size)]
         if executor is None and len(tasks) == 1:
             yield from (self.chunk(*task) for task in tasks)
@@ -136,9 +136,9 @@ def swept_dtypes(op: Op, chosen: list[DType] | None) -> list[DType]:
     users = isinstance(op, Ref) and not op.body.__module__.startswith("refs.")
     if len(op.binder.required) != 1 or not (op.traits.elementwise or users):
         raise ValueError(f"check: exhaustive=True needs a pointwise op of one tensor; {op} is not.")
-    chosen = list(SWEPT[:2]) if chosen is None else chosen
+    chosen = list(_SWEPT[:2]) if chosen is None else chosen
     for dtype in chosen:
-        if dtype not in SWEPT:
+        if dtype not in _SWEPT:
             raise ValueError(
                 f"check: exhaustive=True cannot sweep {dtype}. Use float16, bfloat16 or float32."
             )

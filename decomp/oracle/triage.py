@@ -22,7 +22,7 @@ from prims import dtypes
 from prims.core import Array
 
 #: What `ignore` may name.
-IGNORABLE = (*map(str, KINDS), *sorted(MINOR))
+_IGNORABLE = (*map(str, KINDS), *sorted(MINOR))
 _WIDE = 2**8
 
 
@@ -30,17 +30,17 @@ def ignored_kinds(given: object) -> frozenset[str]:
     """The names in `ignore`, in which case does not count and `_` or `-` may stand for a space."""
     names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     found = {" ".join(str(x).lower().replace("_", " ").replace("-", " ").split()) for x in names}
-    if unknown := sorted(found.difference(IGNORABLE)):
+    if unknown := sorted(found.difference(_IGNORABLE)):
         raise ValueError(
             f"check: ignore takes kinds of finding, and {unknown[0]!r} is none. Use any of: "
-            f"{', '.join(map(repr, IGNORABLE))}."
+            f"{', '.join(map(repr, _IGNORABLE))}."
         )
     return frozenset(found)
 
 
 @dataclass(frozen=True)
 class Triage:
-    """What a user has chosen to live with."""
+    """The findings that a user tolerates: those that are ignored, and those of a baseline."""
 
     ignored: frozenset[str] = frozenset()
     #: The failures of an earlier report.
@@ -65,7 +65,7 @@ class Triage:
         circumstances: Circumstances,
         kind: Kind | None = None,
     ) -> Iterator[tuple[Kind, Finding]]:
-        """The worst element for each way of being wrong and each trigger, the gravest first.
+        """The worst element for each way of being wrong and each trigger, the most serious first.
 
         Each way is a kind of finding, unless all are of one `kind`.
         """

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decomp.oracle.calls import GIVEN, Call
+from decomp.oracle.arrays import broadcasts, wide_dtype
+from decomp.oracle.calls import Call
 from decomp.oracle.comparing import Kind
 from prims import dtypes
 from prims.core import Array, Op
@@ -93,7 +94,7 @@ def class_of(inputs: Iterable[Array], wanted: Array, actual: Array) -> Array:
 
 def _size(x: Array) -> Array:
     with np.errstate(all="ignore"):
-        return np.asarray(np.abs(x.astype(np.complex128 if x.dtype in dtypes.COMPLEX else float)))
+        return np.asarray(np.abs(x.astype(wide_dtype(x.dtype))))
 
 
 def _class(size: Array, dtype: dtypes.DType) -> Array:
@@ -138,7 +139,7 @@ class Circumstances:
         return is_pointwise and all(broadcasts(shape, result.shape) for shape in shapes)
 
     def _conditions(self) -> Iterator[str]:
-        if self.op is None or self.call.label not in ("", GIVEN):
+        if self.op is None or self.call.is_trial:
             yield self.call.label
             return
         for x in self.call.arrays():
@@ -155,9 +156,3 @@ class Circumstances:
         ).items():
             if name not in binder.required and not binder.is_default(name, x):
                 yield f"{name}={x!r}" if isinstance(x, str | bool) else f"{name}=..."
-
-
-def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    """Whether an array of `shape` can be expanded to the shape `to`."""
-    pairs = zip(shape[::-1], to[::-1], strict=False)
-    return len(shape) <= len(to) and all(a in (1, b) for a, b in pairs)

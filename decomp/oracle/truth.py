@@ -1,7 +1,6 @@
 """What a call of an op must give: by its formula if it has one, and else through its prims."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,6 @@ from prims.core import STATE, Array, Attrs, Op, State
 from prims.graph import substitute
 from prims.values import array_under, as_value, quiet
 from refs.core import is_tensor
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The results of a call, in the op's own structure, with an Expected for each tensor."""
-
-    result: Any
 
 
 def _data(x: object) -> object:
@@ -47,9 +39,9 @@ def _results(op: Op, accuracy: Accuracy, args: Sequence[object], kwargs: Attrs) 
 
 def truth(
     op: Op, args: Sequence[object], kwargs: Attrs, accuracy: Accuracy = Accuracy.JUDGING
-) -> Truth:
-    """What `op(*args, **kwargs)` must give. A call that must be refused raises."""
-    return Truth(quiet().run(_results, op, accuracy, *substitute((args, dict(kwargs)), _data)))
+) -> Any:
+    """What `op(*args, **kwargs)` must give, with an Expected for each tensor; or the op's error."""
+    return quiet().run(_results, op, accuracy, *substitute((args, dict(kwargs)), _data))
 
 
 def exact(op: object, /, *args: object, **kwargs: object) -> Any:
@@ -62,7 +54,7 @@ def exact(op: object, /, *args: object, **kwargs: object) -> Any:
     op = resolve(op)
     if kwargs.get("out") is not None:
         raise TypeError("exact: it takes no out=. Use the array that it returns.")
-    results = truth(op, args, kwargs, Accuracy.STRICT).result
+    results = truth(op, args, kwargs, Accuracy.STRICT)
     return substitute(results, lambda x: x.value if isinstance(x, Expected) else x)
 
 

@@ -128,7 +128,7 @@ class ByFormula:
         if finite.any():
             picked = (x[finite] if x.ndim else x for x in operands)
             args, kwargs = to_refs(with_tensors(self.call, picked))
-            found[finite] = truth(REFS[self.name], args, kwargs, accuracy).result.value
+            found[finite] = truth(REFS[self.name], args, kwargs, accuracy).value
         return found
 
     def exact(self, at):

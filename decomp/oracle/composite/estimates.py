@@ -1,7 +1,7 @@
-"""The prims that round, on values that carry a box around the exact result and a drift from it.
+"""The prims that round, on values that carry a box around the exact result and an error bound.
 
-The drift is how far a faithful kernel can be from the exact value: each operand is moved by its own
-drift, the result's greatest change is taken, and one more rounding is added.
+That is a running error bound, on how far an honest kernel can be from the exact value: each operand
+is moved by its own bound, the result's greatest change is taken, and one more rounding is added.
 """
 
 from __future__ import annotations
@@ -30,12 +30,13 @@ class Estimate:
     """A tensor of floats or complex numbers. All of its arrays have its shape, or (1,) for ()."""
 
     box: Box
-    drift: Array
+    #: The running error bound.
+    error: Array
     shape: Shape
 
     @classmethod
     def of(cls, arithmetic: Arithmetic, x: Array, eps: float = 0.0) -> Estimate:
-        """An array, whose drift is one rounding to a relative `eps`."""
+        """An array, whose error is one rounding to a relative `eps`."""
         box = complexes.enclose(arithmetic, x)
         return cls(box, _rounding(centre(box), eps), x.shape)
 
@@ -50,7 +51,7 @@ class Estimate:
         def changed(x: Array) -> Array:
             return np.reshape(change(x.reshape(self.shape)), shape or (1,))
 
-        return Estimate(self.box.map(changed), changed(self.drift), shape)
+        return Estimate(self.box.map(changed), changed(self.error), shape)
 
     def take(self, positions: Array) -> Estimate:
         """The elements at these row-major positions."""
@@ -59,7 +60,7 @@ class Estimate:
 
     def rounded(self, eps: float) -> Estimate:
         """The estimate after one more rounding."""
-        return Estimate(self.box, self.drift + _rounding(self.centre, eps), self.shape)
+        return Estimate(self.box, self.error + _rounding(self.centre, eps), self.shape)
 
 
 def _rounding(x: Array, eps: float) -> Array:
@@ -67,11 +68,11 @@ def _rounding(x: Array, eps: float) -> Array:
     return np.where(size < np.inf, size * eps, 0)
 
 
-def _broadcast(box: Box, drift: Array, shape: Shape) -> Estimate:
+def _broadcast(box: Box, error: Array, shape: Shape) -> Estimate:
     def full(x: Array) -> Array:
         return x if x.shape == (shape or (1,)) else np.broadcast_to(x, shape or (1,))
 
-    return Estimate(box.map(full), full(drift), shape)
+    return Estimate(box.map(full), full(error), shape)
 
 
 def pool(*estimates: Estimate) -> Estimate:
@@ -88,8 +89,8 @@ def pool(*estimates: Estimate) -> Estimate:
         return Interval(xs[0].arithmetic, lo, lo if exact else join(x.hi for x in xs))
 
     box = from_parts(*map(merged, zip(*(parts(x.box) for x in estimates), strict=True)))
-    drift = join(x.drift for x in estimates)
-    return Estimate(box, drift, drift.shape)
+    error = join(x.error for x in estimates)
+    return Estimate(box, error, error.shape)
 
 
 def positions(*estimates: Estimate) -> list[Array]:
@@ -105,11 +106,11 @@ def pointwise(prim: Prim, xs: Sequence[Estimate], eps: float, *attrs: object) ->
     boxes = [xs[0].box, -xs[1].box] if prim is prims.sub else [x.box for x in xs]
     if prim in (prims.maximum, prims.minimum):
         box = complexes.apply(name, *boxes)
-        return _broadcast(box, _drift_of_choice(centre(box), xs), shape)
+        return _broadcast(box, _error_of_choice(centre(box), xs), shape)
     if prim in (prims.add, prims.sub, prims.neg, prims.abs, prims.real, prims.imag, prims.complex):
         # These move by no more than their operands do.
-        drift = functools.reduce(np.add, (x.drift for x in xs))
-        result = _broadcast(complexes.apply(name, *boxes), drift, shape)
+        error = functools.reduce(np.add, (x.error for x in xs))
+        result = _broadcast(complexes.apply(name, *boxes), error, shape)
         return result.rounded(eps) if prim in (prims.add, prims.sub) else result
     return applied(name, xs, eps)
 
@@ -120,39 +121,39 @@ def applied(name: str, xs: Sequence[Estimate], eps: float) -> Estimate:
     is_complex = xs[0].centre.dtype.kind == "c"
     function = complex_kernel(name) if is_complex else KERNELS[name].function
     y = function(*(x.centre for x in xs))
-    corners = itertools.product(*((x.centre - x.drift, x.centre + x.drift) for x in xs))
-    drift = functools.reduce(np.fmax, (np.abs(function(*corner) - y) for corner in corners), 0.0)
-    unbounded = xs[0].drift + xs[-1].drift == np.inf
+    corners = itertools.product(*((x.centre - x.error, x.centre + x.error) for x in xs))
+    error = functools.reduce(np.fmax, (np.abs(function(*corner) - y) for corner in corners), 0.0)
+    unbounded = xs[0].error + xs[-1].error == np.inf
     if name == "div":
-        unbounded |= (xs[1].drift > np.abs(xs[1].centre)) & (xs[0].drift > 0)
-    return _broadcast(box, np.where(unbounded, np.inf, drift), shape).rounded(eps)
+        unbounded |= (xs[1].error > np.abs(xs[1].centre)) & (xs[0].error > 0)
+    return _broadcast(box, np.where(unbounded, np.inf, error), shape).rounded(eps)
 
 
-def _drift_of_choice(chosen: Array, rivals: Sequence[Estimate]) -> Array:
-    """An extremum moves as far as a rival can pass it."""
-    reaches = (x.drift - np.abs(x.centre - chosen) for x in rivals)
+def _error_of_choice(chosen: Array, operands: Sequence[Estimate]) -> Array:
+    """An extremum moves as far as another operand can pass it."""
+    reaches = (x.error - np.abs(x.centre - chosen) for x in operands)
     return functools.reduce(np.fmax, reaches, np.zeros_like(chosen))
 
 
-def select(condition: Array, a: Estimate, b: Estimate, fragile: Array | bool) -> Estimate:
-    """`a` where `condition` holds, else `b`. Where it is `fragile`, a kernel may take the other."""
+def select(condition: Array, a: Estimate, b: Estimate, may_flip: Array | bool) -> Estimate:
+    """`a` where `condition` holds, else `b`. Where it `may_flip`, a kernel may take the other."""
     shape = condition.shape or a.shape or b.shape
-    drift = np.where(fragile, np.maximum(a.drift, b.drift), np.where(condition, a.drift, b.drift))
-    return _broadcast(complexes.choose(condition, a.box, b.box), drift, shape)
+    error = np.where(may_flip, np.maximum(a.error, b.error), np.where(condition, a.error, b.error))
+    return _broadcast(complexes.choose(condition, a.box, b.box), error, shape)
 
 
 def matmul(a: Estimate, b: Estimate, shape: Shape, eps: float) -> Estimate:
     """The matrix product."""
     a_size, b_size = (_rounding(x.centre, 1) for x in (a, b))
-    drift = a.drift @ (b_size + b.drift) + a_size @ b.drift
-    drift = np.where(np.isnan(drift), np.inf, drift)
-    return Estimate(linear.matmul(a.box, b.box), drift, shape).rounded(eps)
+    error = a.error @ (b_size + b.error) + a_size @ b.error
+    error = np.where(np.isnan(error), np.inf, error)
+    return Estimate(linear.matmul(a.box, b.box), error, shape).rounded(eps)
 
 
 def fft(z: Estimate, dim: int, inverse: bool) -> Estimate:
     """The Fourier transform, each of whose results is a sum of all the elements."""
-    drift = np.sum(z.drift, dim, keepdims=True)
-    return _broadcast(linear.fft(z.box, dim, inverse), drift, z.shape)
+    error = np.sum(z.error, dim, keepdims=True)
+    return _broadcast(linear.fft(z.box, dim, inverse), error, z.shape)
 
 
 def ranks(x: Array) -> tuple[Array, Array]:
@@ -179,7 +180,7 @@ def combine(
         return _product(prim, xs, index, attrs, eps).map(lambda x: x, shape)
     if combiner == "sum":
         terms = int(run(np.ones(whole.shape)).max(initial=1))
-        return Estimate(linear.summed(run, terms, whole.box), run(whole.drift), shape)
+        return Estimate(linear.summed(run, terms, whole.box), run(whole.error), shape)
 
     def extremum(ends: Array) -> Array:
         if ends.dtype != object:
@@ -189,9 +190,9 @@ def combine(
 
     (x,) = parts(whole.box)
     box = x.map(extremum).unless(run(np.broadcast_to(x.lost, whole.shape), combiner="max"))
-    outward = whole.drift if combiner == "max" else -whole.drift
-    drift = np.abs(run(whole.centre + outward) - run(whole.centre))
-    return Estimate(box, np.fmax(drift, 0), shape)
+    outward = whole.error if combiner == "max" else -whole.error
+    error = np.abs(run(whole.centre + outward) - run(whole.centre))
+    return Estimate(box, np.fmax(error, 0), shape)
 
 
 def _product(
@@ -200,7 +201,7 @@ def _product(
     """A product, by rounds in which each element takes on one more factor, or a factor of 1."""
     x, places = xs[0], positions(*xs)
     unit = [Interval.of(part.arithmetic, 1.0 - i) for i, part in enumerate(parts(x.box))]
-    one = Estimate(from_parts(*unit), np.zeros(1, x.drift.dtype), (1,))
+    one = Estimate(from_parts(*unit), np.zeros(1, x.error.dtype), (1,))
 
     def times(y: Estimate, factors: Estimate, chosen: Array) -> Estimate:
         product = applied("mul", [y, pool(factors, one).take(chosen)], eps)

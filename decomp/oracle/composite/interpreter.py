@@ -36,20 +36,20 @@ class LostError(ArithmeticError):
     """The arithmetic is too coarse to go on with."""
 
 
-class Known(Variable):
+class ExactValue(Variable):
     """A value during the run: an array if nothing has rounded it, and else an Estimate."""
 
-    __slots__ = ("exact", "fragile", "working")
+    __slots__ = ("exact", "may_flip", "working")
 
     exact: Array | Estimate
     #: What the prims themselves give, if that follows from sizes and numbers alone.
     working: Array | None
-    #: Where a truth value could change with the drift of what was compared.
-    fragile: Array | bool
+    #: Where a truth value could change with the rounding errors of what was compared.
+    may_flip: Array | bool
 
 
 @functools.lru_cache(32)
-def eps_of(dtype: DType) -> float:
+def computation_eps(dtype: DType) -> float:
     """The machine epsilon of the precision that `dtype` is computed in."""
     return float(dtypes.finfo(dtypes.computation(dtype)).eps)
 
@@ -121,35 +121,35 @@ class Unrounded(Trace):
         floats = any(x.dtype in dtypes.INEXACT for x in operands)
         combines = attrs.get("combiner", "set") != "set"
         self.keeps_zero_signs &= not (floats and (combines or op in _ORDERING))
-        fragile: Array | bool = False
+        may_flip: Array | bool = False
         if len(arrays) == len(operands) and not _rounds(op, arrays, attrs):
             result = op.execute(arrays, attrs)
             if not isinstance(result, np.ndarray):
                 return result
             spec = spec_of(result)
             if op.pointwise and not floats:
-                fragile = sum(getattr(x, "fragile", False) for x in operands) > 0
+                may_flip = sum(getattr(x, "may_flip", False) for x in operands) > 0
         else:
             spec = op.infer(operands, attrs)
             if static and (op in _DECIDING or spec.dtype in dtypes.INTEGRAL):
                 # PyTorch defines which pixel is nearest, and the like, by arithmetic that rounds.
                 result = op.execute(working, attrs)
             elif op in _COMPARISONS:
-                result, fragile = self._compare(operation_of(op), *map(self._estimate, operands))
+                result, may_flip = self._compare(operation_of(op), *map(self._estimate, operands))
             else:
                 result = self._inexact(op, operands, attrs, spec)
-        known = Known(self, *spec)
-        known.exact, known.fragile, known.working = result, fragile, None
+        known = ExactValue(self, *spec)
+        known.exact, known.may_flip, known.working = result, may_flip, None
         if static:
             known.working = op.execute(working, attrs) if type(result) is Estimate else result
         return known
 
     def exact(self, x: Value) -> Array | Estimate:
         """The array or the Estimate of a value."""
-        return x.exact if isinstance(x, Known) else np.asarray(getattr(x, "primal", x))
+        return x.exact if isinstance(x, ExactValue) else np.asarray(getattr(x, "primal", x))
 
     def _working(self, x: Value) -> Array | None:
-        if isinstance(x, Known):
+        if isinstance(x, ExactValue):
             return x.working
         return None if id(x) in self._inputs else self._array(x)
 
@@ -157,7 +157,7 @@ class Unrounded(Trace):
         """Once it is `computed_on`, an operand counts as rounded, as it is in any stable method."""
         exact = self.exact(x)
         if isinstance(exact, np.ndarray):
-            return Estimate.of(self.arithmetic, exact, eps_of(x.dtype) * computed_on)
+            return Estimate.of(self.arithmetic, exact, computation_eps(x.dtype) * computed_on)
         rounds = computed_on and x.dtype in dtypes.HALF
         return exact.rounded(float(dtypes.finfo(x.dtype).eps)) if rounds else exact
 
@@ -172,8 +172,8 @@ class Unrounded(Trace):
         twins = np.logical_and.reduce([(x.lo == y.lo) & (x.hi == y.hi) for x, y in pairs])
         self.guessed |= bool(np.any((certain != possible) & ~twins))
         shape = np.broadcast_shapes(a.shape, b.shape)
-        fragile = (np.abs(a.centre - b.centre) < a.drift + b.drift).reshape(shape)
-        return (certain if name == "lt" else possible).reshape(shape), name != "eq" and fragile
+        may_flip = (np.abs(a.centre - b.centre) < a.error + b.error).reshape(shape)
+        return (certain if name == "lt" else possible).reshape(shape), name != "eq" and may_flip
 
     def _array(self, x: Value) -> Array:
         """`x` rounded to its dtype."""
@@ -190,7 +190,7 @@ class Unrounded(Trace):
         self.guessed |= bool(np.any(box.wide))
         upper = {"floor": True, "trunc": box.hi > 0, "round": box.lo % 2 != 0}[name]
         return Estimate(
-            Interval.of(self.arithmetic, np.where(upper, box.hi, box.lo)), whole.drift, x.shape
+            Interval.of(self.arithmetic, np.where(upper, box.hi, box.lo)), whole.error, x.shape
         )
 
     def _convert(self, x: Value, dtype: DType) -> Array | Estimate:
@@ -203,7 +203,7 @@ class Unrounded(Trace):
             )
         estimate = self._estimate(x, computed_on=True)
         box = as_rectangle(estimate.box) if dtype in dtypes.COMPLEX else parts(estimate.box)[0]
-        estimate = Estimate(box, estimate.drift, x.shape)
+        estimate = Estimate(box, estimate.error, x.shape)
         if dtype in dtypes.INEXACT:
             return estimate
         whole = self._whole("trunc", estimate).centre.astype(np.float64)
@@ -214,7 +214,7 @@ class Unrounded(Trace):
     def _bitcast(self, x: Value, spec: Spec) -> Array | Estimate:
         estimate = self._estimate(x)
         if x.dtype != spec.dtype == dtypes.INFO[x.dtype].real:
-            halves = [Estimate(part, estimate.drift, x.shape) for part in parts(estimate.box)]
+            halves = [Estimate(part, estimate.error, x.shape) for part in parts(estimate.box)]
             return estimates.pool(*halves).take(np.stack(estimates.positions(*halves), -1))
         if spec.dtype != x.dtype == dtypes.INFO[spec.dtype].real:
             (at,) = estimates.positions(estimate)
@@ -241,7 +241,7 @@ class Unrounded(Trace):
         x = operands[0]
         if op is prims.where:
             a, b = (self._estimate(y, y.dtype not in dtypes.HALF) for y in operands[1:])
-            return estimates.select(self._array(x), a, b, getattr(x, "fragile", False))
+            return estimates.select(self._array(x), a, b, getattr(x, "may_flip", False))
         if op is prims.convert_element_type:
             return self._convert(x, spec.dtype)
         if op is prims.bitcast:
@@ -249,7 +249,7 @@ class Unrounded(Trace):
         if op in (prims.floor, prims.round):
             whole = self._whole(operation_of(op), self._estimate(x))
             held = whole.centre.astype(np.float64).astype(x.dtype)
-            is_held = not whole.drift.any() and (held == whole.centre).all()
+            is_held = not whole.error.any() and (held == whole.centre).all()
             return held.reshape(x.shape) if is_held else whole
         if op in (prims.argreduce, prims.argsort):
             estimate = self._estimate(x)
@@ -261,13 +261,13 @@ class Unrounded(Trace):
         if moves or op in (prims.clone, prims.stop_gradient) or attrs.get("combiner") == "set":
             return self._move(op, operands, attrs, spec)
         xs = [self._estimate(y, computed_on=True) for y in operands if y.dtype == x.dtype]
-        eps = eps_of(x.dtype)
+        eps = computation_eps(x.dtype)
         self.finest = min(self.finest, eps)
-        self.work += xs[0].drift.size * (spec.shape[-1] if op is prims.matmul else 1)
+        self.work += xs[0].error.size * (spec.shape[-1] if op is prims.matmul else 1)
         if op is prims.matmul:
             return estimates.matmul(xs[0], xs[1], spec.shape, eps)
         if op is prims.fft:
-            self.work += xs[0].drift.size * spec.shape[attrs["dim"]]
+            self.work += xs[0].error.size * spec.shape[attrs["dim"]]
             return estimates.fft(xs[0], **attrs)
         if op.pointwise:
             return estimates.pointwise(op, xs, eps, *attrs.values())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from decomp.oracle.calls import Call
-from decomp.oracle.composite.interpreter import LostError, Unrounded, eps_of
+from decomp.oracle.composite.interpreter import LostError, Unrounded, computation_eps
 from decomp.oracle.expected import Accuracy, Expected, of_exact_array
 from decomp.oracle.numerics.complexes import width
 from decomp.oracle.numerics.hardware import EXTENDED, Hardware
@@ -35,10 +35,10 @@ def _expected(run: Unrounded, x: Value, accuracy: Accuracy) -> Expected:
     found = rounded(exact.box, x.dtype, each_part=strict)
     span = width(exact.box)
     share = 4 if accuracy is Accuracy.DOUBLE else 1 / 16
-    negligible = (span <= exact.drift * share) & (span < np.inf)
+    negligible = (span <= exact.error * share) & (span < np.inf)
     if not np.all(found.certain if strict else found.certain | negligible):
         raise LostError
-    scale = (exact.drift / eps_of(x.dtype)).astype(np.float64)
+    scale = (exact.error / computation_eps(x.dtype)).astype(np.float64)
     return Expected(narrowed(found.value, x.dtype), found.high, found.low, scale, False).reshaped(
         x.shape
     )
@@ -55,7 +55,7 @@ def _run(run: Unrounded, function: Callable[..., object], call: Call, accuracy: 
 
 
 def _arithmetics(double: bool, accuracy: Accuracy) -> Iterator[Arithmetic]:
-    """A drift bounds the errors of a finer arithmetic too, so a judge first does without boxes."""
+    """The running error bound covers a finer arithmetic too, so `check` first tries bare points."""
     if accuracy is Accuracy.DOUBLE or (accuracy is Accuracy.JUDGING and not double):
         yield _DOUBLE_POINTS
     elif accuracy is Accuracy.JUDGING and EXTENDED.bits >= 64:

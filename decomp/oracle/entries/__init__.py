@@ -11,6 +11,8 @@ from decomp.oracle.entries import (  # noqa: F401
     activations,
     arithmetic,
     backward,
+    backward_activations,
+    backward_attention,
     creation,
     factorisations,
     foreach,

@@ -16,7 +16,7 @@ from decomp.oracle.entries.notation import (
     maximum,
     minimum,
     near,
-    widened,
+    real_part,
 )
 from decomp.oracle.entries.registry import elementwise
 from decomp.oracle.entries.transcendental import ndtr, sigmoid
@@ -31,12 +31,13 @@ _SELU_ALPHA = Rational("1.6732632423543772848170429916717")
 _SELU_SCALE = Rational("1.0507009873554804934193349852946")
 
 
-def _log_one_plus_exp(x: Expr) -> Expr:
+def log_one_plus_exp(x: Expr) -> Expr:
+    """`log(1 + exp(x))`, in a form that does not overflow."""
     return cases((x + log1p(exp(-x)), x > 32), log1p(exp(x)))
 
 
 def _softplus(x: Expr, beta: Expr, threshold: Expr) -> Formula:
-    forms = log1p(exp(beta * x)), _log_one_plus_exp(beta * x)
+    forms = log1p(exp(beta * x)), log_one_plus_exp(beta * x)
     return Formula(*(cases((x, beta * x > threshold), form / beta) for form in forms))
 
 
@@ -45,15 +46,15 @@ def _at_the_threshold(
 ) -> Array | bool:
     """The product is compared after it is rounded, unless `beta` is a power of two."""
     beta, threshold = 1.0 if beta is None else beta, 20.0 if threshold is None else threshold
-    return abs(math.frexp(beta)[0]) != 0.5 and near(widened(input) * beta, threshold, eps)
+    return abs(math.frexp(beta)[0]) != 0.5 and near(real_part(input) * beta, threshold, eps)
 
 
 def _logsigmoid(x: Expr) -> Formula:
-    return Formula(cases((ZERO, Eq(x, oo)), log(sigmoid(x))), -_log_one_plus_exp(-x))
+    return Formula(cases((ZERO, Eq(x, oo)), log(sigmoid(x))), -log_one_plus_exp(-x))
 
 
 def _mish(x: Expr) -> Formula:
-    return Formula(*(x * sympy.tanh(y) for y in (log1p(exp(x)), _log_one_plus_exp(x))))
+    return Formula(*(x * sympy.tanh(y) for y in (log1p(exp(x)), log_one_plus_exp(x))))
 
 
 def _elu(x: Expr, alpha: Expr) -> Expr:

@@ -24,9 +24,9 @@ from decomp.oracle.entries.notation import (
     minimum,
     near,
     power,
+    real_part,
     signbit,
     trunc,
-    widened,
 )
 from decomp.oracle.entries.registry import Entry, elementwise, register
 from decomp.oracle.expected import Expected
@@ -59,7 +59,8 @@ def _truncates_either_way(
     eps: float, input: Operand, other: Operand, rounding_mode: str | None, **_: object
 ) -> Array | bool:
     """A quotient that rounds up to an integer may be truncated before or after."""
-    quotient, rest = widened(input) / widened(other), np.fmod(widened(input), widened(other))
+    x, y = real_part(input), real_part(other)
+    quotient, rest = x / y, np.fmod(x, y)
     return rounding_mode == "trunc" and near(quotient, np.rint(quotient), eps) & (rest != 0)
 
 
@@ -77,7 +78,7 @@ def _lerp(x: Expr, end: Expr, weight: Expr) -> Expr:
 
 def _reaching_the_end(expected: Expected, weight: Operand, **_: object) -> Expected:
     """The end must be reached however far away the start is. The zeros depend on the spelling."""
-    scale = np.where(widened(weight) == 1, np.abs(expected.high), expected.scale)
+    scale = np.where(real_part(weight) == 1, np.abs(expected.high), expected.scale)
     return replace(expected, scale=scale, zero_sign_defined=False)
 
 
@@ -87,7 +88,7 @@ def _round(x: Expr, decimals: int) -> Expr:
 
 
 def _scales_to_a_tie(eps: float, input: Operand, decimals: int, **_: object) -> Array | bool:
-    scaled = widened(input) * 10.0**decimals
+    scaled = real_part(input) * 10.0**decimals
     return bool(decimals) and near(scaled, np.floor(scaled) + 0.5, eps)
 
 
@@ -131,8 +132,8 @@ def _at_the_tolerance(
     eps: float, input: Operand, other: Operand, rtol: float, atol: float, **_: object
 ) -> Array:
     """The tolerance of `isclose` is rounded before it is compared."""
-    allowed = atol + np.abs(rtol * widened(other))
-    return near(np.abs(widened(input) - widened(other)), allowed, 4 * eps) & np.not_equal(
+    allowed = atol + np.abs(rtol * real_part(other))
+    return near(np.abs(real_part(input) - real_part(other)), allowed, 4 * eps) & np.not_equal(
         allowed, atol
     )
 
@@ -148,7 +149,7 @@ def _pow(x: Expr, y: Expr, *, dtype: DType) -> Expr:
 
 def _root_of_an_edge(eps: float, input: Operand, exponent: Operand, **_: object) -> Array:
     """Eager takes a square root for the number 0.5, and follows C's `pow` for a tensor."""
-    x, is_root = widened(input), np.all(np.abs(widened(exponent)) == 0.5)
+    x, is_root = real_part(input), np.all(np.abs(real_part(exponent)) == 0.5)
     return np.asarray(is_root & np.signbit(x) & ((x == 0) | np.isinf(x)))
 
 

@@ -1,33 +1,29 @@
-"""Entries of the backward ops. Each names its forward op, from whose calls its own follow."""
+"""Entries of the backward ops of losses, norms, windows and look-ups.
+
+Each names its forward op, from whose calls its own follow.
+"""
 
 import functools
-import inspect
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import refs
-from decomp.aten.saved_results import attention, embedding_bag, flash_attention, nll_loss, rms_norm
-from decomp.names import resolve
-from decomp.oracle.calls import Operand
+from decomp.aten.saved_results import embedding_bag, nll_loss, rms_norm
 from decomp.oracle.entries import (  # noqa: F401 (the forward ops' entries)
-    activations,
     indexing,
     layers,
     losses,
-    notation,
     products,
     reductions,
     shapes,
-    slopes,
-    transcendental,
     windows,
 )
-from decomp.oracle.entries.registry import ENTRIES, Definition, Entry, register
-from decomp.oracle.inputs.backward import Backward
+from decomp.oracle.entries.registry import backward_op
+from decomp.oracle.inputs.backward import LEFT_OUT, optional_tensor
 from prims.core import Array, Shape
 from prims.signatures import Arguments
 from refs import Tensor, from_numpy
@@ -37,111 +33,28 @@ from refs.nn.functional.ctc import log_alphas
 from refs.nn.functional.margins import listed_classes
 from refs.nn.weights import norm_except_dim
 
-_LEFT_OUT = inspect.Parameter.empty
 _AFFINE = "input", "weight", "bias"
-
-
-def _backward(
-    op: str,
-    of: object,
-    formula: Definition | None = None,
-    *,
-    results: Sequence[str] = ("output",),
-    pins: Mapping[str, object] | None = None,
-    masked: Sequence[str] = (),
-    strided: bool = True,
-    leaves_out: Callable[..., object] | None = None,
-    unjudged: Callable[..., Array] | None = None,
-    **derived: object,
-) -> None:
-    """Enter `op` as the backward op `of` another. See Backward."""
-    forward = resolve(of)
-    inputs = ENTRIES[forward].inputs
-    assert inputs, f"{forward} has no calls."
-    calls = Backward(forward, inputs, results, derived, pins or {}, masked, strided, leaves_out)
-    register(Entry(calls, formula, unjudged), op)
 
 
 def _shape_of_input(input: Array, **_: object) -> Shape:
     return tuple(input.shape)
 
 
-def _tensor(x: Array | None) -> Tensor | None:
-    return None if x is None else from_numpy(x)
-
-
-# Activations
-
-
-def _at_nan(eps: float, input: Operand, **_: object) -> Array:
-    """There eager's vector and scalar loops take different branches."""
-    return np.asarray(np.isnan(notation.widened(input)))
-
-
-def _at_minus_zero(_eps: float, /, input: Operand, **_: object) -> Array:
-    """There eager's vector and scalar loops give infinities of opposite signs."""
-    return np.asarray((notation.widened(input) == 0) & np.signbit(notation.widened(input)))
-
-
-_backward("gelu_backward", F.gelu, slopes.gelu)
-_backward("silu_backward", F.silu, slopes.silu)
-_backward("mish_backward", F.mish, slopes.mish)
-_backward("softplus_backward", F.softplus, slopes.softplus)
-_backward("leaky_relu_backward", F.leaky_relu, slopes.leaky_relu, self_is_result=False)
-_backward("hardsigmoid_backward", F.hardsigmoid, slopes.hardsigmoid, unjudged=_at_nan)
-_backward("hardswish_backward", F.hardswish, slopes.hardswish, unjudged=_at_nan)
-_backward("hardtanh_backward", F.hardtanh, slopes.hardtanh, unjudged=_at_nan)
-_backward("hardshrink_backward", F.hardshrink, slopes.shrink, unjudged=_at_nan)
-_backward("softshrink_backward", F.softshrink, slopes.shrink, unjudged=_at_nan)
-_backward("threshold_backward", F.threshold, slopes.threshold)
-_backward("sigmoid_backward", refs.sigmoid, slopes.sigmoid)
-_backward("tanh_backward", refs.tanh, slopes.tanh)
-_backward("logit_backward", refs.logit, slopes.logit, unjudged=_at_minus_zero)
-_backward(
-    "elu_backward",
-    F.elu,
-    slopes.elu,
-    # A huge `alpha` would ask for the digits of an exponential that has underflowed.
-    leaves_out=lambda alpha, **_: abs(alpha) > 4,
-    unjudged=lambda eps, self_or_result, **_: _at_nan(eps, self_or_result),
-    scale=(1.0, 2.0),
-    input_scale=(1.0, 0.5),
-    is_result=(False, True),
-    self_or_result=lambda input, output, is_result, **_: output if is_result else input,
-)
-_backward("log_sigmoid_backward", F.logsigmoid, buffer=lambda input, **_: np.exp(-np.abs(input)))
-_backward("glu_backward", F.glu)
-_backward(
-    "_prelu_kernel_backward",
-    F.prelu,
-    weight=lambda input, weight, **_: weight.reshape(
-        (-1, *[1] * (input.ndim - 2)) if input.ndim else ()
-    ),
-)
-_backward(
-    "rrelu_with_noise_backward",
-    F.rrelu,
-    noise=lambda input, upper, **_: np.where(input <= 0, upper, 1).astype(input.dtype),
-    training=(True, False),
-    self_is_result=False,
-)
-# Dropout has no calls, being random. What relu keeps serves as its mask.
-_backward("native_dropout_backward", F.relu6, mask=lambda input, **_: input > 0, scale=(2.0, 1.25))
-
 # Losses
 
 for _loss in ("mse_loss", "huber_loss"):
-    _backward(f"{_loss}_backward", _loss, pins={"weight": False})
+    backward_op(f"{_loss}_backward", _loss, pins={"weight": False})
 # With a `beta` of 0, autograd differentiates `l1_loss` instead.
-_backward("smooth_l1_loss_backward", F.smooth_l1_loss, leaves_out=lambda beta, **_: not beta)
+backward_op("smooth_l1_loss_backward", F.smooth_l1_loss, leaves_out=lambda beta, **_: not beta)
 for _loss in ("binary_cross_entropy", "soft_margin_loss", "multi_margin_loss"):
-    _backward(f"{_loss}_backward", _loss)
+    backward_op(f"{_loss}_backward", _loss)
 
 
 def _total_weight(
     input: Array, target: Array, weight: Array | None, ignore_index: int, **_: object
 ) -> object:
-    return nll_loss(from_numpy(input), from_numpy(target), _tensor(weight), "sum", ignore_index)[1]
+    given = from_numpy(input), from_numpy(target), optional_tensor(weight)
+    return nll_loss(*given, "sum", ignore_index)[1]
 
 
 def _is_target(input: Array, target: Array, **_: object) -> Array:
@@ -156,19 +69,19 @@ def _log_alpha(
     return log_alphas(*given, max(target_lengths), blank)[1:].transpose(0, 1).contiguous()
 
 
-_backward("nll_loss_backward", F.nll_loss, pins={"rank": 2}, total_weight=_total_weight)
-_backward(
+backward_op("nll_loss_backward", F.nll_loss, pins={"rank": 2}, total_weight=_total_weight)
+backward_op(
     "nll_loss2d_backward", F.nll_loss, pins={"rank": 4}, strided=False, total_weight=_total_weight
 )
-_backward("multilabel_margin_loss_backward", F.multilabel_margin_loss, is_target=_is_target)
-_backward(
+backward_op("multilabel_margin_loss_backward", F.multilabel_margin_loss, is_target=_is_target)
+backward_op(
     "_ctc_loss_backward",
     F.ctc_loss,
     pins={
         "reduction": "none",
         "lengths as ints": True,
         "batched": True,
-        "zero_infinity": _LEFT_OUT,
+        "zero_infinity": LEFT_OUT,
     },
     results=["neg_log_likelihood"],
     strided=False,
@@ -177,33 +90,35 @@ _backward(
 )
 # PyTorch does not share the gradient among equal greatest differences, as we do.
 _DISTANCES: Arguments = {"strided": False, "leaves_out": lambda p, **_: p == math.inf}
-_backward("_cdist_backward", refs.cdist, pins={"batch": ((), ())}, results=["cdist"], **_DISTANCES)
-_backward("_pdist_backward", F.pdist, results=["pdist"], **_DISTANCES)
+backward_op(
+    "_cdist_backward", refs.cdist, pins={"batch": ((), ())}, results=["cdist"], **_DISTANCES
+)
+backward_op("_pdist_backward", F.pdist, results=["pdist"], **_DISTANCES)
 
 # Softmax and norms
 
 for _softmax in (refs.softmax, refs.log_softmax):
-    _backward(
+    backward_op(
         f"_{_softmax.__name__}_backward_data",
         _softmax,
         input_dtype=lambda output, **_: output.dtype,
     )
 _STATISTICS: Arguments = {"results": ("output", "mean", "rstd"), "masked": _AFFINE}
-_backward("native_layer_norm_backward", refs.native_layer_norm, **_STATISTICS)
-_backward(
+backward_op("native_layer_norm_backward", refs.native_layer_norm, **_STATISTICS)
+backward_op(
     "native_group_norm_backward",
     refs.native_group_norm,
     **_STATISTICS,
     leaves_out=lambda weight, bias, **_: weight is None and bias is not None,
 )
-_backward(
+backward_op(
     "native_batch_norm_backward",
     refs.native_batch_norm,
     results=("output", "save_mean", "save_invstd"),
     masked=_AFFINE,
     train=lambda training, **_: training,
 )
-_backward(
+backward_op(
     "_fused_rms_norm_backward",
     F.rms_norm,
     masked=("input", "weight"),
@@ -211,7 +126,7 @@ _backward(
         from_numpy(input), normalized_shape, None, eps
     )[1],
 )
-_backward(
+backward_op(
     "_weight_norm_interface_backward",
     refs._weight_norm,
     pins={"dim": 0},
@@ -234,7 +149,7 @@ def _window(rank: int, *names: str) -> Arguments:
     return {name: functools.partial(listed, name) for name in names}
 
 
-_backward(
+backward_op(
     "convolution_backward",
     refs.convolution,
     masked=_AFFINE,
@@ -245,21 +160,23 @@ _backward(
 _MAXIMA: Arguments = {"pins": {"return_indices": True}, "results": ("output", "indices")}
 for _rank in (2, 3):
     _steps = _window(_rank, "kernel_size", "stride", "padding")
-    _backward(f"avg_pool{_rank}d_backward", f"avg_pool{_rank}d", **_steps)
-    _backward(f"_adaptive_avg_pool{_rank}d_backward", f"adaptive_avg_pool{_rank}d")
+    backward_op(f"avg_pool{_rank}d_backward", f"avg_pool{_rank}d", **_steps)
+    backward_op(f"_adaptive_avg_pool{_rank}d_backward", f"adaptive_avg_pool{_rank}d")
     _steps |= _window(_rank, "dilation")
-    _backward(f"max_pool{_rank}d_with_indices_backward", f"max_pool{_rank}d", **_MAXIMA, **_steps)
-    _backward(f"adaptive_max_pool{_rank}d_backward", f"adaptive_max_pool{_rank}d", **_MAXIMA)
-    _backward(
+    backward_op(f"max_pool{_rank}d_with_indices_backward", f"max_pool{_rank}d", **_MAXIMA, **_steps)
+    backward_op(f"adaptive_max_pool{_rank}d_backward", f"adaptive_max_pool{_rank}d", **_MAXIMA)
+    backward_op(
         f"fractional_max_pool{_rank}d_backward",
         f"fractional_max_pool{_rank}d",
         **_MAXIMA,
         output_size=lambda output, rank=_rank, **_: output.shape[-rank:],
     )
-    _backward(f"grid_sampler_{_rank}d_backward", f"grid_sampler_{_rank}d", masked=("input", "grid"))
+    backward_op(
+        f"grid_sampler_{_rank}d_backward", f"grid_sampler_{_rank}d", masked=("input", "grid")
+    )
 for _rank in (1, 2, 3):
     for _kind, _mode in (("reflection", "reflect"), ("replication", "replicate")):
-        _backward(
+        backward_op(
             f"{_kind}_pad{_rank}d_backward",
             F.pad,
             pins={"rank": _rank, "mode": _mode},
@@ -287,10 +204,10 @@ def _shrinks_a_long_dim(input: Array, output: Array, **_: object) -> bool:
     return any(n > max(m, 32) for n, m in zip(input.shape[2:], output.shape[2:], strict=True))
 
 
-def _upsample(op: str, mode: str, rank: int, antialias: object = _LEFT_OUT) -> None:
+def _upsample(op: str, mode: str, rank: int, antialias: object = LEFT_OUT) -> None:
     places = {"scales": -1, "scales_w": -1, "scales_h": -2, "scales_d": -3}
     scales: Arguments = {name: functools.partial(_scale, dim) for name, dim in places.items()}
-    _backward(
+    backward_op(
         op,
         F.interpolate,
         pins={"mode": (mode, rank), "antialias": antialias},
@@ -312,22 +229,22 @@ for _mode in ("bilinear", "bicubic", "lanczos"):
 
 # Views and look-ups
 
-_backward(
+backward_op(
     "slice_backward",
     refs.slice_copy,
     input_sizes=_shape_of_input,
     start=lambda start, **_: start or 0,
     end=lambda end, **_: sys.maxsize if end is None else end,
 )
-_backward("select_backward", refs.select, input_sizes=_shape_of_input)
-_backward("diagonal_backward", refs.diagonal, input_sizes=_shape_of_input)
-_backward(
+backward_op("select_backward", refs.select, input_sizes=_shape_of_input)
+backward_op("diagonal_backward", refs.diagonal, input_sizes=_shape_of_input)
+backward_op(
     "unfold_backward",
     Tensor.unfold,
     input_sizes=_shape_of_input,
     dim=lambda dimension, **_: dimension,
 )
-_backward("masked_scatter_backward", refs.masked_scatter, sizes=lambda source, **_: source.shape)
+backward_op("masked_scatter_backward", refs.masked_scatter, sizes=lambda source, **_: source.shape)
 
 
 def _saved_by_bag(
@@ -345,10 +262,10 @@ def _saved_by_bag(
 
 
 def _look_up(op: str, of: object, pins: Mapping[str, object], **derived: Any) -> None:
-    _backward(
+    backward_op(
         op,
         of,
-        pins={"max_norm": _LEFT_OUT, **pins},
+        pins={"max_norm": LEFT_OUT, **pins},
         indices=lambda input, **_: input,
         num_weights=lambda weight, **_: len(weight),
         padding_idx=lambda weight, padding_idx, **_: (
@@ -373,7 +290,7 @@ _look_up(
     {"offsets": True, "mode": "sum"},
     **_BAGS,
 )
-_backward(
+backward_op(
     "_segment_reduce_backward",
     refs.segment_reduce,
     # Which of equal extrema, or of NaNs, gets the gradient is not settled.
@@ -381,74 +298,3 @@ _backward(
         reduce in ("max", "min") and np.unique(data[data == data]).size < data.size
     ),
 )
-
-# Attention
-
-
-def _logsumexp(
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array | None,
-    is_causal: bool,
-    scale: float | None,
-    **_: object,
-) -> Tensor:
-    given = from_numpy(query), from_numpy(key), from_numpy(value)
-    return attention(*given, 0.0, is_causal, _tensor(attn_mask), scale)[1]
-
-
-def _attention(kernel: str, pins: Mapping[str, object], **derived: object) -> None:
-    """The kernels take four dims, values as wide as the keys, and a mask that is added."""
-    seeds = dict.fromkeys(("philox_seed", "philox_offset"), np.zeros((), np.int64))
-    given: Arguments = {"logsumexp": _logsumexp, **seeds, **derived}
-    _backward(
-        f"_scaled_dot_product_{kernel}_backward",
-        F.scaled_dot_product_attention,
-        pins={"rank": 2, "values are": None, **pins},
-        results=["out"],
-        strided=False,
-        masked=("query", "key", "value", "attn_mask"),
-        attn_mask=_additive,
-        attn_bias=lambda attn_mask, out, key, **_: _spread(attn_mask, out, key),
-        cum_seq_q=None,
-        cum_seq_k=None,
-        max_q=lambda query, **_: query.shape[2],
-        max_k=lambda key, **_: key.shape[2],
-        **given,
-    )
-
-
-def _additive(attn_mask: Array | None, query: Array, **_: object) -> Array | None:
-    if attn_mask is None or attn_mask.dtype != bool:
-        return attn_mask
-    return np.where(attn_mask, 0, -np.inf).astype(query.dtype)
-
-
-def _spread(mask: Array | None, out: Array, key: Array) -> Array | None:
-    shape = *out.shape[:3], key.shape[2]
-    return None if mask is None else np.ascontiguousarray(np.broadcast_to(mask, shape))
-
-
-def _flash(
-    query: Array, key: Array, value: Array, is_causal: bool, scale: float | None, **_: object
-) -> tuple[object, ...]:
-    """Its causal mask is not that of the forward op, unless the scores are square."""
-    given = from_numpy(query), from_numpy(key), from_numpy(value)
-    return flash_attention(*given, 0.0, is_causal, scale=scale)
-
-
-def _padded_logsumexp(**known: Any) -> Tensor:
-    total = _logsumexp(**known).float()
-    return F.pad(total, (0, -total.shape[2] % 32), value=math.inf)
-
-
-_attention("flash_attention_for_cpu", {})
-_attention(
-    "flash_attention",
-    {"attn_mask": False},
-    out=lambda **known: _flash(**known)[0],
-    logsumexp=lambda **known: _flash(**known)[1],
-)
-_attention("efficient_attention", {"enable_gqa": _LEFT_OUT}, logsumexp=_padded_logsumexp)
-_attention("cudnn_attention", {}, logsumexp=lambda **known: _logsumexp(**known).unsqueeze(-1))

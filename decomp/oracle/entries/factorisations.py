@@ -1,11 +1,10 @@
 """Entries of the Cholesky, LU, LDL and QR factorisations."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 import prims
 import refs
+from decomp.oracle.arrays import widened
 from decomp.oracle.calls import call
 from decomp.oracle.entries.matrices import (
     ANY,
@@ -35,12 +34,9 @@ from decomp.oracle.entries.matrices import (
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.families import LONG
-from decomp.oracle.noise.ensembles import widened
-from decomp.oracle.residuals import Residual, Tolerance, holds
+from decomp.oracle.residuals import Residual, Tests, Tolerance, holds
 from prims.core import Array
 from refs import linalg
-
-Tests = Iterator[Residual]
 
 
 def _least_eigenvalue(a: Array, order: Array) -> Array:

@@ -8,13 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from decomp.oracle.calls import Operand, call, transposed
-from decomp.oracle.entries.notation import widened
+from decomp.oracle.arrays import transposed
+from decomp.oracle.calls import Operand, call
+from decomp.oracle.entries.notation import real_part
 from decomp.oracle.entries.products import MULTIPLIED
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import Regime, drawn, regimes
-from decomp.oracle.inputs.values import as_dtype, integers
+from decomp.oracle.inputs.values import in_dtype, integers
 from prims import dtypes
 from prims.core import Array, Shape
 from prims.dtypes import DType, float32, int8, int32
@@ -47,14 +48,14 @@ _RANGES = (
 def _any_of(d: Draw, dtype: DType, *shape: int) -> Array:
     """Integers from the whole range of `dtype`."""
     low, high = map(int, dtypes.limits(dtype))
-    return as_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
+    return in_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
 
 
 def _scales(d: Draw, *shape: int) -> Array:
     """Scales of many sizes; or powers of two, under which the ties of a rounding are exact."""
     exponents = d.rng.uniform(-6, 1, d.afforded(shape))
     is_binary = d.plan.regime is Regime.TIES
-    return as_dtype(2.0 ** (d.rng.integers(0, 3, shape) if is_binary else exponents), float32)
+    return in_dtype(2.0 ** (d.rng.integers(0, 3, shape) if is_binary else exponents), float32)
 
 
 @family(_int_mm, regimes=regimes("large"), usual_dtype=int8)
@@ -68,7 +69,7 @@ def _integer_product(d: Draw) -> Calls:
 
 def _mx_scales(d: Draw, lines: int, k: int) -> Array:
     count = 512 * math.ceil(lines / 128) * math.ceil(k / 128)
-    return as_dtype(_scales(d, count), dtypes.float8_e8m0fnu)
+    return in_dtype(_scales(d, count), dtypes.float8_e8m0fnu)
 
 
 @family(_scaled_mm, regimes=regimes("negative offset large constant ties nan"), strided=False)
@@ -78,7 +79,7 @@ def _scaled_product(d: Draw) -> Calls:
     is_result = d.dtype in dtypes.FLOATING
     kinds = d.pick("operands", (e4m3, e4m3), (e5m2, e4m3)) if is_result else (d.dtype, d.dtype)
     a, b = (
-        as_dtype(drawn(d.plan.regime, float32, d.rng, d.afforded(shape)), kind)
+        in_dtype(drawn(d.plan.regime, float32, d.rng, d.afforded(shape)), kind)
         for shape, kind in zip(((m, k), (k, n)), kinds, strict=True)
     )
     rows, terms, columns = (math.ceil(size / 128) for size in (m, k, n))
@@ -90,7 +91,7 @@ def _scaled_product(d: Draw) -> Calls:
     shapes = d.pick("scaling", ((), ()), ((m, 1), (1, n)), *by_block, None)
     scales = [_scales(d, *x) for x in shapes] if shapes else [_mx_scales(d, x, k) for x in (m, n)]
     result = {"out_dtype": d.dtype if is_result else d.pick("result", float32, None)}
-    bias = d.optional(bias=as_dtype(d.rng.standard_normal(n), d.dtype if is_result else float32))
+    bias = d.optional(bias=in_dtype(d.rng.standard_normal(n), d.dtype if is_result else float32))
     yield call(a, transposed(b), *scales, **bias, **result, **d.options("use_fast_accum"))
     yield call(a, transposed(b), *scales, scale_result=np.ones((), float32), **result)
     yield call(a, transposed(b), _scales(d, m + 1, 1), _scales(d, 1, n), **result)
@@ -107,14 +108,14 @@ def _grouped_product(d: Draw) -> Calls:
     offs = np.append(np.sort(d.rng.integers(0, length, count - 1, endpoint=True)), length)
     a, b = d(*left, m, k), d(*right, n, k).swapaxes(-1, -2)
     b = d.pick("layout", b, np.ascontiguousarray(b))
-    groups = {"offs": as_dtype(offs, int32)} if length else {}
+    groups = {"offs": in_dtype(offs, int32)} if length else {}
     yield call(a, b, **groups, **d.options(out_dtype=[d.dtype]))
     yield from (call(a, b), call(a, b, offs), call(a, b, **groups, bias=d(n)))
 
 
 def _beside(x: Array, parameter: Operand, axis: int | None) -> Array:
     """A scale or a zero point for each element of `x`."""
-    found = widened(parameter)
+    found = real_part(parameter)
     if axis is not None:
         return found.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
     each = np.repeat(found.ravel(), x.size // max(found.size, 1))  # By tensor, token or group.
@@ -124,7 +125,7 @@ def _beside(x: Array, parameter: Operand, axis: int | None) -> Array:
 def _near_a_tie(eps: float, input: Array, axis: int | None = None, **rest: Operand) -> Array:
     """Where a rounding in float32 may change the level. A tie that is exact must go to even."""
     scale, zero = (_beside(input, x, axis) for x in [*rest.values()][:2])
-    steps = widened(input) / scale
+    steps = real_part(input) / scale
     gap = np.minimum(np.abs(steps % 1 - 0.5), np.abs((steps + zero) % 1 - 0.5))
     is_exact = (gap == 0) & (np.frexp(scale)[0] == 0.5)
     return np.asarray((gap <= 2.0**-22 * (np.abs(steps) + np.abs(zero))) & ~is_exact)
@@ -138,7 +139,7 @@ def _by_tensor(d: Draw, zero: int) -> _Parameters:
 
 
 def _zero_points(d: Draw, zero: int, *shape: int) -> Array:
-    return as_dtype(zero + d.rng.integers(0, 4, shape), int32)
+    return in_dtype(zero + d.rng.integers(0, 4, shape), int32)
 
 
 def _by_channel(d: Draw, zero: int) -> _Parameters:
@@ -191,7 +192,7 @@ def _fake_quantize(d: Draw) -> Calls:
 def _learnable(d: Draw) -> Calls:
     _, low, high, zero = d.pick("range", *_RANGES[:3])
     shape, (scale, zeros, *axis) = _parameters(d, zero)
-    vectors = (as_dtype(np.ravel(x) + shift, float32) for x, shift in ((scale, 0), (zeros, 0.7)))
+    vectors = (in_dtype(np.ravel(x) + shift, float32) for x, shift in ((scale, 0), (zeros, 0.7)))
     yield call(d(*shape), *vectors, *axis, low, high, **d.options(grad_factor=[0.5]))
 
 
@@ -220,7 +221,7 @@ def _quantize(d: Draw) -> Calls:
 def _dequantize(d: Draw) -> Calls:
     dtype, low, high, zero = d.pick("range", *_RANGES)
     shape, (scale, zeros, *axis) = _parameters(d, zero)
-    levels = as_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
+    levels = in_dtype(integers(low, high, d.rng, d.afforded(shape)), dtype)
     is_symmetric = (axis or d.takes("group_size")) and d.pick("is symmetric", False, True)
     parameters = scale, None if is_symmetric else zeros, *axis
     size = [_group_size(d)] if d.takes("group_size") else []

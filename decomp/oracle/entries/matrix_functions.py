@@ -7,13 +7,14 @@ errors of a backward stable method can move it.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 import prims
 import refs
+from decomp.oracle.arrays import widened
 from decomp.oracle.calls import call
 from decomp.oracle.entries.factorisations import rectangular
 from decomp.oracle.entries.matrices import (
@@ -40,13 +41,11 @@ from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.families import LONG
 from decomp.oracle.inputs.regimes import regimes
-from decomp.oracle.noise.ensembles import widened
-from decomp.oracle.residuals import Residual, Tolerance, holds
+from decomp.oracle.residuals import Residual, Tests, Tolerance, holds
 from prims import dtypes
 from prims.core import Array
 from refs import linalg
 
-Tests = Iterator[Residual]
 Order = float | Literal["fro", "nuc"]
 Limit = Array | float | None
 

@@ -88,7 +88,7 @@ def over_the_reals(expression: Expr) -> Expr:
     return expression.xreplace(real | zeros)
 
 
-def widened(x: Operand) -> Array:
+def real_part(x: Operand) -> Array:
     """The real part of an argument, in float64."""
     return np.asarray(x).astype(np.complex128).real
 

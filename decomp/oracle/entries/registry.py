@@ -1,6 +1,6 @@
-"""All that the oracle knows of one op beside its declaration, and the two ways to state it."""
+"""All that the oracle knows of one op beside its declaration, and the three ways to state it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypedDict, TypeVar, Unpack
 
@@ -9,6 +9,7 @@ from sympy import Expr
 from decomp.names import resolve
 from decomp.oracle.entries.notation import Formula
 from decomp.oracle.expected import Expected
+from decomp.oracle.inputs.backward import Backward
 from decomp.oracle.inputs.draws import Calls, Draw, Inputs
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import Elementwise
@@ -29,14 +30,15 @@ Generate = TypeVar("Generate", bound=Callable[[Draw], Calls])
 class Entry:
     """An op's inputs, its independent definition, and the freedoms that PyTorch leaves a kernel.
 
-    A freedom takes what is shown, and then every argument of the call by name.
+    A function among them takes the arguments that its comment shows in parentheses, and then
+    every argument of the call by name.
     """
 
     inputs: Inputs | None = None
     formula: Definition | None = None
     #: `(eps)`: the elements of the result that are not judged. For integers `eps` is 0.
     unjudged: Callable[..., Array | bool] | None = None
-    #: `(expected)`: what is expected, mended where the slope and the zeros of a formula mislead.
+    #: `(expected)`: that, with a better scale or sign of zero where the formula's is misleading.
     adjusted: Callable[..., Expected] | None = None
     #: `()`: changes to the arguments, each of which gives another result that is right.
     equivalents: Callable[..., list[Arguments]] | None = None
@@ -108,3 +110,24 @@ def elementwise(
     """Enter a pointwise op, or a list of them. Its calls follow from its signature."""
     entry = Entry(inputs or Elementwise(), formula, **facts)
     register(entry, *(ops if isinstance(ops, list) else [ops]))
+
+
+def backward_op(
+    op: str,
+    of: object,
+    formula: Definition | None = None,
+    *,
+    results: Sequence[str] = ("output",),
+    pins: Mapping[str, object] | None = None,
+    masked: Sequence[str] = (),
+    strided: bool = True,
+    leaves_out: Callable[..., object] | None = None,
+    unjudged: Callable[..., Array] | None = None,
+    **derived: object,
+) -> None:
+    """Enter `op` as the backward op `of` another, which has its entry already. See Backward."""
+    forward = resolve(of)
+    inputs = ENTRIES[forward].inputs
+    assert inputs, f"{forward} has no calls."
+    calls = Backward(forward, inputs, results, derived, pins or {}, masked, strided, leaves_out)
+    register(Entry(calls, formula, unjudged), op)

@@ -2,12 +2,13 @@
 
 import importlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 import prims
 import refs
+from decomp.oracle.arrays import widened
 from decomp.oracle.calls import call
 from decomp.oracle.entries.matrices import (
     ANY,
@@ -34,13 +35,10 @@ from decomp.oracle.entries.matrices import (
 )
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
-from decomp.oracle.noise.ensembles import widened
-from decomp.oracle.residuals import Residual, Tolerance, holds
+from decomp.oracle.residuals import Residual, Tests, Tolerance, holds
 from prims import dtypes
 from prims.core import Array, Shape
 from refs import linalg
-
-Tests = Iterator[Residual]
 
 
 def _is_judged(t: Tolerance, a: Array, x: Array) -> Array:

@@ -9,7 +9,7 @@ from sympy import Eq, Expr, exp, nan, oo
 import prims
 import refs
 from decomp.oracle.calls import Operand, call
-from decomp.oracle.entries.notation import cases, isinf, special, widened
+from decomp.oracle.entries.notation import cases, isinf, real_part, special
 from decomp.oracle.entries.registry import elementwise, family
 from decomp.oracle.entries.transcendental import steep_far_out
 from decomp.oracle.expected import Expected
@@ -24,7 +24,7 @@ _EDGES = (0, -0.0, np.inf, -np.inf, np.nan, -1, 1, 2.5)
 
 
 def _operand(arguments: dict[str, Operand]) -> Array:
-    return widened(arguments.get("input", arguments.get("x", 0)))
+    return real_part(arguments.get("input", arguments.get("x", 0)))
 
 
 def _bessel_far_out(expected: Expected, kind: str = "j", **arguments: Operand) -> Expected:
@@ -36,7 +36,7 @@ def _bessel_far_out(expected: Expected, kind: str = "j", **arguments: Operand) -
 
 def _airy_far_out(expected: Expected, x: Operand, **_: object) -> Expected:
     """So it does of Ai below 0, where the slope is up to `|x|^0.25`."""
-    depth = np.clip(-widened(x), 0, 1e240)
+    depth = np.clip(-real_part(x), 0, 1e240)
     return replace(expected, scale=np.where(depth > 2**7, depth**1.25, expected.scale))
 
 
@@ -121,7 +121,7 @@ def _incomplete_gamma(d: Draw) -> Calls:
 
 def _rounds_at_each_step(expected: Expected, n: Operand, nearness: Array | float = 0) -> Expected:
     """A recurrence rounds `n` times, and the sign of a zero is an accident of its steps."""
-    degree = np.clip(np.nan_to_num(widened(n)), 0, MOST_DEGREE)
+    degree = np.clip(np.nan_to_num(real_part(n)), 0, MOST_DEGREE)
     growth = 1 + degree / 2 + np.fmin(degree**2, nearness)
     return replace(expected, scale=expected.scale * growth, zero_sign_defined=False)
 
@@ -137,11 +137,11 @@ def _of_prim(expected: Expected, a: Operand, **_: object) -> Expected:
 def _of_shifted(expected: Expected, x: Operand, n: Operand, **_: object) -> Expected:
     """Near 0, rounding `2x - 1` moves `x` by far more than its own last place."""
     with np.errstate(all="ignore"):
-        return _rounds_at_each_step(expected, n, 0.5 / np.abs(widened(x)))
+        return _rounds_at_each_step(expected, n, 0.5 / np.abs(real_part(x)))
 
 
 def _past_the_limit(eps: float, n: Operand = 0, a: Operand = 0, **_: object) -> Array:
-    degree = widened(n) + widened(a)
+    degree = real_part(n) + real_part(a)
     return (degree >= MOST_DEGREE + 1) & (degree < np.inf)
 
 
@@ -155,7 +155,7 @@ def _polynomials(d: Draw) -> Calls:
         (d.between(-30, 30, 30), d.between(-2, 12, 30)),
         (d.of(2 ** d.rng.uniform(-20, 0, 20)), d.of(d.index(10, 20))),
         _pairs(d, (-1, 0, 0.5, 1), (2, 5, 9, 10, 25)),
-        _pairs(d, specials(d.dtype)[:7].astype(float), (-1, 0, 1, 2, 3)),
+        _pairs(d, real_part(specials(d.dtype)[:7]), (-1, 0, 1, 2, 3)),
     ):
         yield call(*(x, n)[::order], **kind)
     yield from _shapes(d, **kind)

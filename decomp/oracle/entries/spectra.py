@@ -1,7 +1,6 @@
 """Entries of eigenvalues and singular values, and of their vectors."""
 
 import importlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,11 +29,9 @@ from decomp.oracle.entries.matrices import (
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.families import LONG
-from decomp.oracle.residuals import Residual, Tolerance, holds
+from decomp.oracle.residuals import Residual, Tests, Tolerance, holds
 from prims.core import Array
 from refs import linalg
-
-Tests = Iterator[Residual]
 
 #: Past one tile of 64. These iterate, which takes many times as long as an elimination.
 _LARGEST = 70

@@ -22,8 +22,8 @@ from decomp.oracle.entries.notation import (
     log2,
     log10,
     maximum,
+    real_part,
     special,
-    widened,
 )
 from decomp.oracle.entries.registry import elementwise
 from decomp.oracle.expected import Expected
@@ -67,7 +67,7 @@ def _sinc(x: Expr, *, dtype: DType) -> Formula:
 
 def steep_far_out(expected: Expected, input: Operand, **_: object) -> Expected:
     """Far out, every float is a root of sinc, so that no step shows its slope."""
-    far = (np.abs(widened(input)) > 2**10) & (expected.value.dtype in FLOATING)
+    far = (np.abs(real_part(input)) > 2**10) & (expected.value.dtype in FLOATING)
     return replace(expected, scale=np.where(far, 1.0, expected.scale))
 
 
@@ -94,7 +94,7 @@ def _mvlgamma(x: Expr, p: int) -> Expr:
 
 def _outside_its_domain(eps: float, input: Operand, p: int, **_: object) -> Array:
     """PyTorch leaves `mvlgamma` undefined where an argument of Gamma is negative."""
-    return widened(input) < (p - 1) / 2
+    return real_part(input) < (p - 1) / 2
 
 
 elementwise([refs.sqrt, prims.sqrt], lambda x: sqrt(x), approximated=True)

@@ -10,8 +10,9 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from decomp.oracle.arrays import wide_dtype
 from decomp.oracle.entries import entry_of
-from decomp.oracle.entries.notation import Formula, cases, over_the_reals, widened
+from decomp.oracle.entries.notation import Formula, cases, over_the_reals, real_part
 from decomp.oracle.expected import Accuracy, Expected, of_exact_array
 from decomp.oracle.formulas.evaluation import (
     Term,
@@ -156,7 +157,7 @@ def application(op: Op, args: Sequence[object], kwargs: Attrs) -> Application:
             if role is Role.MASK or (role is Role.PARAMETER and known(x) == 1):
                 fixed.add(len(arguments))
             arguments.append(as_value(x) if is_tensor(x) else x)
-            negative |= role is Role.PARAMETER and x is not None and bool(widened(x) < 0)
+            negative |= role is Role.PARAMETER and x is not None and bool(real_part(x) < 0)
     arrays = {index: x for index, x in enumerate(arguments) if isinstance(x, np.ndarray)}
     static = tuple(SYMBOL if index in arrays else x for index, x in enumerate(arguments))
     formula, names = formula_for(op, static, dtype)
@@ -245,8 +246,7 @@ def _evaluated(applied: Application, dtype: DType, accuracy: Accuracy) -> Expect
     if applied.dtype in dtypes.ANY_INTEGRAL:
         return _of_integers(applied, dtype)
     target = dtype if dtype in dtypes.INEXACT else dtypes.float64
-    wide = np.complex128 if dtype in dtypes.COMPLEX else np.float64
-    value, high, low = (np.zeros(applied.size, wide) for _ in range(3))
+    value, high, low = (np.zeros(applied.size, wide_dtype(dtype)) for _ in range(3))
     y = np.zeros(applied.size, np.clongdouble)
     # A root is where the value may be exactly zero, as opposed to too small for the dtype.
     signed, root = np.zeros((2, applied.size), bool)

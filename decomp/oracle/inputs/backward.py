@@ -1,23 +1,33 @@
 """The calls of a backward op: those that autograd would make after each call of the forward op."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
 import numpy as np
 
-from decomp.oracle.calls import Call, copied, stepped, transposed
+from decomp.oracle.arrays import copied, stepped, transposed
+from decomp.oracle.calls import Call
 from decomp.oracle.inputs.draws import Calls, Draw, Inputs
 from decomp.oracle.inputs.families import Family
 from decomp.oracle.inputs.pointwise import PERIOD
 from decomp.oracle.inputs.regimes import Regime
-from prims.core import Op
+from prims.core import Array, Op
 from prims.graph import leaves, substitute
 from prims.signatures import Arguments
+from refs import Tensor, from_numpy
 from refs.core import is_tensor
 from refs.nn.functional.loss_reduction import REDUCTIONS, chosen_reduction
 
 T = TypeVar("T")
+#: As a pin, it leaves an optional argument out of the call.
+LEFT_OUT = inspect.Parameter.empty
+
+
+def optional_tensor(x: Array | None) -> Tensor | None:
+    """An optional argument of a forward call, as a ref takes it."""
+    return None if x is None else from_numpy(x)
 
 
 @dataclass

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decomp.names import resolve
+from decomp.oracle.arrays import wide_dtype
 from decomp.oracle.calls import Call
 from decomp.oracle.inputs.regimes import Regime, drawn
-from decomp.oracle.inputs.values import as_dtype
+from decomp.oracle.inputs.values import in_dtype
 from prims import dtypes
 from prims.core import Array, Number, Op, Shape
 from prims.dtypes import DType
@@ -186,7 +187,7 @@ class Draw:
 
     def of(self, values: ArrayLike) -> Array:
         """`values` in the dtype."""
-        return as_dtype(values, self.dtype)
+        return in_dtype(values, self.dtype)
 
     def plain(self, *shape: int) -> Array:
         """Ordinary data whatever the regime, as for a weight."""
@@ -226,9 +227,7 @@ class Draw:
     @property
     def wider(self) -> DType:
         """A dtype to ask for with `dtype=`."""
-        if self.dtype in dtypes.ANY_INTEGRAL or self.dtype == dtypes.float64:
-            return dtypes.float32 if self.dtype == dtypes.float64 else dtypes.float64
-        return dtypes.complex128 if self.dtype in dtypes.COMPLEX else dtypes.float64
+        return dtypes.float32 if self.dtype == dtypes.float64 else wide_dtype(self.dtype)
 
 
 def resized(shape: Shape, dim: int, length: int) -> Shape:

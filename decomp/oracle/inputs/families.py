@@ -11,7 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 import refs
-from decomp.oracle.calls import Call, channels_last, stepped, transposed
+from decomp.oracle.arrays import channels_last, stepped, transposed
+from decomp.oracle.calls import Call
 from decomp.oracle.inputs.draws import Axis, CallPlan, Calls, Draw, Options, OverBudgetError, Picks
 from decomp.oracle.inputs.regimes import ONLY_REAL, Regime
 from prims import dtypes
@@ -22,8 +23,8 @@ from prims.core import Op
 Description: TypeAlias = Callable[[Draw], Calls]
 
 #: Just past 32, 128, 512, 1,024, 4,096 and 65,536.
-LENGTHS = (33, 131, 521, 1031, 4099, 65_599)
-*_, LONG, LONGEST = LENGTHS
+_LENGTHS = (33, 131, 521, 1031, 4099, 65_599)
+*_, LONG, _LONGEST = _LENGTHS
 #: The elements of a tensor that are spent on the axes beside a long one, and on all axes at once.
 _BESIDE, _AT_ONCE = 5000, 150_000
 #: The share of the calls on images that are made again with their channels last.
@@ -130,7 +131,7 @@ class Planner:
         yield from self._longest()
 
     def _long(self, name: str, regimes: Sequence[Regime]) -> Calls:
-        lengths = [n for n in LENGTHS if n <= min(self.axes[name].most, LONG)]
+        lengths = [n for n in _LENGTHS if n <= min(self.axes[name].most, LONG)]
         for place, length in enumerate(lengths):
             yield from self._mixed(self._stretched(name, length), 1, as_usual=place % 2 == 0)
         for length in lengths[-1:]:
@@ -141,10 +142,10 @@ class Planner:
 
     def _longest(self) -> Calls:
         """Each axis past 65,536 with every operand. In brief only the first, in float16."""
-        names = [name for name, axis in self.axes.items() if axis.most >= LONGEST]
+        names = [name for name, axis in self.axes.items() if axis.most >= _LONGEST]
         operands = {n: 1 for n, x in self.choices.items() if x.is_operand and n not in self._seldom}
         for name in names[: None if self._effort == 1 else self._draw.dtype == dtypes.float16]:
-            plan = self._stretched(name, LONGEST, Regime.LATE)
+            plan = self._stretched(name, _LONGEST, Regime.LATE)
             yield from self._made(replace(plan, picks={**operands, **plan.picks}))
 
     def _stretched(self, name: str, length: int, regime: Regime = Regime.ORDINARY) -> CallPlan:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decomp.oracle.calls import Call, Operand, stepped, transposed
+from decomp.oracle.arrays import stepped, transposed
+from decomp.oracle.calls import Call, Operand
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.families import Planner
-from decomp.oracle.inputs.values import around, as_dtype, binades, edges, everyday, specials
+from decomp.oracle.inputs.values import around, binades, edges, everyday, in_dtype, specials
 from prims import dtypes
 from prims.core import Array, Attrs, Number, Op
 from prims.dtypes import DType
@@ -198,7 +199,7 @@ class _CallMaker:
         factors = [1, -1, 0.75, 3, *(1 + 2.0**-k for k in (5, 9, 20)), -1 - 2.0**-6]
         first = np.concatenate([x, self.ordinary(len(x))[0]])
         with np.errstate(all="ignore"):
-            second = as_dtype(first.astype(float) * self.rng.choice(factors, len(first)), x.dtype)
+            second = in_dtype(first.astype(float) * self.rng.choice(factors, len(first)), x.dtype)
         others = self.ordinary(len(first))
         yield [first, second, *others[2:]]
         yield [others[0], first, *others[2:]]
@@ -328,4 +329,4 @@ class _CallMaker:
 
 
 def _small(dtype: DType, shape: tuple[int, ...]) -> Array:
-    return as_dtype([2, 1, 3, 4] if shape else 2, dtype)
+    return in_dtype([2, 1, 3, 4] if shape else 2, dtype)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from decomp.oracle.inputs.values import as_dtype, integers, specials
+from decomp.oracle.inputs.values import in_dtype, integers, specials
 from prims import dtypes
 from prims.core import Array, Shape
 from prims.dtypes import DType
@@ -70,8 +70,8 @@ def drawn(regime: Regime, dtype: DType, rng: np.random.Generator, shape: Shape) 
         peak, lanes = min(6 + math.isqrt(length) // 4, 40), np.moveaxis(x, shape.index(length), 0)
         lanes[-1], lanes[-2] = peak + abs(lanes[-1]), -(peak + 6) // 2 - abs(lanes[-2])
     if dtype in dtypes.COMPLEX:
-        return as_dtype(x + 1j * _reals(regime, dtype, rng, shape), dtype)
-    return as_dtype(x, dtype)
+        return in_dtype(x + 1j * _reals(regime, dtype, rng, shape), dtype)
+    return in_dtype(x, dtype)
 
 
 def _integers(regime: Regime, dtype: DType, rng: np.random.Generator, shape: Shape) -> Array:

@@ -21,7 +21,7 @@ _LANDMARKS = (
 )
 
 
-def as_dtype(values: ArrayLike, dtype: DType) -> Array:
+def in_dtype(values: ArrayLike, dtype: DType) -> Array:
     """`values` as a new row-major array of `dtype`, rounded without a warning."""
     with np.errstate(all="ignore"):
         x = np.asarray(values)
@@ -41,22 +41,22 @@ def specials(dtype: DType) -> Array:
         low, high = (int(x) for x in dtypes.limits(dtype))
         wanted = [0, *_signed([1, 2, 3, 7, 8, 31, 32, 64, 2**24 + 1, 2**53 + 1])]
         inside = [x for x in (*wanted, high // 2 + 1, low + 1, high - 1) if low <= x <= high]
-        return as_dtype(list(dict.fromkeys([*inside, low, high])), dtype)
+        return in_dtype(list(dict.fromkeys([*inside, low, high])), dtype)
     if dtype in dtypes.COMPLEX:
         parts = (0.0, 0.5, 1.0, -1.0, -2.5, 2.0**-10)
-        return as_dtype([complex(a, b) for a in parts for b in parts[:5]], dtype)
+        return in_dtype([complex(a, b) for a in parts for b in parts[:5]], dtype)
     info = dtypes.finfo(dtype)
     ends = [float(x) for x in (info.smallest_subnormal, info.tiny, info.max)]
-    return as_dtype([np.nan, *_signed([0.0, np.inf, 0.5, 1, 2, 2.5, 3, *ends])], dtype)
+    return in_dtype([np.nan, *_signed([0.0, np.inf, 0.5, 1, 2, 2.5, 3, *ends])], dtype)
 
 
 def around(points: Iterable[float], dtype: DType) -> Array:
     """The floats nearest to `points` of either sign, with those next to them and a little off."""
-    centre = as_dtype(_signed(points), dtype)
+    centre = in_dtype(_signed(points), dtype)
     with np.errstate(all="ignore"):
-        beside = [np.nextafter(centre, as_dtype(to, dtype)) for to in (-np.inf, np.inf)]
+        beside = [np.nextafter(centre, in_dtype(to, dtype)) for to in (-np.inf, np.inf)]
         root = float(dtypes.finfo(dtype).eps) ** 0.5
-        off = [as_dtype(centre.astype(float) * (1 + by), dtype) for by in (-root, root)]
+        off = [in_dtype(centre.astype(float) * (1 + by), dtype) for by in (-root, root)]
     return np.concatenate([centre, *beside, *off])
 
 
@@ -82,27 +82,27 @@ def binades(dtype: DType, rng: np.random.Generator, count: int, reach: float = 1
         low, high = (int(x) for x in dtypes.limits(dtype))
         shifts = rng.integers(0, high.bit_length(), count)
         x = integers(low, high, rng, (count,))
-        return as_dtype(x >> shifts.astype(x.dtype), dtype)
+        return in_dtype(x >> shifts.astype(x.dtype), dtype)
     if dtype in dtypes.COMPLEX:
         size = 2 ** rng.uniform(-12, 3, count)
-        return as_dtype(size * np.exp(1j * rng.uniform(-np.pi, np.pi, count)), dtype)
+        return in_dtype(size * np.exp(1j * rng.uniform(-np.pi, np.pi, count)), dtype)
     info = dtypes.finfo(dtype)
     exponents = np.linspace((info.minexp - info.nmant) * reach, info.maxexp * reach, count, False)
     size = np.ldexp(1 + rng.random(count), np.floor(exponents).astype(int))
-    return as_dtype(rng.permutation(size * (-1) ** np.arange(count)), dtype)
+    return in_dtype(rng.permutation(size * (-1) ** np.arange(count)), dtype)
 
 
 def everyday(dtype: DType, rng: np.random.Generator, count: int) -> Array:
     """`count` values from the ranges in which approximations change from one to the next."""
     if dtype in dtypes.ANY_INTEGRAL:
         low, high = (int(x) for x in dtypes.limits(dtype))
-        return as_dtype(rng.integers(max(low, -40), min(high, 40), count, endpoint=True), dtype)
+        return in_dtype(rng.integers(max(low, -40), min(high, 40), count, endpoint=True), dtype)
     if dtype in dtypes.COMPLEX:
-        return as_dtype(rng.uniform(-3, 3, count) + 1j * rng.uniform(-3, 3, count), dtype)
+        return in_dtype(rng.uniform(-3, 3, count) + 1j * rng.uniform(-3, 3, count), dtype)
     x = rng.uniform(-1, 1, count)
     near_one = np.sign(x) * (1 - np.abs(x) ** 8)
     halves = np.rint(x * 24) / 2
-    return as_dtype(
+    return in_dtype(
         np.choose(
             np.arange(count) % 8, [x, 4 * x, 4 * x, 12 * x, 30 * x, 110 * x, near_one, halves]
         ),
@@ -137,4 +137,4 @@ def inexact_in(source: DType, target: DType) -> Array:
     # Half of the range is safe from being rounded out of it.
     low, high = max(x[0] for x in limits) / 2, max(min(x[1] for x in limits) / 2, 1)
     x = np.array([x for x in _signed(wanted) if low <= x <= high])
-    return as_dtype(x + 1j * x[::-1] if source in dtypes.COMPLEX else x, source)
+    return in_dtype(x + 1j * x[::-1] if source in dtypes.COMPLEX else x, source)

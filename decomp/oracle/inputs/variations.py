@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from decomp.oracle.calls import Call, laid_out
-from decomp.oracle.noise.ensembles import widened
+from decomp.oracle.arrays import laid_out, widened
+from decomp.oracle.calls import Call
 from prims import dtypes
 from prims.core import Array, Shape
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decomp.oracle.arrays import wide_dtype, widened
 from decomp.oracle.noise.formats import Format
 from prims import dtypes
 from prims.core import Array, Shape
@@ -15,13 +16,6 @@ from prims.dtypes import DType
 #: How many noisy runs go through a graph beside the exact one.
 RUNS = 4
 _TABLE = 2**20
-
-
-def widened(x: Array) -> Array:
-    """Floats as float64 or complex128, and anything else as it is."""
-    if x.dtype not in dtypes.ANY_INEXACT:
-        return x
-    return x.astype(np.complex128 if x.dtype in dtypes.COMPLEX else np.float64, copy=False)
 
 
 def distinct(x: Array) -> Array:
@@ -85,7 +79,8 @@ class Ensemble:
 
     def deviation(self, run: int) -> Array:
         """How far a run is from the exact value. An infinity is not at all, if both have it."""
-        found = np.asarray(np.subtract(self.runs()[run], self.exact, dtype=self._wide))
+        wide = wide_dtype(self.exact.dtype)
+        found = np.asarray(np.subtract(self.runs()[run], self.exact, dtype=wide))
         if not np.isfinite(found.sum()):
             found[self.runs()[run] == self.exact] = 0
         return found
@@ -96,10 +91,6 @@ class Ensemble:
         shape = self.shape
         noisy = [np.asarray(x) if x.shape == shape else np.broadcast_to(x, shape) for x in changed]
         return Ensemble(self.exact, noisy, self.eps, self.chain, self.constant, self.backward)
-
-    @property
-    def _wide(self) -> type:
-        return np.complex128 if self.exact.dtype.kind == "c" else np.float64
 
 
 @functools.cache

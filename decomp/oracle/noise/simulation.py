@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import prims
-from decomp.oracle.noise.ensembles import RUNS, Chain, Ensemble, Noise, eps_of, widened
+from decomp.oracle.arrays import wide_dtype, widened
+from decomp.oracle.noise.ensembles import RUNS, Chain, Ensemble, Noise, eps_of
 from decomp.oracle.noise.formats import Format, Precision
 from decomp.oracle.noise.roundings import BoundPrim, Model
 from decomp.oracle.noise.spreads import Assessment, Spread
@@ -23,7 +24,7 @@ from prims.traits import Rounding
 from prims.transforms.tracing import trace_values
 
 #: The most memory that a check may take, in bytes.
-MOST_MEMORY = 8 * 2**30
+_MOST_MEMORY = 8 * 2**30
 #: What it takes for each element of an input, of an intermediate that is live, and of an output.
 _INPUT_BYTES, _LIVE_BYTES, _OUTPUT_BYTES = 48, 80, 160
 #: With fewer flips than this in all runs, it is most unlikely that a kernel has one that they lack.
@@ -35,13 +36,13 @@ class TooLargeToCheckError(ValueError):
 
 
 def require_memory(inputs: int, live: int = 0, outputs: int = 0) -> None:
-    """Refuse a call with so many elements that its check would take more than MOST_MEMORY."""
+    """Refuse a call with so many elements that its check would take more than _MOST_MEMORY."""
     needed = _INPUT_BYTES * inputs + _LIVE_BYTES * live + _OUTPUT_BYTES * outputs
-    if needed > MOST_MEMORY:
+    if needed > _MOST_MEMORY:
         raise TooLargeToCheckError(
             f"check: this call would take {needed / 2**30:,.1f} GiB or more to check, and the "
-            f"limit is {MOST_MEMORY // 2**30} GiB. Use smaller sizes, as `--set batch_size=4` does "
-            "on the command line."
+            f"limit is {_MOST_MEMORY // 2**30} GiB. Use smaller sizes, as `--set batch_size=4` "
+            "does on the command line."
         )
 
 
@@ -92,8 +93,8 @@ class Simulation:
         return [spread.exact for spread in self._spreads]
 
     @property
-    def took_liberties(self) -> bool:
-        """Whether a run rounded the operand of a product, or fell on the other side of a jump."""
+    def exceeds_worst_case(self) -> bool:
+        """Whether a run did what no worst-case bound covers: round an operand or cross a jump."""
         return self._model.flips > 0 or self._model.rounds_operands
 
     def assess(self, output: int, actual: Array, written: Array) -> Assessment:
@@ -181,8 +182,7 @@ class Simulation:
         if f.op is prims.matmul and node.result in self._exponents:
             xs = [self._model.prescaled(f, xs[0]), xs[1]]
         if f.op is prims.convert_element_type:
-            wide = widened(np.zeros((), f.dtype)).dtype
-            y = _moved(replace(f, attrs={"dtype": wide}), xs)
+            y = _moved(replace(f, attrs={"dtype": wide_dtype(f.dtype)}), xs)
             y = _in_range(y, f.dtype) if f.dtype in dtypes.FLOAT8 else y
         elif f.op is prims.stop_gradient and self._model.recomputes:
             return replace(self._model.noise.redrawn(xs[0]))
@@ -251,6 +251,6 @@ def _bitcast(f: BoundPrim, x: Ensemble, source: dtypes.DType) -> Ensemble:
         and f.dtype in dtypes.ANY_INEXACT
         and eps_of(source) == eps_of(f.dtype)
     ):
-        return _moved(replace(f, attrs={"dtype": widened(np.zeros((), f.dtype)).dtype}), [x])
+        return _moved(replace(f, attrs={"dtype": wide_dtype(f.dtype)}), [x])
     exact, *noisy = (widened(f(np.array(run, source))) for run in (x.exact, *x.noisy))
     return Ensemble(exact, noisy, eps_of(f.dtype))

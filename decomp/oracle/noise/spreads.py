@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decomp.oracle.arrays import widened
 from decomp.oracle.expected import last_place
-from decomp.oracle.noise.ensembles import RUNS, Ensemble, eps_of, widened
+from decomp.oracle.noise.ensembles import RUNS, Ensemble, eps_of
 from decomp.oracle.noise.formats import Format
 from decomp.oracle.noise.sums import square_of
 from prims import dtypes
@@ -22,7 +23,7 @@ from prims.core import Array
 from prims.dtypes import DType
 from prims.kernels.pointwise import convert
 
-MOST_RUNS = 32
+_MOST_RUNS = 32
 #: How often one test of one result would fail, if its errors were normal and as large as ours.
 _FALSE_ALARMS = 1e-6
 #: The mean square and the bias are taken over a random sample of this many elements.
@@ -96,19 +97,19 @@ class _Statistics:
             unit = np.conj(along) / (count * (_rms(along) or 1))
             chance = math.hypot(_rms(runs @ unit), float(np.linalg.norm(rounding * unit)))
             one_way = max(bias, least_gain * float(np.abs(exact * unit).sum()))
-            self._biases.append((unit, max(_limit(MOST_RUNS) * chance, one_way)))
+            self._biases.append((unit, max(_limit(_MOST_RUNS) * chance, one_way)))
         # An estimate from few runs may be too small, and the claim must hold after more of them.
-        margin = math.sqrt(_limit(len(runs)) / _limit(MOST_RUNS))
-        least = min(max(_limit(MOST_RUNS) * chance * margin, one_way), self._rms_limit * margin)
+        margin = math.sqrt(_limit(len(runs)) / _limit(_MOST_RUNS))
+        least = min(max(_limit(_MOST_RUNS) * chance * margin, one_way), self._rms_limit * margin)
         #: The least gain that fails.
         self.sensitivity = least / (_rms(exact) or 1e-300)
 
     def worst(self, error: Array) -> _Test:
         """The test that `error` comes nearest to failing, or fails by most."""
         z = error[self._at] / self._sigma
-        # A few wild elements are left to the test of the largest error.
-        wild = ~(np.abs(z) <= self._most)
-        z[wild] = np.nan_to_num(np.sign(z[wild]), nan=1) * self._most
+        # A few outliers are left to the test of the largest error.
+        outliers = ~(np.abs(z) <= self._most)
+        z[outliers] = np.nan_to_num(np.sign(z[outliers]), nan=1) * self._most
         tests = [_Test("the bias", float(abs(z @ unit)), limit) for unit, limit in self._biases]
         tests.append(_Test("the root mean square error", _rms(z), self._rms_limit))
         return max(tests, key=lambda test: test.excess)
@@ -150,13 +151,14 @@ class Spread:
         runs, shape = len(self._samples), self.exact.shape
         own = self._norms * (self._margin / math.sqrt(runs))
         ulp = self._last_place(own)
-        sigma, statistics = self._holding(self._error(written), own, ulp)
-        error, tolerance = self._error(actual), _limit(MOST_RUNS, own.size) * sigma + ulp
+        sigma, statistics = self._widened_for(self._error(written), own, ulp)
+        error, tolerance = self._error(actual), _limit(_MOST_RUNS, own.size) * sigma + ulp
         tolerance[np.isnan(tolerance + self._flat)] = np.inf
         size, worst = np.abs(error), statistics.worst(error)
         wrong = ~(size <= tolerance) & (tolerance < np.inf)
-        wild = wrong & ~(size <= _limit(runs, own.size) * sigma + ulp)
-        is_sure = runs >= MOST_RUNS or (is_smooth and wild.any()) or worst.excess > self._doubt
+        outliers = wrong & ~(size <= _limit(runs, own.size) * sigma + ulp)
+        is_gross = (is_smooth and outliers.any()) or worst.excess > self._uncertainty
+        is_sure = runs >= _MOST_RUNS or is_gross
         if (worst.excess > 1 or wrong.any()) and not is_sure:
             return None
         excess = None
@@ -165,24 +167,24 @@ class Spread:
         if worst.excess > 1 or wrong.any():
             # Name the elements that are surely wrong, unless the fault is in many that are off.
             off = wrong | (size > 2 * sigma + ulp / 2)
-            is_spread = worst.excess > 1 and np.mean(off & ~wild) > 0.25
-            wrong = next(x for x in (off & is_spread, wild, wrong, off, size > 0) if x.any())
+            is_spread = worst.excess > 1 and np.mean(off & ~outliers) > 0.25
+            wrong = next(x for x in (off & is_spread, outliers, wrong, off, size > 0) if x.any())
         sensitivity = self._sensitivity(tolerance, ulp, statistics)
         return Assessment(
             wrong.reshape(shape), tolerance.reshape(shape), sensitivity, excess, sigma is not own
         )
 
     @property
-    def _doubt(self) -> float:
+    def _uncertainty(self) -> float:
         """By what factor a statistic must pass its limit, given the runs so far."""
-        return _limit(len(self._samples)) / _limit(MOST_RUNS)
+        return _limit(len(self._samples)) / _limit(_MOST_RUNS)
 
     def _sensitivity(self, tolerance: Array, ulp: Array, statistics: _Statistics) -> float:
         """Infinite for a result that must be zero, and 1 for one that is mostly not judged."""
         if 2 * np.count_nonzero(tolerance == np.inf) > tolerance.size:
             return 1.0
         gains = tolerance / np.abs(self._inside(self._flat))
-        alone = np.fmin.reduce(gains, initial=np.inf) * self._doubt**2
+        alone = np.fmin.reduce(gains, initial=np.inf) * self._uncertainty**2
         least = max(min(float(alone), statistics.sensitivity), eps_of(self.dtype) / 2)
         if self.dtype in dtypes.FLOAT8:
             least = min(least, self._gain_past_a_tie(tolerance - ulp, ulp))
@@ -191,7 +193,7 @@ class Spread:
 
     def _gain_past_a_tie(self, noise: Array, half_ulp: Array) -> float:
         """The least gain, up and down, at which some element must round to another float8."""
-        size, noise = np.abs(self._flat), noise * self._doubt**2
+        size, noise = np.abs(self._flat), noise * self._uncertainty**2
         beyond = size - np.abs(widened(convert(self._flat, dtype=self.dtype)))
         gap = half_ulp - np.abs(beyond)
         gains = np.where(gap > noise, (gap + noise) / size, np.inf)
@@ -230,15 +232,16 @@ class Spread:
         """
         if self.dtype not in dtypes.ANY_INEXACT:
             return np.zeros(sigma.size)
-        ulp, calm = last_place(self._flat, self.dtype), np.flatnonzero(sigma == 0)
+        ulp, undisturbed = last_place(self._flat, self.dtype), np.flatnonzero(sigma == 0)
         if self.dtype in dtypes.FLOAT8:
             ulp /= 2  # Rounding the other way would hide an error of several percent.
         else:  # Among subnormals, a rounding on the way is as coarse as the last.
             ulp[np.abs(self._flat) < Format.of(self.dtype).smallest_normal] *= 4
-        ulp[calm[widened(self._flat[calm].astype(self.dtype)) == self._flat[calm]]] = 0
+        values = self._flat[undisturbed]
+        ulp[undisturbed[widened(values.astype(self.dtype)) == values]] = 0
         return ulp
 
-    def _holding(self, error: Array, sigma: Array, ulp: Array) -> tuple[Array, _Statistics]:
+    def _widened_for(self, error: Array, sigma: Array, ulp: Array) -> tuple[Array, _Statistics]:
         """`sigma` and its tests, widened if `error` would not pass them with room to spare."""
         size, at, runs = np.abs(error), self._sample, np.stack(self._samples)
         tolerance = _limit(len(runs), size.size) / 2 * sigma + ulp
@@ -256,7 +259,7 @@ class Spread:
             )
 
         statistics = scaled(1)
-        if (excess := statistics.worst(error).excess) > 0.75 * self._doubt:
+        if (excess := statistics.worst(error).excess) > 0.75 * self._uncertainty:
             return sigma * (2 * excess), scaled(2 * excess)
         return sigma, statistics
 

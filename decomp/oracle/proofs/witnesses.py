@@ -109,7 +109,7 @@ def _difference(claim: Claim, call: Call) -> tuple[int, object, object] | None:
     Either alone could be the work of rounding: a parameter is rounded even when a tensor is not.
     """
     try:
-        wanted = truth(claim.op, call.args, call.kwargs).result
+        wanted = truth(claim.op, call.args, call.kwargs)
     except (RuntimeError, ValueError, ArithmeticError):
         return None
     run, first = Candidate(claim.candidate, "refs").run(call), wanted.value.flat[0].item()

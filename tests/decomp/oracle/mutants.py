@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from decomp.names import all_names, resolve
+from decomp.oracle.arrays import same_bits
 from decomp.oracle.calls import Call
-from decomp.oracle.candidates import Candidate, same_bits
+from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries import calls_for, entry_of, has_inputs
 from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import exact_answer

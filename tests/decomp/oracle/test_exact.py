@@ -282,7 +282,7 @@ def test_a_call_without_an_exact_value_raises(call, error):
 
 def test_the_scale_is_the_value_plus_its_slopes():
     def scale(op, *args):
-        return truth(resolve(op), args, {}).result.scale
+        return truth(resolve(op), args, {}).scale
 
     x = np.float32([-20, 0.5, 3])
     np.testing.assert_allclose(scale("exp", x), np.exp(x) * (1 + abs(x)), 1e-4)
@@ -309,7 +309,7 @@ def test_formulas_and_intervals_are_not_loaded_until_they_are_needed():
     ],
 )
 def test_the_sign_of_zero_is_open_where_pytorch_leaves_it(op, args, defined):
-    expected = truth(resolve(op), (np.float32([0]), *args), {}).result
+    expected = truth(resolve(op), (np.float32([0]), *args), {})
     assert np.all(expected.zero_sign_defined) == defined
 
 
