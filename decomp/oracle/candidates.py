@@ -53,6 +53,8 @@ class Run:
     backward_error: BaseException | None = None
     #: By their places among the inputs, a module's buffers as it left them.
     buffers: dict[int, Array] = field(default_factory=dict)
+    #: The names of the reference's own parameters that were changed. A judge fills it in.
+    changed_state: list[str] = field(default_factory=list)
 
     def gradient(self, place: int, x: Array) -> Array:
         """The gradient of the input `x`, with zeros in place of none."""

@@ -55,6 +55,17 @@ class Comparison:
         wrong = {kind: mask & np.logical_not(elements) for kind, mask in self.wrong.items()}
         return replace(self, wrong=wrong, error=np.where(elements, 0.0, self.error))
 
+    def without(self, elements: Array | bool) -> "Comparison":
+        """The comparison with `elements` held to no bound. If most are, it shows no sensitivity."""
+        if not np.any(elements):
+            return self
+        left_out = np.broadcast_to(elements, self.error.shape)
+        return replace(
+            self.excusing(left_out),
+            allowed=np.where(left_out, np.inf, self.allowed),
+            sensitivity=1.0 if 2 * left_out.sum() > left_out.size else self.sensitivity,
+        )
+
     def right(self) -> Array:
         """The elements that are wrong in no way."""
         return ~functools.reduce(

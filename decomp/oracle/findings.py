@@ -79,6 +79,8 @@ class Verdict:
     run: Run = field(default_factory=Run)
     #: By the same names, what each was compared with.
     expected: dict[str, Expected] = field(default_factory=dict)
+    #: For an op's own call whose gradient was wanted, whether that could be judged.
+    is_gradient_judged: bool | None = None
 
     @property
     def errors(self) -> list[Array]:

@@ -1,9 +1,13 @@
-"""Holding the gradient of a candidate on our own calls to that of the op's ref in float64."""
+"""Holding the gradient of a candidate on an op's own calls to that of its ref in float64."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from decomp.oracle.arrays import laid_out, widened
 from decomp.oracle.calls import Call, described, shortest, spelled
-from decomp.oracle.candidates import Candidate, Run
+from decomp.oracle.candidates import Candidate
 from decomp.oracle.comparing import Kind
 from decomp.oracle.findings import Finding
 from decomp.oracle.freedoms import unjudged
@@ -14,40 +18,57 @@ from prims.core import Array, Op, Shape
 
 #: Outside these magnitudes the slopes of an honest formula overflow or underflow on the way.
 _SMALLEST, _LARGEST = 2.0**-14, 2.0**14
+#: Up to this share of a tensor, values below the smallest are there by chance.
+_STRAY = 0.01
+
+
+class _Gradients(NamedTuple):
+    """Those of a weighted sum of a function's results, in each floating array."""
+
+    results: Sequence[Array] = ()
+    error: BaseException | None = None
+    #: How many elements that sum has.
+    terms: int = 0
 
 
 def gradient_findings(
     op: Op, candidate: Candidate, call: Call, normwise: bool = False
-) -> list[Finding]:
-    """What is wrong with the gradient of a call that the op takes. At a kink, any slope between.
+) -> list[Finding] | None:
+    """What is wrong with the gradient of a call that the op takes; None if it cannot be judged.
 
-    If the results are `normwise`, it is the gradient of their squares, which have no free signs,
-    and it is judged only where rounding the matrices hardly moves it.
+    At a kink, any slope between those of the two sides is right. If the results are `normwise`, it
+    is the gradient of their squares, which have no free signs, and it is judged only where rounding
+    the matrices hardly moves it.
     """
+    call = call.map(_without_stray_tiny_values)
     arrays = [x for x in call.arrays() if x.dtype in dtypes.FLOATING]
     if not arrays or not all(x.size for x in arrays):
-        return []
-    # Only where each element has its own slope can the unfit ones be left out one by one.
+        return None if any(x.dtype in dtypes.INEXACT for x in call.arrays()) else []
+    # Only where each element has its own slope can those out of range be left out one by one.
     separable = op.traits.elementwise and len({x.shape for x in arrays}) == 1
-    fit = [_is_fit(x) for x in arrays]
-    if not (separable or all(x.all() for x in fit)):
-        return []
+    in_range = [_is_in_range(x) for x in arrays]
+    if not (separable or all(x.all() for x in in_range)):
+        return None
     nudges = (0, 1, -1) if op.traits.elementwise else (0,)
     calls = [*(_nudged(call, by) for by in nudges), *([_jittered(call)] if normwise else [])]
     own = [_gradients(Candidate(op.function, "refs"), x, normwise) for x in calls]
-    if any(run.error or not run.results for run in own):
+    if any(run.error for run in own):
+        return None
+    if not own[0].results:
         return []
     if normwise and not all(map(_is_steady, arrays, *(run.results for run in own))):
-        return []
+        return None
     run = _gradients(candidate, call, normwise)
     if isinstance(run.error, Unsupported):
         raise run.error
     if run.error is not None:
         return [Finding(Kind.GRADIENT, "a gradient", described(run.error))]
-    judged = np.logical_and.reduce(fit) & np.logical_not(unjudged(op, call)) if separable else True
+    judged: Array | bool = True
+    if separable:
+        judged = np.logical_and.reduce(in_range) & np.logical_not(unjudged(op, call))
     for position, (got, x) in enumerate(zip(run.results, arrays, strict=False)):
         slopes = np.stack([each.results[position] for each in own])
-        wrong = judged & _is_off(got.astype(np.float64), slopes, x.dtype, separable)
+        wrong = judged & _is_off(got.astype(np.float64), slopes, x.dtype, separable, run.terms)
         if wrong.any():
             index = tuple(map(int, np.argwhere(wrong)[0]))
             with np.errstate(over="ignore"):
@@ -62,7 +83,19 @@ def gradient_findings(
     return []
 
 
-def _is_fit(x: Array) -> Array:
+def _without_stray_tiny_values(x: Array) -> Array:
+    """A large draw has a few by chance, which must not keep its gradient from being judged."""
+    if x.dtype not in dtypes.FLOATING:
+        return x
+    with np.errstate(invalid="ignore"):
+        wide = widened(x)
+        is_tiny = (wide != 0) & (np.abs(wide) < _SMALLEST)
+    if not 0 < is_tiny.sum() <= x.size * _STRAY:
+        return x
+    return laid_out(np.where(is_tiny, wide + np.sign(wide) * _SMALLEST, wide).astype(x.dtype), x)
+
+
+def _is_in_range(x: Array) -> Array:
     size = np.abs(x.astype(np.float64))
     return np.asarray((size == 0) | ((size >= _SMALLEST) & (size <= _LARGEST)))
 
@@ -101,18 +134,19 @@ def _is_steady(x: Array, slope: Array, moved: Array) -> bool:
     return bool(gap < float(dtypes.finfo(x.dtype).eps) ** 0.5 * size / 8 < np.inf)
 
 
-def _gradients(function: Candidate, call: Call, squared: bool) -> Run:
-    """A run whose results are the gradients of a weighted sum of those of `function`."""
+def _gradients(function: Candidate, call: Call, squared: bool) -> _Gradients:
     results = function.run(call).results if squared else []
     run = function.run(
         call, lambda i, shape: _weights(shape) * (np.real(results[i]) if results else 1)
     )
     if error := run.error or run.backward_error:
-        return Run(error=error)
-    if not any(getattr(y, "dtype", None) in dtypes.FLOATING for y in run.results):
-        return Run()
+        return _Gradients(error=error)
+    floats = [y for y in run.results if getattr(y, "dtype", None) in dtypes.FLOATING]
+    if not floats:
+        return _Gradients()
     arrays = enumerate(call.arrays())
-    return Run([run.gradient(i, x) for i, x in arrays if x.dtype in dtypes.FLOATING])
+    found = [run.gradient(i, x) for i, x in arrays if x.dtype in dtypes.FLOATING]
+    return _Gradients(found, terms=sum(y.size for y in floats))
 
 
 def _weights(shape: Shape) -> Array:
@@ -120,12 +154,19 @@ def _weights(shape: Shape) -> Array:
     return np.resize(np.array([1, 0.5, -1, 2, 0.25, -0.5, 1.5]), shape)
 
 
-def _is_off(got: Array, slopes: Array, dtype: dtypes.DType, separable: bool) -> Array:
-    """Where `got` differs in the first half of its digits from all that lies between `slopes`."""
+def _is_off(got: Array, slopes: Array, dtype: dtypes.DType, separable: bool, terms: int) -> Array:
+    """Where `got` differs in the first half of its digits from all that lies between `slopes`.
+
+    A slope that cancels is measured against 1, or less where a few `terms` come of many elements,
+    as a mean does.
+    """
+    share, digits = min(terms / got.size, 1), float(dtypes.finfo(dtype).eps) ** 0.5
+    computed = float(dtypes.finfo(dtypes.computation(dtype)).eps)
+    floor = max(digits * share, (computed * share) ** 0.5)
     with np.errstate(all="ignore"):
         size = np.abs(slopes).max(0)
         known = size < dtypes.limits(dtype)[1] ** 0.5
         typical = size if separable else size.max(initial=0, where=known)
-        slack = float(dtypes.finfo(dtype).eps) ** 0.5 * (1 + typical)
+        slack = digits * typical + floor
         inside = (got >= slopes.min(0) - slack) & (got <= slopes.max(0) + slack)
     return np.asarray(known & ~inside)

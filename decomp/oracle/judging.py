@@ -105,6 +105,7 @@ class Judge:
         self, call: Call, cotangents: Cotangents | None, poison: list[int] | None = None
     ) -> Run:
         run = self.candidate.run(call, cotangents, poison)
+        run.changed_state.extend(self.reference.restore_state())
         if isinstance(error := run.error or run.backward_error, Unsupported):
             raise error
         if self.reference.op and (keyword := lacked_keyword(self.reference.op, call, run.error)):
@@ -117,13 +118,18 @@ class Judge:
 
     def traced(self, call: Call) -> Traced | None:
         """The graph that is simulated for `call`; None if the tight bound does not apply."""
-        op = self.reference.op
-        if not self.simulates or self.max_ulp is not None or (op and has_formula(op)):
+        if not self.has_tight_bound:
             return None
         try:
             return self.reference.traced(call, self.backward and bool(call.label))
         except (UnreadableError, TooLargeToCheckError):
             return None
+
+    @property
+    def has_tight_bound(self) -> bool:
+        """Whether a simulation has a say. The worst-case bound of a formula is tight already."""
+        op = self.reference.op
+        return self.simulates and self.max_ulp is None and not (op and has_formula(op))
 
     @property
     def shares_state(self) -> bool:
@@ -190,6 +196,7 @@ class _Case:
         verdict = Verdict(run=run, notes=self._notes)
         self._judge_arguments(verdict, run)
         self._judge_buffers(verdict, run)
+        self._judge_parameters(verdict, run)
         verdict.findings += aliasing(self.op, self.judge.candidate, run, self._as_written)
         if self.op and answer.normwise:
             self._judge_residuals(self.op, verdict, run, wanted)
@@ -248,7 +255,7 @@ class _Case:
         if self.op is None:
             return self._tight(self.simulated.results[position], actual)
         worst = self._worst_case(self.op, actual, answer, position)
-        if not self._is_simulated(self.op, worst):
+        if not self._is_simulated(worst):
             return worst
         tight = self._tight(self.simulated.results[position], actual)
         if not tight.right().all():
@@ -263,14 +270,18 @@ class _Case:
         allowed = np.minimum(worst.allowed, tight.allowed)
         return replace(worst, allowed=allowed, sensitivity=sensitivity)
 
-    def _is_simulated(self, op: Op, worst: Comparison) -> bool:
+    def _is_simulated(self, worst: Comparison) -> bool:
         """Our own calls are simulated only if that may explain an error, or expose one."""
-        judge = self.judge
-        if not judge.simulates or judge.max_ulp is not None or has_formula(op):
+        if not self.judge.has_tight_bound:
             return False
-        precision = Precision.of((x.dtype for x in self.call.arrays()), judge.precision)
+        precision = Precision.of((x.dtype for x in self.call.arrays()), self.judge.precision)
         may_explain = precision.matrices and worst.wrong[Kind.VALUE].any()
-        if not (self.call.label or may_explain or self._hides_in_a_long_sum(worst)):
+        is_wanted = self.call.label or may_explain or self._hides_in_a_long_sum(worst)
+        return bool(is_wanted) and self._can_simulate
+
+    @lazy
+    def _can_simulate(self) -> bool:
+        if not self.judge.has_tight_bound:
             return False
         try:
             return bool(self.simulated)
@@ -300,7 +311,7 @@ class _Case:
             bound = judge.bound(op, call, expected, answer.rounded)
             return compare(actual, expected, bound, judge.flush_subnormals)
 
-        comparison = against(answer.results[position]).excusing(unjudged(op, call))
+        comparison = against(answer.results[position]).without(unjudged(op, call))
         if judge.oracle and not comparison.right().all():
             for reading in [*equivalents(op, call), *other_readings(call, judge.flush_subnormals)]:
                 results = judge.oracle(reading).results
@@ -311,12 +322,15 @@ class _Case:
     def _judge_arguments(self, verdict: Verdict, run: Run) -> None:
         """What the reference writes to is one more result, and all else must be left alone."""
         before = self.call.arrays()
-        writes = {} if self.op else self.simulated.writes
-        wanted = self._written.handed if self.op and self.op.traits.mutates else before
+        mutates = bool(self.op and self.op.traits.mutates)
+        is_simulated = self.op is None or (mutates and self.call.label and self._can_simulate)
+        writes = self.simulated.writes if is_simulated else {}
+        wanted = self._written.handed if mutates else before
         for place, (was, want, got) in enumerate(zip(before, wanted, run.handed, strict=True)):
-            if place in writes and not mismatch(got, was):
+            is_near = same_bits(got, want) if same_bits(want, was) else roughly_equal(got, want)
+            if place in writes and not mismatch(got, was) and (is_near or self.op is None):
                 self._judge_write(verdict, place, got)
-            elif not (same_bits(got, want) if same_bits(want, was) else roughly_equal(got, want)):
+            elif not is_near:
                 name = self._input_names[place] if self.call.label else "an argument"
                 left = [f"{name} left as {spelled(x)}" for x in (want, got)]
                 if self.call.label and was.size > _MOST_SHOWN:
@@ -340,6 +354,13 @@ class _Case:
         if stale:
             verdict.notes.append(f"unlike the reference, the kernel does not update {stale[0]}.")
 
+    def _judge_parameters(self, verdict: Verdict, run: Run) -> None:
+        """A kernel that borrows the reference's parameters must leave them as they were."""
+        for name in run.changed_state:
+            if self._input_names.index(name, len(run.handed)) not in self.simulated.writes:
+                left = f"the reference's {name} as it was"
+                verdict.findings.append(Finding(Kind.MUTATION, left, f"{name} otherwise"))
+
     def _judge_write(self, verdict: Verdict, place: int, got: Array) -> None:
         name, output = self._input_names[place], self.simulated.writes[place]
         self._record(verdict, name, self._tight(output, got), got, output.expected(), Kind.MUTATION)
@@ -348,7 +369,9 @@ class _Case:
         judge = self.judge
         if not self.goes_backward:
             if self.op and verdict.comparisons and (judge.backward or self._is_decomposition):
-                verdict.findings += gradient_findings(self.op, judge.candidate, self.call, normwise)
+                found = gradient_findings(self.op, judge.candidate, self.call, normwise)
+                verdict.findings += found or []
+                verdict.is_gradient_judged = found is not None
         elif run.backward_error:
             verdict.findings.append(
                 Finding(Kind.GRADIENT, "a gradient", described(run.backward_error))

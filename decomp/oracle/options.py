@@ -75,6 +75,8 @@ class CheckOptions:
                 "with like, the dtypes and shapes are the example's. Leave out dtypes and "
                 "exhaustive."
             )
+        if self.exhaustive and self.backward:
+            return "an exhaustive check judges no gradients. Leave out backward or exhaustive."
         if self.timeout is not None and not self.isolate:
             return "only an isolated kernel can be stopped. Isolate one, or leave out timeout."
         if self.baseline and self.exhaustive and refs.float32 in (self.dtypes or ()):

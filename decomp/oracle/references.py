@@ -10,7 +10,7 @@ import numpy as np
 import prims
 import refs
 from decomp.oracle import pytorch
-from decomp.oracle.arrays import roughly_equal
+from decomp.oracle.arrays import roughly_equal, same_bits
 from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Candidate
 from decomp.oracle.entries import entry_of
@@ -141,6 +141,19 @@ class Reference:
     def state(self) -> dict[str, Array]:
         """A copy of the parameters and buffers, if it is a module."""
         return {name: pytorch.to_array(x).copy("K") for name, x in self.written.state.items()}
+
+    def restore_state(self) -> list[str]:
+        """Undo any change to the module's tensors since it was read, and name those that had one.
+
+        Otherwise the reference would run on them too, and the bound be widened to hold its error.
+        """
+        changed = []
+        for name, x in self.written.state.items():
+            now, was = pytorch.to_array(x), self.state[name]
+            if not (np.array_equal(now, was) or same_bits(now, was)):
+                x.data = pytorch.to_tensor(was, x.device)  # type: ignore[attr-defined]
+                changed.append(name)
+        return changed
 
     def buffers(self) -> set[str]:
         """The names in its state that are not those of parameters."""

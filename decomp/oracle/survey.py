@@ -60,6 +60,8 @@ class Survey:
     #: For each result, the least relative error that would have failed some call.
     _sensitivities: dict[str, float] = field(default_factory=dict)
     _is_all_given: bool = True
+    #: By dtype, whether a gradient was judged on one of the op's own calls.
+    _gradients: dict[str, bool] = field(default_factory=dict)
     _widened: list[str] = field(default_factory=list)
     _previous: Run = field(default_factory=Run)
 
@@ -89,6 +91,8 @@ class Survey:
             tally.max_ulp = max(tally.max_ulp, float(comparison.error.max(initial=0)))
             least = self._sensitivities.get(name, math.inf)
             self._sensitivities[name] = min(least, comparison.sensitivity)
+        if self.judge.backward and verdict.is_gradient_judged is not None:
+            self._gradients[dtype] = self._gradients.get(dtype) or verdict.is_gradient_judged
         self._refusal = self._refusal or verdict.refusal
         self._keep_points(call, verdict)
         self._record(call, verdict.findings, dtype, shrink)
@@ -235,7 +239,8 @@ class Survey:
         report.mended += self._mended()
         if any(x.kind in list(Fatal) for x in (*report.failures, *report.known)):
             report.notes.append("the kernel's process died or was killed, and was started anew.")
-        self._weigh()
+        self._find_sensitivity()
+        self._note_missing_gradients()
         if self._skipped:
             reasons = "; ".join(f"{why} ({n})" for why, n in self._skipped.most_common(3))
             total = sum(x.calls + x.skipped for x in report.tallies.values())
@@ -275,7 +280,7 @@ class Survey:
             if tried.issuperset(x.dtypes) and triage.ignored.isdisjoint([x.kind, *x.trigger])
         ]
 
-    def _weigh(self) -> None:
+    def _find_sensitivity(self) -> None:
         """Say how wrong a result could have been. One that must be zero has no relative error."""
         report, found = self.report, self._sensitivities
         zeros = [name for name, least in found.items() if least == math.inf]
@@ -283,7 +288,9 @@ class Survey:
         tolerated = {*self.judge.triage.ignored, *(x.kind for x in report.known if not x.minor)}
         if found and tolerated.isdisjoint([Kind.VALUE, Kind.GRADIENT]):
             report.sensitivity = math.inf if name is None else found[name]
-        if not (self._is_all_given and report.values) or report.failures:
+        # An op's own calls show any gross fault, unless a low precision excuses it.
+        is_in_question = self._is_all_given or (self.judge.precision and name is not None)
+        if not (is_in_question and report.values) or report.failures:
             return
         if name is None:
             report.doubt = "zeros would have passed: the reference gave nothing else on any call."
@@ -293,6 +300,13 @@ class Survey:
         elif zeros:
             report.notes.append(f"zero on every call, but for rounding: {', '.join(zeros[:6])}.")
         report.notes += [report.doubt] if report.doubt else []
+
+    def _note_missing_gradients(self) -> None:
+        if missing := [dtype for dtype, is_judged in self._gradients.items() if not is_judged]:
+            note = f"no gradient was judged in {', '.join(missing)}. Pass an example as like=."
+            self.report.notes.append(note)
+            if len(missing) == len(self._gradients):
+                self.report.doubt = self.report.doubt or note
 
     def _failure(self, group: Fault) -> Failure:
         call, finding = group.call, group.finding

@@ -326,3 +326,20 @@ def test_a_bias_does_not_hide_a_gain_of_one_ulp_in_a_float16_layer_norm(correcti
 
     like = tuple(torch.randn(shape).half() for shape in ((16, 512), 512, 512))
     assert status(lambda x, w, b: F.layer_norm(x, (512,), w, b), kernel, like) == wanted
+
+
+def test_a_kernel_that_rounds_the_references_weights_in_place_does_not_widen_its_bound():
+    layer, x = nn.Linear(16, 8), torch.randn(4, 16)
+    weight = layer.weight.detach().clone()
+
+    def kernel(x):
+        layer.weight.data.copy_(layer.weight.half())
+        return layer(x)
+
+    kinds = {failure.kind for failure in decomp.check(layer, kernel, like=x).failures}
+    assert kinds == {"mutation", "value"} and torch.equal(layer.weight, weight)
+
+
+def test_a_kernel_may_change_a_weight_that_the_reference_changes():
+    table = nn.Embedding(9, 4, max_norm=0.5)
+    assert status(table, lambda index: table(index), torch.randint(9, (6,))) == "ok"
