@@ -12,6 +12,11 @@ from prims.dtypes import DType
 GAP = 77
 
 
+def is_numpys(dtype: DType) -> bool:
+    """Whether NumPy itself defines it. `isbuiltin` would not say so of one that was unpickled."""
+    return dtype.type.__module__ == "numpy" and dtype.names is None
+
+
 def wide_dtype(dtype: DType) -> DType:
     """complex128 for a complex dtype, and float64 for any other."""
     return dtypes.complex128 if dtype in dtypes.COMPLEX else dtypes.float64

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from decomp.oracle.arrays import is_numpys
 from prims import dtypes
 from prims.core import Array, Number
 from prims.graph import leaves, substitute
@@ -79,7 +80,7 @@ def spelled(x: object) -> str:
     if isinstance(x, np.ndarray):
         return _spelled_array(x)
     if isinstance(x, np.dtype):
-        return f"np.{x.name}" if x.isbuiltin == 1 else f"refs.{x.name}"
+        return f"np.{x.name}" if is_numpys(x) else f"refs.{x.name}"
     if isinstance(x, list):
         return f"[{', '.join(map(spelled, x))}]"
     if isinstance(x, tuple):
@@ -97,7 +98,7 @@ def shortest(x: Array) -> object:
         return x.astype(np.complex128).tolist()
     if x.dtype not in dtypes.ANY_FLOATING:
         return x.tolist()
-    digits = x if x.dtype.isbuiltin == 1 else x.astype(np.float32)
+    digits = x if is_numpys(x.dtype) else x.astype(np.float32)
     return digits.astype(str).astype(np.float64).tolist()
 
 

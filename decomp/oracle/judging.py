@@ -77,8 +77,9 @@ class Judge:
         """Run the candidate and judge it; if it `repeats`, twice more, once on poisoned memory."""
         case = _Case(self, call)
         cotangents = functools.partial(cotangent, self.seed) if case.goes_backward else None
-        if isinstance(case.op, Prim) and (refusal := Candidate(case.op.function).run(call).error):
-            return Verdict([], refusal)  # A graph has no such node, so no kernel ever meets it.
+        prim = case.op if isinstance(case.op, Prim) and not entry_of(case.op).must_refuse else None
+        if prim and (refusal := Candidate(prim.function).run(call).error):
+            return Verdict([], refusal)  # A prim's kernel may take its operands to be valid.
         first = self._run(call, cotangents)
         if isinstance(first.error, DiedError):
             return case.verdict(Answer([]), first)

@@ -34,7 +34,7 @@ class ErrorMap:
 
 
 def described_errors(wrong: Array, actual: Array, exact: Array) -> str:
-    """As in 'the last row of each 64, which are zero', or 'all, by a factor of 1.01'."""
+    """As in 'the last row of each 64, as zero', or 'everywhere, by a factor of 1.01'."""
     with np.errstate(all="ignore"):
         got, wanted = (widened(x) + 0.0 for x in (actual, exact))
         known = np.isfinite(wanted)
@@ -46,7 +46,7 @@ def described_errors(wrong: Array, actual: Array, exact: Array) -> str:
         count = int(wrong.sum())
         throughout = count > 1 and _is_scaled(got[known], wanted[known])
         if throughout or count >= _MOST * np.count_nonzero(wrong | (wanted != 0)):
-            return f"all{_manner(got[known], wanted[known])}"
+            return f"everywhere{_manner(got[known], wanted[known])}"
         rules = [_rule(at, wrong.shape, axis) for axis, at in narrowed]
         return _place(wrong, count, [x for x in rules if x]) + _manner(got[wrong], wanted[wrong])
 

@@ -11,6 +11,7 @@ import numpy as np
 import refs
 from decomp.files import write_whole
 from decomp.oracle import pytorch
+from decomp.oracle.arrays import is_numpys
 from decomp.oracle.calls import Call, shortest, spelled
 from decomp.oracle.candidates import with_torch_constants
 from decomp.oracle.judging import Judge
@@ -81,7 +82,7 @@ def _as(arrays: str, call: Call, sources: list[str] | list[None]) -> Call:
 
 def _saved_arrays(arrays: list[Array]) -> list[str]:
     """A dtype that NumPy cannot name in a file is saved as its bits."""
-    foreign = [x.dtype.isbuiltin != 1 for x in arrays]
+    foreign = [not is_numpys(x.dtype) for x in arrays]
     stored = (
         x.view(dtypes.INFO[x.dtype].bits) if f else x for x, f in zip(arrays, foreign, strict=True)
     )

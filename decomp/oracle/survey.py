@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from decomp.oracle.arrays import widened
 from decomp.oracle.calls import Call, described
 from decomp.oracle.candidates import Run
 from decomp.oracle.comparing import Comparison, Kind
@@ -169,7 +170,7 @@ class Survey:
                 [Finding(Kind.ALIASING, "new memory", twice)],
                 Circumstances(self.judge.reference.op, call),
             )
-        elif verdict.findings and previous.results and verdict.run.matches(previous):
+        elif verdict.findings and _looks_cached(verdict.run, previous):
             verdict.notes.append(
                 "the kernel gave the results of the call before, as a cache would."
             )
@@ -334,6 +335,13 @@ class Survey:
             minor=group.minor,
             signatures=group.general_signatures(),
         )
+
+
+def _looks_cached(run: Run, previous: Run) -> bool:
+    """Results that are one value throughout, such as NaN, repeat without any cache."""
+    arrays = [x for x in previous.results if isinstance(x, np.ndarray) and x.size]
+    is_varied = any(x.size == 1 or len(np.unique(widened(x))) > 1 for x in arrays)
+    return is_varied and run.matches(previous)
 
 
 def _error_map(call: Call, name: str, comparison: Comparison) -> ErrorMap:

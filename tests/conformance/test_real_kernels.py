@@ -101,7 +101,7 @@ def test_the_gradients_of_flash_attention_pass_and_one_that_is_a_little_off_fail
     report = decomp.check(
         attention, lambda q, k, v: flash(q, Gain.apply(k), v), like=like, backward=True
     )
-    where, _, factor = report.failures[0].where.partition(", all, by a factor of ")
+    where, _, factor = report.failures[0].where.partition(", everywhere, by a factor of ")
     assert where == "in the gradient of k" and float(factor) == pytest.approx(1.01, abs=1e-3)
 
 

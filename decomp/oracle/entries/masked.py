@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from decomp.oracle.calls import call
+from decomp.oracle.entries.notation import real_part
 from decomp.oracle.entries.reductions import EXPONENTIAL, FACTORS, factors
 from decomp.oracle.entries.registry import family
 from decomp.oracle.inputs.draws import Calls, Draw
 from decomp.oracle.inputs.regimes import NORMALISED, ORDERED, SUMMED
 from prims import dtypes
 from prims.core import Array, Shape
+from prims.dtypes import DType
 from prims.signatures import Arguments
 from refs import masked
 
@@ -37,10 +39,16 @@ def _along(d: Draw, *leading: object, several: bool = False, **options: object) 
     yield from (call(d(2, 3), *leading, 1, mask=d.mask(*shape)) for shape in ((2,), (1, 2, 3)))
 
 
+def _truncates_a_coarse_float(eps: float, input: Array, dtype: DType | None, **_: object) -> bool:
+    """Of large integers, the last place of a float32 result decides which one it is cut to."""
+    is_integral = input.dtype in dtypes.INTEGRAL and dtype not in dtypes.INEXACT
+    return is_integral and bool(np.abs(real_part(input)).max(initial=0) > 2**8)
+
+
 @family(masked.sum, masked.mean, regimes=SUMMED)
 @family(masked.prod, regimes=FACTORS)
 @family(masked.amax, masked.amin, regimes=ORDERED)
-@family(masked.logsumexp, regimes=EXPONENTIAL, shifts=True)
+@family(masked.logsumexp, regimes=EXPONENTIAL, shifts=True, unjudged=_truncates_a_coarse_float)
 def _reduction(d: Draw) -> Calls:
     return _along(d, several=True)
 

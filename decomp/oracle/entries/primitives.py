@@ -28,6 +28,7 @@ from prims.core import Shape
 from prims.dtypes import DType
 
 _COMBINERS = ("sum", "max", "prod", "min")
+_INDICES = (dtypes.int32,)
 
 
 def _along(d: Draw, least: int = 0) -> tuple[Shape, int]:
@@ -173,14 +174,17 @@ def _combined(d: Draw) -> Calls:
 @family(prims.argreduce, prims.argsort, regimes=ORDERED)
 def _positions(d: Draw) -> Calls:
     shape, dim = _along(d)
-    yield call(d(*shape), dim=dim, **d.options("descending", combiner=("max", "min")))
+    yield call(
+        d(*shape), dim=dim, **d.options("descending", combiner=("max", "min"), dtype=_INDICES)
+    )
 
 
 @family(prims.matmul, regimes=MULTIPLIED)
 def _matmul(d: Draw) -> Calls:
     k, m, n = map(d.size, "kmn")
     batch = d.batch(d.pick("rank", 0, 1, 2))
-    yield from (call(d(*batch, m, k), d(*batch, k, n)), call(d(2, 3), d(2, 3)))
+    options = d.options(dtype=[dtypes.computation(d.dtype)])
+    yield from (call(d(*batch, m, k), d(*batch, k, n), **options), call(d(2, 3), d(2, 3)))
 
 
 @family(prims.fft, regimes=FOURIER)
@@ -189,9 +193,11 @@ def _fft(d: Draw) -> Calls:
     yield call(d(*shape), dim=dim, **d.options("inverse"))
 
 
-@family(prims.nonzero, prims.check, regimes=())
+@family(prims.nonzero, regimes=())
+@family(prims.check, regimes=(), must_refuse=True)
 def _masks(d: Draw) -> Calls:
     attrs = {"message": "it is false", **d.options(error=[IndexError])} if d.takes("error") else {}
+    attrs |= d.options(dtype=_INDICES)
     length = d.size("length")
     masks = np.ones(length, bool), d.mask(length), np.arange(length) < length - 1
     yield from (call(mask, **attrs) for mask in (d.pick("mask", *masks), np.ones((2, 2), bool)))

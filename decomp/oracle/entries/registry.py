@@ -53,6 +53,8 @@ class Entry:
     shifts: bool = False
     #: `(gradient, result)`: its backward op, if that takes the slope from the result and cancels.
     backward: Callable[[Tensor, Tensor], Tensor] | None = None
+    #: Whether it is a prim whose only work is to refuse data. No other prim's kernel has to.
+    must_refuse: bool = False
     #: The dtype that is tried in full when a check names none.
     usual_dtype: DType = float32
     #: What the results must satisfy, for a call that comes to a prim which LAPACK runs.
@@ -72,6 +74,7 @@ class Facts(TypedDict, total=False):
     seldom: tuple[str, ...]
     shifts: bool
     backward: Callable[[Tensor, Tensor], Tensor]
+    must_refuse: bool
     usual_dtype: DType
     residuals: Residuals
     borderline: Callable[..., bool]

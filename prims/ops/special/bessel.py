@@ -59,6 +59,8 @@ def _oscillating(kind: str) -> SpecialFunction:
 
     def kernel(x: Array) -> Array:
         result: Array = getattr(scipy_special(), kind)(x)
+        if kind == "j1":  # SciPy's series underflows on the way to a subnormal result.
+            result = np.where(np.abs(x) < 1e-100, x / 2, result)
         if (far := (np.abs(x) if is_j else x) > _FAR).any():
             size = np.abs(x[far])
             wave = _hankel(order, size) * (-1j) ** order * (math.sqrt(2 / math.pi) / np.sqrt(size))
@@ -158,10 +160,20 @@ def _airy_phase(x: Array) -> Array:
     return np.minimum(np.abs(x) ** 1.5 / 1.5, 1e300)
 
 
+def _airy_near_two(x: Array) -> Array:
+    """Taylor's series about 2, whose coefficients follow from `y'' = x * y`."""
+    a = [0.0, 0.03492413042327438, -0.05309038443365363]
+    for n in range(34):
+        a.append((2 * a[-2] + a[-3]) / ((n + 1) * (n + 2)))
+    return np.polyval(a[:0:-1], x - 2)
+
+
 def _airy(x: Array) -> Array:
-    """SciPy flushes subnormal results to 0, and gives NaN far from 0."""
+    """SciPy cancels near 2, flushes subnormal results to 0, and gives NaN far from 0."""
     result = np.where(np.isfinite(x), scipy_special().airy(np.clip(x, -12, 2))[0], np.nan)
-    if (falling := (x > 2) & (x < np.inf)).any():
+    if (cancelling := (x > 0.5) & (x <= 2.5)).any():
+        result[cancelling] = _airy_near_two(x[cancelling])
+    if (falling := (x > 2.5) & (x < np.inf)).any():
         z = np.minimum(x[falling], 200)
         scaled = scipy_special().kve(1 / 3, phase := _airy_phase(z))
         result[falling] = scaled * np.sqrt(z / 3) / np.pi * np.exp(-phase)

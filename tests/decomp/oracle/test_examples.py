@@ -161,6 +161,12 @@ class TestMemory:
         )
         assert kinds(report) == ["value"] and "as a cache would" in str(report)
 
+    def test_nan_throughout_is_not_taken_for_a_cache(self):
+        report = decomp.check(
+            doubled, lambda x: x * (2 if abs(x).max() < 9 else np.nan), like=normal(9)
+        )
+        assert not report.ok and "cache" not in str(report)
+
     def test_one_buffer_returned_twice_is_caught(self):
         buffer = np.empty(9, f32)
         report = decomp.check(doubled, lambda x: np.add(x, x, out=buffer), like=normal(9))
@@ -263,7 +269,7 @@ class TestVerdicts:
         report = decomp.check(
             lambda x: (x * 2, x * 3), lambda x: (x * 2, x * f32(3.03)), like=normal(99)
         )
-        assert report.failures[0].where == "in result 1, all, by a factor of 1.01"
+        assert report.failures[0].where == "in result 1, everywhere, by a factor of 1.01"
 
 
 @pytest.mark.parametrize(
@@ -277,7 +283,7 @@ class TestVerdicts:
         (np.s_[-1, -1, -1], 0, "only the last element, as zero"),
         (np.s_[1, 2, 3], 9, "only the element at [1, 2, 3]"),
         (np.s_[:, np.arange(80), np.arange(80)], 9, "the diagonal"),
-        (np.s_[...], 0, "all, as zero"),
+        (np.s_[...], 0, "everywhere, as zero"),
     ],
 )
 def test_wrong_elements_are_described(place, value, words):
@@ -311,7 +317,9 @@ class TestBackward:
             backward=True,
         )
         assert kinds(report) == wanted and report.ok == (not wanted)
-        assert not wanted or report.failures[0].where.startswith("in the gradient of w, all, by")
+        assert not wanted or report.failures[0].where.startswith(
+            "in the gradient of w, everywhere, by"
+        )
 
     def test_a_gradient_may_be_missing_only_where_the_example_does_not_ask_for_it(self):
         def kernel(x, w):
