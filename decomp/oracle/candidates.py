@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import refs
+from decomp.aten.conversion import as_torch
 from decomp.oracle import pytorch
 from decomp.oracle.arrays import all_same_bits, copied, same_bits
 from decomp.oracle.calls import Call
@@ -183,7 +184,7 @@ def _poisoning_the_heap(sizes: Sequence[int]) -> Iterator[None]:
 
 def with_torch_constants(call: Call) -> Call:
     """The call with PyTorch's dtypes and memory formats in place of ours."""
-    return call.map(pytorch.to_constant, np.dtype | MemoryFormat)
+    return call.map(as_torch, np.dtype | MemoryFormat)
 
 
 def as_numpy(x: object) -> Any:

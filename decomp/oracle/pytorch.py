@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from decomp.aten.conversion import DTYPES
+from decomp.aten.conversion import DTYPES, as_torch
 from decomp.aten.exported import from_exported
 from decomp.aten.program import ProgramError
 from decomp.graphs.graph import Graph
@@ -19,7 +19,6 @@ from decomp.oracle.arrays import GAP, span
 from prims import dtypes
 from prims.core import Array
 from prims.graph import leaves, substitute
-from refs.shapes.queries import MemoryFormat
 
 
 def library() -> Any:
@@ -71,11 +70,6 @@ def has_lost_its_gpu() -> bool:
     return False
 
 
-def to_constant(x: dtypes.DType | MemoryFormat) -> Any:
-    """PyTorch's dtype or memory format of the same name."""
-    return getattr(library(), x.name)
-
-
 def from_dtype(x: object) -> object:
     """Our dtype for one of PyTorch's; anything else as it is."""
     if not isinstance(x, getattr(sys.modules.get("torch"), "dtype", ())):
@@ -89,7 +83,7 @@ def to_tensor(x: Array, device: str = "cpu") -> Any:
     """A copy of `x` on `device`, with its strides."""
     torch = library()
     strides = [abs(stride) // x.itemsize for stride in x.strides]
-    memory = torch.empty(span(x.shape, strides), dtype=to_constant(x.dtype), device="cpu")
+    memory = torch.empty(span(x.shape, strides), dtype=as_torch(x.dtype), device="cpu")
     if not x.flags.forc:
         to_array(memory)[...] = GAP
     to_array(memory.as_strided(x.shape, strides))[...] = x
