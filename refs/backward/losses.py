@@ -8,6 +8,7 @@ from refs.backward.rule import gradient, require_floats, require_shape
 from refs.core import Tensor, cast, ref, widened
 from refs.core.declaration import RefFunction
 from refs.core.namespaces import named
+from refs.elementwise import where
 from refs.nn import functional as F
 from refs.nn.functional.loss_reduction import REDUCTIONS
 from refs.products import cdist as distances
@@ -69,19 +70,25 @@ def mse_loss_backward(grad_output: Tensor, input: Tensor, target: Tensor, reduct
     return _termwise(F.mse_loss, grad_output, input, target, reduction)
 
 
+def _absolute_error(input: Tensor, target: Tensor, reduction: str) -> Tensor:
+    """The terms of `l1_loss`, with the slopes of ATen's smooth L1 kernel: -1 at 0, NaN at NaN."""
+    error = input - target
+    return error * where(error > 0, 1, where(error <= 0, -1, error.detach()))
+
+
 @_elementwise
 def smooth_l1_loss_backward(
     grad_output: Tensor, input: Tensor, target: Tensor, reduction: int, beta: float
 ) -> Tensor:
     """The gradient of `smooth_l1_loss` in its input.
 
-    It is `grad_output * clamp((input - target) / beta, -1, 1)`. With a `beta` of 0, the sign of the
-    difference stands for the clamp.
+    It is `grad_output * clamp((input - target) / beta, -1, 1)`. With a `beta` of 0, the clamp is 1
+    where `input > target` and -1 where `input <= target`.
 
     >>> smooth_l1_loss_backward(tensor(4.0), tensor([1.0, -5.0]), tensor([0.0, 0.0]), 2, 2.0)
     tensor([ 2., -4.])
     """
-    loss = functools.partial(F.smooth_l1_loss, beta=beta)
+    loss = functools.partial(F.smooth_l1_loss, beta=beta) if beta != 0 else _absolute_error
     return _termwise(loss, grad_output, input, target, reduction)
 
 

@@ -81,7 +81,14 @@ def segment_reduce(
     combine, empty = _REDUCTIONS[reduce]
     x, shape = widened(data), (*data.shape[:axis], count + 2, *data.shape[axis + 1 :])
     start = x.new_full(shape, empty if initial is None else initial)
-    found = start.scatter_reduce(axis, runs, x, combine).narrow(axis, 1, count)
+    if reduce in ("max", "min") and initial is not None:
+        # Taken apart from the data, `initial` gets no share of the gradient at a tie.
+        found = start.new_full(shape, empty).scatter_reduce(axis, runs, x, combine)
+        reaches = found >= start if reduce == "max" else found <= start
+        found = found.where(reaches | found.isnan(), start)
+    else:
+        found = start.scatter_reduce(axis, runs, x, combine)
+    found = found.narrow(axis, 1, count)
     if reduce == "mean":
         counts = edges.diff().reshape(*data.shape[:axis], count, *inner)
         found = found / (counts if initial is None else counts.clamp(min=1))

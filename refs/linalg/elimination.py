@@ -9,7 +9,6 @@ from prims import dtypes
 from prims.symbolic import definitely, expect, sym_min
 from refs.core import Result, Tensor, canonical_dims, cast, ref, refuse_if, require_dtype
 from refs.creation import arange
-from refs.elementwise import where
 from refs.linalg.matrices import (
     MATRICES,
     broadcast_batches,
@@ -105,7 +104,7 @@ def triangles(factors: Tensor) -> tuple[Tensor, Tensor]:
     """`L` and `U`."""
     x, k = factors.contiguous(), sym_min(*factors.shape[-2:])
     rows, columns = places(top := x.narrow(-2, 0, k))
-    return unit_lower(x.narrow(-1, 0, k)), where(rows > columns, 0, top)
+    return unit_lower(x.narrow(-1, 0, k)), top.masked_fill(rows > columns, 0)
 
 
 def solved(factors: Tensor, order: Tensor, b: Tensor) -> Tensor:

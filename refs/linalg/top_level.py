@@ -6,6 +6,7 @@ from typing import NamedTuple
 import prims
 from prims.symbolic import expect, sym_min
 from refs.core import (
+    ALL,
     COMPLEX,
     NEVER,
     Dims,
@@ -176,19 +177,20 @@ def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return elimination.lu_solve(LU_data, LU_pivots, input)
 
 
-@ref(name="lu_unpack", out="exact", rounding=NEVER, notes=MATRICES)
+@ref(name="lu_unpack", out="exact", rounding=NEVER)
 def lu_unpack(
     LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> elimination.PLU:
     """The results of `linalg.lu`, from those of `linalg.lu_factor`.
 
-    `P` has the shape `(0,)` unless `unpack_pivots`, and so have `L` and `U` unless `unpack_data`.
+    It only moves elements, so `LU_data` may have any dtype. `P` has the shape `(0,)` unless
+    `unpack_pivots`, and so have `L` and `U` unless `unpack_data`.
 
     >>> lu_unpack(*lu(tensor([[1., 3], [2, 4]]))).P
     tensor([[0., 1.],
             [1., 0.]])
     """
-    require_matrices("lu_unpack", LU_data)
+    require_matrices("lu_unpack", LU_data, accepted=ALL)
     p = lower = upper = LU_data.new_empty(0)
     if unpack_pivots:
         order = elimination.row_order("lu_unpack", LU_data, LU_pivots)

@@ -114,6 +114,13 @@ def test_any_list_of_swaps_is_unpacked():
         assert (scipy.linalg.lapack.dlaswp(np.eye(4), swaps - 1) == p.T).all()
 
 
+@pytest.mark.parametrize("dtype", [refs.float16, refs.bfloat16, refs.int32, refs.bool])
+def test_factors_of_any_dtype_are_unpacked(dtype):
+    found = refs.lu_unpack(refs.ones(2, 2, dtype=dtype), np.array([2, 2], np.int32))
+    assert [x.dtype for x in found] == [dtype] * 3
+    assert [x.tolist() for x in found] == [[[0, 1], [1, 0]], [[1, 0], [1, 1]], [[1, 1], [0, 1]]]
+
+
 def test_a_large_matrix_stays_in_single_precision_and_a_batch_in_order():
     a = RANDOM.normal(size=(2, 1, 70, 66)).astype(np.float32)
     for got in (product(linalg.svd(a, False)), refs.matmul(*linalg.qr(a))):

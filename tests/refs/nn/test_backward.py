@@ -93,6 +93,22 @@ def test_a_gradient_in_half_precision_is_summed_in_single():
     assert refs.embedding_dense_backward(grad, indices, 1, -1, False).item() == 1000
 
 
+def test_the_slope_of_smooth_l1_with_no_quadratic_part_is_atens_at_zero_and_nan():
+    x = refs.tensor([2, 0, -3, math.nan, math.inf, -math.inf])
+    got = refs.smooth_l1_loss_backward(refs.tensor(4.0), x, refs.zeros(6), 2, 0.0)
+    assert_allclose(got, [4, -4, -4, math.nan, 4, -4])
+
+
+@pytest.mark.parametrize(("reduce", "sign"), [("max", 1), ("min", -1)])
+def test_the_initial_value_of_a_segment_takes_no_share_of_a_tie(reduce, sign):
+    data = sign * refs.tensor([3.0, 3, 1, 2, 4, math.nan])
+    options = {"lengths": refs.tensor([3, 1, 0, 1, 1]), "initial": sign * 3}
+    output = refs.segment_reduce(data, reduce, **options)
+    assert_allclose(sign * output, [3, 3, 3, 4, math.nan])
+    got = refs._segment_reduce_backward(refs.ones(5), output, data, reduce, **options)
+    assert got[:5].tolist() == [0.5, 0.5, 0, 0, 1]
+
+
 def test_nothing_of_the_forward_op_is_left_in_a_lowered_backward_op():
     def in_the_weight(g, x):
         return refs.convolution_backward(g, x, kernel, None, *steps, [False, True, False])[1]
