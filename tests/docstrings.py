@@ -9,20 +9,28 @@ from refs.core.ref import REFS
 load_deferred()
 
 
+def examples_in(function):
+    return doctest.DocTestParser().get_examples(function.__doc__ or "")
+
+
 def examples_of(op):
-    return doctest.DocTestParser().get_examples(op.function.__doc__ or "")
+    return examples_in(op.function)
 
 
 WITH_EXAMPLES = [op for op in REFS.values() if op.is_built_in and examples_of(op)]
 
 
+def names_of(library):
+    """What every example sees: the names of `refs` or `torch`, those of `F`, and `F` itself."""
+    functional = library.nn.functional
+    return {"F": functional} | vars(functional) | vars(library) | {"inf": math.inf, "nan": math.nan}
+
+
 def names_in(library, op, function):
-    """What an example sees: the names of `refs` or `torch`, `F`, and the op's own namespace."""
+    """What an op's example sees: those names, the op's own namespace, and `function` as the op."""
     *path, name = op.name.split(".")
     namespace = library
     for part in path:
         namespace = getattr(namespace, part, None)
-    functional = library.nn.functional
-    names = {"F": functional} | vars(functional) | vars(library)
     own = vars(namespace) if path and namespace else {}
-    return names | own | {"inf": math.inf, "nan": math.nan} | ({name: function} if function else {})
+    return names_of(library) | own | ({name: function} if function else {})
