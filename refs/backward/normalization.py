@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from prims.dtypes import float32
 from refs.backward.rule import Gradients, masked, require_floats, require_shape
 from refs.core import DType, Shape, Tensor, canonical_dim, cast, ref, widened
-from refs.nn.functional.normalization import channels_of, last_dims, parameter_dtype
+from refs.nn.functional.normalization import channels_of, last_dims, parameter_dtype, require_groups
 
 __all__ = [
     "_fused_rms_norm_backward", "_log_softmax_backward_data", "_softmax_backward_data",
@@ -177,8 +177,7 @@ def native_group_norm_backward(
     """
     op = "native_group_norm_backward"
     _require_like(input, grad_out)
-    if group <= 0 or C % group != 0:
-        raise RuntimeError(f"{op}: {C} channels do not split into {group} equal groups.")
+    require_groups(op, C, group)
     dtype = parameter_dtype(op, input, (C,), weight=weight)
     grad, x = (t.reshape(N, group, C // group, HxW) for t in (grad_out, input))
     mean, rstd = (t.reshape(N, group, 1, 1) for t in (mean, rstd))

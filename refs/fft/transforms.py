@@ -24,7 +24,8 @@ __all__ = [
 _SEVERAL_DIMS = """
 The dims are transformed one after another, and `s` holds the `n` of each, or -1 for its default. A
 `dim` of None means the last `len(s)` dims, or all of them without `s`. Only the last of the dims is
-ever one-sided. Along the others, the transform is the complex one in the same direction.
+ever one-sided: it is transformed first for a real input, and last for a real result. Along the
+others, the transform is the complex one in the same direction.
 """
 
 _SCALING = """
@@ -130,7 +131,10 @@ class _Transform(NamedTuple):
 def _family(
     name: str, transform: _Transform, definition: str, *docs: str
 ) -> list[Callable[..., Tensor]]:
-    """The refs of one transform along one dim, two and any number, with their `docs`."""
+    """The refs of one transform along one dim, two and any number.
+
+    All three share the `definition` along a dim, and each has its summary and example in `docs`.
+    """
 
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         if definitely(n == -1):

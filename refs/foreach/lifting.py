@@ -57,7 +57,7 @@ class Foreach(Ref):
         name += "_" if in_place else ""
         accepted = "; ".join(f"`{key}` is {described(form)}" for key, form in self.forms.items())
         body.__name__ = body.__qualname__ = f"_foreach_{name}"
-        body.__doc__ = f"`{name}` of each tensor in turn. {accepted}."
+        body.__doc__ = f"`{name}` of each tensor in turn.\n\n{accepted}."
         super().__init__(
             body,
             body.__name__,

@@ -40,7 +40,9 @@ def _fixed(name: str, taper: Taper, formula: str, inner: str) -> RefFunction[...
     def body(M: int, *, sym: bool = True, dtype: DType | None = None) -> Tensor:
         return _window(name, taper, M, sym, dtype)
 
-    doc = f"""`{formula}`, or 1 if `n` is 0.
+    doc = f"""`{formula}`.
+
+    It is 1 if `n` is 0.
 
     >>> signal.windows.{name}(5)[1:4]
     tensor([{inner}])

@@ -95,6 +95,13 @@ def mse_loss(
     return reduced(terms, reduction, dtype, weight)
 
 
+def _split_at(error: Tensor, bound: float) -> tuple[Tensor, Tensor, Tensor]:
+    """`|error|`, where it is below `bound`, and `error` with zeros elsewhere, safe to square."""
+    size = error.abs()
+    near = ~(size >= bound)  # NaN counts as near, so that its slope is NaN.
+    return size, near, where(near, error, 0)
+
+
 @ref(order=input_first, notes=REDUCED_WITH_FLAGS)
 def smooth_l1_loss(
     input: Tensor,
@@ -118,10 +125,8 @@ def smooth_l1_loss(
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}.")
     (x, y), dtype = promoted("smooth_l1_loss", OP_MATH, FLOATING, input, target)
-    error = x - y
-    near = ~(error.abs() >= beta)  # NaN counts as near, so that its slope is NaN.
-    small = where(near, error, 0)
-    return reduced(where(near, small / beta * small / 2, error.abs() - beta / 2), reduction, dtype)
+    size, near, small = _split_at(x - y, beta)
+    return reduced(where(near, small / beta * small / 2, size - beta / 2), reduction, dtype)
 
 
 @ref(order=lambda input, out: pointwise_order(out, input), notes=REDUCED)
@@ -146,10 +151,8 @@ def huber_loss(
         raise RuntimeError(f"huber_loss: delta must be positive, got {delta}.")
     require_dtype("huber_loss", input.dtype, FLOATING)
     (x, y), _ = promoted("huber_loss", OP_MATH, FLOATING, input, target)
-    error = x - y
-    near = ~(error.abs() >= delta)  # NaN counts as near, so that its slope is NaN.
-    small = where(near, error, 0)
-    terms = where(near, small / 2 * small, delta * (error.abs() - delta / 2))
+    size, near, small = _split_at(x - y, delta)
+    terms = where(near, small / 2 * small, delta * (size - delta / 2))
     terms, dtype = _weighted("huber_loss", terms, input.dtype, input, weight)
     return reduced(terms, reduction, dtype)
 

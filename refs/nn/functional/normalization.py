@@ -160,6 +160,12 @@ def channels_of(op: str, input: Tensor) -> int:
     return input.shape[1]
 
 
+def require_groups(op: str, channels: int, groups: int) -> None:
+    """Refuse a number of groups that does not divide the channels."""
+    if groups <= 0 or not expect(channels % groups == 0):
+        raise RuntimeError(f"{op}: {channels} channels do not split into {groups} equal groups.")
+
+
 def _require_several(op: str, input: Tensor, count: int) -> None:
     if not expect(count != 1):
         raise ValueError(
@@ -187,8 +193,7 @@ def native_group_norm(
     >>> native_group_norm(tensor([[1.0, 5.0]]), None, None, 1, 2, 1, 1, 0.0)
     (tensor([[-1.,  1.]]), tensor([[3.]]), tensor([[0.5000]]))
     """
-    if group <= 0 or not expect(C % group == 0):
-        raise RuntimeError(f"group_norm: {C} channels do not split into {group} equal groups.")
+    require_groups("group_norm", C, group)
     dtype = parameter_dtype("group_norm", input, (C,), weight=weight, bias=bias)
     deviation, mean, variance = _moments(widened(input).reshape(N, group, C // group, HxW), (2, 3))
     rstd = (variance + eps).rsqrt()
