@@ -42,6 +42,7 @@ class _Printer:
         self._taken = {"prims", "refs"}
         self._numbers: dict[object, str] = {}
         self._given = Names(graph, convention)
+        self._last_origin: tuple[str, ...] = ()
         for x in (*graph.inputs, *(x for node in graph.nodes for x in node.writes())):
             if isinstance(x, Variable):
                 self._name(x)
@@ -105,6 +106,14 @@ class _Printer:
                 lines += as_program(graph, replace(convention, name=name)).splitlines()
         return lines
 
+    def origin(self, node: Node) -> list[str]:
+        """Where a node came from, unless the node before it came from there too."""
+        name, origin = self.convention.name, tuple(node.origin)
+        if origin and origin[0].rpartition(".")[2] == name:
+            origin = origin[1:]  # The graph is that of this very op.
+        is_new, self._last_origin = origin != self._last_origin, origin
+        return [" > ".join(map(displayed, origin or [name]))] * is_new
+
     def statement(self, node: Node) -> str:
         """A node as an assignment."""
         call = f"{self.callee(node)}({self.arguments(node)})"
@@ -112,7 +121,7 @@ class _Printer:
             call = "{dtype}({number})".format_map({k: self.leaf(x) for k, x in node.kwargs.items()})
         results = leaves(node.result)
         targets = [self.leaf(x) if isinstance(x, Variable | Symbolic) else "_" for x in results]
-        note = [" > ".join(map(displayed, node.origin))] if node.origin else []
+        note = self.origin(node)
         if isinstance(node.result, Variable | Symbolic):
             call = f"{targets[0]}: {self.type(node.result)} = {call}"
         elif node.result is not None and results:

@@ -34,6 +34,15 @@ def test_a_graph_prints_as_a_program():
     ]
 
 
+def test_an_origin_is_given_where_it_changes():
+    def f(x):
+        return prims.neg(refs.nn.functional.softsign(x).sum(0, keepdim=True))
+
+    lines = str(decomp.lower(decomp.trace(f, np.ones((2, 3))))).splitlines()[1:-1]
+    origins = [line.partition("  # ")[2].replace("nn.functional.", "") for line in lines]
+    assert origins == ["softsign > abs", "softsign > add", "softsign > div", "sum", "", "f"]
+
+
 def test_dot_has_an_edge_for_each_use():
     dot = decomp.trace(lambda x: x.exp() * x, np.ones(2)).to_dot()
     edges = re.findall(r"(\w+) -> (\w+)", dot)
