@@ -29,12 +29,24 @@ def say_json(result: object) -> None:
 
 
 def say_table(
-    headings: Sequence[str], rows: Iterable[Sequence[str | Text]], right: Collection[str] = ()
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    right: Collection[str] = (),
+    width: int = 1000,
+    indent: str = "",
 ) -> None:
-    """Print a table, with the columns in `right` aligned right. No cell is cut short."""
+    """Print a table, with the columns in `right` aligned right. Cells wrap to fit the `width`."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
-        table.add_column(Text(heading), justify="right" if heading in right else "left")
+        table.add_column(
+            Text(printable(heading)),
+            justify="right" if heading in right else "left",
+            overflow="fold",
+        )
     for row in rows:
         table.add_row(*(x if isinstance(x, Text) else Text(printable(x)) for x in row))
-    Console(width=1000).print(table)
+    console = Console(width=width - len(indent))
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        print(indent + line.rstrip())

@@ -1,11 +1,13 @@
-"""List the ops and the prims."""
+"""List the ops: the refs, the prims and the control flow."""
 
 import argparse
 import inspect
 
 from decomp.cli.console import UsageError, say, say_json
-from decomp.names import all_names, resolve, suggestion
+from decomp.names import suggestion
 from decomp.oracle.entries import has_inputs
+from decomp.specification.facts import every_op, public_function
+from decomp.specification.sections import summary_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,24 +16,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    """Print each op's name and the first line of its definition."""
-    ops = [resolve(name) for name in sorted(all_names()) if options.text in name]
-    if not ops:
+    """Print each op's name and the first paragraph of its definition."""
+    rows = [
+        {
+            "op": op.name,
+            "summary": summary_of(inspect.getdoc(public_function(op)) or ""),
+            "pointwise": op.pointwise,
+            "checkable": has_inputs(op),
+        }
+        for op in sorted(every_op(), key=str)
+        if options.text in op.name
+    ]
+    if not rows:
         raise UsageError(f"no op's name holds {options.text!r}. {suggestion(options.text)}")
-    summaries = [(inspect.getdoc(op.function) or "").partition("\n")[0] for op in ops]
     if options.json:
-        say_json(
-            [
-                {
-                    "op": op.name,
-                    "summary": text,
-                    "pointwise": op.pointwise,
-                    "checkable": has_inputs(op),
-                }
-                for op, text in zip(ops, summaries, strict=True)
-            ]
-        )
+        say_json(rows)
     else:
-        for op, text in zip(ops, summaries, strict=True):
-            say(f"{op.name:<32} {text}")
+        for row in rows:
+            say(f"{row['op']:<32} {row['summary']}")
     return 0

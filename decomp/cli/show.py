@@ -1,56 +1,81 @@
-"""Show an op's definition, its formula and the prims that it lowers to, or a file's graph."""
+"""Show an op's specification, or the graph in a file."""
 
 import argparse
-import inspect
-import itertools
+import contextlib
+import sys
+import textwrap
+from dataclasses import asdict
 from pathlib import Path
 
-from decomp.cli.console import UsageError, say, say_json
-from decomp.cli.loading import dtype_named, load_graph
-from decomp.graphs.graph import trace
-from decomp.lowering.lower import lower
-from decomp.names import resolve
-from decomp.oracle.calls import Call
-from decomp.oracle.candidates import Candidate
-from decomp.oracle.entries import calls_for
-from decomp.oracle.truth import formula_of
-from prims import dtypes
+from decomp.cli.console import UsageError, say, say_json, say_table
+from decomp.cli.loading import dtype_named, load_function, load_graph
+from decomp.names import find, resolve
+from decomp.specification.facts import NoExampleError, specify
+from decomp.specification.sections import Block, Docstring, Grid, Listing, sections_of
 from prims.core import Op
-from prims.dtypes import DType
-from prims.errors import TracingError
 
-_USUAL = (dtypes.float32, dtypes.int64, dtypes.complex64, dtypes.bool_)
+#: Paragraphs and tables are as wide as a docstring may be.
+_WIDTH = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("op", metavar="OP", help="an op, or a .pt2 or .safetensors file")
-    parser.add_argument("--dtype", help="of the example that is lowered; by default float32")
+    add = parser.add_argument
+    add(
+        "op",
+        metavar="OP",
+        help="an op; SOURCE:FUNCTION for one from define_op; or a .pt2 or .safetensors file",
+    )
+    add("--dtype", help="the dtype of the special values and the lowered call; float32 by default")
 
 
 def run(options: argparse.Namespace) -> int:
     """Print what there is to know about one op."""
     if options.op.endswith((".pt2", ".safetensors")):
         return _show_file(options)
-    op = resolve(options.op)
-    function, formula = op.function, formula_of(op)
-    example = _example(op, [dtype_named(options.dtype)] if options.dtype else list(_USUAL))
-    if example is None and options.dtype:
-        raise UsageError(f"there is no example of {op} in {options.dtype}.")
-    shown = {
-        "op": op.name,
-        "signature": _without_annotations(inspect.signature(function)),
-        "definition": inspect.getdoc(function) or "",
-        "formula": None if formula is None else str(formula),
-        "graph": None if example is None else _lowered(op, example),
-    }
+    op, dtype = _op_named(options.op), dtype_named(options.dtype) if options.dtype else None
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # A user's op may print.
+            spec = specify(op, dtype)
+    except NoExampleError as error:
+        raise UsageError(str(error)) from None
     if options.json:
-        say_json(shown)
+        say_json(asdict(spec))
         return 0
-    parts = [f"{op.name}{shown['signature']}", shown["definition"]]
-    parts += [shown["formula"] and f"Formula: {shown['formula']}", shown["graph"]]
-    say("\n\n".join(filter(None, parts)))
+    for title, blocks, _ in sections_of(spec):
+        if title:
+            say(f"\n{title}:")
+        for index, block in enumerate(blocks):
+            if index:
+                say()
+            _say_block(block, "    " if title else "")
     return 0
+
+
+def _op_named(name: str) -> Op:
+    """A name may hold two colons, as `aten::add` does."""
+    if find(name) or ":" not in name.replace("::", ""):
+        return resolve(name)
+    try:
+        return resolve(load_function(name))
+    except TypeError as error:
+        raise UsageError(str(error)) from None
+
+
+def _say_block(block: Block, indent: str) -> None:
+    match block:
+        case Grid(headings, rows):
+            plain = [[cell.replace("`", "") for cell in row] for row in (headings, *rows)]
+            say_table(plain[0], plain[1:], width=_WIDTH, indent=indent)
+            return
+        case Docstring(text):
+            pass
+        case Listing(code, place):
+            text = f"# {place[0]}, line {place[1]}\n{code}" if place else code
+        case str():
+            width = _WIDTH - len(indent)
+            text = textwrap.fill(block, width, break_long_words=False, break_on_hyphens=False)
+    say(textwrap.indent(text, indent))
 
 
 def _show_file(options: argparse.Namespace) -> int:
@@ -62,22 +87,3 @@ def _show_file(options: argparse.Namespace) -> int:
     else:
         say(str(graph))
     return 0
-
-
-def _without_annotations(signature: inspect.Signature) -> str:
-    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    return str(inspect.Signature(bare))
-
-
-def _example(op: Op, choices: list[DType]) -> Call | None:
-    """The first of the oracle's calls that the op takes."""
-    calls = (x for dtype in choices for x in itertools.islice(calls_for(op, dtype, 0), 3))
-    return next((x for x in calls if Candidate(op.function).run(x).error is None), None)
-
-
-def _lowered(op: Op, call: Call) -> str | None:
-    """None for an op whose body needs the data, and so has no graph."""
-    try:
-        return str(lower(trace(op.function, *call.args, **call.kwargs)))
-    except TracingError:
-        return None

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from decomp.cli import main
+from refs.core.ref import REFS
 
 KERNELS = """
 import numpy as np
@@ -165,6 +166,8 @@ def test_a_plot_is_written(primref):
         ("check elu --plot x.txt", "plot"),
         ("show eluu", "unknown op"),
         ("show elu --dtype int8", "no example"),
+        ("show json:loads", "decomp.define_op"),
+        ("show aten::nope", "unknown op"),
         ("ops qqq", "no op's name"),
     ],
 )
@@ -183,6 +186,31 @@ def test_show_gives_the_formula_and_the_prims(primref):
     assert "Formula:" in out and "exp(x) - 1" in out and "prims.expm1(" in out
 
 
+def test_show_keeps_the_keys_of_its_json(primref):
+    shown = json.loads(primref("show softsign --json")[1])
+    assert (shown["op"], shown["signature"]) == ("nn.functional.softsign", "(input)")
+    assert shown["formula"] == "x/(Abs(x) + 1)" and "1 + |x|" in shown["definition"]
+    assert shown["op_counts"] == {"prims.abs": 1, "prims.add": 1, "prims.div": 1}
+
+
+def test_show_takes_an_op_that_a_file_defines(primref):
+    Path("mine.py").write_text(
+        "import decomp\n"
+        "@decomp.define_op('mine.gate', replace=True)\n"
+        "def gate(a, b):\n"
+        "    '[bold]Gated \\x1b[2J'\n"
+        "    print('called')\n"
+        "    return a.exp() * b\n"
+    )
+    try:
+        status, out, _ = primref("show mine.py:gate --dtype float16")
+    finally:
+        del REFS["mine.gate"]
+    assert status == 0 and out.startswith("mine.gate(a, b, *, out=None)\n\n[bold]Gated \\x1b[2J\n")
+    assert "return a.exp() * b" in out and "def gate(a: f16[2, 4], b: f16[2, 4])" in out
+    assert "\ncalled" not in out
+
+
 @pytest.mark.parametrize("op", ["conv2d", "cat", "einsum", "prims.cat", "nonzero", "gcd"])
 def test_show_lowers_an_example_of_any_op(primref, op):
     assert "prims." in json.loads(primref(f"show {op} --json")[1])["graph"]
@@ -192,7 +220,8 @@ def test_ops_lists_refs_and_prims(primref):
     listed = {row["op"]: row for row in json.loads(primref("ops --json")[1])}
     assert listed["prims.add"]["pointwise"] and not listed["randn"]["checkable"]
     assert [line.split()[0] for line in primref("ops softp")[1].splitlines()] == [
-        "nn.functional.softplus"
+        "nn.functional.softplus",
+        "softplus_backward",
     ]
 
 
