@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The slow tests stand together, so a worker that is idle takes over some of another's.
 PARALLEL := -n auto --dist worksteal
 
-.PHONY: demo test narrow lint lists conformance models benchmarks triton
+.PHONY: demo test narrow lint lists site conformance models benchmarks triton
 
 demo: .venv/base
 	$(BIN)/primref check celu elu softplus leaky_relu sub where masked_fill
@@ -27,6 +27,10 @@ lint: .venv/lint
 lists: .venv/test
 	$(BIN)/python -m scripts.lists
 
+# The manual and a page for each op, in site/. To read it: python3 -m http.server --directory site
+site: .venv/site
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build
+
 conformance: .venv/conformance
 	$(BIN)/pytest $(PARALLEL) tests/conformance
 
@@ -35,7 +39,7 @@ models: .venv/conformance
 	$(BIN)/python -m benchmarks.handover
 
 benchmarks: .venv/benchmarks
-	for name in refs autograd growth vmap foreach operators lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in refs autograd growth vmap foreach operators linalg lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 triton: .venv/triton
 	TRITON_INTERPRET=1 $(BIN)/python examples/triton_rms_norm.py
@@ -46,7 +50,7 @@ triton: .venv/triton
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/test .venv/lint: .venv/%: .venv/base
+.venv/test .venv/lint .venv/site: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable ".[jit,plot]" --group $*
 	touch $@
 
