@@ -1,4 +1,4 @@
-"""The minimal target in plain Python, written from the prims' docstrings and nothing else.
+"""The minimal target in plain Python, following the prims' docstrings and docs/prims.md.
 
     python examples/minimal_prims.py
 
@@ -70,7 +70,7 @@ def strided(x, shape, strides, start=0):
 
 def pointwise(name, function, dtype=None):
     def run(*operands):
-        # A caller, unlike a graph, may pass a number. It takes the dtype of the operand beside it.
+        # `check`, unlike a graph, may pass a number. It takes the dtype of the operand beside it.
         like = next((x for x in operands[::-1] if isinstance(x, np.ndarray)), None)
         operands = [x if isinstance(x, np.ndarray) else scalar(x, like.dtype) for x in operands]
         shape = max((x.shape for x in operands), key=len)
@@ -218,7 +218,7 @@ def cat(*operands, dim):
 def total(values):
     """Adding in a tree keeps the rounding error of a long sum small."""
     half = len(values) // 2
-    return sum(values) if half < 8 else total(values[:half]) + total(values[half:])
+    return sum(values) if half < 32 else total(values[:half]) + total(values[half:])
 
 
 def extremum(pick):
