@@ -15,14 +15,14 @@ _PLAIN = (int, str, type, enum.Enum, type(...))
 
 
 class Cache(OrderedDict[Hashable, V]):
-    """A dict of at most `limit` entries, which drops the oldest. A lookup costs a dict's."""
+    """A dict that drops its oldest entry once it has more than `limit`. `get` is dict's own."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
         self.limit = limit
 
     def recall(self, key: Hashable) -> V | None:
-        """`get`, which also makes the entry the newest, where one-off keys would crowd it out."""
+        """`get`, which also marks the entry as recently used, so that it is dropped last."""
         try:
             self.move_to_end(key)
         except KeyError:

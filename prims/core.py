@@ -79,12 +79,12 @@ def live(value: Value) -> Value:
 
 
 def each(change: Rule, result: object) -> Any:
-    """`change` of an op's result, or of each if it has several."""
+    """Apply `change` to an op's result, or to each of them if it has a tuple of results."""
     return tuple(map(change, result)) if type(result) is tuple else change(result)
 
 
 def several(result: Any) -> tuple[Any, ...]:
-    """The results of an op, which may have only one."""
+    """The results of an op as a tuple, even if it has only one."""
     return result if type(result) is tuple else (result,)
 
 
@@ -104,7 +104,7 @@ class Op:
     data_dependent = False
     #: Whether it runs Python code, whose result may depend on the default dtype.
     has_body = False
-    #: Whether its pullbacks may read its result. If not, that may be overwritten.
+    #: Whether backward may save its result. If not, users may overwrite that result in place.
     saves_output = True
     #: The rules that are described at Prim.
     jvp: Rule | None = None
@@ -143,7 +143,7 @@ class Op:
     def stage(
         self, variable: Callable[[Spec], Value], operands: Sequence[Value], attrs: Attrs
     ) -> tuple[object, bool]:
-        """For a trace: the result with a `variable` for each tensor, and if it is an effect."""
+        """The traced result, with a `variable` for each tensor, and whether it has effects."""
         found = self.infer(operands, attrs)
         return each(lambda x: variable(x) if type(x) is Spec else x, found), self.effectful
 
@@ -210,12 +210,12 @@ class State:
     #: The tape that `requires_grad` joins, if it is not the process-wide one.
     tape: Interpreter | None = None
     grad: bool = True
-    #: Tapes below this level record nothing: `func.grad` under `no_grad` wakes only its own.
+    #: Tapes below this level record nothing. So `func.grad` under `no_grad` enables only its own.
     grad_level: int = 0
     inference: bool = False
     #: The transform of the `dual_level` block.
     dual_level: Interpreter | None = None
-    #: For each op that a decomposition replaces, what runs that on the arguments by name.
+    #: For each op that a table overrides, the function that takes its arguments by name instead.
     overrides: Mapping[Op, Callable[[Arguments], object]] = field(default_factory=dict)
     #: Whether calls on plain arrays may go straight to their cached plans.
     direct: bool = field(init=False)

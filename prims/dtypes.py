@@ -82,7 +82,7 @@ complex128 = _declare(np.complex128, "c128", complex, real=np.float64)
 
 uint16 = _declare(np.uint16, "u16", int, carrier=np.int32)
 uint32 = _declare(np.uint32, "u32", int, carrier=np.int64)
-#: Its carrier keeps its bits, and so its products and its equalities, but not its order.
+#: Carried in int64, it multiplies and compares for equality correctly, but does not sort.
 uint64 = _declare(np.uint64, "u64", int, carrier=np.int64)
 _float8 = functools.partial(_declare, category=float, carrier=np.float32)
 float8_e4m3fn = _float8(ml_dtypes.float8_e4m3fn, "f8_e4m3", overflow=448.0)
@@ -93,7 +93,7 @@ float8_e8m0fnu = _float8(ml_dtypes.float8_e8m0fnu, "f8_e8m0", overflow=math.nan)
 
 #: Every dtype that a tensor can have.
 STORABLE = frozenset(INFO)
-#: The storage dtypes. Of the sets below, only those named ANY hold them beside others.
+#: The storage dtypes. Below, a set named ANY_X is the set X with its storage dtypes added.
 STORAGE = frozenset(dtype for dtype in INFO if INFO[dtype].carrier != dtype)
 BOOL, ANY_INTEGER, ANY_FLOATING, COMPLEX = (
     frozenset(dtype for dtype in INFO if INFO[dtype].category is kind) for kind in TYPES
@@ -111,9 +111,10 @@ ALL = BOOL | NUMERIC
 #: The dtypes of half precision, which compute in single.
 HALF = frozenset(dtype for dtype in ALL if INFO[dtype].computation != dtype)
 
-#: One cell, shared by all threads as in PyTorch, that generated code can read without a call.
+#: The default floating dtype, shared by all threads as in PyTorch. It is in a list so that
+#: generated code can read it without a call.
 DEFAULT = [float32]
-#: What stands in its place while a node of a graph runs, in that thread alone.
+#: Overrides DEFAULT in one thread while a node runs, with the default that it was traced under.
 PINNED: ContextVar[DType | None] = ContextVar("default dtype", default=None)
 
 

@@ -85,7 +85,7 @@ def _floor_divide(a: Expr, b: Expr) -> Expr:
 
 
 def _remainder(a: Expr, b: Expr) -> Expr:
-    """SymPy's Mod is asked only what it gets right: nested ones it may drop."""
+    """`a % b`. SymPy may simplify a nested Mod wrongly, so such a one is left to Python."""
     if any(x.has(sympy.Mod, sympy.floor) for x in (a, b)):
         return sympy.S.Zero if (a / b).is_integer else computed(operator.mod, int, a, b)
     return sympy.Mod(a, b)
@@ -101,12 +101,12 @@ def _equality(a: Expr, b: Expr) -> Expr:
 
 
 def _extremum(function: Operation, exact: Operation, a: Expr, b: Expr) -> Expr:
-    """SymPy can take minutes to compare nested extrema of data, of which nothing is known."""
+    """`max` or `min`. SymPy can take minutes over nested ones of data, so Python does those."""
     return computed(function, int, a, b) if depends_on_data(a - b) else exact(a, b)
 
 
 _SAME = "add sub mul neg pos abs lt le gt ge"
-#: For the operations that SymPy may do on integers, its form of each.
+#: The SymPy form of each operation that is exact on integers.
 ON_INTEGERS: dict[Operation, Operation] = {
     **{getattr(operator, name): getattr(operator, name) for name in _SAME.split()},
     **dict.fromkeys((math.floor, math.ceil, math.trunc), operator.pos),

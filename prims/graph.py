@@ -156,14 +156,15 @@ def _applied(node: Node, operands: tuple[Value, ...], attrs: Attrs) -> object:
 
 
 class Environment:
-    """What a graph's variables and symbols stand for during one run: data, or another graph's."""
+    """The values of a graph's variables and symbols in one run. Under a trace those are traced."""
 
     def __init__(self, guards: Sequence[Symbolic] = ()) -> None:
         self.values: dict[Variable, Value] = {}
         self.symbols: dict[Hashable, Number | Symbolic] = {}
         self._numbers: dict[Hashable, Number | Symbolic] = {}
         self._unchecked = list(guards)
-        #: Whether results give symbols values. They need not if they have the same symbols.
+        #: Whether `assign` reads the symbols' values from the shapes that it is given. Turn it off
+        #: where those shapes have the graph's own symbols.
         self.binds_symbols = True
 
     def run(self, graph: FlatGraph, step: Step | None = None) -> list[Any]:
@@ -226,7 +227,7 @@ class Environment:
             self.define(traced, actual)
 
     def define(self, traced: object, actual: object) -> None:
-        """As `assign`, for the symbols alone."""
+        """Give the new symbols among `traced` their values, and check the guards."""
         known = len(self.symbols)
         for x, value in zip(leaves(traced), leaves(actual), strict=True):
             pairs = zip(x.shape, value.shape, strict=False) if type(x) is Variable else [(x, value)]
@@ -259,7 +260,7 @@ def is_symbolic(x: object) -> bool:
 
 
 def bare_symbols(traced: object) -> Iterator[Symbolic]:
-    """The sizes and the numbers among `traced` that are symbols by themselves."""
+    """The sizes and the numbers among `traced` that are a single symbol, not an expression."""
     for x in leaves(traced):
         for number in x.shape if isinstance(x, Variable) else [x]:
             if type(number) is Symbolic and number.expr.is_Symbol:

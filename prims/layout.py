@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from prims.core import Array, Shape
-from prims.symbolic import definitely, expect, match, same_shape
+from prims.symbolic import definitely, example_of, expect, match, same_shape
 
 
 class Layout(NamedTuple):
@@ -74,7 +74,7 @@ def memory_order(shape: Shape, operands: Sequence[Shape]) -> tuple[int, ...]:
     """
 
     def example(size: int) -> int:
-        return abs(getattr(size, "example", size))
+        return abs(int(example_of(size)))
 
     def is_outside(a: int, b: int) -> bool | None:
         for strides in operands:
@@ -123,7 +123,8 @@ def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | Non
         return strides if same_shape(shape, target) else dense_strides(target)
     if same_shape(strides, dense_strides(shape)):
         return dense_strides(target)
-    # Split the source into runs of dims that step evenly; each must give whole dims of the target.
+    # Merge neighbouring dims that could be one dim with a single stride. A dim of the target cannot
+    # straddle two such runs.
     runs = [(1, strides[-1])]
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):
         if definitely(stride == runs[-1][0] * runs[-1][1]):
@@ -146,7 +147,7 @@ def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | Non
 
 
 def is_expanded(shape: Shape, strides: Shape) -> bool:
-    """Whether a dim repeats one memory location."""
+    """Whether several elements share one memory location, because a dim has the stride 0."""
     return not any(definitely(size == 0) for size in shape) and any(
         definitely(stride == 0) and not definitely(size <= 1)
         for size, stride in zip(shape, strides, strict=True)

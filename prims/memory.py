@@ -15,14 +15,14 @@ from prims.values import array_under
 
 
 class Reader(Protocol):
-    """What still needs the data that a write is about to replace."""
+    """A copy-on-write user of some memory, which still needs the data that a write replaces."""
 
     def preserve(self) -> None:
-        """Take a copy of it."""
+        """Copy the data, which is about to be overwritten."""
 
 
 class Storage:
-    """The facts about one block of memory, or about what stands for one under a trace."""
+    """The version counter and the flags of one block of memory, or of a traced tensor's."""
 
     #: How often it was written.
     version = 0

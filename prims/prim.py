@@ -140,7 +140,7 @@ class Prim(Op):
         for index, kind in enumerate(kinds):
             if kind:
                 wanted = dtype if index >= first else bool_
-                # 0 and 1 are numbers of every category, which lets rules serve all dtypes.
+                # Even bools take the ints 0 and 1, so that one rule can serve every dtype.
                 if not (type(found[index]) is int and found[index] in (0, 1)):
                     require_category(self.name, "operand", found[index], kind, wanted)
                 found[index] = scalar(found[index], wanted)

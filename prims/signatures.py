@@ -14,7 +14,7 @@ NormalForm: TypeAlias = tuple[tuple[Any, ...], Arguments]
 
 
 class Binder:
-    """`signature.bind` with the defaults applied, at a fifth of its cost and in an op's name."""
+    """A faster `signature.bind`, which fills in the defaults and names the op in its errors."""
 
     def __init__(
         self, name: str, signature: inspect.Signature, keywords_by_position: bool = False
@@ -59,7 +59,7 @@ class Binder:
         return arguments
 
     def spell(self, arguments: Mapping[str, Any], by_position: int | None = None) -> Spelling:
-        """A call with these `arguments`: so many of them `by_position`, or all that can be."""
+        """The inverse of `bind`. The first `by_position` go by position: by default, all."""
         named = dict(arguments)
         rest = named.pop(self.rest, ()) if self.rest else ()
         options = named.pop(self.options, {}) if self.options else {}

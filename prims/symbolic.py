@@ -17,14 +17,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from prims.core import STATE
+from prims.dtypes import TYPES
 from prims.errors import TracingError
 
 if TYPE_CHECKING:
     from prims.expressions import Expr, Operation
 
 _SERIAL = itertools.count()
-_KINDS = (bool, int, float, complex)
-#: The longest int that a power or a shift may come to, and that is kept as an example.
+#: The most bits that the result of a power or a shift may have, so that none exhausts memory.
 _MOST_BITS = 2**20
 
 #: The example for a size that has none: large enough to be no special case, such as 0 or 1.
@@ -36,7 +36,7 @@ class SymbolicKeyError(TracingError, TypeError):
 
 
 class _Spelling(str):
-    """The text of a symbolic number. It can be shown, but does not hold the number's digits."""
+    """`str()` of a symbolic number. It has no digits, so comparing or parsing it is refused."""
 
     __slots__ = ()
 
@@ -281,12 +281,12 @@ class Symbolic:
 
 
 def _kind_of(x: object) -> type | None:
-    """Which of Python's numbers `x` computes as, if any. NumPy's of 64 bits count."""
+    """bool, int, float or complex, if `x` computes like one. So do NumPy's 64-bit scalars."""
     if isinstance(x, Symbolic):
         return x.kind
-    if type(x) in _KINDS:
+    if type(x) in TYPES:
         return type(x)
-    return int if type(x) is np.int64 else next((k for k in _KINDS if isinstance(x, k)), None)
+    return int if type(x) is np.int64 else next((k for k in TYPES if isinstance(x, k)), None)
 
 
 def apply(function: Operation, *operands: Any) -> Any:
@@ -317,10 +317,8 @@ def _combine(compute: Operation, build: Operation, kind: type, *operands: Any) -
     examples = [example_of(x) for x in operands]
     try:
         example = None if any(x is None for x in examples) else compute(*examples)
-    except (
-        ArithmeticError,
-        ValueError,
-    ):  # Examples are made up: a call may have no such fault.
+    except (ArithmeticError, ValueError):
+        # The examples are made up, so a real call need not raise this.
         example = None
     return Symbolic(expr, kind, example if type(example) is kind else None)
 
@@ -379,7 +377,10 @@ def sym_sum(*args: Any) -> Any:
 
 
 def example_of(number: Any) -> Any:
-    """The example of a symbolic number, or a plain one itself. For what decides no result."""
+    """The example value of a symbolic number, or a plain number itself.
+
+    It leaves no guard, so use it only for choices that cannot change a result.
+    """
     return getattr(number, "example", number)
 
 
@@ -394,14 +395,18 @@ def same_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
 
 
 def match(a: Any, b: Any) -> bool:
-    """Whether two sizes are equal. One that depends on data is expected to be, unless to 1."""
+    """Whether two sizes are equal, as broadcasting must decide it.
+
+    A size that depends on data cannot be compared yet. It is taken to differ from a size of 1,
+    which broadcasts anyway, and to equal any other, which becomes a guard.
+    """
     if any(isinstance(n, Symbolic) and n.depends_on_data for n in (a, b)):
         return not (definitely(a == 1) or definitely(b == 1)) and expect(a == b)
     return bool(a == b)
 
 
 def expect(condition: Any) -> bool:
-    """Whether `condition` can hold. If that depends on a symbol, it becomes a guard."""
+    """Whether `condition` holds. A symbolic one is assumed to, and becomes a guard of a trace."""
     if not isinstance(condition, Symbolic):
         return bool(condition)
     if trace := STATE.get().trace:

@@ -12,11 +12,11 @@ from prims.control.ops import (
     ControlOp,
     Runner,
     as_function,
+    detached_unless,
     is_batched,
     is_decided,
     require_no_draws,
     selected,
-    shielded,
 )
 from prims.control.regions import Function, traced
 from prims.core import STATE, Attrs, Spec, Value
@@ -86,7 +86,7 @@ class _Cond(ControlOp):
     ) -> list[Value]:
         false = where(flag, False, np.array(True))
         first, second = (
-            branch(shielded(used, operands))
+            branch(detached_unless(used, operands))
             for branch, used in zip(branches, (flag, false), strict=True)
         )
         for a, b in zip(first, second, strict=True):

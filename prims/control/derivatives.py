@@ -60,7 +60,7 @@ class Derivatives:
     #: From the operands and their tangents, and from the operands and the results' cotangents.
     push: Rule
     pull: Rule
-    #: These are the true derivatives, so a trace loses nothing.
+    #: These are the true derivatives, so tracing `forward` alone does not change them.
     is_faithful = True
 
     def forward(self, operands: Sequence[Value]) -> Outcome:

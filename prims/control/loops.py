@@ -1,4 +1,4 @@
-"""`while_loop` and `scan`: a region runs again and again."""
+"""The two loops, `while_loop` and `scan`, whose bodies are regions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,10 +12,10 @@ from prims.control.ops import (
     ControlOp,
     Runner,
     as_function,
+    detached_unless,
     is_batched,
     require_no_draws,
     selected,
-    shielded,
 )
 from prims.control.regions import Function, traced
 from prims.core import STATE, Attrs, Spec, Value, bind, innermost, spec_of
@@ -109,7 +109,7 @@ class _WhileLoop(ControlOp):
 
         def step_unless_done(values: Sequence[Value]) -> list[Value]:
             (flag,) = holds(values)
-            pairs = zip(step(shielded(flag, values)), values, strict=False)
+            pairs = zip(step(detached_unless(flag, values)), values, strict=False)
             return [selected(flag, new, old) for new, old in pairs]
 
         def any_holds(values: Sequence[Value]) -> list[Value]:

@@ -1,4 +1,4 @@
-"""What the ops that hold regions have in common. Every target keeps them.
+"""The base of the control flow ops, whose attributes hold graphs. Lowering never removes them.
 
 Where their operands have data, they are Python's `if` and `while`, which any transform follows.
 Under a trace they are nodes, and a transform gets another such node, of transformed regions.
@@ -41,7 +41,7 @@ class Runner(NamedTuple):
     holds: Callable[[Any], object] = array_under
 
 
-def regions_of(node: Node) -> dict[str, FlatGraph]:
+def _regions_of(node: Node) -> dict[str, FlatGraph]:
     """The graphs in the attributes of a node, by name."""
     if not isinstance(node.op, ControlOp):
         return {}
@@ -50,13 +50,13 @@ def regions_of(node: Node) -> dict[str, FlatGraph]:
 
 def with_regions(node: Node, change: Callable[[FlatGraph], FlatGraph]) -> Node:
     """`node`, with `change` of each graph that it holds. New constants become its operands."""
-    if not (regions := regions_of(node)):
+    if not (regions := _regions_of(node)):
         return node
     changed = {key: change(graph) for key, graph in regions.items()}
     parts = [(graph.outputs, [x.args for x in graph.nodes]) for graph in changed.values()]
     arrays = list({id(x): x for x in leaves(parts) if type(x) is np.ndarray and x.ndim}.values())
     attrs = {key: CallOp(node.op.name, _taking(graph, arrays)) for key, graph in changed.items()}
-    effectful = node.effectful or any(map(_acts, changed.values()))
+    effectful = node.effectful or any(map(_has_effects, changed.values()))
     return replace(
         node, args=(*node.args, *arrays), kwargs={**node.kwargs, **attrs}, effectful=effectful
     )
@@ -82,7 +82,7 @@ def _taking(graph: FlatGraph, constants: Sequence[Array]) -> FlatGraph:
     )
 
 
-def _acts(graph: FlatGraph) -> bool:
+def _has_effects(graph: FlatGraph) -> bool:
     return bool(graph.guards) or any(node.effectful for node in graph.nodes)
 
 
@@ -91,7 +91,7 @@ def all_nodes(graph: FlatGraph) -> list[Node]:
     found = []
     for node in graph.nodes:
         found.append(node)
-        for region in regions_of(node).values():
+        for region in _regions_of(node).values():
             found += all_nodes(region)
     return found
 
@@ -151,8 +151,8 @@ class ControlOp(Op):
         trace = active_trace()
         assert trace
         known, specs = len(trace.unknowns), self.infer(operands, attrs)
-        acts = any(_acts(x.graph) for x in attrs.values() if isinstance(x, CallOp))
-        return tuple(map(variable, specs)), acts or len(trace.unknowns) > known
+        has_effects = any(_has_effects(x.graph) for x in attrs.values() if isinstance(x, CallOp))
+        return tuple(map(variable, specs)), has_effects or len(trace.unknowns) > known
 
     def kernel_for(self, operands: Sequence[Value]) -> Rule:
         """Python's control flow around the NumPy code of its regions."""
@@ -197,7 +197,7 @@ class ControlOp(Op):
     def differentiated(
         self, operands: Sequence[Value], attrs: Attrs, jvp: Rule, backward: Rule
     ) -> Sequence[Value]:
-        """The node, with derivatives for whichever Tape or Jvp sees it first."""
+        """Apply the op, with `jvp` and `backward` as its rules if a derivative is being taken."""
         if not isinstance(innermost(operands), Tape | Jvp):
             results: Sequence[Value] = bind(self, operands, attrs)
             return results
@@ -205,8 +205,8 @@ class ControlOp(Op):
         return custom.call(rules, operands).results
 
 
-def shielded(used: Value, operands: Sequence[Value]) -> list[Value]:
-    """`operands`, with no derivative where they are not `used`: not even 0 times NaN."""
+def detached_unless(used: Value, operands: Sequence[Value]) -> list[Value]:
+    """`operands`, detached for the examples where `used` is false, so that no NaN flows back."""
     return [selected(used, x, stop_gradient(x)) if is_differentiable(x) else x for x in operands]
 
 
@@ -223,6 +223,6 @@ def require_no_draws(name: str, why: str, *regions: CallOp) -> None:
 
 
 def is_decided(flag: Value) -> bool:
-    """Whether Python may branch on `flag`. A trace follows only what can never change."""
+    """Whether Python may branch on `flag`: it has one value, which under a trace is a constant."""
     array = array_under(flag)
     return not (array is None or is_batched(flag) or (array.flags.writeable and active_trace()))

@@ -80,7 +80,7 @@ def traced(name: str, functions: Sequence[Function], specs: Sequence[Spec | Valu
 
 
 def _pass_outward(name: str, inner: Trace, operands: Sequence[Any]) -> None:
-    """What a region assumed or lost, the trace around it assumes and loses too."""
+    """Hand the assumptions of a region's trace, and any lack of a derivative, to the outer one."""
     outer, assumed = active_trace(), inner.assumed
     if inner.underivable and any(map(recorded_layers, operands)):
         raise TracingError(f"{name}: it cannot be differentiated here, since {inner.underivable}.")

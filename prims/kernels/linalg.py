@@ -22,7 +22,7 @@ from prims.kernels import tiny_matrices
 Results = tuple[Array, ...]
 Routine = Callable[[Array], Array | Results]
 
-#: The most rows or columns, whichever are fewer, of a small matrix.
+#: A matrix is small if its shorter side is at most this long.
 _SMALL = 64
 #: The block size for which LAPACK is given work space.
 _BLOCK = 64
@@ -54,7 +54,7 @@ def _workspace(a: Array, dtype: dtypes.DType) -> Array:
 
 
 def _vectors(a: Array, rows: list[Array], length: int, dtype: dtypes.DType) -> Array:
-    """One vector for each matrix of `a`."""
+    """`rows`, one for each matrix of `a`, in its batch shape. Zeros if the matrices are empty."""
     shape = (*a.shape[:-2], length)
     return np.array(rows, dtype).reshape(shape) if rows else np.zeros(shape, dtype)
 
@@ -109,7 +109,10 @@ def triangular_solve(a: Array, b: Array, *, upper: bool, unit_diagonal: bool) ->
 
 
 def _factored(a: Array, small: Routine, large: Routine, *kinds: dtypes.DType) -> Results:
-    """The results, in the dtypes `kinds`, of `small` on the batch or of `large` on each matrix."""
+    """Call `small` on a whole batch of small matrices, or else `large` on each matrix in turn.
+
+    The results are converted to the dtypes `kinds`.
+    """
 
     def stacked(parts: Results) -> Array:
         rows = np.stack([x.T for x in parts]).reshape(*a.shape[:-2], *parts[0].T.shape)
@@ -118,7 +121,7 @@ def _factored(a: Array, small: Routine, large: Routine, *kinds: dtypes.DType) ->
     try:
         if _is_small(a):
             found = small(a.astype(_carried(a), order="C", copy=False))
-            results = found if isinstance(found, tuple) else (found,)
+            results = found if isinstance(found, tuple) else (found,)  # It may be a named tuple.
         else:
             each = (several(large(matrix)) for matrix in _matrices(a))
             results = tuple(map(stacked, zip(*each, strict=True)))
@@ -128,7 +131,7 @@ def _factored(a: Array, small: Routine, large: Routine, *kinds: dtypes.DType) ->
 
 
 def _iterated(a: Array, small: Routine, large: Routine, *kinds: dtypes.DType) -> Array | Results:
-    """`_factored`, with NaN for a matrix that is not finite, on which an iteration may not end."""
+    """`_factored`, but a matrix that is not finite gives NaN, since LAPACK could loop on it."""
     finite = np.asarray(np.isfinite(a).all((-2, -1)))
     safe = a if finite.all() else np.where(finite[..., None, None], a, 0)
     results = _factored(safe, small, large, *kinds)

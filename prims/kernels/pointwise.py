@@ -30,7 +30,7 @@ def deliver(result: Any, out: Array | None) -> Any:
 
 
 def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
-    """For each dtype its kernel: low precision computes widened, and rounds once."""
+    """A function from a dtype to `kernel`, wrapped for half precision to compute in single."""
 
     @functools.cache
     def specialise(dtype: DType) -> Kernel:
@@ -49,7 +49,7 @@ def widening(kernel: Kernel) -> Callable[[DType], Kernel]:
 
 
 def log1p(x: Array, out: Array | None = None) -> Any:
-    """NumPy's complex log1p is log(1 + z), which has no correct real part near 0."""
+    """`log(1 + x)`. If complex, NumPy adds the 1 first, which loses the real part near 0."""
     if x.dtype.kind != "c":
         return np.log1p(x, out=out)
     z = x.astype(np.complex128)
@@ -65,19 +65,23 @@ def _require_nonzero(divisor: Array, dividend: Array) -> None:
 
 
 def fmod(a: Array, b: Array, out: Array | None = None) -> Any:
-    """NumPy gives 0 for an integer divisor of 0."""
+    """`np.fmod`, but it raises for an integer divisor of 0, where NumPy gives 0."""
     if a.dtype in dtypes.INTEGER:
         _require_nonzero(b, a)
     return np.fmod(a, b, out=out)
 
 
 def idiv(a: Array, b: Array, out: Array | None = None) -> Any:
-    """NumPy rounds down; removing the remainder first makes that round toward zero."""
+    """The quotient rounded toward zero. NumPy rounds down, so the remainder is removed first."""
     return np.floor_divide(np.subtract(a, fmod(a, b)), b, out=out)
 
 
 def power(base: Array, exponent: Array, out: Array | None = None) -> Any:
-    """NumPy refuses negative integer powers, and takes a lone 0.5 for sqrt even at -inf and -0."""
+    """`np.power`, mended in two ways.
+
+    NumPy refuses negative integer powers. It also computes a scalar power of 0.5 as a square root,
+    which is wrong at -inf and at -0.
+    """
     if base.dtype in dtypes.INTEGER:
         negative = exponent < 0
         result = np.power(base, np.where(negative, exponent & 1, exponent))
@@ -115,17 +119,17 @@ def parts(z: Array) -> Array:
 
 
 def real(z: Array, out: Array | None = None) -> Any:
-    """`.real` is silently wrong for complex32."""
+    """The real part, as a view. NumPy's `.real` is silently wrong for complex32."""
     return deliver(parts(z)[..., 0], out)
 
 
 def imag(z: Array, out: Array | None = None) -> Any:
-    """`.imag` is silently wrong for complex32."""
+    """The imaginary part, as a view. NumPy's `.imag` is silently wrong for complex32."""
     return deliver(parts(z)[..., 1], out)
 
 
 def make_complex(re: Array, im: Array, out: Array | None = None) -> Any:
-    """`re + 1j * im` would turn an infinite part into NaN."""
+    """The complex numbers with these parts. `re + 1j * im` would turn an infinity into NaN."""
     if out is None:
         out = np.empty(np.broadcast_shapes(re.shape, im.shape), dtypes.INFO[re.dtype].complex)
     halves = parts(out)
@@ -134,7 +138,7 @@ def make_complex(re: Array, im: Array, out: Array | None = None) -> Any:
 
 
 def complex_product(a: Array, b: Array, out: Array | None = None) -> Any:
-    """NumPy fuses one product into each sum, which leaves `z * conj(z)` an imaginary part.
+    """`a * b` without NumPy's fused multiply-add, which gives `z * conj(z)` an imaginary part.
 
     Single precision is carried in double, where the products are exact and cannot overflow.
     """
@@ -144,7 +148,7 @@ def complex_product(a: Array, b: Array, out: Array | None = None) -> Any:
 
 
 def log2(x: Array, out: Array | None = None) -> Any:
-    """NumPy's complex log2 multiplies by a rounded `1 / log(2)`."""
+    """`log2(x)`. NumPy's complex one is less accurate: it multiplies by a rounded `1 / log(2)`."""
     if x.dtype.kind != "c":
         return np.log2(x, out=out)
     z = np.log(x)

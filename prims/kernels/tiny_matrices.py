@@ -1,4 +1,4 @@
-"""LAPACK's eliminations for many tiny matrices, where a call for each would cost the most.
+"""Factorisations and solves of many tiny matrices, for which one LAPACK call each is too slow.
 
 Each step is taken for the whole batch at once. Here the batch is the last dimension.
 """
@@ -59,7 +59,7 @@ def lu(a: Array) -> tuple[Array, Array, Array]:
 
 
 def triangular_solve(a: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array:
-    """An upper triangle is a lower one, read backward."""
+    """Forward substitution. Reversing its rows and columns makes an upper triangle a lower one."""
     solution, step = _batch_last(b), -1 if upper else 1
     lower, x = _batch_last(a)[::step, ::step], solution[::step]
     for j in range(len(x)):

@@ -60,7 +60,7 @@ def _bitcast_spec(x: Value, *, dtype: DType) -> Spec:
 
 
 def _bitcast_jvp(t: Value, y: Value, x: Value, dtype: DType) -> Any:
-    """Only regrouping complex numbers and their parts keeps the numbers' meaning."""
+    """Only a bitcast between complex numbers and their parts keeps values, and so has a slope."""
     same_parts = dtypes.INFO[dtype].real == dtypes.INFO[x.dtype].real
     return bitcast(t, dtype=dtype) if same_parts else None
 
@@ -118,6 +118,11 @@ complex: Prim = pointwise(
     widen=False,
     rounding=Rounding.NEVER,
 )
+
+
+def real_part(x: Value) -> Any:
+    """`real(x)`, or `x` itself if that is not complex."""
+    return real(x) if x.dtype in COMPLEX else x
 
 
 def _part(name: str, doc: str, kernel: Rule, position: int) -> Prim:

@@ -127,7 +127,10 @@ def _lu_spec(a: Value) -> Specs:
 
 
 def least_pivot(dtype: dtypes.DType) -> float:
-    """What the derivative of `lu` takes a zero pivot for. The determinant's then still holds."""
+    """What stands in for a zero pivot in the derivative of `lu`.
+
+    It keeps that derivative finite, so that the gradient of a singular determinant is right.
+    """
     return math.sqrt(dtypes.finfo(dtype).tiny)
 
 

@@ -127,7 +127,7 @@ def require_combiner(x: Value, combiner: str, *known: str) -> None:
 
 
 def combining(combiner: str) -> Rounding:
-    """Of the combiners, those that pick an element do not round."""
+    """How a combiner rounds: not at all, if it only picks an element."""
     return Rounding.SEVERAL if combiner in ("sum", "prod") else Rounding.NEVER
 
 
@@ -144,7 +144,7 @@ def _scatter_spec(
 def _scatter_extremum_jvp(
     tx: Value, ts: Value, y: Value, x: Value, index: Value, source: Value, dim: int
 ) -> Any:
-    """Whatever equals the extremum shares its tangent evenly."""
+    """The tangent of an extremum is the mean of those of the elements that equal it."""
     own, sent = cast_like(eq(x, y), x), cast_like(eq(source, gather(y, index, dim)), x)
     total = scatter(mul(tx, own), index, mul(ts, sent), dim, "sum")
     return div(total, scatter(own, index, sent, dim, "sum"))

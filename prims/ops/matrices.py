@@ -69,7 +69,7 @@ def matrix_sizes(a: Value, square: bool = False) -> tuple[Shape, int, int, int]:
 
 
 def _places(compare: Callable[[Value, Value], Value], x: Value) -> Value:
-    """Where the row and the column of an element compare so."""
+    """The mask of the elements of `x` for which `compare(row, column)` holds."""
     return compare(positions(x.shape, x.ndim - 2), positions(x.shape, x.ndim - 1))
 
 
@@ -92,7 +92,7 @@ def diagonal(x: Value) -> Value:
 
 
 def block(x: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
-    """The rows and the columns from a start up to a stop."""
+    """A submatrix, whose `rows` and `columns` are each given as `(start, stop)`."""
     found: Value = slice_along(slice_along(x, x.ndim - 2, *rows), x.ndim - 1, *columns)
     return found
 
@@ -111,7 +111,7 @@ def by_row(vector: Value, like: Value) -> Value:
 
 
 def by_column(vector: Value, like: Value) -> Value:
-    """Likewise for column `j`."""
+    """Matrices of the shape of `like`, whose column `j` repeats element `j` of `vector`."""
     dims = without(tuple(range(like.ndim)), like.ndim - 2)
     found: Value = broadcast_in_dim(vector, shape=like.shape, dims=dims)
     return found

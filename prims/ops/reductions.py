@@ -44,7 +44,7 @@ def _spread(y: Value, x: Value, dims: Shape) -> Any:
 
 
 def _delayed(x: Value, dim: int, distance: int, value: int) -> Any:
-    """`x` moved along `dim`, with `value` flowing in."""
+    """`x` shifted by `distance` toward the end of `dim`, and filled with `value` at the start."""
     return slice_along(pad_along(x, dim, distance, 0, value), dim, 0, x.shape[dim])
 
 
@@ -108,7 +108,7 @@ def _scan_jvp(t: Value, y: Value, x: Value, dim: int, combiner: str) -> Any:
     if combiner != "prod":
         latest = scan(where(_is_extremum(x, y), positions(x.shape, dim), 0), dim, "max")
         return gather(t, latest, dim)
-    # The product rule on spans that double in length: unlike y * cumsum(t / x), right at zeros.
+    # The product rule, over spans that double in length. `y * cumsum(t / x)` would fail at a zero.
     span = 1
     while span < x.shape[dim]:
         earlier = _delayed(x, dim, span, 1)

@@ -76,7 +76,7 @@ def _eig_spec(a: Value, *, vectors: bool = True) -> Spec | Specs:
 
 
 def _eig_jvp(tangents: Values, out: Values, a: Value, vectors: bool) -> object:
-    """Each vector moves at a right angle to itself, and so keeps its length."""
+    """The tangent of each eigenvector is made orthogonal to it, which keeps its length at 1."""
     values, v = out if vectors else eig(a)
     factors, _, order = lu(v)
     inside = gather(matmul(cast_like(tangents[0], v), v), by_row(order, v), a.ndim - 2)
@@ -117,7 +117,7 @@ def _svd_spec(a: Value, *, full: bool = False, vectors: bool = True) -> Spec | S
 
 
 def _svd_jvp(tangents: Values, out: Values, a: Value, full: bool, vectors: bool) -> object:
-    """The Hermitian part of `U^H t V` turns `U` and `V` alike, and the rest turns them apart."""
+    """The Hermitian part of `U^H t V` rotates `U` and `V` alike, and the skew part oppositely."""
     (t,), (_, m, n, k) = tangents, matrix_sizes(a)
     left, values, right = out if vectors else svd(a)
     u, v = block(left, (0, m), (0, k)), adjoint(block(right, (0, k), (0, n)))
@@ -127,7 +127,7 @@ def _svd_jvp(tangents: Values, out: Values, a: Value, full: bool, vectors: bool)
     if not vectors:
         return moved
     even, sums = hermitian_part(inside), add(by_row(s, inside), by_column(s, inside))
-    if a.dtype not in dtypes.COMPLEX:  # A real vector has no phase to turn, so a zero is no pole.
+    if a.dtype not in dtypes.COMPLEX:  # The diagonal of the skew part is 0, so avoid 0 / 0 there.
         sums = where(on_diagonal(sums), 1, sums)
     alike, apart = over_gaps(even, s), div(sub(inside, even), sums)
     du, dv = matmul(u, add(alike, apart)), matmul(v, sub(alike, apart))

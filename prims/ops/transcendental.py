@@ -13,7 +13,7 @@ from prims.core import Rule, Value
 from prims.dtypes import COMPLEX, FLOATING, INEXACT, NUMERIC
 from prims.kernels import pointwise as kernels
 from prims.ops.arithmetic import abs, add, div, maximum, mul, neg, sub
-from prims.ops.conversions import real
+from prims.ops.conversions import real_part
 from prims.ops.logic import bitwise_and, eq, le, where
 from prims.ops.rules import pointwise
 from prims.prim import Prim
@@ -35,10 +35,12 @@ def _elementary(name: str, doc: str, kernel: Rule, term: Rule) -> Prim:
 
 
 def _times(name: str, doc: str, kernel: Rule, slope: Rule) -> Prim:
+    """A function whose tangent is multiplied by `slope(x, y)`."""
     return _elementary(name, doc, kernel, lambda t, y, x: mul(t, slope(x, y)))
 
 
 def _over(name: str, doc: str, kernel: Rule, inverse_slope: Rule) -> Prim:
+    """A function whose tangent is divided by `inverse_slope(x, y)`."""
     return _elementary(name, doc, kernel, lambda t, y, x: div(t, inverse_slope(x, y)))
 
 
@@ -47,13 +49,13 @@ def _square(x: Value) -> Any:
 
 
 def _one_minus_square(x: Value) -> Any:
-    """Factored, so that it does not cancel near 1."""
+    """`1 - x^2`, factored so that it does not cancel near 1."""
     return mul(sub(1, x), add(1, x))
 
 
 def _tanh_slope(x: Value, y: Value) -> Any:
     """`1 / cosh(x)^2`, since `1 - y^2` cancels; by way of `exp(-2|x|)`, which cannot overflow."""
-    decay = exp(mul(where(le(0, real(x) if x.dtype in COMPLEX else x), x, neg(x)), -2))
+    decay = exp(mul(where(le(0, real_part(x)), x, neg(x)), -2))
     return div(mul(decay, 4), _square(add(decay, 1)))
 
 
@@ -193,7 +195,7 @@ def _pow_base_jvp(t: Value, y: Value, a: Value, b: Value) -> Any:
 
 def _pow_exponent_jvp(t: Value, y: Value, a: Value, b: Value) -> Any:
     """`0^b` is taken as constant for `b >= 0`, although `log(0)` is not finite."""
-    flat = bitwise_and(eq(a, 0), le(0, real(b) if b.dtype in COMPLEX else b))
+    flat = bitwise_and(eq(a, 0), le(0, real_part(b)))
     return mul(t, mul(y, log(where(flat, 1, a))))
 
 
@@ -219,7 +221,7 @@ pow: Prim = pointwise(
     negative only if `b` is an odd whole number and `a` is negative or -0.
 
     A complex power is `exp(b * log(a))`, with the cut of `log`. An `a` of 0 gives 0 if the real
-    part of `b` is positive, and if it is negative some result that is not finite.
+    part of `b` is positive, and for any other `b` but 0 some result that is not finite.
 
     >>> prims.pow(np.array([2, 2, -1, 0]), np.array([3, -1, -3, -1]))
     array([ 8,  0, -1,  0])

@@ -20,9 +20,10 @@ class Assumptions:
     #: The values whose strides, and those whose storage offset, decided what the function did.
     strides: list[Value] = field(default_factory=list)
     offsets: list[Value] = field(default_factory=list)
-    #: By id, for each variable that was written over others, those, whose layout it took on.
+    #: By the id of each variable that was written in place, the values that it replaced. It has
+    #: their layout.
     overwritten: dict[int, list[Value]] = field(default_factory=dict)
-    #: Whether it was told that grad mode is on, and whether it turned that on.
+    #: Whether the function saw that grad mode is on, and whether it turned grad mode on itself.
     reads_grad_mode: bool = False
     enables_grad: bool = False
     #: By id, each array from outside that it used, beside the copy that the graph holds.

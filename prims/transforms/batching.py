@@ -39,7 +39,7 @@ class Batched(Tracer):
 
 
 def refuse_entangled_write() -> NoReturn:
-    """The result of such a write would depend on the order of the examples."""
+    """Refuse a write to memory that examples share, whose result would depend on their order."""
     raise RuntimeError(
         "vmap: cannot write in-place to an argument that aliases another one which is batched "
         "differently, since examples would overwrite each other. Pass a clone() of one."
@@ -138,7 +138,7 @@ class Vmap(Interpreter):
         return Batched(self, overwrite(self.strip(old), self.stacked(new), name))
 
     def leftover(self, tracer: Tracer) -> Value:
-        """One example cannot stand for the batch."""
+        """Refuse a batched tensor that is used after its vmap has ended."""
         raise RuntimeError("a batched tensor escaped from its vmap. Return it from the function.")
 
 

@@ -11,7 +11,7 @@ from prims.ops.rules import replaced
 
 
 class Patch(NamedTuple):
-    """A cotangent that is zero but for `value`, where `prims.slice` with `ranges` reads."""
+    """A sparse cotangent: `value` where `prims.slice` with `ranges` reads, and zero elsewhere."""
 
     value: Value
     whole: Spec
@@ -24,8 +24,8 @@ class Patch(NamedTuple):
         return padded
 
 
-class Band(NamedTuple):
-    """A patch that is a run along one dim, at a known place."""
+class _Band(NamedTuple):
+    """A patch that is cut along only one dim, with the step 1 and bounds that are not symbolic."""
 
     dim: int
     start: int
@@ -33,7 +33,7 @@ class Band(NamedTuple):
     patch: Patch
 
 
-def _as_band(patch: Patch) -> Band | None:
+def _as_band(patch: Patch) -> _Band | None:
     whole, shape = patch.whole.shape, patch.value.shape
     starts, steps = patch.ranges["starts"], patch.ranges["steps"]
     if not all(type(n) is int for n in (*whole, *shape, *starts, *steps)):
@@ -41,10 +41,10 @@ def _as_band(patch: Patch) -> Band | None:
     cut = [dim for dim, size in enumerate(whole) if size != shape[dim]]
     if len(cut) != 1 or steps[dim := cut[0]] != 1:
         return None
-    return Band(dim, starts[dim], starts[dim] + shape[dim], patch)
+    return _Band(dim, starts[dim], starts[dim] + shape[dim], patch)
 
 
-def _joined(bands: Sequence[Band]) -> Value:
+def _joined(bands: Sequence[_Band]) -> Value:
     """The whole cotangent of bands that follow each other along one dim."""
     dim, whole = bands[0].dim, bands[0].patch.whole
 
@@ -60,13 +60,16 @@ def _joined(bands: Sequence[Band]) -> Value:
 
 
 class Total:
-    """A running sum. Patches that lie side by side are joined, where padding each is quadratic."""
+    """A running sum of cotangents.
+
+    Patches that do not overlap are concatenated, since padding each would take quadratic time.
+    """
 
     __slots__ = ("_bands", "_count", "_sum")
 
     def __init__(self) -> None:
         self._sum: Any = None
-        self._bands: list[Band] = []
+        self._bands: list[_Band] = []
         self._count = 0
 
     def add(self, part: Value | Patch | dict[int, Value]) -> None:
@@ -86,7 +89,7 @@ class Total:
     def _add_bands(self) -> None:
         pending, self._bands, self._count = sorted(self._bands, key=lambda x: x[:3]), [], 0
         while pending:
-            apart, others = pending[:1], list[Band]()
+            apart, others = pending[:1], list[_Band]()
             for band in pending[1:]:
                 follows = band.dim == apart[-1].dim and band.start >= apart[-1].stop
                 (apart if follows else others).append(band)

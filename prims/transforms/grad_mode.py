@@ -1,4 +1,4 @@
-"""A trace whose graph has its function's derivative, though that computes under `no_grad`."""
+"""A trace that records `no_grad` as `stop_gradient`, so that the graph has the same derivative."""
 
 from typing import Any
 

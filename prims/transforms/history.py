@@ -50,7 +50,7 @@ class Saved:
         return self
 
     def preserve(self) -> None:
-        """Leave the memory, which is about to be written."""
+        """Copy the value out of its memory, which is about to be overwritten."""
         self.value, self.storage = _copied(self.value), None
 
 

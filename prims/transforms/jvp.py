@@ -57,7 +57,7 @@ class Jvp(Interpreter):
         arrays = [array for array in map(array_under, operands) if array is not None]
         if not op.pointwise or all(array.flags.c_contiguous for array in arrays):
             return result
-        # Prim by prim, the value would lie in memory otherwise than that of a direct call.
+        # Computed prim by prim, the result would have other strides than that of a direct call.
         return self.pair(bind(op, [self.strip(x) for x in operands], {}), self.tangent(result))
 
     def overwrite(self, old: Value, new: Value, name: str) -> Value:

@@ -12,7 +12,7 @@ from prims.transforms.history import GradNode, Tracked
 from prims.transforms.tracing import Trace
 
 
-class Halves(NamedTuple):
+class Passes(NamedTuple):
     """The two passes of an op with one result."""
 
     #: From the operands to the result and the residuals.
@@ -24,8 +24,8 @@ class Halves(NamedTuple):
 
 def split(
     op: CallOp, tracked: Sequence[bool], new_tape: Callable[[], Interpreter]
-) -> Halves | tuple[()]:
-    """The halves of `op`; nothing if its result does not depend on a `tracked` operand."""
+) -> Passes | tuple[()]:
+    """The two passes of `op`; `()` if its result does not depend on a `tracked` operand."""
     trace, tape = Trace("fused"), new_tape()
     with trace.recording():
         inputs = [trace.input(x) for x in op.graph.inputs]
@@ -45,4 +45,4 @@ def split(
     residuals = [*dict.fromkeys(x for x in read if isinstance(x, Variable) and x not in made)]
     back = replace(back, inputs=[seed, *residuals])
     forward = FlatGraph(inputs, trace.nodes[:count], [out.primal, *residuals]).pruned()
-    return Halves(CallOp(op.name, forward), CallOp(op.name, back), list(parts))
+    return Passes(CallOp(op.name, forward), CallOp(op.name, back), list(parts))

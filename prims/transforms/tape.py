@@ -80,9 +80,9 @@ class Tape(Interpreter):
     def _call(self, op: CallOp, operands: Sequence[Any]) -> tuple[Value]:
         """Record a whole graph as one node, whose forward and backward passes are traced once."""
         primals, tracked = [self.strip(x) for x in operands], tuple(map(self.owns, operands))
-        if not (halves := self.is_recording() and op.derived(split, tracked, Tape)):
+        if not (passes := self.is_recording() and op.derived(split, tracked, Tape)):
             return (bind(op, primals, {})[0],)
-        forward, back, reached = halves
+        forward, back, reached = passes
         out, *residuals = bind(forward, primals, {})
         name, count = CALLER.get() or op.name, len(residuals)
 

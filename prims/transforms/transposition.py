@@ -26,7 +26,7 @@ class Pullback(NamedTuple):
 
     #: Takes the cotangent, and a list of the operands followed by the results.
     apply: Callable[[Value, Sequence[Any]], Value | Patch]
-    #: The places in that list that it reads. The others may be mere Specs.
+    #: The places in that list whose data it reads. A Spec is enough for the others.
     needs: tuple[int, ...]
 
 
@@ -139,7 +139,7 @@ def pullbacks(
 ) -> list[Pullback]:
     """The pullback to each of the operands at `indices`.
 
-    Cutting a value into many parts, and joining many, each take linear time in all.
+    `slice` and `cat` have rules of their own, which keep backward linear in the number of parts.
     """
     if op is shapes.slice:
         return [Pullback(lambda ct, values: Patch(ct, values[0], attrs), ())]

@@ -36,7 +36,7 @@ def test_vmap_equals_a_stacked_loop(prim, operands, attrs):
     ("name", "words"), [("random", "random"), ("nonzero", "dynamic shape"), ("item", r"\.item\(\)")]
 )
 def test_an_effect_that_has_no_batched_meaning_is_refused(name, words):
-    ((operands, attrs),) = SAMPLES[name]
+    operands, attrs = SAMPLES[name][0]
     batch = [np.stack([x, x]) for x in operands]
     with pytest.raises(RuntimeError, match=words):
         refs.vmap(lambda _, *xs: prims.PRIMS[name](*xs, **attrs))(np.zeros(2), *batch)

@@ -109,16 +109,36 @@ def test_check_accepts_another_choice_where_the_text_leaves_one_open(prim, kerne
     assert decomp.check(prim, kernel, dtypes=[np.float32]).ok
 
 
+def junk_where_it_does_not_fit(x, *, dtype):
+    result = prims.convert_element_type(x, dtype=dtype)
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return result
+    fits = (np.trunc(x) >= np.iinfo(dtype).min) & (np.trunc(x) < float(np.iinfo(dtype).max + 1))
+    return np.where(fits, result, 77)
+
+
+@pytest.mark.parametrize(
+    "name", ["floor", "round", "fmod", "pow", "abs", "tan", "atan2", "expm1", "maximum", "erfc"]
+)
+def test_a_stock_rule_relies_on_no_choice_of_ours(name):
+    values = np.float32([*EDGES, 1e-40, 2.0**31, -(2.0**31), 2.0**63, 1e30, -1e30])
+    prim = prims.PRIMS[name]
+    operands = [x.ravel() for x in np.meshgrid(*[values] * len(prim.signature.parameters))]
+    low = decomp.lower(decomp.trace(prim, *operands), "minimal")
+    got = low.run(*operands, kernels={prims.convert_element_type: junk_where_it_does_not_fit})
+    np.testing.assert_allclose(got, prim(*operands), rtol=2e-6, atol=1e-44)
+
+
 def first_wins(x, index, source, *, dim, combiner="set"):
     return prims.scatter(x, np.flip(index, dim), np.flip(source, dim), dim, combiner)
 
 
-def last_of_equals(x, *, dim, combiner):
-    return x.shape[dim] - 1 - prims.argreduce(np.flip(x, dim), dim, combiner)
+def last_of_equals(x, *, dim, **attrs):
+    return x.shape[dim] - 1 - prims.argreduce(np.flip(x, dim), dim, **attrs)
 
 
-def unstable(x, *, dim, descending=False):
-    order = prims.argsort(x, dim)
+def unstable(x, *, dim, descending=False, **attrs):
+    order = prims.argsort(x, dim, **attrs)
     return np.flip(order, dim) if descending else order
 
 

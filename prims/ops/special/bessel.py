@@ -86,7 +86,7 @@ def _oscillating(kind: str) -> SpecialFunction:
 
 
 def _scaled_i(kind: str) -> SpecialFunction:
-    """Both turn within 2 of 0, where `i0e` has a corner, and neither is steeper than 1."""
+    """`e^-|x| I(x)`. It is monotonic beyond 2 on either side, and nowhere steeper than 1."""
     order = int(kind[1])
     return SpecialFunction(
         from_scipy(kind),
@@ -98,7 +98,7 @@ def _scaled_i(kind: str) -> SpecialFunction:
 
 
 def _scaled_k(kind: str, near_zero: Callable[[Array], Array]) -> SpecialFunction:
-    """SciPy halves the operand, which rounds a subnormal."""
+    """`e^x K(x)`. It needs its own formula `near_zero`, where SciPy rounds a subnormal `x / 2`."""
     order = int(kind[1])
 
     def precise(mp: MPContext, x: mpf) -> mpf:

@@ -32,9 +32,10 @@ _STEPS: dict[str, Step] = {
 
 
 def _recur(step: Step, n: Array, x: Array) -> Array:
-    """All elements step together, and each leaves at its degree.
+    """Run the recurrence on all elements at once, and drop each when its degree is reached.
 
-    Large values hand over their exponent, or an overflow would end in `inf - inf`.
+    Large values are scaled by a power of two that is kept apart, since an overflow would end in
+    `inf - inf`.
     """
     degree = np.trunc(n)
     result = np.where((degree > MOST_DEGREE) & (degree < 2.0**63), np.nan, 0.0)

@@ -46,12 +46,12 @@ class SpecialFunction:
     domain: tuple[float, float] = (-math.inf, math.inf)
     #: Whether it has a pole wherever its last operand is 0 or a negative integer.
     poles: bool = False
-    #: `(low, high)`: how far it may pass its values at the ends of an interval of its last operand
-    #: that holds no pole. None if it is monotonic between its poles.
+    #: `(low, high)`: for an interval of its last operand that holds no pole, how far the function
+    #: may stray outside its values at the two ends. None if it is monotonic between its poles.
     overshoot: Callable[[Array, Array], Array] | None = None
-    #: Whether a result of 0 or infinity can come from leaving the exponent range.
+    #: Whether a result of 0 or infinity may be an underflow or an overflow, and so not exact.
     saturates: bool = False
-    #: The size of the terms that cancel near its zeros, to which the error is relative as well.
+    #: The size of the terms that cancel near its zeros. `error` is relative to this as well.
     cancelling: Callable[..., Array] | None = None
 
 
@@ -123,7 +123,7 @@ def in_double(function: Callable[..., Array]) -> Kernel:
 
 
 def from_scipy(name: str, *patches: Patch) -> Kernel:
-    """SciPy's function `name`. Only a float64 result shows the errors that `patches` mend."""
+    """SciPy's function `name`, replaced by `patches` in float64. Narrower dtypes need none."""
 
     def kernel(x: Array, out: Array | None = None) -> Array:
         result = np.asarray(getattr(scipy_special(), name)(x, dtype=np.float64))
