@@ -35,11 +35,12 @@ def test_the_manual_states_each_bound():
         assert any(f"`{rule.__name__}`" in row and f"| {rule.ulps} |" in row for row in rows)
 
 
-def test_only_ffts_and_rare_functions_have_no_rule():
+def test_only_ffts_factorisations_and_rare_functions_have_no_rule():
     covered = decomp.TARGETS["minimal"] | {prim.name for prim in STOCK}
     assert {name.removeprefix("prims.") for name in decomp.TARGETS["prims"] - covered} == {
         "fft", "erfinv", "ndtri", "lgamma", "digamma", "zeta",
         "airy_ai", "bessel", "igamma", "igammac", "polygamma", "polynomial",
+        "cholesky", "eig", "eigh", "ldl", "lu", "matrix_exp", "qr", "svd", "triangular_solve",
     }  # fmt: skip
 
 
