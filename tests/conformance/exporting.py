@@ -1,11 +1,14 @@
 """Exporting a function or a module, reading it back both ways, and holding that against eager."""
 
+import contextlib
 import copy
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch.utils import _pytree as pytree
 
@@ -25,6 +28,11 @@ class Function(torch.nn.Module):
         return self.function(*args)
 
 
+def f(*shape, dtype=torch.float32):
+    """Normal numbers, the same for each call with this shape."""
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
+
+
 def export(model, args, kwargs=None, decomposed=False, **options):
     """The ExportedProgram of a module or a function."""
     module = model if isinstance(model, torch.nn.Module) else Function(model)
@@ -33,11 +41,28 @@ def export(model, args, kwargs=None, decomposed=False, **options):
         return program.run_decompositions() if decomposed else program
 
 
+@contextlib.contextmanager
+def _without_pytorch():
+    """Within it, importing PyTorch raises."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "torch", None)
+        yield
+
+
 def loaded(program):
-    """The graph of `program` by way of a file."""
+    """The graph of `program` by way of a file, which is read without PyTorch."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         torch.export.save(program, Path(folder, "model.pt2"))
-        return decomp.load_pt2(Path(folder, "model.pt2"))
+        with _without_pytorch():
+            return decomp.load_pt2(Path(folder, "model.pt2"))
+
+
+def minimal(graph):
+    """`graph`, lowered without PyTorch to the minimal set and control flow."""
+    with _without_pytorch():
+        lowered = decomp.lower(graph, "minimal")
+    assert set(lowered.op_counts()) <= decomp.TARGETS["minimal"] | {"cond", "while_loop", "scan"}
+    return lowered
 
 
 def arrays(arguments):

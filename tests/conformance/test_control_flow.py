@@ -9,7 +9,7 @@ from torch._higher_order_ops.associative_scan import associative_scan_op
 
 import decomp
 import refs
-from tests.conformance.exporting import assert_matches, assert_runs_like, export, loaded
+from tests.conformance.exporting import assert_matches, assert_runs_like, export, loaded, minimal
 
 
 class Branches(torch.nn.Linear):
@@ -65,9 +65,8 @@ def test_control_flow_loads_lowers_saves_and_goes_to_fx(kind, tmp_path):
     torch.manual_seed(0)
     model, x = kind(3, 3).requires_grad_(False), torch.randn(5, 3)
     program = export(model, (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
-    low = decomp.lower(loaded(program), "minimal")
+    low = minimal(loaded(program))
     assert KINDS[kind] in low.op_counts()
-    assert set(low.op_counts()) <= decomp.TARGETS["minimal"] | set(KINDS.values())
     low.save(tmp_path / "low.safetensors")
     for graph in decomp.from_exported(program), decomp.load(tmp_path / "low.safetensors"):
         for given in x, -x[:4]:

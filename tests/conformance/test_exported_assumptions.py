@@ -11,14 +11,10 @@ from torch.export.pt2_archive._package import package_pt2
 
 import decomp
 import refs
-from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
+from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, f, loaded
 
 aten = torch.ops.aten
 both_readers = pytest.mark.parametrize("read", [decomp.from_exported, loaded])
-
-
-def f(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
 @contextlib.contextmanager

@@ -14,14 +14,10 @@ from torch.nn import functional
 
 import decomp
 import refs
-from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
+from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, f, loaded
 
 READERS = [decomp.from_exported, loaded]
 both_forms = pytest.mark.parametrize("decomposed", [False, True])
-
-
-def f(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
 class Wrapped(nn.Module):
@@ -231,8 +227,11 @@ blend.register_fake(lambda a, b, share=0.5: torch.empty_like(a))
 @pytest.mark.parametrize("read", READERS)
 def test_unknown_ops_are_listed_together_and_a_custom_one_can_be_defined(read, monkeypatch):
     monkeypatch.setattr(decomp.aten.overloads, "REFS", {})
-    program = export(lambda x: blend(x.det(), x.inverse()[0, 0]), [f(2, 2)])
-    with pytest.raises(ValueError, match=r"aten.det.default, aten.inverse.default, exported.blend"):
+    program = export(
+        lambda x: blend(torch._dirichlet_grad(x, x, x), torch._standard_gamma(x)), [f(2)]
+    )
+    lacking = "aten._dirichlet_grad.default, aten._standard_gamma.default, exported.blend"
+    with pytest.raises(ValueError, match=lacking):
         read(program)
     monkeypatch.undo()
 

@@ -6,11 +6,7 @@ import pytest
 import torch
 
 import refs
-from tests.conformance.exporting import arrays, assert_matches
-
-
-def f(*shape, dtype=torch.float32):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
+from tests.conformance.exporting import arrays, assert_matches, f
 
 
 def split(call):

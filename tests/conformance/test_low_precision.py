@@ -15,11 +15,17 @@ from decomp.oracle.judging import Judge
 from decomp.oracle.oracles import exact_answer
 from decomp.oracle.references import Reference
 from prims import dtypes
-from tests.conformance.exporting import arrays, assert_matches, assert_runs_like, export, loaded
+from tests.conformance.exporting import (
+    arrays,
+    assert_matches,
+    assert_runs_like,
+    export,
+    loaded,
+    minimal,
+)
 
 F, PT2E = nn.functional, torch.ops.quantized_decomposed
 E4M3, INT8 = torch.float8_e4m3fn, (-128, 127, torch.int8)
-MINIMAL = decomp.TARGETS["minimal"]
 
 
 @pytest.mark.parametrize("dtype", sorted(dtypes.FLOAT8, key=str), ids=str)
@@ -113,8 +119,9 @@ def test_a_saved_quantised_network_lowers_to_the_minimal_set(make, decomposed):
     torch.manual_seed(0)
     model, x = make(), torch.randn(2, 3, 8, 8)
     graph = loaded(export(model, (x,), decomposed=decomposed))
-    for target in (MINIMAL, dict.fromkeys(MINIMAL, dtypes.ALL)):
-        assert_runs_like(decomp.lower(graph, target), model, (x,), tolerance=1e-5)
+    without_float8 = dict.fromkeys(decomp.TARGETS["minimal"], dtypes.ALL)
+    for lowered in (minimal(graph), decomp.lower(graph, without_float8)):
+        assert_runs_like(lowered, model, (x,), tolerance=1e-5)
 
 
 @pytest.mark.parametrize("by_row", [False, True])
@@ -129,7 +136,7 @@ def test_an_observer_tracks_the_range_and_quantises_as_eager_s_does(by_row, symm
     state = [torch.full((count,), start) for start in (torch.inf, -torch.inf, 1.0)]
     state.append(torch.zeros(count, dtype=torch.int32))
     program = export(observed, (x, torch.ones(2).long(), *state), decomposed=symmetric)
-    graph, ours = decomp.lower(loaded(program), "minimal"), [*map(refs.tensor, arrays(state))]
+    graph, ours = minimal(loaded(program)), [*map(refs.tensor, arrays(state))]
     steps = [(0 * x, 1, 1), (x.abs() / 1e4, 1, 1), (x, 1, 0), (x + 1, 1, 1), (9 * x, 0, 1)]
     for y, *flags in steps:
         got = graph(y.numpy(), np.array(flags), *ours)
@@ -148,7 +155,7 @@ def test_a_saved_top_k_sampler_lowers_to_the_minimal_set_and_draws_as_eager_woul
     logits = torch.randn(2, 20, generator=torch.Generator().manual_seed(0))
     program = export(lambda x: (p := probabilities(x), p.multinomial(2000, True)), (logits,))
     refs.manual_seed(0)
-    got, tokens = decomp.lower(loaded(program), "minimal")(logits.numpy())
+    got, tokens = minimal(loaded(program))(logits.numpy())
     wanted = probabilities(logits).numpy()
     np.testing.assert_allclose(got, wanted, 1e-5)
     shares = np.stack([np.bincount(row, minlength=20) for row in np.asarray(tokens)]) / 2000

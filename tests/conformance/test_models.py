@@ -15,6 +15,7 @@ from tests.conformance.exporting import (
     assert_runs_like,
     export,
     loaded,
+    minimal,
     ops_of,
 )
 
@@ -215,7 +216,7 @@ def test_a_model_matches_eager_through_torch_compile(name):
 def test_a_further_kind_lowers_to_the_minimal_set(name):
     model, inputs = build(name)
     graph = decomp.from_exported(export(model, (), inputs))
-    assert_runs_like(decomp.lower(graph, "minimal"), model, (), inputs)
+    assert_runs_like(minimal(graph), model, (), inputs)
 
 
 @pytest.mark.parametrize(
@@ -224,14 +225,14 @@ def test_a_further_kind_lowers_to_the_minimal_set(name):
 )
 def test_a_saved_mixture_of_experts_lowers_to_the_minimal_set_whatever_its_routing(name, dtype):
     model, inputs = build(name)
-    lowered = decomp.lower(loaded(export(model.to(getattr(torch, dtype)), (), inputs)), "minimal")
+    lowered = minimal(loaded(export(model.to(getattr(torch, dtype)), (), inputs)))
     for call in (inputs, text()):
         assert_runs_like(lowered, model, (), call, 1e-4 if dtype == "float32" else 0.02)
 
 
 def test_a_mixture_of_experts_lowers_once_for_every_batch_and_length():
     model, _, graph = exported("MixtralForCausalLM", dynamic=True)
-    lowered = decomp.lower(graph, "minimal")
+    lowered = minimal(graph)
     for inputs in (text(3, 20), text(1, 1)):
         assert_runs_like(lowered, model, (), inputs)
 

@@ -18,17 +18,13 @@ from decomp.aten.schemas import KNOWN, _schema
 from prims.graph import leaves
 from refs.core import as_tensor
 from refs.nn import functional as F
-from tests.conformance.exporting import arrays, assert_matches, export, loaded, non_core, ops_of
+from tests.conformance.exporting import arrays, assert_matches, export, f, loaded, non_core, ops_of
 from tests.conformance.gauges import represent
 from tests.conformance.test_core_overloads import CASES
 from tests.prims.samples import SAMPLES
 
 aten = torch.ops.aten
 n = sympy.Symbol("n")
-
-
-def f(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
 def assert_like_graph(module, graph, *args, **kwargs):

@@ -10,14 +10,10 @@ import decomp
 import refs
 from refs.core.ref import REFS
 from refs.nn import functional as F
-from tests.conformance.exporting import assert_matches, export, non_core, ops_of
+from tests.conformance.exporting import assert_matches, export, f, non_core, ops_of
 
 aten = torch.ops.aten
 DYNAMIC = torch.export.Dim.DYNAMIC
-
-
-def f(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
 def decomposed(function, args, table, **options):

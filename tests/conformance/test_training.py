@@ -14,15 +14,9 @@ import decomp
 import refs
 from prims.graph import substitute
 from tests.conformance import test_models
-from tests.conformance.exporting import arrays, assert_matches, export, loaded
+from tests.conformance.exporting import arrays, assert_matches, export, f, loaded, minimal
 
 aten = torch.ops.aten
-
-
-def minimal(graph):
-    lowered = decomp.lower(graph, "minimal")
-    assert set(lowered.op_counts()) <= decomp.TARGETS["minimal"]
-    return lowered
 
 
 class Classifier(nn.Module):
@@ -94,10 +88,6 @@ def test_a_step_of_adamw_that_make_fx_traced(build, ops):
     assert {f"{op}_backward" for op in ops.split()} <= graph.op_counts().keys()
     ours = substitute(arrays(state), refs.tensor)
     assert_matches((minimal(graph)(*ours), ours), (step(*state), state))
-
-
-def f(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
 classes, scales, image = torch.tensor([[1, 2], [3, -1]]), f(4).abs(), f(1, 2, 3, 4)
