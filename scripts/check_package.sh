@@ -18,6 +18,7 @@ for python in "$@"; do
     echo "== $python: $source"
     env/bin/pip install --quiet "$source"
     env/bin/primref check elu gelu softmax --dtype float32
+    env/bin/primref show sinc >/dev/null # It reads the package's data files.
     env/bin/pip uninstall --quiet --yes primref
   done
 done

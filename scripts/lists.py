@@ -14,7 +14,7 @@ _NOTICE = "`make lists` generates this file from their declarations."
 
 
 def _names_of(name, table):
-    """`name`, and the other names that its module has for that member or for its stem."""
+    """A method's name and then its aliases. An in-place method has those of its pure form."""
     if name.endswith("_") and name[:-1] in table:
         return [f"{alias}_" for alias in _names_of(name[:-1], table)]
     member = table[name]
@@ -24,7 +24,7 @@ def _names_of(name, table):
 
 
 def _spelled(hint):
-    """A type as the class of methods spells it, which can name nothing that imports Tensor."""
+    """A type as source text. The generated class cannot import Tensor, so that is `Own`."""
     from prims.core import Array
     from refs import Tensor
 
@@ -89,6 +89,7 @@ class Methods:
 
 
 def _natural(name):
+    """A key that sorts `log2` before `log10`, as ruff wants of `__all__`."""
     return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 

@@ -27,7 +27,7 @@ class _Parser(argparse.ArgumentParser):
 def _run(options: argparse.Namespace) -> int:
     try:
         status: int = options.run(options)
-    except SystemExit as error:  # It must not choose our status.
+    except SystemExit as error:  # A user's code must not choose our exit status.
         print(f"primref: your code called sys.exit({error.code!r}).", file=sys.stderr)
         return 1
     return status

@@ -1,6 +1,8 @@
 """Writing to the terminal. Text that came from a user is never markup or a control sequence."""
 
+import contextlib
 import json
+import sys
 from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
@@ -16,6 +18,11 @@ class UsageError(Exception):
 def printable(text: str) -> str:
     """`text` with each control character but the newline spelled out."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def prints_to_stderr() -> contextlib.AbstractContextManager[object]:
+    """Run a user's code within this, so that stdout holds only our result."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def say(text: str = "") -> None:

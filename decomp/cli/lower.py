@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from decomp.cli.console import UsageError, say, say_json, say_table
-from decomp.cli.loading import load_graph, load_module, split_name
+from decomp.cli.importing import load_module, split_name
+from decomp.cli.loading import load_graph
 from decomp.cli.model_inputs import inputs_for
 from decomp.cli.op_list import read_ops
 from decomp.cli.verifying import verify

@@ -49,6 +49,7 @@ def read_ops(path: Path) -> set[Op | AtenName]:
 
 
 def _op_named(word: str, by_lower_case: dict[str, str]) -> Op | None:
+    """The op that `word` names in any letter case, and with any of PyTorch's prefixes."""
     dotted = word.replace("::", ".")
     name = _PREFIX.sub("", dotted, count=1)
     spellings = [name, re.sub(r"^[Ff]\.", "nn.functional.", name)]

@@ -4,7 +4,6 @@ import argparse
 import ast
 import contextlib
 import math
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from decomp.cli.console import UsageError
-from decomp.cli.loading import load_file, split_name
+from decomp.cli.console import UsageError, prints_to_stderr
+from decomp.cli.importing import load_file, split_name
 from decomp.oracle import pytorch
 from decomp.oracle.calls import described
 from decomp.oracle.checking import Check
@@ -108,7 +107,7 @@ def _require_fits(build: Callable[[], object]) -> None:
 def _building(what: str, seed: int) -> Iterator[None]:
     """Each part is built under the same seed, so that both modules get the same parameters."""
     try:
-        with pytorch.seeded(seed), contextlib.redirect_stdout(sys.stderr):
+        with pytorch.seeded(seed), prints_to_stderr():
             yield
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot build {what}: {described(error)}") from None

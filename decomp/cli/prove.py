@@ -1,11 +1,9 @@
 """Prove that pointwise decompositions equal their formulas over the reals."""
 
 import argparse
-import contextlib
-import sys
 
-from decomp.cli.console import UsageError, say, say_json
-from decomp.cli.loading import load_function
+from decomp.cli.console import UsageError, prints_to_stderr, say, say_json
+from decomp.cli.importing import load_function
 from decomp.names import resolve
 from decomp.oracle.proving import prove
 from refs.core.ref import REFS
@@ -24,13 +22,15 @@ def run(options: argparse.Namespace) -> int:
     """Print the outcome for each op. The status is 0 only if all are proved."""
     if bool(options.ops) == options.all or (options.all and options.candidate):
         raise UsageError("name the ops to prove, or pass --all with no op and no candidate.")
-    ops = [name for name in options.ops if resolve(name)]
-    ops = ops or [op for op in REFS.values() if op.pointwise]
+    for name in options.ops:
+        resolve(name)  # An unknown name is refused before any proof has run.
+    # `prove` gets each name as it was typed, since an ATen overload decides a signature.
+    ops = options.ops or [op for op in REFS.values() if op.pointwise]
     candidate = None if options.candidate is None else load_function(options.candidate)
     proofs = []
     for op in ops:
         try:
-            with contextlib.redirect_stdout(sys.stderr):
+            with prints_to_stderr():
                 proofs.append(prove(op, candidate, timeout=options.timeout))
         except ValueError as error:
             raise UsageError(str(error)) from None

@@ -1,14 +1,13 @@
 """Show an op's specification, or the graph in a file."""
 
 import argparse
-import contextlib
-import sys
 import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
-from decomp.cli.console import UsageError, say, say_json, say_table
-from decomp.cli.loading import dtype_named, load_function, load_graph
+from decomp.cli.console import UsageError, prints_to_stderr, say, say_json, say_table
+from decomp.cli.importing import load_function
+from decomp.cli.loading import dtype_named, load_graph
 from decomp.names import find, resolve
 from decomp.specification.facts import NoExampleError, specify
 from decomp.specification.sections import Block, Docstring, Grid, Listing, sections_of
@@ -35,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         return _show_file(options)
     op, dtype = _op_named(options.op), dtype_named(options.dtype) if options.dtype else None
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # A user's op may print.
+        with prints_to_stderr():
             spec = specify(op, dtype)
     except NoExampleError as error:
         raise UsageError(str(error)) from None

@@ -21,17 +21,17 @@ from refs.core import is_tensor, wrap
 
 #: Outputs that differ by this share of their largest magnitude must be within the tight bound.
 _SUSPECT = 1e-4
-#: In half precision, that is this many of its own roundings instead.
+#: In half precision, that share is this many epsilons of the dtype instead.
 _ROUNDINGS = 8
 _REFUSALS = (RuntimeError, IndexError, ValueError)
 
 
 class Verification(NamedTuple):
-    """What came of it."""
+    """The verdict of `verify`. Its fields are keys of `--json`."""
 
     ok: bool
     message: str
-    #: The largest difference between two outputs, as a share of the largest magnitude in the one.
+    #: The largest difference between two outputs, as a share of the model's largest.
     error: float | None = None
     #: The first rule that changed a value, its op, and the place of the node in the model.
     rule: str | None = None
@@ -67,7 +67,7 @@ def _compared(
         error = largest if largest < math.inf else None
     except _REFUSALS as refusal:
         failure = f"Not verified: the lowered graph fails on {on}. {described(refusal)}"
-    with contextlib.suppress(TracingError):  # A broken guard, which is that failure.
+    with contextlib.suppress(TracingError):  # A broken guard has been reported above.
         if found := first_wrong_rule(graph, lowered, values):
             message = f"Mismatch on {on} at {found}."
             return Verification(False, message, error, found.rule, found.op, found.index)
