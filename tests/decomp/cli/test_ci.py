@@ -46,9 +46,13 @@ def primref(tmp_path, monkeypatch, capfd):
     return lambda line: (main(line.split()), *capfd.readouterr())
 
 
-def rewrite(path, change):
+def metadata_of(path):
     with safetensors.safe_open(path, "numpy") as file:
-        metadata, tensors = file.metadata(), safetensors.numpy.load_file(path)
+        return file.metadata()
+
+
+def rewrite(path, change):
+    metadata, tensors = metadata_of(path), safetensors.numpy.load_file(path)
     change(metadata, tensors)
     safetensors.numpy.save_file(tensors, path, metadata)
 
@@ -96,7 +100,7 @@ def test_the_expected_values_pass(primref, op, dtype):
         return answers, {"format": "primref.results", "version": "1", "calls_id": metadata["id"]}
 
     path = Path("calls.safetensors")
-    tensors, metadata = answer(files.read_metadata(path), safetensors.numpy.load_file(path))
+    tensors, metadata = answer(metadata_of(path), safetensors.numpy.load_file(path))
     safetensors.numpy.save_file(tensors, "got.safetensors", metadata)
     assert primref(JUDGE.replace("softmax", op))[0] == 0
 
@@ -105,7 +109,7 @@ def test_the_tolerances_are_those_that_are_judged_by(primref):
     np.save("x.npy", np.float32([[0.5, 1, 3]]))
     primref("check softmax --dtype int8 --inputs x.npy --export calls.safetensors")
     tensors = files.read_tensors(Path("calls.safetensors"))
-    identity = files.read_metadata(Path("calls.safetensors"))["id"]
+    identity = metadata_of("calls.safetensors")["id"]
     e = np.exp([[0.5, 1, 3]])
     np.testing.assert_array_equal(tensors["0.expected.0"], np.float32(e / e.sum()))
     assert (tensors["0.tolerance.0"] < 1e-5).all()
@@ -124,7 +128,7 @@ def test_the_tolerances_are_those_that_are_judged_by(primref):
         ("calls", lambda m, _: m.update(op="exp"), "calls of exp, not softmax"),
         ("calls", lambda m, _: m.update(calls="[]"), "damaged or was edited"),
         ("calls", lambda _, x: x["0.input.0"].fill(1), "damaged or was edited"),
-        ("got", lambda m, _: m.update(format="primref.calls"), "it holds calls"),
+        ("got", lambda m, _: m.update(format="primref.calls"), "It has format='primref.calls'"),
         ("got", lambda m, _: m.update(calls_id="0"), "is not the id"),
         ("got", lambda m, _: m.pop("calls_id"), "lacks calls_id"),
         ("got", lambda m, _: m.update(skipped="99"), "numbers of calls"),
@@ -167,12 +171,12 @@ def test_a_wrong_call_is_refused(primref, line, message):
 
 
 def test_a_failed_export_leaves_the_old_file_whole(primref, monkeypatch):
-    def write_a_part(path, contents):
+    def write_a_part(tensors, path, metadata):
         path.write_text("a part")
         raise OSError(28, "No space left on device")
 
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr(Path, "write_bytes", write_a_part)
+    monkeypatch.setattr(safetensors.numpy, "save_file", write_a_part)
     status, _, err = primref("check neg --dtype int8 --export calls.safetensors")
     assert status == 2 and "No space left" in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
