@@ -10,9 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from decomp.cli.console import UsageError, prints_to_stderr, say, say_json
-from decomp.cli.importing import (
-    load_function,
-)
+from decomp.cli.importing import load_function
 from decomp.cli.junit import write_junit
 from decomp.cli.loading import dtype_named
 from decomp.cli.op_checks import chosen_ops, op_check

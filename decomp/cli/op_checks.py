@@ -9,12 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from decomp.cli.console import UsageError
-from decomp.cli.importing import (
-    load_file,
-    load_function,
-    load_module,
-    split_name,
-)
+from decomp.cli.importing import load_file, load_function, load_module, split_name
 from decomp.cli.loading import load_arrays
 from decomp.names import all_names, find, resolve
 from decomp.oracle.candidates import function_in, torch_function

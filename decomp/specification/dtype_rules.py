@@ -67,7 +67,7 @@ def dtype_facts(op: Op, examples: Mapping[DType, Example]) -> DtypeFacts:
 
 def _type_of(x: object) -> str:
     if isinstance(x, np.ndarray):
-        return x.dtype.name
+        x = x.dtype
     return x.name if isinstance(x, np.dtype) else "None" if x is None else type(x).__name__
 
 

@@ -27,7 +27,7 @@ from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.prim import Prim
 from refs.core import wrap
-from refs.core.pointwise import Role
+from refs.core.roles import Role
 
 #: The example is in the first of these that the op takes.
 _USUAL = (dtypes.float32, dtypes.int64, dtypes.complex64, dtypes.bool_, *dtypes.INFO)
@@ -123,9 +123,9 @@ def specify(name: object, dtype: DType | None = None) -> Specification:
     return Specification(
         op=op.name,
         kind=_kind(op),
-        signature=_signature(op if function is op else function),
+        signature=_signature(function),
         definition=inspect.getdoc(function) or "",
-        node=_node(op) if function is not op and isinstance(op, ControlOp) else None,
+        node=_node(op) if isinstance(op, ControlOp) and not isinstance(function, Op) else None,
         formula=None if formula is None else str(formula),
         symbols=_symbols(op, {x.name for x in formula.free_symbols}) if formula is not None else {},
         fixed=[k for k, x in roles_of(op).items() if x is Role.STATIC] if has_formula(op) else [],

@@ -3,7 +3,9 @@
 import functools
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib import resources
+from typing import Any
 
 import refs
 from decomp.aten.inverses import INVERSES
@@ -34,14 +36,18 @@ def aten_names(op: Op) -> list[str]:
 def _python_names() -> dict[Op, list[str]]:
     built_in = (name for name, op in REFS.items() if isinstance(op, Ref) and op.is_built_in)
     paths = sorted({name.rpartition(".")[0] for name in built_in} - {""})
-    owners = {"refs": refs} | {f"refs.{x}": operator.attrgetter(x)(refs) for x in paths}
-    found = defaultdict(list)
-    for path, owner in (owners | {"Tensor": refs.Tensor}).items():
-        public = dir(owner) if owner is refs.Tensor else owner.__all__
+    found: defaultdict[Op, list[str]] = defaultdict(list)
+
+    def search(path: str, owner: object, public: Sequence[str]) -> None:
         for name in public:
             member = getattr(owner, name, None)
             if isinstance(op := getattr(getattr(member, "fget", member), "op", None), Op):
                 found[op] += [f"{path}.{x}" for x in (name, f"{name}_") if x in public]
+
+    for path in ("", *paths):
+        namespace: Any = operator.attrgetter(path)(refs) if path else refs
+        search(f"refs.{path}".rstrip("."), namespace, namespace.__all__)
+    search("Tensor", refs.Tensor, dir(refs.Tensor))
     return {op: list(dict.fromkeys(names)) for op, names in found.items()}
 
 

@@ -80,7 +80,7 @@ def _source_of(function: object) -> Source | None:
         return None
     functions = (x for x in ast.walk(_parsed(module)[1]) if isinstance(x, ast.FunctionDef))
     found = next((x for x in functions if _first_line(x) == code.co_firstlineno), None)
-    return found and _excerpt(module, found)
+    return _excerpt(module, found) if found else None
 
 
 @functools.cache

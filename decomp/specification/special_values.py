@@ -16,7 +16,7 @@ from prims import dtypes
 from prims.core import Array, Op
 from prims.dtypes import DType
 from refs.core import Result
-from refs.core.pointwise import Role
+from refs.core.roles import Role
 
 #: Follows a result in whose place `check` accepts any value.
 UNJUDGED = "*"

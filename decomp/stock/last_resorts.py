@@ -41,7 +41,7 @@ def _widening(prim: Prim) -> Rule:
     def in_single_precision(*operands: Tensor, **attrs: object) -> Tensor | NotImplementedType:
         is_narrow = any(x.dtype in dtypes.HALF for x in operands)
         if not is_narrow or prim.effectful or prim in (prims.convert_element_type, prims.bitcast):
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         dtype = prim.infer(prim.values(operands), attrs).dtype
         return cast(prim(*map(widened, operands), **attrs), dtype)
 

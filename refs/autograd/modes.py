@@ -51,7 +51,7 @@ class Modes(Scope):
 class _Mode(Modes):
     """A change of modes, for a `with` block or for each call of a decorated function."""
 
-    def __new__(cls, function: object = None, **_: object) -> Any:
+    def __new__(cls, function: Any = None, **_: object) -> Any:
         """The decorator may be written without its parentheses."""
         return cls()(function) if callable(function) else super().__new__(cls)
 
