@@ -38,8 +38,8 @@ models: .venv/conformance
 	$(BIN)/python -m benchmarks.models
 	$(BIN)/python -m benchmarks.handover
 
-benchmarks: .venv/benchmarks
-	for name in refs autograd growth vmap foreach operators linalg lowering jit; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+benchmarks: .venv/benchmarks .venv/conformance
+	for name in refs autograd growth vmap foreach operators linalg lowering jit jit_models; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 triton: .venv/triton
 	TRITON_INTERPRET=1 $(BIN)/python examples/triton_rms_norm.py

@@ -13,7 +13,8 @@ from typing import Any
 from prims.values import quiet
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
+    """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -25,7 +26,7 @@ def _pool() -> Any:
     return ThreadPoolExecutor(256, "primref")
 
 
-_COUNT = [_usable_cores()]
+_COUNT = [usable_cores()]
 
 
 def get_num_threads() -> int:
@@ -93,7 +94,8 @@ def in_background(task: Callable[[], None]) -> None:
 
 
 @functools.cache
-def _blas() -> Any:
+def blas_libraries() -> Any:
+    """The control of each BLAS that is loaded. Whoever loads another clears this cache."""
     from threadpoolctl import ThreadpoolController  # It searches the loaded libraries.
 
     return ThreadpoolController().select(user_api="blas")
@@ -111,7 +113,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._blocks:
-                self._limit = _blas().limit(limits=1)
+                self._limit = blas_libraries().limit(limits=1)
             self._blocks += 1
 
     def __exit__(self, *_: object) -> None:

@@ -1,7 +1,7 @@
 """Writing a function in LLVM's assembly language. No text from a user enters it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -9,6 +9,7 @@ class Assembly:
     """The body of one function that returns nothing. Addresses and counts are `ptr` and `i64`."""
 
     def __init__(self) -> None:
+        self._declarations: set[str] = set()
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._serial = itertools.count()
@@ -16,7 +17,8 @@ class Assembly:
     def function(self, name: str, parameters: str) -> str:
         """The whole definition."""
         lines = [*self._slots, *self._lines, "ret void", "}\n"]
-        return "\n".join([f"define void @{name}({parameters}) nounwind {{", *lines])
+        header = f"define void @{name}({parameters}) nounwind {{"
+        return "\n".join([*sorted(self._declarations), header, *lines])
 
     def do(self, instruction: str) -> None:
         """Add an instruction that has no result."""
@@ -26,6 +28,16 @@ class Assembly:
         """Add an instruction, and return the name of its result."""
         self.do(f"{(name := f'%v{next(self._serial)}')} = {instruction}")
         return name
+
+    def call(self, result: str, function: str, arguments: Iterable[tuple[str, str]]) -> str:
+        """Call one of LLVM's functions on pairs of a type and a value, and return the result."""
+        pairs = list(arguments)
+        self._declarations.add(f"declare {result} @{function}({', '.join(t for t, _ in pairs)})")
+        instruction = f"call {result} @{function}({', '.join(map(' '.join, pairs))})"
+        if result == "void":
+            self.do(instruction)
+            return ""
+        return self.let(instruction)
 
     def slot(self, type: str, initial: str | None = None) -> str:
         """The address of a variable on the stack."""
@@ -46,6 +58,18 @@ class Assembly:
         """The address `index * size` bytes on."""
         distance = self.integer("mul", index, size)
         return self.let(f"getelementptr i8, ptr {address}, i64 {distance}")
+
+    def element(self, address: str, type: str, index: str) -> str:
+        """The address of an element in an array of `type`."""
+        return self.let(f"getelementptr {type}, ptr {address}, i64 {index}")
+
+    def address(self, pointer: str) -> str:
+        """A `ptr` as an `i64`."""
+        return self.let(f"ptrtoint ptr {pointer} to i64")
+
+    def pointer(self, address: str) -> str:
+        """An `i64` as a `ptr`."""
+        return self.let(f"inttoptr i64 {address} to ptr")
 
     def integer(self, operation: str, a: int | str, b: int | str) -> str:
         """An instruction on two counts, such as 'add' or 'icmp eq', or their 'min'."""

@@ -3,25 +3,26 @@
 import functools
 import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import optree
 
+from decomp.compiler.executable import Executable
+from decomp.compiler.gradients import Differentiated
 from decomp.compiler.native import llvm
-from decomp.compiler.program import Executable
+from decomp.compiler.sizes import SizeFamily, without_sizes
+from decomp.compiler.tracing import FunctionTrace
 from prims import dtypes
 from prims.cache import Cache, frozen
-from prims.core import STATE, Array
+from prims.core import STATE, Array, Shape
 from prims.errors import UntraceableError
 from prims.layout import is_expanded
 from prims.memory import owner_of
 from prims.transforms.tape import AMBIENT
 from prims.values import Handle, as_value
-from prims.writing import require_writable
 from refs import Tensor
 from refs.core import as_tensor, value_of
-from refs.core.access import is_alias, require_tensor_writable
 from refs.core.history import report_requires_grad
 
 P = ParamSpec("P")
@@ -29,7 +30,13 @@ R = TypeVar("R")
 
 _TENSORS = (Handle, np.ndarray)
 _LEAVES = frozenset({Tensor, np.ndarray, *dtypes.TYPES})
-_GRADIENTS = "a tensor requires grad; jit(grad(f)) or no_grad() would be fused"
+
+
+class _Entry(NamedTuple):
+    """How to run one kind of call: by a program, or as the function is, for the given reason."""
+
+    program: Executable | Differentiated | str
+    traced: FunctionTrace | None = None
 
 
 class Jitted(Generic[P, R]):
@@ -38,18 +45,13 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._programs: Cache[Executable | str] = Cache(64)
+        self._entries: Cache[_Entry] = Cache(64)
+        self._families: Cache[SizeFamily] = Cache(64)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         program, given, arrays = self._prepared(args, kwargs)
         if isinstance(program, str):
             return self._unfused(args, kwargs)  # type: ignore[no-any-return]
-        for index in program.written:
-            # With no gradient in play, only a view's ties can add to what its array forbids.
-            if isinstance(x := given[index], Tensor) and is_alias(x):
-                require_tensor_writable(x, "jit")
-            else:
-                require_writable(arrays[index], "jit")
         return program.call(given, arrays)  # type: ignore[no-any-return]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -71,62 +73,69 @@ class Jitted(Generic[P, R]):
             *map(_with_tensors, args), **{key: _with_tensors(x) for key, x in kwargs.items()}
         )
 
-    def _prepared(self, args: Any, kwargs: Any) -> tuple[Executable | str, list[Any], list[Array]]:
+    def _prepared(
+        self, args: Any, kwargs: Any
+    ) -> tuple[Executable | Differentiated | str, list[Any], list[Array]]:
         """The program for a call, or why it has none; and the call's tensors and their data."""
         state = STATE.get()
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
         is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
         leaves, structure, orders = (args, None, None) if is_flat else _flattened(args, kwargs)
-        key: list[Any] = [structure, orders, state.grad, dtypes.get_default_dtype()]
-        given, arrays, is_tracked = [], [], False
+        # All that tells calls apart: first what is not a shape or a stride, and then those.
+        kind: list[Any] = [
+            structure,
+            orders,
+            state.grad,
+            state.inference,
+            dtypes.get_default_dtype(),
+        ]
+        layouts: list[Shape] = []
+        given, arrays = [], []
         for x in leaves:
             if isinstance(x, Tensor):
                 value: Any = value_of(x)
             elif isinstance(x, np.ndarray):
                 value = as_value(x)
             else:
-                key.append(frozen(x, lambda other: other))
+                kind.append(frozen(x, lambda other: other))
                 continue
             if type(value) is not np.ndarray:
-                if value.owner is not AMBIENT or AMBIENT.is_recording():
-                    return _GRADIENTS, [], []
-                value, is_tracked = value.primal, True
-                key.append(AMBIENT)
-            key += (value.dtype, value.shape, value.strides)
+                if value.owner is not AMBIENT:
+                    return "a tensor carries a tangent, or belongs to a transform", [], []
+                value = value.primal
+                kind.append(AMBIENT)
+            kind.append(value.dtype)
+            layouts += (value.shape, value.strides)
             given.append(x)
             arrays.append(value)
         try:
-            program = self._programs.get(tuple(key))
+            entry = self._entries.get(key := (*kind, *layouts))
         except TypeError as error:
             raise TypeError(
                 f"jit: an argument is neither a tensor nor hashable: {error}."
             ) from None
-        if program is None or (
-            type(program) is Executable and program.closure and program.is_stale()
-        ):
-            program = self._compile(*_flattened(args, kwargs)[:2], arrays)
-            self._programs.put(tuple(key), program)
-        if isinstance(program, str):
+        if entry is None or (entry.traced and entry.traced.closure and entry.traced.is_stale()):
+            family_key = (*kind, *map(without_sizes, arrays))
+            family = self._families.get(family_key) or self._families.put(family_key, SizeFamily())
+            entry = self._entries.put(key, self._compile(args, kwargs, arrays, family))
+        program, traced = entry
+        if traced is None or isinstance(program, str):
             return program, [], []
-        if program.uses_history or (program.enables_grad and is_tracked):
-            return _GRADIENTS, [], []
-        if state.inference and program.reads_grad_mode:
-            return "it asks whether inference mode is on", [], []
-        if program.at_start and any(as_tensor(given[i]).storage_offset() for i in program.at_start):
+        at_start, written = traced.convention.guards.at_start, traced.convention.written
+        if at_start and any(as_tensor(given[i]).storage_offset() for i in at_start):
             return "it reads a storage offset that is not 0", [], []
-        if program.written and (why := _unwritable([*arrays, *program.captured], program.written)):
+        if written and (why := _unwritable([*arrays, *traced.captured], written)):
             return why, [], []
         return program, given, arrays
 
-    def _compile(
-        self, leaves: list[Any], structure: optree.PyTreeSpec, arrays: list[Array]
-    ) -> Executable | str:
-        given = [x for x in leaves if isinstance(x, _TENSORS)]
+    def _compile(self, args: Any, kwargs: Any, arrays: list[Array], family: SizeFamily) -> _Entry:
+        leaves, structure, _ = _flattened(args, kwargs)
+        tracked = [getattr(x, "requires_grad", False) for x in leaves if isinstance(x, _TENSORS)]
 
         def call(*tensors: Any) -> Any:
-            for tensor, x in zip(tensors, given, strict=True):
-                report_requires_grad(tensor, getattr(x, "requires_grad", False))
+            for tensor, requires_grad in zip(tensors, tracked, strict=True):
+                report_requires_grad(tensor, requires_grad)
             remaining = iter(tensors)
             args, kwargs = structure.unflatten(
                 next(remaining) if isinstance(x, _TENSORS) else x for x in leaves
@@ -140,9 +149,30 @@ class Jitted(Generic[P, R]):
 
         has_numbers = any(isinstance(x, int | float | np.generic) for x in leaves)
         try:
-            return Executable(call, arrays, has_numbers)
+            traced = family.traced(call, arrays)
+        except Exception as error:
+            # What is done to a history, as by a hook or by backward(), has no place in a graph.
+            if isinstance(error, UntraceableError) or (any(tracked) and AMBIENT.is_recording()):
+                return _Entry(str(error))
+            raise
+        return _Entry(_program(traced, arrays, tracked, has_numbers), traced)
+
+
+def _program(
+    traced: FunctionTrace, arrays: list[Array], tracked: list[bool], has_numbers: bool
+) -> Executable | Differentiated | str:
+    """The program for a trace in the present grad mode, or why there is none."""
+    assumed, requires_grad = traced.assumed, any(tracked) or traced.assumed.histories
+    if STATE.get().inference and assumed.reads_grad_mode:
+        return "it asks whether inference mode is on"
+    if requires_grad and AMBIENT.is_recording():
+        try:
+            return Differentiated(traced, arrays, tracked, has_numbers)
         except UntraceableError as error:
-            return str(error)
+            return f"a tensor requires grad, and {error}"
+    if assumed.histories or (requires_grad and assumed.enables_grad):
+        return "a tensor requires grad, and it turns grad mode on"
+    return Executable(traced, arrays, has_numbers)
 
 
 def _with_tensors(argument: Any) -> Any:
@@ -192,8 +222,9 @@ def _overlap(arrays: Sequence[Array], written: Collection[int]) -> bool:
 def jit(fn_or_graph: Callable[P, R]) -> Jitted[P, R]:
     """A function or a Graph, compiled into fused native kernels. Also a decorator.
 
-    It is traced again for each new choice of dtypes, shapes, strides and other arguments, but the
-    kernels are reused. Under a transform, or if a tensor requires grad, it runs as it is, unfused.
+    It is traced for each new choice of dtypes, layouts and other arguments. A size that changes
+    becomes a symbol, so that one more trace serves the sizes to come. If a tensor requires grad,
+    the backward pass is fused too. Under a transform the function runs as it is, unfused.
     """
     if not callable(fn_or_graph):
         raise TypeError(f"jit: expected a function or a Graph, got {type(fn_or_graph).__name__}.")

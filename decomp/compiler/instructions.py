@@ -101,20 +101,28 @@ class Lanes:
         text = struct.pack(">d", number).hex() if dtype in FLOATING else str(int(number))
         return Vector(f"splat ({scalar_type(dtype)} {'0x' * (dtype in FLOATING)}{text})", dtype)
 
+    def shuffled(self, x: Vector, lanes: Sequence[int], beyond: Vector | None = None) -> Vector:
+        """The given lanes of `x`, which those of `beyond` follow."""
+        other = self.typed(beyond) if beyond else f"{self.type(x.dtype)} poison"
+        chosen = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self._let(f"shufflevector {self.typed(x)}, {other}, {chosen}", x.dtype)
+
     def spread(self, x: Vector) -> Vector:
         """The one lane of `x` in every lane."""
         one, zeros = f"<1 x {scalar_type(x.dtype)}>", f"<{self.width} x i32> zeroinitializer"
         return self._let(f"shufflevector {one} {x.name}, {one} poison, {zeros}", x.dtype)
 
-    def load(self, address: str, dtype: DType) -> Vector:
-        """The consecutive elements at `address`."""
-        stored = dtypes.uint8 if dtype == bool_ else dtype
-        return self._convert(Vector(self.code.load(self.type(stored), address), stored), dtype)
+    def scalar(self, x: Vector) -> str:
+        """The first lane of `x`."""
+        return self.code.let(f"extractelement {self.typed(x)}, i64 0")
 
-    def store(self, x: Vector, address: str) -> None:
-        """Write `x` as consecutive elements at `address`."""
-        x = self._convert(x, dtypes.uint8) if x.dtype == bool_ else x
-        self.code.store(self.type(x.dtype), x.name, address)
+    def ramp(self, start: str, step: str, dtype: DType) -> Vector:
+        """`start + lane * step` in an integer dtype, for two counts."""
+        counts = (self._let(f"bitcast i64 {n} to <1 x i64>", int64) for n in (start, step))
+        first, rise = (self._convert(self.spread(n), dtype) for n in counts)
+        lanes = ", ".join(f"{scalar_type(dtype)} {lane}" for lane in range(self.width))
+        rises = self._binary(prims.mul, Vector(f"<{lanes}>", dtype), rise)
+        return self._binary(prims.add, first, rises)
 
     def apply(self, op: Op, args: Sequence[Vector], dtype: DType) -> Vector:
         """The result, of `dtype`, of a pointwise prim that has no obstacle."""

@@ -1,93 +1,140 @@
-"""Running one kernel on arrays: laying out its loops, and allocating its outputs."""
+"""Consecutive jobs as one op, and the memory in which they pass values to each other."""
 
+import functools
 import math
-import operator
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-import prims
-from decomp.compiler.kernel import LONGEST_KEPT, Description, Step, compiled
-from decomp.compiler.runtime import run_shared
-from prims.cache import Cache
-from prims.compile.fusion import Group
+from decomp.compiler.blas import ProductJob
+from decomp.compiler.loops import NestJob
+from decomp.compiler.placement import Placement
+from decomp.compiler.runtime import Queue, Task
 from prims.core import Array, Op, Rule, Shape, Value
-from prims.dtypes import HALF
 from prims.graph import Node, Variable
-from prims.layout import inverse_permutation, memory_order
+from prims.kernels.shapes import restride
+from prims.layout import inverse_permutation
+from prims.threads import serial_blas
 
-#: The elements in a unit of work, where a row may be cut.
-_PIECE = 2**12
-#: The fewest elements that are worth a second thread.
-_SHARED_FROM = 2**16
+Job: TypeAlias = NestJob | ProductJob
+
+#: The bytes in a line of the cache, at which each temporary starts.
+_LINE = 64
 
 
-class _Plan(NamedTuple):
-    #: The table that Kernel describes, and its address.
-    table: Array
-    address: int
-    units: int
-    #: For each result, the function from the operands to the array for it.
-    makers: Sequence[Callable[[Sequence[Array]], Array]]
+class _Arena:
+    """Offsets in one block of memory. Each new buffer takes the first gap that holds it."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.offsets: dict[int, int] = {}
+        #: By id, the span of each value that is still needed.
+        self.live: dict[int, tuple[int, int]] = {}
+
+    def add(self, x: Value) -> None:
+        size, offset = -(-math.prod(x.shape) * x.dtype.itemsize // _LINE) * _LINE, 0
+        for start, stop in sorted(self.live.values()):
+            if start - offset >= size:
+                break
+            offset = stop
+        self.offsets[id(x)], self.live[id(x)] = offset, (offset, offset + size)
+        self.size = max(self.size, offset + size)
+
+    def hand_over(self, old: Value, new: Value) -> None:
+        self.offsets[id(new)], self.live[id(new)] = self.offsets[id(old)], self.live.pop(id(old))
+
+
+def _arena(jobs: Sequence[Job], outside: Collection[int]) -> _Arena:
+    """The places of the results of `jobs` whose ids are not among those that lie `outside`."""
+    arena = _Arena()
+    last_use = {id(x): job for job in jobs for x in (*job.writes, *job.reads)}
+    for job in jobs:
+        dying = [x for x in job.reads if last_use[id(x)] is job]
+        for x in (x for x in job.writes if id(x) not in outside):
+            # An operand that dies here is already in the cache.
+            spare = (a for a in dying if id(a) in arena.live and job.may_overwrite(x, a))
+            if (old := next(spare, None)) is None:
+                arena.add(x)
+            else:
+                arena.hand_over(old, x)
+        for x in (*job.reads, *job.writes):
+            if last_use[id(x)] is job:
+                arena.live.pop(id(x), None)
+    return arena
+
+
+def _aligned(size: int) -> Array:
+    memory = np.empty(size + _LINE, np.uint8)
+    return memory[-memory.ctypes.data % _LINE :]
+
+
+def _allocator(x: Value, strides: Shape) -> Callable[[], Array]:
+    """The maker of an array like `x`, with `strides` that leave no gaps."""
+    order = sorted(range(x.ndim), key=lambda dim: (-strides[dim], x.shape[dim] == 1))
+    if order == sorted(order):
+        return functools.partial(np.empty, x.shape, x.dtype)
+    stored, back = [x.shape[dim] for dim in order], inverse_permutation(order)
+    return lambda: np.empty(stored, x.dtype).transpose(back)
+
+
+def _with_strides(x: Array, strides: Shape) -> Array:
+    """`x`, or a copy if its elements lie otherwise than `strides` say, which leave no gaps."""
+    if all(size == 1 or a == b for size, a, b in zip(x.shape, x.strides, strides, strict=True)):
+        return x
+    copy = restride(np.empty(x.size, x.dtype), x.shape, strides)
+    copy[...] = x
+    return copy
 
 
 class Launch(Op):
-    """A group of nodes as one op with several results."""
+    """Jobs that run in one native call."""
 
-    name = "kernel"
+    name = "launch"
 
-    def __init__(self, group: Group, has_numbers: bool) -> None:
-        """If a call `has_numbers` among its arguments, any constant may differ in the next."""
-        self.shape = group.placements[0].shape
-        self.reduced = next((x.reduced for x in group.placements if x.reduced), 0)
-        self.operands: list[Value] = []
-        steps: list[Step] = []
-        places: dict[Hashable, int] = {}
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        places: Placement,
+        needed: Collection[Variable],
+        targets: Mapping[Variable, Variable],
+        from_numpy: Collection[Variable],
+    ) -> None:
+        """
+        Args:
+            jobs: in running order.
+            places: the strides of every value.
+            needed: the values that later steps read. Any other that a job writes is a temporary.
+            targets: for some results, an array to write them over.
+            from_numpy: the values whose strides NumPy chooses.
+        """
+        made = {id(x) for job in jobs for x in job.writes}
+        read = [*(x for job in jobs for x in job.reads), *targets.values()]
+        self._operands = list({id(x): x for x in read if id(x) not in made}.values())
+        self._results = [x for job in jobs for x in job.writes if x in needed and x not in targets]
+        positions = {id(x): k for k, x in enumerate((*self._operands, *self._results))}
+        count = len(positions)
+        positions |= {id(new): positions[id(old)] for new, old in targets.items()}
+        arena = _arena(jobs, positions)
 
-        def place(x: Any, per_row: bool) -> int:
-            # Constants are operands, each use its own, so the code does not depend on their values.
-            key = (x, per_row) if isinstance(x, Variable) else len(steps)
-            if not has_numbers and _is_plain(x):
-                places[key] = len(steps)
-                steps.append(Step(None, (), x.dtype, per_row, number=x.item()))
-            elif key not in places:
-                places[key] = len(steps)
-                steps.append(Step(None, (), x.dtype, per_row))
-                self.operands.append(x)
-            return places[key]
+        def locate(x: Value) -> tuple[int, int]:
+            return (positions[id(x)], 0) if id(x) in positions else (count, arena.offsets[id(x)])
 
-        per_row = {}
-        for node, placement in zip(group.members, group.placements, strict=True):
-            per_row[node.result] = placement.per_row
-            args = tuple(place(x, placement.reads_rows or not x.ndim) for x in node.args)
-            places[node.result, placement.per_row] = len(steps)
-            combiner = node.kwargs["combiner"] if node.op is prims.reduce else ""
-            steps.append(Step(node.op, args, node.result.dtype, placement.per_row, combiner))
-        outputs = {x: places[x, per_row[x]] for x in group.results}
-        self.results = tuple(outputs)
-        #: For each result, the place among the arguments of an array to write it into, or None.
-        self._targets: list[int | None] = [None] * len(outputs)
-        self._overwritten: list[Variable] = []
-        length = math.prod(self.shape[len(self.shape) - self.reduced :])
-        short_rows = self.reduced > 0 and length <= LONGEST_KEPT
-        self._kernel = compiled(Description(tuple(steps), tuple(outputs.values()), short_rows))
-        arrays = [
-            *(step for step in steps if step.is_operand),
-            *(steps[i] for i in outputs.values()),
+        self._queue = Queue(
+            [Task(x.kernel, np.array(x.table(locate), np.int64), x.units, x.is_large) for x in jobs]
+        )
+        self._allocators = [_allocator(x, places[x].strides) for x in self._results]
+        self._scratch = arena.size
+        self._unsure = [
+            (k, places[x].strides)
+            for k, x in enumerate(self._operands)
+            if isinstance(x, Variable) and x in from_numpy
         ]
-        self._per_row = [step.per_row for step in arrays]
-        self._is_large = math.prod(self.shape) >= _SHARED_FROM
-        self._plans: Cache[_Plan] = Cache(16)
-
-    def write_into(self, result: int, target: Variable) -> None:
-        """Have a result overwrite `target`, which the kernel reads at most element for element."""
-        self._targets[result] = len(self.operands) + len(self._overwritten)
-        self._overwritten.append(target)
+        self._uses_blas = any(job.uses_blas for job in jobs)
 
     def node(self) -> Node:
         """The node that runs it."""
-        return Node(self, (*self.operands, *self._overwritten), {}, self.results)
+        return Node(self, tuple(self._operands), {}, tuple(self._results))
 
     def kernel_for(self, operands: Sequence[Value]) -> Rule:
         """The function that launches it."""
@@ -95,78 +142,16 @@ class Launch(Op):
 
     def run(self, *operands: Array) -> list[Array]:
         """Compute the results."""
-        key = tuple([x.strides for x in operands])
-        plan = self._plans.get(key)
-        if plan is None:
-            return self._run_new(key, operands)
-        _, address, units, makers = plan
-        results = [make(operands) for make in makers]
-        arrays = (*operands[: len(self.operands)], *results)
-        if self._is_large:
-            run_shared(self._kernel.address, arrays, address, units)
+        results = [allocate() for allocate in self._allocators]
+        arrays = [*operands, *results]
+        if self._scratch:
+            arrays.append(_aligned(self._scratch))
+        for k, strides in self._unsure:
+            if arrays[k].strides != strides:
+                arrays[k] = _with_strides(arrays[k], strides)
+        if self._uses_blas:
+            with serial_blas:
+                self._queue.run(tuple(arrays))
         else:
-            self._kernel.call(arrays, address, 0, units)
+            self._queue.run(tuple(arrays))
         return results
-
-    def _run_new(self, key: Hashable, operands: Sequence[Array]) -> list[Array]:
-        """Plan for operands of new strides, and run."""
-        order = tuple(range(len(self.shape)))
-        if not self.reduced:
-            order = memory_order(self.shape, [x.strides for x in operands if x.ndim])
-        makers = [
-            _allocator(x, order) if target is None else operator.itemgetter(target)
-            for x, target in zip(self.results, self._targets, strict=True)
-        ]
-        arrays = [*operands[: len(self.operands)], *(make(operands) for make in makers)]
-        strides = [
-            self._strides(x, per_row) for x, per_row in zip(arrays, self._per_row, strict=True)
-        ]
-        dims = [(self.shape[dim], [of[dim] for of in strides]) for dim in order]
-        split = len(dims) - self.reduced
-        outer, row = _merged(dims[:split]), _merged(dims[split:])
-        if len(row) > 1:  # The reduced dims do not make one run, so some operand is copied.
-            return self.run(*(np.array(x, order="C") for x in operands))
-        if not self.reduced:
-            outer, row = outer[:-1], outer[-1:]
-        length, steps = row[0] if row else (1, [0] * len(arrays))
-        piece = length if self.reduced else _PIECE
-        pieces = -(-length // piece)
-        entries = [length, pieces, piece, len(outer), *steps]
-        entries += [entry for size, each in reversed(outer) for entry in (size, *each)]
-        table = np.array(entries, np.int64)
-        units = pieces * math.prod(size for size, _ in outer)
-        self._plans.put(key, _Plan(table, table.ctypes.data, units, makers))
-        return self.run(*operands)
-
-    def _strides(self, x: Array, per_row: bool) -> list[int]:
-        """The strides of `x` along each dim of the kernel's shape."""
-        if not per_row:
-            return list(x.strides)
-        own = [stride for size, stride in zip(x.shape, x.strides, strict=True) if size != 1]
-        return [own.pop(0) if own and size != 1 else 0 for size in self.shape]
-
-
-def _is_plain(x: Any) -> bool:
-    """Whether `x` is a number with which LLVM can save instructions, such as a division."""
-    is_single = type(x) is np.ndarray and not x.ndim and x.dtype not in HALF
-    return is_single and repr(x.item()) in ("0.0", "0.5", "1.0", "2.0")
-
-
-def _allocator(x: Variable, order: Shape) -> Callable[[Sequence[Array]], Array]:
-    """The maker of an array for `x`, whose dims lie in memory in `order`."""
-    shape, dtype = x.shape, x.dtype
-    if order == tuple(sorted(order)):
-        return lambda _: np.empty(shape, dtype)
-    stored, back = [shape[dim] for dim in order], inverse_permutation(order)
-    return lambda _: np.empty(stored, dtype).transpose(back)
-
-
-def _merged(dims: Sequence[tuple[int, list[int]]]) -> list[tuple[int, list[int]]]:
-    """The sizes and strides of `dims`, with neighbours that every array steps through as one."""
-    merged: list[tuple[int, list[int]]] = []
-    for size, strides in dims:
-        if merged and merged[-1][1] == [size * stride for stride in strides] and size != 1:
-            merged[-1] = merged[-1][0] * size, strides
-        elif size != 1:
-            merged.append((size, strides))
-    return merged

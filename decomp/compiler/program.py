@@ -1,206 +1,168 @@
-"""A traced function as kernels and NumPy calls, for one choice of shapes, strides and numbers."""
+"""A graph of prims as launches and NumPy calls, for one choice of shapes and strides."""
 
 import collections
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from decomp.compiler.launch import Launch
-from decomp.compiler.placement import placements
-from decomp.graphs.calling import Input, Output, own
-from decomp.graphs.graph import Graph, trace
-from decomp.lowering.lower import lower
-from decomp.lowering.targets import TARGETS
-from decomp.stock.products import HALVES
-from prims import dtypes, matmul
+from decomp.compiler.blas import ProductJob
+from decomp.compiler.fusion import fused
+from decomp.compiler.launch import Job, Launch
+from decomp.compiler.loops import NestJob
+from decomp.compiler.nests import Nest
+from decomp.compiler.placement import Placement
 from prims.compile.emitter import program
-from prims.compile.fusion import Group, Unfused, fuse, nodes_of, schedule
-from prims.compile.passes import copied_operand, simplified
-from prims.core import STATE, Array, using
-from prims.errors import UntraceableError
-from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves, substitute
-from prims.memory import owner_of, storage_of
-from prims.transforms.tracing import Trace, active_trace
-from prims.values import quiet
-from refs.core import value_of
-from refs.core.arguments import as_tensor
-from refs.core.tensor import wrap_new
-
-#: Our kernels widen half precision faster than NumPy's product would.
-_SUPPORTED = dict.fromkeys(TARGETS["prims"]) | {matmul.name: dtypes.ALL - HALVES}
+from prims.compile.fusion import fuse
+from prims.core import Array
+from prims.graph import FlatGraph, Node, Variable, is_symbolic, substitute
 
 
-def _traced(function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[Graph, Trace]:
-    """The graph, and the trace that recorded it.
-
-    The arrays that it closes over become its last inputs, so that a call sees what they then hold.
-    """
-    grad, recordings = STATE.get().grad, []
-
-    def call(*tensors: Any) -> Any:
-        recording = active_trace()
-        assert recording
-        recording.keeps_defined_ops = False
-        recordings.append(recording)
-        with using(grad=grad):
-            return function(*tensors)
-
-    graph = trace(call, *arrays)
-    (recording,) = recordings
-    if recording.assumed.changes_captured():
-        raise UntraceableError("the function changes an array after it has used it")
-    inputs = {id(copy): recording.variable(copy) for _, copy in recording.assumed.captured.values()}
-
-    def read(argument: Any) -> Any:
-        return substitute(argument, lambda x: inputs.get(id(x), x))
-
-    flat = FlatGraph(
-        [*graph.flat.inputs, *inputs.values()],
-        [replace(node, args=read(node.args)) for node in graph.flat.nodes],
-        read(graph.flat.outputs),
-        graph.flat.guards,
-    )
-    return Graph(flat, graph.convention), recording
-
-
-class Executable:
-    """`function`, which takes a Tensor for each of `arrays`, compiled for arrays like those."""
+class Program:
+    """`run` takes arrays like the given ones and returns the outputs. Warnings must be off."""
 
     def __init__(
-        self, function: Callable[..., Any], arrays: Sequence[Array], has_numbers: bool
+        self, graph: FlatGraph, arrays: list[Array], written: Sequence[int], has_numbers: bool
     ) -> None:
-        graph, recording = _traced(function, arrays)
-        assumed = recording.assumed
-        self.captured = [array for array, _ in assumed.captured.values()]
-        self._read = assumed.read
-        #: Whether it uses a tensor from outside that requires grad, and if it turns grad mode on.
-        self.uses_history, self.enables_grad = bool(assumed.histories), assumed.enables_grad
-        self.reads_grad_mode = assumed.reads_grad_mode
-        #: The places of the arrays that must start their storage.
-        self.at_start = graph.convention.guards.at_start
-        records = map(storage_of, [*self.captured, *(array for array, _ in self._read)])
-        #: The memory that it closes over, and how often its tensors had been rebound.
-        self.closure = [(record, record.rebinds) for record in records]
-        self._convention = graph.convention
-        #: The places of the arrays that it writes to.
-        self.written = graph.convention.written
-        flat = simplified(lower(graph, _SUPPORTED).flat, copied_operand)
-        self._fresh: set[int] = set()
-        self._in_place: set[int] = set()
-        if any(is_symbolic(x) for node in flat.nodes for x in leaves(node.result)):
-            self.order: list[Group | Unfused] = [
-                Unfused(n, "a size or a number depends on data") for n in flat.nodes
-            ]
-            self._run = program(fuse(flat))
-        else:
-            self.order = schedule(flat, placements(flat))
-            self._run = program(replace(flat, nodes=self._launches(flat, has_numbers)))
-        tensors = {i for i, x in enumerate(flat.outputs) if isinstance(x, Variable | np.ndarray)}
-        #: The outputs that may show the memory of an argument, a constant or another output.
-        self._borrowed = sorted(tensors - self._fresh - self._in_place)
-        positions = enumerate(self.written, len(flat.outputs) - len(self.written))
-        self._written_in_place = [i for position, i in positions if position in self._in_place]
-        self._is_plain = len(self._fresh) == len(flat.outputs) and not self.written
-        self._is_single = (
-            self._is_plain
-            and list(map(type, graph.convention.results)) == [Output]
-            and graph.convention.structure.is_leaf()
-        )
+        """The last outputs are the new values of the inputs at the positions `written`."""
+        self._places = places = Placement(graph, arrays)
+        self._steps = fused(places, graph.outputs)
+        work: list[Job | Node] = [self._job(step, has_numbers) for step in self._steps]
+        returned = [x for x in graph.outputs if isinstance(x, Variable)]
+        updates = zip(graph.outputs[len(graph.outputs) - len(written) :], written, strict=True)
+        targets = self._targets(work, [(x, graph.inputs[i]) for x, i in updates], returned)
+        nodes = [*self._nodes(work, returned, targets)]
 
-    def is_stale(self) -> bool:
-        """Whether a tensor that it closes over has changed in a way that tracing would see."""
-        return any(record.rebinds != count for record, count in self.closure) or any(
-            array.tobytes() != data for array, data in self._read
-        )
+        def in_place(values: Any) -> Any:
+            return substitute(values, lambda x: targets.get(x, x) if type(x) is Variable else x)
 
-    def _launches(self, flat: FlatGraph, has_numbers: bool) -> list[Node]:
-        """The nodes to run, with one for each kernel."""
-        returned = collections.Counter(x for x in flat.outputs if isinstance(x, Variable))
-        last_read = dict.fromkeys(returned, len(self.order))
-        viewed = set()
-        for time, step in reversed(list(enumerate(self.order))):
-            for node in nodes_of(step):
-                for x in node.reads():
-                    last_read.setdefault(x, time)
-                    if isinstance(step, Unfused):
-                        viewed.add(x)
-        count = len(flat.outputs) - len(self.written)
-        updates = {
-            x: (flat.inputs[i], count + n)
-            for n, (x, i) in enumerate(zip(flat.outputs[count:], self.written, strict=True))
-            if isinstance(x, Variable)
+        nodes = [replace(node, args=in_place(node.args)) for node in nodes] if targets else nodes
+        flat = replace(graph, nodes=nodes, outputs=in_place(graph.outputs))
+        # NumPy's own fusion may move a read past a write.
+        self.run = program(flat if targets else fuse(flat))
+        #: The positions of the outputs that were written over their inputs.
+        self.in_place = {
+            position
+            for position, i in enumerate(written, len(graph.outputs) - len(written))
+            if isinstance(x := graph.outputs[position], Variable)
+            and targets.get(x) is graph.inputs[i]
         }
-        # Whatever NumPy computes may raise, and then no argument may have changed.
-        risky = [
-            t
-            for t, step in enumerate(self.order)
-            if isinstance(step, Unfused) and not step.node.op.layout
+        counts = collections.Counter(returned)
+        shared = {x for node in nodes if not isinstance(node.op, Launch) for x in node.reads()}
+        made = {x for node in nodes if isinstance(node.op, Launch) for x in node.result} - shared
+        #: The positions of the outputs whose memory nothing else shows.
+        self.fresh = {
+            position
+            for position, x in enumerate(graph.outputs)
+            if isinstance(x, Variable) and x in made and counts[x] == 1
+        }
+        #: The positions of the other outputs that are arrays.
+        self.borrowed = [
+            position
+            for position, x in enumerate(graph.outputs)
+            if isinstance(x, Variable | np.ndarray)
+            and position not in self.fresh
+            and position not in self.in_place
         ]
-        nodes, made = [], set()
-        for time, step in enumerate(self.order):
-            if isinstance(step, Unfused):
-                nodes.append(step.node)
-                continue
-            launch = Launch(step, has_numbers)
-            for index, x in enumerate(launch.results):
-                old, position = updates.get(x, (None, 0))
-                is_dead = old is not None and old not in viewed and last_read.get(old, 0) <= time
-                if (
-                    is_dead
-                    and returned[x] == 1
-                    and not launch.reduced
-                    and time > max(risky, default=-1)
-                ):
-                    launch.write_into(index, old)
-                    self._in_place.add(position)
-                elif x not in viewed:
-                    made.add(x)
-            nodes.append(launch.node())
-        self._fresh = {
-            i
-            for i, x in enumerate(flat.outputs)
-            if isinstance(x, Variable) and x in made and returned[x] == 1
-        }
-        return nodes
 
-    def call(self, given: Sequence[Any], arrays: list[Array]) -> Any:
-        """Run on `arrays`, the data of the Tensors and arrays that were `given`."""
-        for index in self._written_in_place:
-            storage_of(arrays[index]).write(arrays[index], arrays[index])
-        outputs = [*quiet().run(self._run, *arrays, *self.captured)]
-        if self._is_single:
-            return wrap_new(outputs[0])
-        for position in self._fresh:
-            outputs[position] = wrap_new(outputs[position])
-        if self._borrowed:
-            taken = {id(owner_of(x)) for x in itertools.chain(arrays, self.captured)}
-            for position in self._borrowed:
-                outputs[position] = own(outputs[position], taken)
-        for position, index in enumerate(self.written, len(outputs) - len(self.written)):
-            if position not in self._in_place:
-                storage_of(arrays[index]).write(arrays[index], value_of(outputs[position]))
-        return self._convention.structure.unflatten(
-            as_tensor(given[x.position])
-            if type(x) is Input
-            else outputs[x.position]
-            if type(x) is Output
-            else x
-            for x in self._convention.results
+    def _job(self, step: Nest | Node, has_numbers: bool) -> Job | Node:
+        if isinstance(step, Nest):
+            return NestJob(step, self._places, has_numbers)
+        if step in self._places.reasons:
+            return step
+        return ProductJob(step, [self._places[x] for x in (*step.args, step.result)])
+
+    def _bases(self, values: Iterable[object]) -> set[Variable]:
+        """The variables in whose memory `values` lie."""
+        bases = (self._places[x].base for x in values if type(x) is Variable and not is_symbolic(x))
+        return {x for x in bases if isinstance(x, Variable)}
+
+    def _targets(
+        self,
+        work: Sequence[Job | Node],
+        updates: Sequence[tuple[object, Variable]],
+        returned: Sequence[Variable],
+    ) -> dict[Variable, Variable]:
+        """The new values that can be written straight over the old, and those.
+
+        Only the last launch may write so: NumPy may raise, and then no argument may have changed.
+        Nor may NumPy have read the old value, since its result may be a view.
+        """
+        olds = {new: old for new, old in updates if isinstance(new, Variable)}
+        live = self._bases(
+            [*returned, *(x for n in work if isinstance(n, Node) for x in n.reads())]
         )
+        targets = {}
+        for job in reversed(work if olds else ()):
+            if isinstance(job, Node):
+                break
+            for new in job.writes:
+                if (old := olds.get(new)) and old not in live and job.may_overwrite(new, old):
+                    strides = zip(
+                        new.shape, *(self._places[x].strides for x in (new, old)), strict=True
+                    )
+                    if all(size == 1 or a == b for size, a, b in strides):
+                        targets[new] = old
+            live |= self._bases(job.reads)
+        return targets
+
+    def _nodes(
+        self,
+        work: Sequence[Job | Node],
+        returned: Sequence[Variable],
+        targets: dict[Variable, Variable],
+    ) -> Iterator[Node]:
+        """A node for each run of jobs, the nodes for NumPy, and the views that those read."""
+        places = self._places
+        runs = [list(run) for _, run in itertools.groupby(work, lambda x: isinstance(x, Node))]
+        last_run = {
+            x: k
+            for k, run in enumerate(runs)
+            for step in run
+            for x in self._bases(step.reads() if isinstance(step, Node) else step.reads)
+        }
+        last_run |= dict.fromkeys(self._bases(returned), len(runs))
+        from_numpy = {x for node in places.reasons for x in node.writes()}
+        views = {
+            node.result: node
+            for node in places.nodes
+            if node not in places.reasons and places[node.result].base is not node.result
+        }
+
+        def made_visible(values: Iterable[Variable]) -> Iterator[Node]:
+            for x in values:
+                chain = []
+                while isinstance(x, Variable) and x in views:
+                    chain.append(views.pop(x))
+                    x = chain[-1].args[0]
+                yield from reversed(chain)
+
+        for k, run in enumerate(runs):
+            if jobs := [step for step in run if not isinstance(step, Node)]:
+                needed = {x for job in jobs for x in job.writes if last_run.get(x, k) > k}
+                own = targets if k == len(runs) - 1 else {}
+                yield Launch(jobs, places, needed, own, from_numpy).node()
+            for node in (step for step in run if isinstance(step, Node)):
+                yield from made_visible(node.reads())
+                yield node
+        yield from made_visible(returned)
 
     def explain(self) -> str:
-        """A line for each kernel, and for each prim that is left to NumPy."""
+        """A line for each kernel, each product, and each prim that is left to NumPy."""
         lines, kernels = [], itertools.count(1)
-        for step in self.order:
-            if isinstance(step, Unfused):
-                lines.append(f"NumPy: {step.node.op}, because {step.reason}")
-                continue
-            shape, reduced = step.placements[0].shape, max(x.reduced or 0 for x in step.placements)
-            rows = f", in rows of {list(shape[-reduced:])}" if reduced else ""
-            counts = collections.Counter(node.op.name for node in step.members)
-            listed = ", ".join(name + f" x{n}" * (n > 1) for name, n in counts.items())
-            lines.append(f"kernel {next(kernels)} over {list(shape)}{rows}: {listed}")
+        for step in self._steps:
+            if isinstance(step, Nest):
+                row = [loop.size for loop in step.inner]
+                counts = collections.Counter(node.op.name for node in reversed(step.members))
+                listed = ", ".join(name + f" x{n}" * (n > 1) for name, n in counts.items())
+                rows = f", in rows of {row}" if row else ""
+                lines.append(f"kernel {next(kernels)} over {list(step.shape)}{rows}: {listed}")
+            elif reason := self._places.reasons.get(step):
+                lines.append(f"NumPy: {step.op}, because {reason}")
+            else:
+                lines.append(
+                    f"BLAS: {step.op} of {' and '.join(str(list(x.shape)) for x in step.args)}"
+                )
         return "\n".join(lines) or "nothing is computed"

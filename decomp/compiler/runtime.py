@@ -1,24 +1,25 @@
-"""The native code that all kernels share: strided copies, and a team of threads.
+"""Running a list of jobs in one native call, on a team of threads.
 
 Waking a sleeping thread takes as long as a kernel on a million elements. So the caller starts at
-once, helpers claim parts of the job as they arrive, and then they spin a moment for the next one.
+once, helpers claim parts of each job as they arrive, and then they spin a moment for the next list.
 """
 
 import ctypes
 import functools
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from decomp.compiler.assembly import Assembly
 from decomp.compiler.native import LOCK, Library
+from prims.core import Array
 from prims.threads import get_num_threads, in_background
 
-#: The lanes of a vector. LLVM splits it over several registers, whose work then overlaps.
-WIDTH = 32
 #: How often an idle helper looks for a job before it sleeps: for about 0.3 ms.
 _SPINS = 1_000_000
 _PARTS_PER_THREAD = 8
-
 
 _CONTROL = ("taken", "open", "working", "seats")
 _JOB = ("kernel", "arrays", "plan", "units", "step", "next", "back")
@@ -42,27 +43,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disband)
 
 
-def _copy(size: int) -> str:
-    """Copies `count` elements. A source of stride 0 fills a buffer, which is padded to vectors."""
-    code, element, vector = Assembly(), f"i{8 * size}", f"<{WIDTH} x i{8 * size}>"
-    end = code.label()
-    with code.when(code.integer("icmp eq", "%stride", 0)):
-        first = code.let(
-            f"insertelement {vector} poison, {element} {code.load(element, '%from')}, i64 0"
-        )
-        lanes = code.let(
-            f"shufflevector {vector} {first}, {vector} poison, <{WIDTH} x i32> zeroinitializer"
-        )
-        with code.loop(0, "%count", WIDTH) as i:
-            code.store(vector, lanes, code.offset("%to", i, size))
-        code.leave_unless("false", end)
-    with code.loop(0, "%count") as i:
-        value = code.load(element, code.offset("%from", i, "%stride"))
-        code.store(element, value, code.offset("%to", i, "%to_stride"))
-    code.enter(end)
-    return code.function(
-        f"copy{size}", "ptr %to, i64 %to_stride, ptr %from, i64 %stride, i64 %count"
-    )
+class Kernel:
+    """Machine code that computes the units of work from `%first` up to `%last`.
+
+    `%arrays` is a tuple of NumPy arrays, and `%plan` the address of a table of int64s.
+    """
+
+    def __init__(self, code: Assembly) -> None:
+        parameters = "ptr %arrays, ptr %plan, i64 %first, i64 %last"
+        self._library = Library(code.function("kernel", parameters))
+        self.address = self._library.address("kernel")
+
+
+def address_of_array(code: Assembly, position: str) -> str:
+    """The memory of one of a kernel's arrays: the first field of NumPy's own, by its C API."""
+    item = code.offset(code.offset("%arrays", tuple.__basicsize__), position, tuple.__itemsize__)
+    return code.load("i64", code.offset(code.load("ptr", item), object.__basicsize__))
 
 
 class _Teamwork(Assembly):
@@ -86,7 +82,7 @@ class _Teamwork(Assembly):
     def work(self, leading: bool) -> None:
         """Run parts of the job until none is left.
 
-        The leader takes them from the front and helpers from the back, so that from call to call
+        The leader takes them from the front and helpers from the back, so that from job to job
         a thread finds its part in its own cache.
         """
         kernel, arrays, plan = (self.get(name, "ptr") for name in ("kernel", "arrays", "plan"))
@@ -104,28 +100,42 @@ class _Teamwork(Assembly):
             self.do(f"call void {kernel}(ptr {arrays}, ptr {plan}, i64 {first}, i64 {last})")
         self.put("open", 0)
 
+    def share(self, kernel: str, plan: str, units: str) -> None:
+        """Open a job to the helpers, work on it, and wait for those that took part."""
+        for name, value in (("kernel", kernel), ("arrays", "%arrays"), ("plan", plan)):
+            self.put(name, value, "ptr")
+        final = self.integer("sub", units, 1)
+        parts = self.integer("mul", "%threads", _PARTS_PER_THREAD)
+        step = self.integer("add", self.integer("udiv", final, parts), 1)
+        self.put("units", units)
+        self.put("step", step)
+        self.put("seats", self.integer("sub", "%threads", 1))
+        self.put("back", self.integer("sub", final, self.integer("urem", final, step)))
+        self.put("next", 0)
+        self.put("open", 1)
+        self.work(leading=True)
+        with self.forever() as finished:
+            self.leave_unless(self.holds(self.get("working")), finished)
+
 
 def _lead() -> str:
+    """Runs the jobs of a table: their number, and four entries for each."""
     code = _Teamwork()
-    end = code.label()
-    with code.when(code.holds(code.update("xchg", "taken", 1))):  # Another thread has the team.
-        code.do("call void %kernel(ptr %arrays, ptr %plan, i64 0, i64 %units)")
-        code.leave_unless("false", end)
-    for name in ("kernel", "arrays", "plan"):
-        code.put(name, f"%{name}", "ptr")
-    for name in ("units", "step", "seats"):
-        code.put(name, f"%{name}")
-    final = code.integer("sub", "%units", 1)
-    code.put("back", code.integer("sub", final, code.integer("urem", final, "%step")))
-    code.put("next", 0)
-    code.put("open", 1)
-    code.work(leading=True)
-    with code.forever() as finished:
-        code.leave_unless(code.holds(code.get("working")), finished)
-    code.put("taken", 0)
-    code.enter(end)
-    parameters = "ptr %kernel, ptr %arrays, ptr %plan, i64 %units, i64 %step, i64 %seats"
-    return code.function("lead", parameters)
+    has_team = code.slot("i1", "false")
+    with code.when(code.integer("icmp sgt", "%threads", 1)):  # Another thread may have the team.
+        code.store("i1", code.integer("icmp eq", code.update("xchg", "taken", 1), 0), has_team)
+    with code.loop(0, code.load("i64", "%jobs")) as job:
+        entries = code.offset("%jobs", job, 32)
+        kernel, plan = (code.load("ptr", code.offset(entries, k, 8)) for k in (1, 2))
+        units, is_large = (code.load("i64", code.offset(entries, k, 8)) for k in (3, 4))
+        is_shared = code.let(f"and i1 {code.load('i1', has_team)}, {code.holds(is_large)}")
+        with code.when(is_shared):
+            code.share(kernel, plan, units)
+        with code.when(code.let(f"xor i1 {is_shared}, true")):
+            code.do(f"call void {kernel}(ptr %arrays, ptr {plan}, i64 0, i64 {units})")
+    with code.when(code.load("i1", has_team)):
+        code.put("taken", 0)
+    return code.function("lead", "ptr %arrays, ptr %jobs, i64 %threads")
 
 
 def _help() -> str:
@@ -134,7 +144,10 @@ def _help() -> str:
     with code.forever() as end:
         left = code.integer("sub", code.load("i64", patience), 1)
         code.store("i64", left, patience)
-        code.leave_unless(code.holds(left), end)
+        # While a list is running, its next job is not far off.
+        code.leave_unless(
+            code.let(f"or i1 {code.holds(left)}, {code.holds(code.get('taken'))}"), end
+        )
         with code.when(code.holds(code.get("open"))):
             # Once it counts as working, a job that is still open cannot end without it.
             code.update("add", "working", 1)
@@ -149,40 +162,49 @@ def _help() -> str:
 
 
 @functools.cache
-def _compiled() -> Library:
-    return Library("".join([*map(_copy, (1, 2, 4, 8)), _lead(), _help()]))
+def _compiled() -> tuple[Library, Any, Any]:
+    library = Library(_lead() + _help())
+    lead = library.function("lead", ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)
+    return library, lead, library.function("help")
 
 
-def _library() -> Library:
-    with LOCK:  # Kernels hold its addresses, so there must never be a second one.
-        return _compiled()
-
-
-@functools.cache
-def copier(size: int) -> str:
-    """The address, in assembly, of `copy(to, to_stride, from, stride, count)` for an item size."""
-    return f"inttoptr (i64 {_library().address(f'copy{size}')} to ptr)"
-
-
-@functools.cache
 def _entry_points() -> tuple[Any, Any]:
-    pointer, count = ctypes.c_void_p, ctypes.c_int64
-    lead = _library().function("lead", pointer, ctypes.py_object, pointer, count, count, count)
-    return lead, _library().function("help")
+    with LOCK:  # Its code must outlive every call, so there must never be a second one.
+        return _compiled()[1:]
 
 
-def _be_helper() -> None:
-    try:
-        _entry_points()[1]()
-    finally:
-        _AWAKE.pop()
+class Task(NamedTuple):
+    """A kernel, the table that it runs by, and its units of work."""
+
+    kernel: Kernel
+    plan: Array
+    units: int
+    #: Whether it is worth sharing among threads.
+    is_large: bool
 
 
-def run_shared(kernel: int, arrays: tuple[Any, ...], plan: int, units: int) -> None:
-    """Run the kernel at an address on `range(units)`, shared among the threads."""
-    threads = min(get_num_threads(), units)
-    for _ in range(threads - 1 - len(_AWAKE)):
-        _AWAKE.append(None)
-        in_background(_be_helper)
-    step = -(-units // (threads * _PARTS_PER_THREAD))
-    _entry_points()[0](kernel, arrays, plan, units, step, threads - 1)
+class Queue:
+    """Tasks that run in turn. Each unit is computed alike, whichever thread takes it."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._tasks = tasks
+        rows = ((x.kernel.address, x.plan.ctypes.data, x.units, x.is_large) for x in tasks)
+        self._table = np.array([len(tasks), *(entry for row in rows for entry in row)], np.int64)
+        self._address = self._table.ctypes.data
+        self._most_threads = max(task.units if task.is_large else 1 for task in tasks)
+        self._lead, self._help = _entry_points()
+
+    def run(self, arrays: tuple[Array, ...]) -> None:
+        """Run the tasks on `arrays`, without the interpreter lock."""
+        if (threads := self._most_threads) > 1:
+            threads = min(threads, get_num_threads())
+            for _ in range(threads - 1 - len(_AWAKE)):
+                _AWAKE.append(None)
+                in_background(self._be_helper)
+        self._lead(arrays, self._address, threads)
+
+    def _be_helper(self) -> None:
+        try:
+            self._help()
+        finally:
+            _AWAKE.pop()

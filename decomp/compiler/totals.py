@@ -4,62 +4,61 @@ import math
 from typing import Any
 
 import prims
-from decomp.compiler.assembly import Assembly
 from decomp.compiler.instructions import Lanes, Vector
-from decomp.compiler.runtime import WIDTH
 from prims import dtypes
-from prims.dtypes import FLOATING, DType, bool_, float64, int32
+from prims.dtypes import FLOATING, DType, bool_, float64
 
 COMBINERS = {"sum": prims.add, "max": prims.maximum, "min": prims.minimum}
-
-
-def _positions(first: int, count: int) -> str:
-    return f"<{', '.join(f'i32 {n}' for n in range(first, first + count))}>"
+#: The most terms that a lane adds up one after another, which bounds how far a sum can be off.
+RUN = 32
 
 
 class _Variable:
     """A vector that loops update."""
 
     def __init__(self, lanes: Lanes, number: Any, dtype: DType) -> None:
-        self._lanes, self._dtype = lanes, dtype
-        self._slot = lanes.code.slot(f"[{lanes.width * dtype.itemsize} x i8]")
-        lanes.store(lanes.constant(number, dtype), self._slot)
+        self._lanes, self._dtype, self._type = lanes, dtype, lanes.type(dtype)
+        self._slot = lanes.code.slot(self._type, lanes.constant(number, dtype).name)
 
     def get(self) -> Vector:
-        return self._lanes.load(self._slot, self._dtype)
+        return Vector(self._lanes.code.load(self._type, self._slot), self._dtype)
 
     def combine(self, op: Any, x: Vector) -> None:
-        self._lanes.store(self._lanes.apply(op, [self.get(), x], self._dtype), self._slot)
+        # In this order the test for NaN is on `x`, and the next step need not wait for it.
+        combined = self._lanes.apply(op, [x, self.get()], self._dtype)
+        self._lanes.code.store(self._type, combined.name, self._slot)
 
 
 class Accumulator:
-    """Combines lane by lane within a block, by halves across the lanes, and then across blocks.
+    """Combines lane by lane: the terms of a run, and then the runs.
 
-    A floating sum adds its blocks in float64, along with the rounding errors, so it cannot drift.
+    A long floating sum adds its runs in float64, along with the rounding errors if that is its own
+    dtype, so it cannot drift.
     """
 
-    def __init__(self, code: Assembly, combiner: str, dtype: DType) -> None:
-        self._code, self._op, self._dtype = code, COMBINERS[combiner], dtype
-        self._one, self._lanes = Lanes(code, 1), Lanes(code, WIDTH)
+    def __init__(self, lanes: Lanes, combiner: str, dtype: DType, is_long: bool) -> None:
+        self._lanes, self._op, self._dtype = lanes, COMBINERS[combiner], dtype
         low, high = (-math.inf, math.inf) if dtype in FLOATING else dtypes.limits(dtype)
         self._identity = {"sum": 0, "max": low, "min": high}[combiner]
-        self._carried = float64 if combiner == "sum" and dtype in FLOATING else dtype
-        self._total = _Variable(self._one, self._identity, self._carried)
-        compensated = combiner == "sum" and dtype == float64
-        self._error = _Variable(self._one, 0, float64) if compensated else None
+        may_drift = is_long and combiner == "sum" and dtype in FLOATING
+        self._carried = float64 if may_drift else dtype
+        self._total = _Variable(lanes, self._identity, self._carried)
+        self._error = _Variable(lanes, 0, float64) if may_drift and dtype == float64 else None
 
-    def begin_block(self) -> None:
-        """Start on a block."""
+    def begin_run(self) -> None:
+        """Start on a run."""
         self._partial = _Variable(self._lanes, self._identity, self._dtype)
 
-    def add(self, x: Vector) -> None:
-        """Take in one vector of the block."""
+    def add(self, x: Vector, mask: Vector | None) -> None:
+        """Take in the lanes of `x` that `mask` selects."""
+        if mask:
+            neutral = self._lanes.constant(self._identity, x.dtype)
+            x = self._lanes.apply(prims.where, [mask, x, neutral], x.dtype)
         self._partial.combine(self._op, x)
 
-    def end_block(self, count: str) -> None:
-        """Finish a block of `count` elements."""
-        x = self._across(self._only_first(count, self._partial.get()))
-        x = self._one.apply(prims.convert_element_type, [x], self._carried)
+    def end_run(self) -> None:
+        """Finish a run."""
+        x = self._lanes.apply(prims.convert_element_type, [self._partial.get()], self._carried)
         old = self._total.get()
         self._total.combine(self._op, x)
         if self._error:
@@ -68,34 +67,19 @@ class Accumulator:
             self._error.combine(prims.add, self._minus(old, self._minus(new, taken)))
             self._error.combine(prims.add, self._minus(x, taken))
 
-    def result(self) -> Vector:
-        """The total, in one lane."""
-        one, total = self._one, self._total.get()
+    def result(self, across_lanes: bool) -> Vector:
+        """The total of each lane, or in one lane that of them all."""
+        lanes, total = self._lanes, self._total.get()
         if self._error:
             error = self._error.get()  # It is NaN once the total is not finite.
-            usable = one.apply(prims.eq, [error, error], bool_)
-            corrected = one.apply(prims.add, [total, error], float64)
-            total = one.apply(prims.where, [usable, corrected, total], float64)
-        return one.apply(prims.convert_element_type, [total], self._dtype)
+            usable = lanes.apply(prims.eq, [error, error], bool_)
+            corrected = lanes.apply(prims.add, [total, error], float64)
+            total = lanes.apply(prims.where, [usable, corrected, total], float64)
+        while across_lanes and (width := lanes.width // 2):
+            halves = [lanes.shuffled(total, range(n, n + width)) for n in (0, width)]
+            lanes = Lanes(lanes.code, width)
+            total = lanes.apply(self._op, halves, total.dtype)
+        return lanes.apply(prims.convert_element_type, [total], self._dtype)
 
     def _minus(self, a: Vector, b: Vector) -> Vector:
-        return self._one.apply(prims.sub, [a, b], float64)
-
-    def _only_first(self, count: str, x: Vector) -> Vector:
-        """A tail is a block by itself, so the lanes past its end hold nothing of worth."""
-        code, lanes = self._code, self._lanes
-        narrow = code.let(f"trunc i64 {count} to i32")
-        limit = lanes.spread(Vector(code.let(f"bitcast i32 {narrow} to <1 x i32>"), int32))
-        inside = lanes.apply(prims.lt, [Vector(_positions(0, WIDTH), int32), limit], bool_)
-        neutral = lanes.constant(self._identity, x.dtype)
-        return lanes.apply(prims.where, [inside, x, neutral], x.dtype)
-
-    def _across(self, x: Vector) -> Vector:
-        lanes = self._lanes
-        while width := lanes.width // 2:
-            shuffle = f"shufflevector {lanes.typed(x)}, {lanes.type(x.dtype)} poison"
-            halves = (f"{shuffle}, <{width} x i32> {_positions(n, width)}" for n in (0, width))
-            sides = [Vector(self._code.let(half), x.dtype) for half in halves]
-            lanes = Lanes(self._code, width)
-            x = lanes.apply(self._op, sides, x.dtype)
-        return x
+        return self._lanes.apply(prims.sub, [a, b], float64)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from prims.layout import equal_shapes
 from prims.prim import Prim, require
 from prims.traits import Rounding
 
+T = TypeVar("T")
 Tangents = Sequence[Value | None]
 
 _UNARY = """
@@ -67,12 +68,12 @@ def require_one_per_dim(x: Value, *attrs: Shape) -> None:
     require(all(len(attr) == x.ndim for attr in attrs), "expected one entry for each dimension.")
 
 
-def replaced(shape: Sequence[int], dim: int, size: int) -> Shape:
+def replaced(shape: Sequence[T], dim: int, size: T) -> tuple[T, ...]:
     """`shape` with `size` at `dim`."""
     return (*shape[:dim], size, *shape[dim + 1 :])
 
 
-def without(shape: Shape, *dims: int) -> Shape:
+def without(shape: Sequence[T], *dims: int) -> tuple[T, ...]:
     """`shape` without its entries at `dims`."""
     return tuple(size for dim, size in enumerate(shape) if dim not in dims)
 

@@ -10,7 +10,7 @@ import numpy as np
 from prims.core import Array, Value
 from prims.layout import unbroadcast_view
 from prims.memory import owner_of
-from prims.transforms.history import GradNode
+from prims.transforms.history import GradNode, Tracked
 
 
 @dataclass
@@ -34,6 +34,14 @@ class Assumptions:
     histories: dict[int, GradNode] = field(default_factory=dict)
     #: Each array from outside whose data Python code read, beside the bytes that it saw.
     read: list[tuple[Array, bytes]] = field(default_factory=list)
+    #: Whether it changed, or tried to change, whether some tensor requires grad.
+    sets_requires_grad: bool = False
+    _views: dict[tuple[GradNode, int], tuple[Tracked, Value]] = field(default_factory=dict)
+
+    def data_of(self, x: Tracked) -> Value:
+        """The data of `x` as a new view, since a tensor with another history may share it."""
+        view = x.primal.view() if type(x.primal) is np.ndarray else x.primal
+        return self._views.setdefault((x.node, id(x.primal)), (x, view))[1]
 
     def constant_for(self, array: Array) -> Array:
         """What `array` holds now, in memory that cannot change."""

@@ -68,7 +68,7 @@ class Trace(Interpreter):
     def operand(self, leaf: Any) -> Any:
         """`leaf` as a graph holds it. An array that could change is copied as it is now."""
         if type(leaf) is Tracked and leaf.owner.level == 0:
-            constant = self.operand(leaf.primal)
+            constant = self.operand(self.assumed.data_of(leaf))
             if is_grad_on():
                 self.assumed.histories[id(constant)] = leaf.node
             return constant

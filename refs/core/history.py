@@ -63,6 +63,8 @@ def requires_grad(self: Tensor) -> bool:
 @method
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make a leaf require grad, or stop."""
+    if trace := active_trace():
+        trace.assumed.sets_requires_grad = True
     tracked = tracked_layers(self._current())
     if bool(tracked) == bool(requires_grad):
         return self

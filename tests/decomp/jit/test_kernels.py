@@ -1,9 +1,7 @@
 """Jitted results against direct ones, which NumPy computes."""
 
-import ctypes
 import itertools
 import math
-import mmap
 import random
 import sys
 
@@ -16,6 +14,7 @@ import refs
 from decomp.compiler.instructions import SUPPORTED
 from prims import dtypes
 from refs.nn import functional as F
+from tests.decomp.jit.arrays import assert_identical, fenced, strided
 
 REAL = sorted(dtypes.REAL, key=str)
 
@@ -26,17 +25,6 @@ def awkward(dtype):
         sizes = [0, 0.5, 1, 1.5, 2.5, 200.7, 1 / 3, np.inf, info.max, info.smallest_subnormal]
         return np.array([*sizes, *(-float(x) for x in sizes), np.nan], np.float64).astype(dtype)
     return np.array([0, 1, 2, 7, 8, 63, 64, -1, -3, *dtypes.limits(dtype)]).astype(dtype)
-
-
-def assert_identical(found, expected, signed_zeros=True):
-    found, expected = np.asarray(found), np.asarray(expected)
-    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-    if found.dtype in dtypes.FLOATING:
-        with np.errstate(invalid="ignore"):
-            found, expected = found.astype(np.float64), expected.astype(np.float64)
-        zeros = (expected == 0) & signed_zeros
-        np.testing.assert_array_equal(np.signbit(found[zeros]), np.signbit(expected[zeros]))
-    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("dtype", REAL, ids=str)
@@ -77,17 +65,6 @@ def test_halves_convert_exactly_and_round_to_even(half):
         near = np.append(near, np.float32([65519.996, 65520, 3.4e38]))
         assert_identical(decomp.jit(refs.Tensor.float)(every), wide)
         assert_identical(decomp.jit(lambda x: x.to(half))(near), near.astype(half))
-
-
-def fenced(count, at_end):
-    """An array that touches a page which cannot be read."""
-    page = mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, 4 * page), np.float32)
-    protect = ctypes.CDLL(None).mprotect
-    for start in (0, 3 * page):
-        assert protect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
-    usable = memory[page // 4 : 3 * page // 4]
-    return usable[len(usable) - count :] if at_end else usable[:count]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -146,15 +123,6 @@ STEPS = [
     lambda a, b: a.cumsum(-1),
     lambda a, b: a.add_(b),
 ]
-
-
-def strided(choose, shape):
-    """Small whole numbers, whose sums are exact in any order, in a random layout."""
-    order = choose.sample(range(len(shape)), len(shape))
-    steps = [choose.choice([1, 1, 1, -1, 2]) for _ in shape]
-    full = [shape[dim] * abs(step) for dim, step in zip(order, steps, strict=True)]
-    data = np.random.default_rng(choose.getrandbits(32)).integers(-3, 4, full).astype(np.float32)
-    return data[(*(slice(None, None, step) for step in steps), ...)].transpose(np.argsort(order))
 
 
 @pytest.mark.parametrize("seed", range(60))
