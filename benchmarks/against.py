@@ -39,8 +39,8 @@ def rows_of(table):
         return {name: on(call, jit.arrays_for(name, size)) for name, call in calls.items()}
     if kind == "operators":
         return {
-            name: on(functools.partial(call, refs), operators.operands(name, shapes))
-            for name, (call, shapes) in operators.CASES.items()
+            name: on(functools.partial(call, refs), operators.operands(name))
+            for name, (call, _) in operators.CASES.items()
         }
     if kind == "autograd":
         steps = {f"summed={summed}": autograd.elu_step(refs, summed) for summed in (False, True)}

@@ -116,6 +116,11 @@ class Op:
         return Binder(self.name, self.signature)
 
     @property
+    def takes_out(self) -> bool:
+        """Whether its kernel can be told the array to fill."""
+        return self.pointwise
+
+    @property
     def canonical(self) -> Op:
         """The op that tables, targets and kernels know it by. Only a loaded op has another."""
         return self

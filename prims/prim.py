@@ -35,6 +35,9 @@ class Prim(Op):
       default it adds one to the attribute `dim`.
     - `layout(spec, layout, ...)` marks a view, and gives its Layout from that of its operand, or
       None where it has to copy.
+    - `tile(along, ...)` says how a slice of the result along that dim can be computed by itself:
+      for each operand, the dim to slice likewise, or None to take it whole. The rule gives None
+      if no such slice is independent. A pointwise prim needs no rule.
 
     A prim with several results has a tuple of them wherever one stands above, and `transpose` is
     then not used. The other keywords state facts:
@@ -60,6 +63,7 @@ class Prim(Op):
         transpose: Rule | None = None,
         batch: Rule | None = None,
         layout: Rule | None = None,
+        tile: Rule | None = None,
         pointwise: bool = False,
         effectful: bool = False,
         data_dependent: bool = False,
@@ -72,7 +76,7 @@ class Prim(Op):
     ) -> None:
         self.name, self.__name__ = f"prims.{name}", name
         self.spec, self.kernel, self.jvp, self.transpose = spec, kernel, jvp, transpose
-        self.layout, self.specialise, self.masks = layout, specialise, masks
+        self.layout, self.tile, self.specialise, self.masks = layout, tile, specialise, masks
         self.pointwise, self.effectful, self.function = pointwise, effectful, self
         self.data_dependent, self.raises = data_dependent, raises
         self.dtypes, self.has_coefficients = dtypes, has_coefficients

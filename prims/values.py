@@ -20,6 +20,8 @@ from prims.symbolic import Symbolic, expect
 
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+# NumPy copies a broadcast operand into a buffer if its rows are much shorter than that.
+_QUIET.run(np.setbufsize, 1024)
 
 #: `quiet().run(f, *args)` calls `f` with NumPy's warnings off, at a tenth of `np.errstate`'s cost.
 quiet = _QUIET.copy

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from prims.compile.buffers import BlockProgram, scratch_for
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
-from prims.core import Array, Rule
-from prims.dtypes import DType
+from prims.core import Array, Rule, Spec
 from prims.graph import FlatGraph, Variable
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
 from prims.lazy import lazy
@@ -58,32 +58,6 @@ def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
     return code.define()
 
 
-def _block_program(graph: FlatGraph) -> tuple[Rule, list[DType]]:
-    """The code for one block, as `plan(*operands, *outs, *scratch)`, and the scratch's dtypes.
-
-    It allocates nothing: a scratch buffer is used again once its value is dead.
-    """
-    code = Emitter(graph.inputs)
-    outs = [f"out{i}" for i in range(len(graph.outputs))]
-    code.parameters += outs
-    targets = dict(zip(map(id, graph.outputs), outs, strict=True))
-    scratch: list[DType] = []
-    free: dict[DType, list[str]] = {}
-    for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
-        dtype = node.result.dtype
-        target = targets.get(id(node.result)) or (free[dtype].pop() if free.get(dtype) else None)
-        if target is None:
-            code.parameters.append(target := f"s{len(scratch)}")
-            scratch.append(dtype)
-        code.lines.append(code.kernel_call(node, out=target))
-        code.names[node.result] = target
-        for x in dying:
-            free.setdefault(x.dtype, []).append(code.names[x])
-    names = zip(outs, map(code.name, graph.outputs), strict=True)
-    code.lines += [f"{out}[...] = {name}" for out, name in names if name != out]
-    return code.define(), scratch
-
-
 class _Blocked:
     """The general way to run a pointwise graph of prims."""
 
@@ -91,8 +65,8 @@ class _Blocked:
         self.graph = graph
 
     @lazy
-    def _program(self) -> tuple[Rule, list[DType]]:
-        return _block_program(self.graph)
+    def _program(self) -> BlockProgram:
+        return BlockProgram(self.graph)
 
     def __call__(self, *operands: Array) -> Array | tuple[Array, ...]:
         shapes = {x.shape for x in operands if x.ndim}
@@ -114,7 +88,7 @@ class _Blocked:
         return tuple(outs) if len(outs) > 1 else outs[0]
 
     def _fill(self, outs: list[Array], operands: tuple[Array, ...]) -> None:
-        plan, scratch_dtypes = self._program
+        plan = self._program.run
         # A block is a run of slices along the outermost dim whose slices fit in one.
         if all(not x.ndim or (x.size == outs[0].size and x.flags.c_contiguous) for x in operands):
             arrays = [x.reshape(-1) if x.ndim else x for x in (*operands, *outs)]
@@ -127,7 +101,7 @@ class _Blocked:
         rows = -(-length // pieces)
 
         def task(blocks: Iterable[int]) -> None:
-            scratch = [np.empty((rows, *inner), dtype) for dtype in scratch_dtypes]
+            scratch = scratch_for([Spec((rows, *inner), x.dtype) for x in self._program.scratch])
             for block in blocks:
                 outer, piece = divmod(block, pieces)
                 run = slice(piece * rows, (piece + 1) * rows)

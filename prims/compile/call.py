@@ -8,6 +8,7 @@ from prims.cache import Cache
 from prims.compile.blocks import compile_pointwise
 from prims.compile.emitter import program
 from prims.compile.passes import Builder, same_value
+from prims.compile.tiling import tiled
 from prims.core import Array, Attrs, Op, Rule, Spec, Value, spec_of
 from prims.errors import TooLargeError
 from prims.graph import Environment, FlatGraph, Node
@@ -62,7 +63,7 @@ class CallOp(Op):
     @lazy
     def run(self) -> Rule:
         """The NumPy code. Call it with warnings off; it raises ValueError for unequal shapes."""
-        return compile_pointwise(self.inlined) if self.pointwise else program(self.graph)
+        return compile_pointwise(self.inlined) if self.pointwise else program(tiled(self.graph))
 
     def kernel_for(self, operands: Sequence[Value]) -> Rule:
         """The NumPy code."""

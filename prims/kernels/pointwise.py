@@ -14,6 +14,7 @@ from prims import dtypes
 from prims.core import Array
 from prims.dtypes import DType
 from prims.float8 import to_float8
+from prims.layout import unbroadcast_view
 
 Kernel = Callable[..., Any]
 
@@ -86,7 +87,8 @@ def power(base: Array, exponent: Array, out: Array | None = None) -> Any:
         negative = exponent < 0
         result = np.power(base, np.where(negative, exponent & 1, exponent))
         return deliver(np.where(negative & (np.abs(base) != 1), 0, result), out)
-    if base.dtype.kind == "f" and exponent.size and exponent.flat[0] == 0.5:
+    is_repeated = exponent.size == 1 or exponent.shape != base.shape or 0 in exponent.strides
+    if base.dtype.kind == "f" and is_repeated and (unbroadcast_view(exponent) == 0.5).any():
         base = np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), np.abs(base), base)
     return np.power(base, exponent, out=out)
 
@@ -94,7 +96,7 @@ def power(base: Array, exponent: Array, out: Array | None = None) -> Any:
 def where(condition: Array, a: Array, b: Array, out: Array | None = None) -> Any:
     """`np.where`, but with no branch to mispredict when the mask is long."""
     bits = dtypes.INFO[a.dtype].bits
-    if condition.size < _BITWISE_SELECT or bits.kind != "i":
+    if (condition if out is None else out).size < _BITWISE_SELECT or bits.kind != "i":
         return deliver(np.where(condition, a, b), out)
     first, second = a.view(bits), b.view(bits)
     if out is None:

@@ -2,8 +2,9 @@
 
 import functools
 import importlib
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from prims import dtypes
 from prims.core import Array, Shape
 from prims.errors import OutOfRangeError
 from prims.layout import unbroadcast_view
-from prims.threads import in_parallel
 
 COMBINERS: dict[str, np.ufunc] = {
     "sum": np.add,
@@ -24,12 +24,14 @@ COMBINERS: dict[str, np.ufunc] = {
 RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
 _BLAS_RUN = 8192
+#: So many terms of a dot product, which BLAS spreads over 32 lanes or more, make runs of RUN.
+_DOT_RUN = 512
 #: The most multiplications in a product that is carried in double precision.
 _CHEAP_PRODUCT = 2**18
 #: Below this many elements, the fixed cost of a faster method outweighs its gain.
 _SMALL = 512
-#: How many elements fit in the cache beside their temporaries.
-_BLOCK = 2**15
+#: From this many on, a pass over them outweighs that of a dozen calls.
+_MANY = 2**15
 
 
 def widened(kernel: Callable[..., Any]) -> Callable[..., Array]:
@@ -52,27 +54,6 @@ def _accumulation(dtype: dtypes.DType) -> dtypes.DType:
     return dtypes.INFO[dtype].accumulation if dtype in dtypes.ALL else dtype
 
 
-def _by_rows(kernel: Callable[..., Array]) -> Callable[..., Array]:
-    """A kernel along one `dim`, run on threads in blocks whose temporaries stay in the cache."""
-
-    @functools.wraps(kernel)
-    def run(x: Array, *, dim: int, **attrs: Any) -> Array:
-        if x.size < 2 * _BLOCK or math.prod(x.shape[:dim]) == 1:
-            return kernel(x, dim=dim, **attrs)
-        rows = x.reshape(-1, *x.shape[dim:])
-        step = max(1, _BLOCK // rows[0].size)
-        result = np.empty(rows.shape, kernel(rows[:0], dim=1, **attrs).dtype)
-
-        def fill(blocks: Iterable[int]) -> None:
-            for first in (block * step for block in blocks):
-                result[first : first + step] = kernel(rows[first : first + step], dim=1, **attrs)
-
-        in_parallel(fill, -(-len(rows) // step), 2)
-        return result.reshape(x.shape)
-
-    return run
-
-
 def _sum_along(x: Array, dim: int) -> Array:
     """NumPy adds pairwise only along the innermost axis; elsewhere build the tree here."""
     innermost = min((abs(s) for s, n in zip(x.strides, x.shape, strict=True) if n > 1), default=0)
@@ -87,31 +68,73 @@ def _sum_along(x: Array, dim: int) -> Array:
     return np.asarray(np.add.reduce(rows))
 
 
+@functools.cache
+def _ones(dtype: dtypes.DType) -> Array:
+    return np.ones(_DOT_RUN, dtype)
+
+
+def _row_sums(rows: Array) -> Any:
+    """The sums along the last axis. BLAS's dot product is vectorised, and NumPy's sum is not."""
+    length = rows.shape[-1]
+    if length < 4 * RUN or rows.dtype.char not in "fd":
+        return np.add.reduce(rows, -1)
+    ones, (count, rest) = _ones(rows.dtype), divmod(length, _DOT_RUN)
+    if length <= _DOT_RUN:
+        return np.vecdot(rows, ones[:length])
+    runs = rows[..., : length - rest].reshape(*rows.shape[:-1], count, _DOT_RUN)
+    total = _row_sums(np.vecdot(runs, ones))
+    return total + np.vecdot(rows[..., -rest:], ones[:rest]) if rest else total
+
+
+def _row_extrema(rows: Array, combiner: str) -> Any:
+    """The greatest or least along the last axis. On short rows NumPy finds positions faster."""
+    length = rows.shape[-1]
+    if length > 2 * _DOT_RUN or rows.size < _SMALL * length // RUN or rows.dtype.kind == "O":
+        return COMBINERS[combiner].reduce(rows, -1)
+    places = rows.argmax(-1) if combiner == "max" else rows.argmin(-1)
+    return rows.take(places + np.arange(0, rows.size, length).reshape(places.shape))
+
+
 @widened
 def reduce(x: Array, *, dims: Shape, combiner: str) -> Any:
     """Sums are trees along every axis, and products are carried in double precision."""
+    kept = x.ndim - len(dims)
+    if x.size >= 4 * RUN and x.flags.c_contiguous and dims == tuple(range(kept, x.ndim)) != ():
+        rows = x.reshape(*x.shape[:kept], -1)
+        if combiner in ("max", "min"):
+            return _row_extrema(rows, combiner)
+        if combiner == "sum" and x.dtype not in dtypes.INTEGRAL:
+            return _row_sums(rows)
     if combiner != "sum" or x.dtype in dtypes.INTEGRAL or not dims:
         carried = _accumulation(x.dtype) if combiner == "prod" else x.dtype
         return np.asarray(COMBINERS[combiner].reduce(x, dims, carried), x.dtype)
-    if x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim)):
+    if x.flags.c_contiguous and dims == tuple(range(kept, x.ndim)):
         return np.add.reduce(x, dims)
     for dim in sorted(dims, reverse=True):
         x = _sum_along(x, dim)
     return x
 
 
-def _running_sum(rows: Array) -> Array:
-    """The running sum along the last axis: within short runs, then of the runs' totals."""
+def _running_sum(rows: Array, carried: dtypes.DType) -> Array:
+    """The running sum along the last axis: within short runs, then of the runs' totals.
+
+    The runs advance side by side, which unlike `np.cumsum` takes vector instructions.
+    """
     *lead, length = rows.shape
     if length <= 4 * RUN:
-        return np.cumsum(rows, -1)
+        return np.cumsum(rows, -1, carried).astype(rows.dtype, copy=False)
     count = -(-length // RUN)
-    runs = np.zeros((*lead, count, RUN), rows.dtype)
-    flat = runs.reshape(*lead, count * RUN)[..., :length]
-    flat[...] = rows
-    np.cumsum(runs, -1, out=runs)
-    runs[..., 1:, :] += _running_sum(runs[..., :-1, -1])[..., None]
-    return flat
+    if spare := count * RUN - length:
+        rows = np.concatenate([rows, np.zeros((*lead, spare), rows.dtype)], -1)
+    slabs = np.moveaxis(rows.reshape(*lead, count, RUN), -1, 0).astype(carried, order="C")
+    for before, slab in itertools.pairwise(slabs):
+        slab += before
+    earlier = np.zeros_like(slabs[0])
+    earlier[..., 1:] = _running_sum(slabs[-1, ..., :-1], carried)
+    slabs += earlier
+    result = np.empty((*lead, count, RUN), rows.dtype)
+    np.moveaxis(result, -1, 0)[...] = slabs
+    return result.reshape(rows.shape)[..., :length]
 
 
 def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType) -> Array:
@@ -124,19 +147,19 @@ def _running_slabs(x: Array, dim: int, combine: np.ufunc, carried: dtypes.DType)
     return result
 
 
-@_by_rows
 @widened
 def scan(x: Array, *, dim: int, combiner: str) -> Any:
     """Single precision is carried in double, and double sums in a tree."""
-    if combiner == "sum" and x.dtype in (dtypes.float64, dtypes.complex128):
-        return _running_sum(x.swapaxes(dim, -1)).swapaxes(dim, -1)
     combine = COMBINERS[combiner]
     carried: Any = _accumulation(x.dtype) if combiner in ("sum", "prod") else x.dtype
-    if x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL:
+    is_double = x.dtype in (dtypes.float64, dtypes.complex128)
+    has_slabs = x.size and math.prod(x.shape[dim + 1 :]) >= _SMALL
+    if combiner == "sum" and (is_double or (x.size >= _MANY and not has_slabs)):
+        return _running_sum(x.swapaxes(dim, -1), carried).swapaxes(dim, -1)
+    if has_slabs:
         return _running_slabs(x, dim, combine, carried)
-    return combine.accumulate(x.astype(carried, copy=False), dim, carried).astype(
-        x.dtype, copy=False
-    )
+    running = combine.accumulate(x.astype(carried, copy=False), dim, carried)
+    return running.astype(x.dtype, copy=False)
 
 
 @widened
@@ -177,7 +200,6 @@ def _stable_order(keys: Array) -> Array:
     return packed
 
 
-@_by_rows
 @widened
 def argsort(x: Array, *, dim: int, descending: bool, dtype: dtypes.DType = dtypes.int64) -> Any:
     """Inverting the keys, unlike reversing the result, keeps a descending sort stable."""
@@ -190,7 +212,10 @@ def argsort(x: Array, *, dim: int, descending: bool, dtype: dtypes.DType = dtype
 
 def _checked_index(index: Array, size: int) -> Array:
     index = unbroadcast_view(index)
-    if index.size and not 0 <= index.min() <= index.max() < size:
+    # Read as unsigned, a negative index is a huge one.
+    if index.size and int(index.view(f"u{index.itemsize}").max()) >= min(
+        size, dtypes.limits(index.dtype)[1] + 1
+    ):
         bad = index.min() if index.min() < 0 else index.max()
         raise OutOfRangeError(f"index {bad} is out of bounds for a dimension of size {size}.")
     return index
@@ -210,9 +235,11 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
         return np.empty(index.shape, x.dtype)
     distinct = _checked_index(index, x.shape[dim])
     if distinct.size == distinct.shape[dim] == index.shape[dim]:
+        if x.flags.c_contiguous:  # Otherwise `take` would first copy all of it.
+            return x.take(distinct.ravel(), dim, mode="wrap")
         return x[(slice(None),) * dim + (distinct.ravel(),)].ravel().reshape(index.shape)
     if x.flags.c_contiguous:
-        return np.asarray(x.ravel().take(_flat_index(x.shape, index, dim)), order="C")
+        return np.asarray(x.take(_flat_index(x.shape, index, dim), mode="wrap"), order="C")
     return np.asarray(np.take_along_axis(x, index, dim), order="C")
 
 
@@ -246,7 +273,10 @@ def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
     Also for integers if it holds every partial sum exactly, since NumPy's own loop is slow.
     """
     info = dtypes.INFO[a.dtype]
-    if info.accumulation != a.dtype and a.shape[-1] > 1 and a.size * b.shape[-1] <= _CHEAP_PRODUCT:
+    is_cheap = a.size * b.shape[-1] <= _CHEAP_PRODUCT
+    # Converting a large operand costs more than its product, and short sums gain little by it.
+    is_worth = a.shape[-1] > (1 if a.size + b.size <= 2 * _MANY else 4 * RUN)
+    if info.accumulation != a.dtype and is_cheap and is_worth:
         return info.accumulation
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
         return info.computation
@@ -283,7 +313,6 @@ def matmul(a: Array, b: Array, *, dtype: dtypes.DType | None = None) -> Array:
     return np.asarray(product, dtype, order="C")
 
 
-@_by_rows
 @widened
 def fft(x: Array, *, dim: int, inverse: bool) -> Any:
     """Neither direction is normalised. Single precision is carried in double."""

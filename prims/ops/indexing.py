@@ -16,7 +16,9 @@ from prims.ops.arithmetic import add, div, mul, sub
 from prims.ops.conversions import cast_like
 from prims.ops.logic import eq, where
 from prims.ops.rules import (
+    OperandDims,
     Tangents,
+    beside_dim,
     common_dtype,
     linear,
     require_dims,
@@ -100,6 +102,10 @@ def _gather_spec(x: Value, index: Value, *, dim: int) -> Spec:
     return Spec(index.shape, x.dtype)
 
 
+def _gather_tile(along: int, x: Value, index: Value, dim: int) -> OperandDims:
+    return None if along == dim else along, along
+
+
 gather: Prim = linear(
     "gather",
     """The elements of `x` at the positions along `dim` that `index` gives.
@@ -116,6 +122,7 @@ gather: Prim = linear(
     lambda ct, _, x, index, dim: scatter(full(x.shape, 0, x.dtype), index, ct, dim, "sum"),
     rounding=Rounding.NEVER,
     notes=_INDEXING,
+    tile=_gather_tile,
 )
 
 
@@ -219,6 +226,7 @@ scatter: Prim = Prim(
     transpose=_scatter_transpose,
     rounding=combining,
     notes=_INDEXING + COMBINING,
+    tile=beside_dim,
 )
 
 

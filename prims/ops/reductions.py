@@ -20,7 +20,16 @@ from prims.ops.indexing import (
     require_combiner,
 )
 from prims.ops.logic import bitwise_or, eq, where
-from prims.ops.rules import common_dtype, linear, partials, require_dims, shifted, without
+from prims.ops.rules import (
+    OperandDims,
+    beside_dim,
+    common_dtype,
+    linear,
+    partials,
+    require_dims,
+    shifted,
+    without,
+)
 from prims.ops.shapes import broadcast_in_dim, flip, pad_along, reshape, slice_along, transpose
 from prims.prim import Prim, require
 from prims.symbolic import expect
@@ -93,6 +102,7 @@ reduce: Prim = Prim(
     batch=lambda x, dims, combiner: reduce(x, shifted(dims), combiner),
     rounding=combining,
     notes=COMBINING,
+    tile=lambda along, x, dims, combiner: (without(tuple(range(x.ndim)), *dims)[along],),
 )
 
 
@@ -136,6 +146,7 @@ scan: Prim = Prim(
     transpose=lambda ct, index, x, dim, combiner: flip(scan(flip(ct, [dim]), dim, "sum"), [dim]),
     rounding=combining,
     notes=COMBINING,
+    tile=beside_dim,
 )
 
 
@@ -161,6 +172,7 @@ argreduce = Prim(
     kernels.argreduce,
     dtypes=dtypes.REAL,
     notes=POSITIONS,
+    tile=lambda along, x, dim, **_: (along + (along >= dim),),
 )
 
 
@@ -187,6 +199,7 @@ argsort = Prim(
     kernels.argsort,
     dtypes=dtypes.REAL,
     notes=POSITIONS,
+    tile=beside_dim,
 )
 
 
@@ -212,6 +225,10 @@ def _matmul_transpose(
         other = convert_element_type(other, dtype)
     gradient: Value = matmul(other, ct) if index else matmul(ct, other)
     return gradient if dtype is None else convert_element_type(gradient, a.dtype)
+
+
+def _matmul_tile(along: int, a: Value, b: Value, **_: object) -> OperandDims:
+    return None if along == a.ndim - 1 else along, None if along == a.ndim - 2 else along
 
 
 matmul: Prim = Prim(
@@ -245,6 +262,7 @@ matmul: Prim = Prim(
     ),
     transpose=_matmul_transpose,
     batch=lambda a, b, **attrs: matmul(a, b, **attrs),
+    tile=_matmul_tile,
 )
 
 
@@ -269,4 +287,5 @@ fft: Prim = linear(
     kernels.fft,
     lambda ct, index, x, dim, inverse: fft(ct, dim, not inverse),
     dtypes=dtypes.COMPLEX,
+    tile=beside_dim,
 )

@@ -18,6 +18,8 @@ from prims.traits import Rounding
 
 T = TypeVar("T")
 Tangents = Sequence[Value | None]
+#: What a `tile` rule gives.
+OperandDims = Sequence[int | None] | None
 
 _UNARY = """
 It works element by element. The result has the shape of `x`, and its dtype unless another is named.
@@ -81,6 +83,11 @@ def without(shape: Sequence[T], *dims: int) -> tuple[T, ...]:
 def shifted(dims: Shape) -> Shape:
     """`dims` once a batch dimension stands before them."""
     return tuple(dim + 1 for dim in dims)
+
+
+def beside_dim(along: int, *operands: Value, dim: int, **_: object) -> OperandDims:
+    """The `tile` rule of a prim that works along `dim`, and for which the others are a batch."""
+    return None if along == dim else (along,) * len(operands)
 
 
 def partials(*rules: Rule | None) -> Rule:

@@ -10,7 +10,9 @@ from prims.dtypes import DType
 from prims.kernels import shapes as kernels
 from prims.layout import Layout, equal_shapes, inverse_permutation, reshaped_strides
 from prims.ops.rules import (
+    OperandDims,
     Tangents,
+    beside_dim,
     common_dtype,
     linear,
     partials,
@@ -93,6 +95,11 @@ def _broadcast_layout(x: Spec, layout: Layout, shape: Shape, dims: Shape) -> Lay
     return Layout(tuple(strides), layout.offset)
 
 
+def _broadcast_tile(along: int, x: Value, shape: Shape, dims: Shape) -> OperandDims:
+    is_kept = along in dims and x.shape[dims.index(along)] == shape[along]
+    return (dims.index(along) if is_kept else None,)
+
+
 broadcast_in_dim: Prim = linear(
     "broadcast_in_dim",
     """`x` repeated to fill `shape`, with its dim `i` lying at dim `dims[i]` of the result.
@@ -111,6 +118,7 @@ broadcast_in_dim: Prim = linear(
     batch=lambda x, shape, dims: broadcast_in_dim(x, (x.shape[0], *shape), (0, *shifted(dims))),
     layout=_broadcast_layout,
     rounding=Rounding.NEVER,
+    tile=_broadcast_tile,
 )
 
 
@@ -124,6 +132,13 @@ def _reshape_spec(x: Value, *, shape: Shape) -> Spec:
 def _reshape_layout(x: Spec, layout: Layout, shape: Shape) -> Layout | None:
     strides = reshaped_strides(x.shape, layout.strides, shape)
     return None if strides is None else Layout(strides, layout.offset)
+
+
+def _reshape_tile(along: int, x: Value, shape: Shape) -> OperandDims:
+    """Two dims with as many elements before them divide the same runs of elements."""
+    before = math.prod(shape[:along])
+    dims = (d for d in range(x.ndim) if math.prod(x.shape[:d]) == before and x.shape[d] > 1)
+    return next(((dim,) for dim in dims), None)
 
 
 reshape: Prim = linear(
@@ -143,6 +158,7 @@ reshape: Prim = linear(
     batch=lambda x, shape: reshape(x, shape=(x.shape[0], *shape)),
     layout=_reshape_layout,
     rounding=Rounding.NEVER,
+    tile=_reshape_tile,
 )
 
 
@@ -167,6 +183,7 @@ transpose: Prim = linear(
     batch=lambda x, order: transpose(x, order=(0, *shifted(order))),
     layout=lambda x, at, order: Layout(tuple(at.strides[dim] for dim in order), at.offset),
     rounding=Rounding.NEVER,
+    tile=lambda along, x, order: (order[along],),
 )
 
 
@@ -195,6 +212,11 @@ def _slice_layout(x: Spec, layout: Layout, starts: Shape, stops: Shape, steps: S
     return Layout(strides, layout.offset + skipped)
 
 
+def _slice_tile(along: int, x: Value, starts: Shape, stops: Shape, steps: Shape) -> OperandDims:
+    is_whole = (starts[along], stops[along], steps[along]) == (0, x.shape[along], 1)
+    return (along,) if is_whole else None
+
+
 slice: Prim = linear(
     "slice",
     """The elements of `x` from `starts` up to, and not including, `stops`, in `steps`.
@@ -213,6 +235,7 @@ slice: Prim = linear(
     batch=lambda x, starts, stops, steps: slice(x, (0, *starts), (x.shape[0], *stops), (1, *steps)),
     layout=_slice_layout,
     rounding=Rounding.NEVER,
+    tile=_slice_tile,
 )
 
 
@@ -236,6 +259,7 @@ flip: Prim = linear(
     lambda ct, index, x, dims: flip(ct, dims=dims),
     batch=lambda x, dims: flip(x, dims=shifted(dims)),
     rounding=Rounding.NEVER,
+    tile=lambda along, x, dims: None if along in dims else (along,),
 )
 
 
@@ -250,6 +274,10 @@ def _pad_transpose(
 ) -> Any:
     stops = [size - after for size, after in zip(ct.shape, high, strict=True)]
     return slice(ct, starts=low, stops=stops, steps=[gap + 1 for gap in interior])
+
+
+def _pad_tile(along: int, x: Value, value: Any, **amounts: Shape) -> OperandDims:
+    return None if any(amount[along] for amount in amounts.values()) else (along,)
 
 
 pad: Prim = Prim(
@@ -273,6 +301,7 @@ pad: Prim = Prim(
         x, value=value, **{name: (0, *amount) for name, amount in amounts.items()}
     ),
     rounding=Rounding.NEVER,
+    tile=_pad_tile,
 )
 
 
@@ -313,4 +342,5 @@ cat: Prim = Prim(
     jvp=_cat_jvp,
     transpose=_cat_transpose,
     rounding=Rounding.NEVER,
+    tile=beside_dim,
 )

@@ -5,7 +5,7 @@ from prims.dtypes import ALL
 from prims.kernels import shapes as kernels
 from prims.kernels.structure import widened
 from prims.layout import Layout
-from prims.ops.rules import linear, replaced, require_dims
+from prims.ops.rules import beside_dim, linear, replaced, require_dims
 from prims.prim import Prim, require
 from prims.symbolic import expect
 from prims.traits import Rounding
@@ -62,6 +62,7 @@ unfold: Prim = linear(
     layout=_unfold_layout,
     rounding=Rounding.NEVER,
     notes=_WINDOWS,
+    tile=lambda along, x, dim, **_: None if along in (dim, x.ndim) else (along,),
 )
 fold: Prim = linear(
     "fold",
@@ -79,4 +80,5 @@ fold: Prim = linear(
     lambda ct, index, x, dim, length, **spacing: unfold(ct, dim, x.shape[-1], **spacing),
     dtypes=ALL,
     notes=_WINDOWS,
+    tile=beside_dim,
 )

@@ -36,6 +36,8 @@ RESERVED: set[Op] = set()
 
 #: A call is planned once the body has accepted it this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 2
+#: A call on this many elements is planned at once, since only a plan runs in tiles.
+_ELEMENTS_TO_PLAN = 2**17
 _OTHER_SPELLINGS = {
     "axis": "dim",
     "keepdims": "keepdim",
@@ -169,8 +171,8 @@ class Ref(Op):
         """Run the plan of a call that has come often, or else the body."""
         slot, tensors = slot_for(self, arguments)
         values = [x._value for x in tensors]
-        if slot.calls == _CALLS_TO_PLAN:
-            slot.calls += 1
+        if slot.calls == _CALLS_TO_PLAN or (not slot.calls and self._is_heavy(values)):
+            slot.calls = _CALLS_TO_PLAN + 1
             transformed = transformed or any(type(x) is not np.ndarray for x in values)
             slot.plan = self._plan(arguments, transformed)
         if slot.plan:
@@ -181,6 +183,12 @@ class Ref(Op):
         result = self.open(arguments)
         slot.calls += 1
         return result
+
+    def _is_heavy(self, values: Sequence[Value]) -> bool:
+        """Whether a plan pays at the first call. Tracers wait: a body may refuse a gradient."""
+        arrays = [x for x in values if type(x) is np.ndarray]
+        is_plain = self.result is Result.FRESH and len(arrays) == len(values)
+        return is_plain and sum(x.size for x in arrays) >= _ELEMENTS_TO_PLAN
 
     def _plan(self, arguments: Arguments, transformed: bool) -> Expansion | None:
         """None for a call that depends on data, writes to an argument or cannot be traced."""

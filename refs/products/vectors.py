@@ -1,14 +1,9 @@
-"""Products that are made of pointwise ones: outer, Kronecker and cross products, and distances."""
-
-import math
-import operator
+"""Products that are made of pointwise ones: outer, Kronecker and cross products."""
 
 from prims.dtypes import bool_
-from prims.layout import broadcast_shapes
 from prims.promotion import promoted_dtype
-from prims.symbolic import definitely, expect
+from prims.symbolic import expect
 from refs.core import (
-    FLOATING,
     INEXACT,
     NUMERIC,
     Number,
@@ -23,13 +18,9 @@ from refs.core import (
 )
 from refs.core.orders import like_input, pointwise_order
 from refs.products.matrices import accumulated
-from refs.reductions.norms import vector_norm
 from refs.shapes import cat
 
-__all__ = ["addr", "cdist", "cross", "ger", "kron", "outer"]
-
-#: `cdist` holds at once the differences of this many coordinates, or this many numbers if more.
-_FEW_COORDINATES, _FEW_NUMBERS = 4, 2**20
+__all__ = ["addr", "cross", "ger", "kron", "outer"]
 
 
 @ref(out=True, method=True)
@@ -140,49 +131,3 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     if dim is None and 3 not in input.shape:
         raise RuntimeError(f"cross: shape {input.shape} has no dimension of size 3.")
     return cross_along(input, other, dim=input.shape.index(3) if dim is None else dim)
-
-
-def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
-    """The norm of `a - b` along the first dim, as a norm of the norms of its halves."""
-    shape = broadcast_shapes("cdist", [a.shape, b.shape])
-    if shape[0] <= _FEW_COORDINATES or definitely(math.prod(shape) <= _FEW_NUMBERS):
-        return vector_norm(a - b, p, 0, keepdim=True)
-    halves = zip(a.tensor_split(2), b.tensor_split(2), strict=True)
-    return vector_norm(cat([_distances(*half, p) for half in halves]), p or 1, 0, keepdim=True)
-
-
-_IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
-
-
-@ref(
-    modes={
-        "compute_mode": (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
-    }
-)
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
-    """The distance `y[..., i, j] = vector_norm(x1[..., i, :] - x2[..., j, :], p)` of each two rows.
-
-    Shapes `(..., m, k)` and `(..., n, k)` give `(..., m, n)`, and the leading dims broadcast. Both
-    operands have the same floating dtype. `p` is from 0, which counts the coordinates that differ,
-    to `inf`, which gives the greatest difference. With `k = 0` every distance is 0.
-
-    Every `compute_mode` takes the differences, because a matrix product would lose the distances of
-    near points.
-
-    >>> cdist(tensor([[0.0, 0.0], [3.0, 0.0]]), tensor([[3.0, 4.0]]))
-    tensor([[5.],
-            [4.]])
-    """
-    if min(x1.ndim, x2.ndim) < 2 or not expect(x1.shape[-1] == x2.shape[-1]) or p < 0:
-        raise RuntimeError(
-            f"cdist: expected shapes (..., m, k) and (..., n, k) and p >= 0, got {x1.shape}, "
-            f"{x2.shape} and p={p}."
-        )
-    require_same_dtype("cdist", x1, x2)
-    require_dtype("cdist", x1.dtype, FLOATING)
-    batch = broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
-    width = operator.index(x1.shape[-1])  # It decides how many blocks there are.
-    a, b = (widened(x).expand(*batch, -1, -1).movedim(-1, 0).contiguous() for x in (x1, x2))
-    a, b = (x.reshape(width, *x.shape[1:]) for x in (a, b))
-    distances = _distances(a.unsqueeze(-1), b.unsqueeze(-2), p if width else 1)
-    return cast(distances.squeeze(0), x1.dtype)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import prims
 from prims.symbolic import definitely, expect
 from refs.core import (
     NUMERIC,
@@ -74,6 +75,24 @@ def _correlate(input: Tensor, weight: Tensor, windows: Sequence[Window], groups:
         return product.reshape(filters, batch, *places).transpose(0, 1)
     product = rows @ columns.reshape(batch, groups, depth, math.prod(places))
     return product.reshape(batch, filters, *places)
+
+
+def _correlate_channels(input: Tensor, weight: Tensor, windows: Sequence[Window]) -> Tensor:
+    """A depthwise `_correlate`: each channel's filter times the windows of one row of results.
+
+    Only the windows along the last dim are copied. Those along the others are then runs of whole
+    rows of that copy, so the matrix of each row of results is a view.
+    """
+    *outer, last = windows
+    batch, channels, depth = *input.shape[:2], math.prod(weight.shape[1:])
+    *rows, width = window_counts("convolution", windows, input.shape[2:])
+    x = prims.clone(last.along(padded(input, windows), -1).mT)
+    for dim, window in enumerate(outer, 2):
+        x = window.along(x, dim)
+    # From (N, C, *rows, last kernel dim, width, *other kernel dims).
+    columns = x.movedim((len(rows) + 2, len(rows) + 3), (-2, -1))
+    filters = weight.reshape(channels, *[1] * len(rows), 1, depth)
+    return (filters @ columns.reshape(batch, channels, *rows, depth, width)).squeeze(-2)
 
 
 def _spread(
@@ -171,7 +190,13 @@ def convolution(
     rank = weight.ndim - 2
     windows = geometry("convolution", rank, weight.shape[2:], stride, padding, dilation)
     extra = per_dim("convolution", "output_padding", output_padding, rank, 0)
-    if not transposed:
+    if (
+        not transposed
+        and definitely(weight.shape[0] == groups)
+        and definitely(weight.shape[1] == 1)
+    ):
+        result = _correlate_channels(widened(input), widened(weight), windows)
+    elif not transposed:
         result = _correlate(widened(input), widened(weight), windows, groups)
     elif all(n < max(w.stride, w.dilation) for n, w in zip(extra, windows, strict=True)):
         result = _spread(widened(input), widened(weight), windows, groups, extra)

@@ -1,0 +1,84 @@
+"""The distances between each two of two sets of points."""
+
+import math
+
+from prims.dtypes import finfo
+from prims.layout import broadcast_shapes
+from prims.symbolic import expect
+from refs.core import (
+    FLOATING,
+    Tensor,
+    cast,
+    is_tensor,
+    ref,
+    require_dtype,
+    require_same_dtype,
+    standing_for,
+    widened,
+)
+from refs.indexing.advanced import is_large_and_plain
+from refs.reductions.norms import vector_norm
+
+__all__ = ["cdist"]
+
+_IF_NECESSARY, _NEVER = "use_mm_for_euclid_dist_if_necessary", "donot_use_mm_for_euclid_dist"
+_MODES = _IF_NECESSARY, "use_mm_for_euclid_dist", _NEVER
+
+
+def _operands(x1: Tensor, x2: Tensor, p: float) -> tuple[Tensor, Tensor]:
+    """Both sets, widened and with the same batch."""
+    if min(x1.ndim, x2.ndim) < 2 or not expect(x1.shape[-1] == x2.shape[-1]) or p < 0:
+        raise RuntimeError(
+            f"cdist: expected shapes (..., m, k) and (..., n, k) and p >= 0, got {x1.shape}, "
+            f"{x2.shape} and p={p}."
+        )
+    require_same_dtype("cdist", x1, x2)
+    require_dtype("cdist", x1.dtype, FLOATING)
+    batch = broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
+    return widened(x1).expand(*batch, -1, -1), widened(x2).expand(*batch, -1, -1)
+
+
+@ref(name="cdist", modes={"compute_mode": _MODES})
+def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
+    """The distance `y[..., i, j] = vector_norm(x1[..., i, :] - x2[..., j, :], p)` of each two rows.
+
+    Shapes `(..., m, k)` and `(..., n, k)` give `(..., m, n)`, and the leading dims broadcast. Both
+    operands have the same floating dtype. `p` is from 0, which counts the coordinates that differ,
+    to `inf`, which gives the greatest difference. With `k = 0` every distance is 0.
+
+    Near points keep their distance in every `compute_mode`. A large direct call with `p = 2` starts
+    from a matrix product unless the mode forbids it, but takes differences wherever that cancels.
+
+    >>> cdist(tensor([[0.0, 0.0], [3.0, 0.0]]), tensor([[3.0, 4.0]]))
+    tensor([[5.],
+            [4.]])
+    """
+    a, b = _operands(x1, x2, p)
+    differences = a.unsqueeze(-1) - b.mT.contiguous().unsqueeze(-3)
+    return cast(vector_norm(differences, p if a.shape[-1] else 1, -2), x1.dtype)
+
+
+def _by_product(a: Tensor, b: Tensor) -> Tensor | None:
+    """Euclidean distances from `|a|^2 + |b|^2 - 2 a . b`, or None if too many of them cancel."""
+    centre = b.mean(-2, True)
+    u, v = a - centre, b - centre
+    rows, columns = (u * u).sum(-1, True), (v * v).sum(-1).unsqueeze(-2)
+    squares = ((u * -2) @ v.mT).add_(rows).add_(columns)
+    # A square that is a quarter of its terms has lost two bits. Terms may also leave the range.
+    least = float(finfo(a.dtype).tiny / finfo(a.dtype).eps)
+    is_sound = (squares > rows / 2 + least) & (squares > columns / 2) & (squares < math.inf)
+    *batch, i, j = pairs = is_sound.logical_not_().nonzero(as_tuple=True)
+    if len(i) * a.shape[-1] > squares.numel():
+        return None
+    return squares.sqrt_().index_put_(pairs, vector_norm(a[(*batch, i)] - b[(*batch, j)], 2, -1))
+
+
+@standing_for(_cdist)
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
+    is_euclidean = type(p) in (int, float) and p == 2 and compute_mode in _MODES[:2]
+    is_direct = is_euclidean and is_tensor(x1) and is_tensor(x2) and x1.numel() and x2.numel()
+    if is_direct and (is_large_and_plain(x1, x2) or is_large_and_plain(x2, x1)):
+        distances = _by_product(*_operands(x1, x2, p))
+        if distances is not None:
+            return cast(distances, x1.dtype)
+    return _cdist(x1, x2, p, compute_mode)
