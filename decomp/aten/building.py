@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decomp.aten import expressions, trees
-from decomp.aten.interpreter import DefaultDTypeError, Scope, require_known
+from decomp.aten.interpreter import DefaultDTypeError, Frame, require_known
 from decomp.aten.program import (
     AtenProgram,
     Name,
@@ -68,7 +68,7 @@ def _traced(program: AtenProgram, state: dict[str, Array]) -> Graph:
     def function(given: dict[str, Any]) -> object:
         tensors = {id(array): as_tensor(array) for array in program.weights.values()}
         tensors |= {id(program.weights[name]): given[key] for name, key in keys.items()}
-        scope = Scope(program.block)
+        scope = Frame(program.block)
         passed = {key: given[key] for key in arguments}
         for name, value in zip(leaves(program.arguments), leaves(passed), strict=True):
             if isinstance(name, Name):
@@ -104,7 +104,7 @@ def _input_size(size: int | SizeText) -> object:
     return found
 
 
-def _assume(program: AtenProgram, scope: Scope) -> None:
+def _assume(program: AtenProgram, scope: Frame) -> None:
     """Make guards of what export assumed of the arguments."""
     given = substitute(program.arguments, scope.read)
     flat = leaves(given)

@@ -54,7 +54,7 @@ def require_known(block: AtenBlock) -> None:
         )
 
 
-class Scope:
+class Frame:
     """One run of a block: the value of each name so far."""
 
     def __init__(self, block: AtenBlock) -> None:
@@ -124,7 +124,7 @@ def run_block(
     block: AtenBlock, operands: Sequence[object], constants: Mapping[str, Array] | None = None
 ) -> list[object]:
     """Make the calls of `block` on Tensors and numbers, and return its outputs."""
-    scope = Scope(block)
+    scope = Frame(block)
     for key, array in (constants or {}).items():
         scope.define(Name(key), as_tensor(array), is_new=False)
     for name, value in zip(block.inputs, operands, strict=True):

@@ -10,7 +10,7 @@ from decomp.cli.importing import load_function
 from decomp.cli.loading import dtype_named, load_graph
 from decomp.names import find, resolve
 from decomp.specification.facts import NoExampleError, specify
-from decomp.specification.sections import Block, Docstring, Grid, Listing, sections_of
+from decomp.specification.sections import Block, CodeBlock, Docstring, Grid, sections_of
 from prims.core import Op
 
 #: Paragraphs and tables are as wide as a docstring may be.
@@ -69,7 +69,7 @@ def _say_block(block: Block, indent: str) -> None:
             return
         case Docstring(text):
             pass
-        case Listing(code, place):
+        case CodeBlock(code, place):
             text = f"# {place[0]}, line {place[1]}\n{code}" if place else code
         case str():
             width = _WIDTH - len(indent)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decomp.specification.examples import Example
+from decomp.specification.examples import Sample
 from prims import dtypes
 from prims.core import Op
 from prims.dtypes import DType
@@ -48,7 +48,7 @@ def names_of(found: Iterable[DType]) -> list[str]:
     return [name for name in dtypes.listed(frozenset(found)).split(", ") if name]
 
 
-def dtype_facts(op: Op, examples: Mapping[DType, Example]) -> DtypeFacts:
+def dtype_facts(op: Op, examples: Mapping[DType, Sample]) -> DtypeFacts:
     """Gather the examples into a few rules. If the op takes none, nothing follows from them."""
     taken = {dtype: _types(op, x) for dtype, x in examples.items() if x.error is None}
     refused = (
@@ -71,7 +71,7 @@ def _type_of(x: object) -> str:
     return x.name if isinstance(x, np.dtype) else "None" if x is None else type(x).__name__
 
 
-def _argument_types(op: Op, example: Example) -> dict[str, str]:
+def _argument_types(op: Op, example: Sample) -> dict[str, str]:
     found = {}
     for name, x in op.arguments(example.call.args, example.call.kwargs).items():
         typed = (leaf for leaf in leaves(x) if isinstance(leaf, np.ndarray | np.dtype))
@@ -80,7 +80,7 @@ def _argument_types(op: Op, example: Example) -> dict[str, str]:
     return found
 
 
-def _types(op: Op, example: Example) -> _Types:
+def _types(op: Op, example: Sample) -> _Types:
     computation = None
     if isinstance(op, Pointwise):
         arguments = op.prepared(op.arguments(example.call.args, example.call.kwargs))

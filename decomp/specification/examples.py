@@ -17,7 +17,7 @@ from refs import Tensor
 from refs.foreach.lifting import Foreach
 
 
-class Example(NamedTuple):
+class Sample(NamedTuple):
     """A call, with the leaves of its result or the error that it raises."""
 
     call: Call
@@ -25,13 +25,13 @@ class Example(NamedTuple):
     error: BaseException | None
 
 
-def tried(op: Op, call: Call) -> Example:
+def tried(op: Op, call: Call) -> Sample:
     """Make the call, on copies of its arrays."""
     run = Candidate(op.function).run(call)
-    return Example(call, run.results, run.error)
+    return Sample(call, run.results, run.error)
 
 
-def examples_of(op: Op) -> dict[DType, Example]:
+def examples_of(op: Op) -> dict[DType, Sample]:
     """For each dtype, the first ordinary call that the op takes, or else one that it refuses."""
     found = {}
     for dtype in dtypes.INFO:

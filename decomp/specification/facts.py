@@ -14,9 +14,9 @@ from decomp.oracle.proving import prove
 from decomp.oracle.truth import formula_of
 from decomp.specification.differences import Difference, differences_of
 from decomp.specification.dtype_rules import DtypeFacts, dtype_facts, names_of
-from decomp.specification.examples import Example, examples_of
+from decomp.specification.examples import Sample, examples_of
 from decomp.specification.other_names import aten_names, core_aten_names, python_names
-from decomp.specification.sources import Source, sources_of
+from decomp.specification.sources import Excerpt, sources_of
 from decomp.specification.special_values import SpecialValues, special_values
 from decomp.specification.tolerances import AllowedError, allowed_errors, is_judged_by_residuals
 from decomp.stock import STOCK
@@ -88,7 +88,7 @@ class Specification:
     aten_names: list[str]
     core_aten: list[str]
     differences: list[Difference]
-    sources: list[Source]
+    sources: list[Excerpt]
     #: The example call, lowered to prims; None if there is no example, or its body reads data.
     graph: str | None
     op_counts: dict[str, int]
@@ -174,7 +174,7 @@ def _symbols(op: Op, used: set[str]) -> dict[str, str]:
     return {symbol: name for symbol, name in pairs if symbol in used and symbol != name}
 
 
-def _judged_by(op: Op, example: Example | None) -> str | None:
+def _judged_by(op: Op, example: Sample | None) -> str | None:
     if example is None or not (has_inputs(op) or _kind(op) == "user"):
         return None
     if is_judged_by_residuals(op, example):
@@ -182,7 +182,7 @@ def _judged_by(op: Op, example: Example | None) -> str | None:
     return "formula" if has_formula(op) else "prims"
 
 
-def _lowered(op: Op, example: Example) -> Graph | None:
+def _lowered(op: Op, example: Sample) -> Graph | None:
     @functools.wraps(op.function)
     def function(*args: object, **kwargs: object) -> object:
         result = op.function(*args, **kwargs)

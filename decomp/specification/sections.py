@@ -20,7 +20,7 @@ class Docstring(NamedTuple):
     text: str
 
 
-class Listing(NamedTuple):
+class CodeBlock(NamedTuple):
     """Python, or a graph that is printed like it."""
 
     code: str
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
 
 
 #: A string is one paragraph.
-Block: TypeAlias = str | Docstring | Listing | Grid
+Block: TypeAlias = str | Docstring | CodeBlock | Grid
 
 
 class Section(NamedTuple):
@@ -90,7 +90,7 @@ def _dtype_names(names: list[str]) -> str:
 
 
 def _definition(spec: Specification) -> Iterator[Block]:
-    yield Listing(f"{displayed(spec.op)}{spec.signature}")
+    yield CodeBlock(f"{displayed(spec.op)}{spec.signature}")
     yield from (Docstring(text) for text in (spec.definition,) if text)
     yield from filter(None, [spec.node and summary_of(spec.node)])
 
@@ -98,7 +98,7 @@ def _definition(spec: Specification) -> Iterator[Block]:
 def _formula(spec: Specification) -> Iterator[Block]:
     if spec.formula is None:
         return
-    yield Listing(spec.formula)
+    yield CodeBlock(spec.formula)
     sentences = [
         "This is the oracle's definition over the reals, written apart from the op's code."
     ]
@@ -194,7 +194,7 @@ def _names(spec: Specification) -> Iterator[Block]:
 
 
 def _sources(spec: Specification) -> Iterator[Block]:
-    return (Listing(x.code, (x.file, x.line)) for x in spec.sources)
+    return (CodeBlock(x.code, (x.file, x.line)) for x in spec.sources)
 
 
 def _lowering(spec: Specification) -> Iterator[Block]:
@@ -211,7 +211,7 @@ def _lowering(spec: Specification) -> Iterator[Block]:
             yield f"An ordinary call lowers to {_quoted(sorted(spec.op_counts))}."
         else:
             yield "An ordinary call needs no prim."
-        yield Listing(spec.graph)
+        yield CodeBlock(spec.graph)
     if spec.rules:
         yield "For a back end that lacks it, lowering tries these stock rules in turn."
         rows = [

@@ -23,7 +23,7 @@ _LONG_TEXT = 40
 
 
 @dataclass(frozen=True)
-class Source:
+class Excerpt:
     """Some code, and where it starts. The path of one of our files starts with its package."""
 
     file: str
@@ -31,7 +31,7 @@ class Source:
     code: str
 
 
-def sources_of(op: Op) -> list[Source]:
+def sources_of(op: Op) -> list[Excerpt]:
     """The op's declaration, and then its body or kernel, if that stands elsewhere."""
     if isinstance(op, ControlOp):
         return list(filter(None, [_source_of(op.run)]))
@@ -49,7 +49,7 @@ def _is_ours(function: object) -> bool:
     return inspect.isfunction(function) and module.startswith(_PACKAGES) and name != "<lambda>"
 
 
-def _declarations(op: Op) -> Iterator[Source]:
+def _declarations(op: Op) -> Iterator[Excerpt]:
     """The top-level statements that bind a name to the op, and are no imports or aliases."""
     for path, module in list(sys.modules.items()):
         if path.startswith(_PACKAGES):
@@ -72,7 +72,7 @@ def _declared_by(statement: ast.stmt) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
-def _source_of(function: object) -> Source | None:
+def _source_of(function: object) -> Excerpt | None:
     """None for a function that has no file, such as one that was typed at a prompt."""
     code = getattr(inspect.unwrap(function) if callable(function) else None, "__code__", None)
     module = inspect.getmodule(code) if code else None
@@ -94,7 +94,7 @@ def _first_line(statement: ast.stmt) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
-def _excerpt(module: ModuleType, statement: ast.stmt) -> Source:
+def _excerpt(module: ModuleType, statement: ast.stmt) -> Excerpt:
     """The statement with no docstring, and with `...` for a text that is handed to a factory."""
     first, lines = _first_line(statement), list(_parsed(module)[0])
     if isinstance(statement, ast.FunctionDef) and ast.get_docstring(statement):
@@ -112,7 +112,7 @@ def _excerpt(module: ModuleType, statement: ast.stmt) -> Source:
     if module.__name__.startswith(_PACKAGES):
         depth = module.__name__.count(".") + 1 + hasattr(module, "__path__")
         file = Path(*file.parts[-depth:])
-    return Source(file.as_posix(), first, code)
+    return Excerpt(file.as_posix(), first, code)
 
 
 def _is_long_text(node: ast.expr) -> bool:

@@ -11,7 +11,7 @@ from decomp.oracle.entries import has_formula
 from decomp.oracle.freedoms import adjusted, unjudged
 from decomp.oracle.inputs.pointwise import roles_of
 from decomp.oracle.oracles import exact_answer
-from decomp.specification.examples import Example, tried
+from decomp.specification.examples import Sample, tried
 from prims import dtypes
 from prims.core import Array, Op
 from prims.dtypes import DType
@@ -34,7 +34,7 @@ class SpecialValues:
     rows: list[list[str]]
 
 
-def special_values(op: Op, example: Example) -> SpecialValues | None:
+def special_values(op: Op, example: Sample) -> SpecialValues | None:
     """None for an op that is random, is a view, or reads no tensor."""
     is_view = op.layout or getattr(op, "result", None) in (Result.VIEW, Result.VIEWS)
     if op.traits.random or (is_view and getattr(op, "is_built_in", True)):
@@ -115,11 +115,11 @@ def _results(op: Op, arguments: dict[str, object], varied: str, values: Array) -
     ]
 
 
-def _of_one_element(op: Op, example: Example) -> SpecialValues | None:
+def _of_one_element(op: Op, example: Sample) -> SpecialValues | None:
     """How far one infinity or NaN spreads, from each floating argument."""
     call, values = example.call, (-math.inf, math.inf, math.nan)
 
-    def replacing(array: Array, place: int, value: float) -> Example:
+    def replacing(array: Array, place: int, value: float) -> Sample:
         changed = array.copy()
         changed.flat[place] = value
         return tried(op, call.map(lambda x: changed if x is array else x))
@@ -143,13 +143,13 @@ def _is_inexact(x: object) -> TypeGuard[Array]:
     return isinstance(x, np.ndarray) and x.dtype in dtypes.INEXACT
 
 
-def _inexact(example: Example) -> Array:
+def _inexact(example: Sample) -> Array:
     """The elements of all floating and complex results."""
     arrays = (x.ravel().astype(complex) for x in filter(_is_inexact, example.results))
     return np.concatenate([np.zeros(0), *arrays])
 
 
-def _spread(example: Example) -> str:
+def _spread(example: Sample) -> str:
     if example.error:
         return f"raises {type(example.error).__name__}"
     flat = _inexact(example)

@@ -11,7 +11,7 @@ from decomp.oracle.bounds import Bound, bound_for
 from decomp.oracle.entries import entry_of
 from decomp.oracle.oracles import exact_answer
 from decomp.specification.dtype_rules import names_of
-from decomp.specification.examples import Example
+from decomp.specification.examples import Sample
 from prims import dtypes
 from prims.core import Op
 from prims.dtypes import DType
@@ -25,12 +25,12 @@ class AllowedError:
     bound: str
 
 
-def is_judged_by_residuals(op: Op, example: Example) -> bool:
+def is_judged_by_residuals(op: Op, example: Sample) -> bool:
     """Whether the call comes to a factorisation or a solve, which have no exact value here."""
     return bool(entry_of(op).residuals) and exact_answer(op, example.call).normwise
 
 
-def allowed_errors(op: Op, examples: Mapping[DType, Example]) -> list[AllowedError]:
+def allowed_errors(op: Op, examples: Mapping[DType, Sample]) -> list[AllowedError]:
     """The bound that the Judge takes for each dtype of result that the examples give."""
     bounds: dict[DType, str] = {}
     # Where calls in several dtypes give results of one, the call in that very dtype decides.

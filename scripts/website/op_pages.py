@@ -8,7 +8,7 @@ from pygments.lexers import PythonConsoleLexer, TextLexer
 
 from decomp.names import named_exactly
 from decomp.specification.facts import Specification
-from decomp.specification.sections import Block, Docstring, Grid, Listing, sections_of
+from decomp.specification.sections import Block, CodeBlock, Docstring, Grid, sections_of
 from scripts.website.pages import Linker, Page, escaped, highlighted
 
 #: A longer graph is folded, and one that is longer still is cut short.
@@ -61,7 +61,7 @@ def _add_block(page: Page, block: Block, linker: Linker) -> None:
     match block:
         case Docstring(text):
             _add_docstring(page, text, linker)
-        case Listing(code, place):
+        case CodeBlock(code, place):
             if place:
                 file, line = place
                 label = f"{escaped(file)}, line {line}"
