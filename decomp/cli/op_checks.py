@@ -64,7 +64,8 @@ def op_check(name: str, arguments: argparse.Namespace, options: CheckOptions) ->
 def _candidate_in(module: ModuleType, op: Op) -> Callable[..., Any] | None:
     """The module's function with the op's full name, or else with a name that finds the op."""
     short = (x for name, x in vars(module).items() if callable(x) and find(name) is op)
-    return function_in(module, op) or next(short, None)
+    full = torch_function(op) if module.__name__ == "torch" else function_in(module, op)
+    return full or next(short, None)
 
 
 def _offers(module: ModuleType, op: Op) -> bool:

@@ -112,7 +112,8 @@ def _slopes(y: Tensor, spacing: Tensor | Number, edge_order: int) -> Tensor:
         steps = spacing.diff()
         chords, (before, after) = rises / steps, neighbours(steps, 0)
         early, late = neighbours(chords, -1)
-        inner = (early * after + late * before) / (before + after)
+        # Terms that cancel give 0.0, also where the coordinates descend.
+        inner = (early * after + late * before) / (before + after) + 0.0
     else:
         chords, inner = rises / spacing, (y[..., 2:] - y[..., :-2]) / spacing / 2
     first, last = chords[..., :1], chords[..., -1:]

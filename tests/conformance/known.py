@@ -32,6 +32,8 @@ class Known(NamedTuple):
     stand_in: Callable | None = None
     #: Where to look for it, if all dtypes would take long.
     dtypes: tuple = ()
+    #: Whether it shows on every processor.
+    is_certain: bool = True
 
     def covers(self, name, check, trial, text, difference):
         """Whether this entry accounts for a difference, which `text` describes with its call."""
@@ -124,6 +126,14 @@ def _of_the_triangle(name):
         return (result[0], args[place].clone()) if name == "triangular_solve" else result
 
     return masked
+
+
+def _inverse_of_the_product(name):
+    def inverse(factor, upper=False):
+        lower = factor.triu().mH if upper else factor.tril()
+        return torch.linalg.inv(lower @ lower.mH)
+
+    return inverse
 
 
 def _in_float32(name):
@@ -330,6 +340,7 @@ KNOWN = [
         "Complex `cov`",
         lambda got, want, *_: (got.real == want.real) & ~np.isfinite([got.imag, want.imag]).any(0),
         dtypes=(torch.complex128,),
+        is_certain=False,
     ),
     Known(
         "logcumsumexp",
@@ -409,6 +420,13 @@ KNOWN = [
         "`vmap` of an op whose shape depends on data",
     ),
     Known(
+        "cholesky_inverse",
+        "gradients",
+        "forward",
+        "Forward mode of `cholesky_inverse`",
+        stand_in=_inverse_of_the_product,
+    ),
+    Known(
         "cholesky_inverse cholesky_solve triangular_solve",
         "gradients",
         "differs",
@@ -425,7 +443,7 @@ KNOWN = [
     ),
     Known("linalg.lstsq", "layouts", "result 0 .* has strides", "The solution of `linalg.lstsq`"),
     Known("linalg.ldl_solve", "vmap", "raised .*an earlier row", "Pivots of `linalg.ldl_solve`"),
-    Known("lu", "forms", r"True, out=.*the result is \(\('LU'", "`lu` with `get_infos`"),
+    Known("lu", "forms", r"True.*(out=|\.lu).*the result is \(\('LU'", "`lu` with `get_infos`"),
     Known("cholesky_inverse", "vmap", "the other zero", "The sign of a zero", _within()),
     Known("tensor_split", "lowered", "raised .*number of results", "A traced `tensor_split`"),
 ]

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import decomp
+from decomp.cli import main
 from decomp.names import all_names, resolve
 from decomp.oracle.candidates import Candidate, torch_function
 from decomp.oracle.entries import has_inputs
@@ -38,6 +39,11 @@ def test_our_refs_agree_with_eager_as_the_oracle(op):
 
 def test_eager_as_the_oracle_finds_a_fault():
     assert not decomp.check("expm1", lambda x: np.exp(x) - 1, oracle="torch", dtypes=["float32"]).ok
+
+
+def test_the_command_finds_a_backward_op_among_atens_kernels():
+    line = "check hardtanh_backward --candidate torch --arrays torch --dtype float32 --no-isolate"
+    assert main(line.split()) == 0
 
 
 def test_an_op_that_eager_lacks_has_no_such_oracle():

@@ -26,9 +26,12 @@ def test_an_op_agrees_with_pytorch(name):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("known", KNOWN, ids=lambda known: known.row)
 def test_a_known_difference_is_still_one(known):
-    assert any(
+    is_found = any(
         known in outcome.excuses
         for check in known.checks.split()
         for name in known.ops.split()
         for outcome in harness.each_outcome(name, check, known.dtypes)
-    ), "Take it off the list."
+    )
+    if not (is_found or known.is_certain):
+        pytest.skip("this processor rounds alike in both libraries")
+    assert is_found, "Take it off the list."

@@ -8,7 +8,6 @@ import safetensors.torch
 import torch
 
 from decomp.cli import main
-from decomp.files import read_metadata
 
 PROBLEM = """
 import torch
@@ -77,7 +76,8 @@ def test_a_problem_is_checked_through_files(tmp_path, monkeypatch):
     (tmp_path / "problem.py").write_text(PROBLEM, "utf-8")
     line = "check problem.py --set batch_size=4 features=8"
     assert main(f"{line} --export calls".split()) == 0
-    metadata, tensors = read_metadata(tmp_path / "calls"), safetensors.torch.load_file("calls")
+    with safetensors.safe_open("calls", "pt") as file:
+        metadata, tensors = file.metadata(), safetensors.torch.load_file("calls")
 
     def kernel(call, eps):
         x = tensors[call["arguments"]["0"]["tensor"]]

@@ -283,7 +283,7 @@ def test_a_saved_call_is_replayed_with_torch():
     ("reference", "message"),
     [
         (lambda x: x if x.sum() > 0 else -x, "torch.export must be able to follow it"),
-        (torch.special.airy_ai, "ops that we lack: aten.special_airy_ai"),
+        (lambda x: torch._standard_gamma_grad(x, x), "ops that we lack: aten._standard_gamma_grad"),
         (nn.Dropout(), r"Call eval\(\)"),
     ],
 )

@@ -113,6 +113,10 @@ class Backward:
             if isinstance(x, tuple):
                 x = x[0 if is_first else draw.rng.integers(len(x))]
             given[name] = _arrays(x(**given)) if callable(x) else x
+        for name, parameter in parameters.items():
+            # A forward op may take a 0-d tensor where ATen's backward op takes only a number.
+            if parameter.annotation is float and isinstance(x := given[name], np.ndarray):
+                given[name] = x.item()
         args, kwargs = op.binder.spell({name: given[name] for name in parameters})
         call = Call(tuple(args), kwargs)
         return call if self.strided else call.map(lambda x: np.array(x, order="C"))
