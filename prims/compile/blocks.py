@@ -3,19 +3,20 @@
 Both ways call the same NumPy loops on each element, so they agree bit for bit.
 """
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from prims.cache import Cache
 from prims.compile.buffers import BlockProgram, scratch_for
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
 from prims.core import Array, Rule, Spec
 from prims.graph import FlatGraph, Variable
 from prims.layout import broadcast_strides, inverse_permutation, memory_order
-from prims.lazy import lazy
 from prims.ops.logic import where
 from prims.threads import in_parallel
 
@@ -58,15 +59,19 @@ def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
     return code.define()
 
 
-class _Blocked:
+class Blocked:
     """The general way to run a pointwise graph of prims."""
 
     def __init__(self, graph: FlatGraph) -> None:
         self.graph = graph
+        #: A program for each choice of the operands that are 0-d.
+        self._programs: Cache[BlockProgram] = Cache(16)
 
-    @lazy
-    def _program(self) -> BlockProgram:
-        return BlockProgram(self.graph)
+    def _program(self, operands: Sequence[Array]) -> BlockProgram:
+        key = tuple(not x.ndim for x in operands)
+        return self._programs.get(key) or self._programs.put(
+            key, BlockProgram(self.graph, itertools.compress(self.graph.inputs, key))
+        )
 
     def __call__(self, *operands: Array) -> Array | tuple[Array, ...]:
         shapes = {x.shape for x in operands if x.ndim}
@@ -82,13 +87,14 @@ class _Blocked:
             )
         outs = [np.empty(shape, x.dtype) for x in self.graph.outputs]
         if math.prod(shape):
-            self._fill(outs, operands)
+            self.fill(outs, operands)
         if order is not None:
             outs = [out.transpose(inverse_permutation(order)) for out in outs]
         return tuple(outs) if len(outs) > 1 else outs[0]
 
-    def _fill(self, outs: list[Array], operands: tuple[Array, ...]) -> None:
-        plan = self._program.run
+    def fill(self, outs: list[Array], operands: Sequence[Array]) -> None:
+        """Compute into `outs`, which are row-major and not empty."""
+        program = self._program(operands)
         # A block is a run of slices along the outermost dim whose slices fit in one.
         if all(not x.ndim or (x.size == outs[0].size and x.flags.c_contiguous) for x in operands):
             arrays = [x.reshape(-1) if x.ndim else x for x in (*operands, *outs)]
@@ -101,14 +107,14 @@ class _Blocked:
         rows = -(-length // pieces)
 
         def task(blocks: Iterable[int]) -> None:
-            scratch = scratch_for([Spec((rows, *inner), x.dtype) for x in self._program.scratch])
+            scratch = scratch_for([Spec((rows, *inner), x.dtype) for x in program.scratch])
             for block in blocks:
                 outer, piece = divmod(block, pieces)
                 run = slice(piece * rows, (piece + 1) * rows)
                 place: Any = (*np.unravel_index(outer, lead), run) if lead else run
                 parts = [x[place] if x.ndim else x for x in arrays]
                 count = len(parts[-1])
-                plan(*parts, *(scratch if count == rows else [s[:count] for s in scratch]))
+                program.run(*parts, *(scratch if count == rows else [s[:count] for s in scratch]))
 
         in_parallel(task, math.prod(lead) * pieces, -(-GRAIN // (rows * math.prod(inner))))
 
@@ -116,4 +122,4 @@ class _Blocked:
 def compile_pointwise(graph: FlatGraph) -> Rule:
     """A graph of pointwise prims on 0-d variables, as a function of arrays that broadcast."""
     # Large runs keep the shields, which spare NumPy's loops their slow paths for overflow and NaN.
-    return _at_once(without_shields(graph), _Blocked(graph))
+    return _at_once(without_shields(graph), Blocked(graph))

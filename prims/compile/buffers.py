@@ -3,12 +3,12 @@
 import collections
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from prims.compile.emitter import Emitter
+from prims.compile.emitter import Emitter, statement
 from prims.core import Array, Rule, Spec, spec_of
 from prims.graph import FlatGraph, Node, Variable
 
@@ -41,10 +41,11 @@ class BlockProgram:
     """`graph` as `run(*operands, *outs, *scratch)`, which fills `outs`.
 
     An op that takes `out` writes into the place of an operand that it reads for the last time, or
-    else into a scratch array whose last value is dead. Only other ops allocate.
+    else into a scratch array whose last value is dead. Only other ops allocate. What follows from
+    the `scalars` among the inputs alone is a scalar too, and needs no array.
     """
 
-    def __init__(self, graph: FlatGraph) -> None:
+    def __init__(self, graph: FlatGraph, scalars: Iterable[Variable] = ()) -> None:
         #: The shape and dtype of each scratch array that `run` takes.
         self.scratch: list[Spec] = []
         self._code = code = Emitter(graph.inputs)
@@ -55,7 +56,12 @@ class BlockProgram:
         self._views: set[Variable] = set()
         self._free: dict[Spec, list[str]] = collections.defaultdict(list)
         filled: set[str] = set()
+        scalars = set(scalars)
         for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
+            if scalars and scalars.issuperset(node.reads()):
+                scalars.update(node.writes())
+                code.lines.append(statement(code, node))
+                continue
             targets = self._place(node, dying)
             filled.update(targets)
             out = f"({', '.join(targets)},)" if type(node.result) is tuple else "".join(targets)

@@ -91,7 +91,8 @@ def _unpacked(traced: object, result: object, sizes: Environment | None = None) 
     return [np.asarray(value) for x, value in pairs if isinstance(x, Variable)]
 
 
-def _statement(code: Emitter, node: Node) -> str:
+def statement(code: Emitter, node: Node) -> str:
+    """The line that computes a node and names its results, each of which is an array."""
     call, result = code.kernel_call(node), node.result
     defines = node.effectful and any(map(is_symbolic, leaves(result)))
     if isinstance(result, Variable) and not defines:
@@ -114,7 +115,7 @@ def program(graph: FlatGraph) -> Callable[..., tuple[Any, ...]]:
     for node, dying in zip(graph.nodes, graph.last_reads, strict=True):
         if dying and isinstance(node.result, Variable):  # Taking over a name frees its value too.
             code.names[node.result], dying = code.name(dying[0]), dying[1:]
-        code.lines += [_statement(code, node), *(f"del {code.name(x)}" for x in dying)]
+        code.lines += [statement(code, node), *(f"del {code.name(x)}" for x in dying)]
     returned = f"({''.join(f'{code.expression(x)}, ' for x in graph.outputs)})"
     if graph.guards or any("sizes" in line for line in (*code.lines, returned)):
         code.lines[:0] = [

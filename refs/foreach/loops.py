@@ -11,17 +11,35 @@ import numpy as np
 
 import prims
 from prims import dtypes
-from prims.compile.blocks import BLOCK
+from prims.compile.blocks import Blocked
 from prims.compile.call import CallOp
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
-from prims.core import Rule
+from prims.core import Array, Rule
 from prims.graph import Variable
 from prims.memory import storage_of
 from prims.values import quiet
 from refs.core import Tensor, is_tensor, wrap
 from refs.core.pointwise import Pointwise
 from refs.core.variants import plain_arrays
+
+#: From this many elements, an item is computed in reused buffers.
+_LARGE = 2**14
+
+
+def _in_blocks(op: CallOp) -> Rule:
+    """`fill(*operands, out)`, where `out` may overlap an operand."""
+    blocked, last = Blocked(op.inlined), op.inlined.nodes[-1:]
+    # A ufunc alone reads each element before it writes that element.
+    is_ufunc = all(isinstance(node.kernel(), np.ufunc) for node in last)
+
+    def fill(*operands: Array, out: Array) -> None:
+        if any(np.may_share_memory(x, out) and not (x is out and is_ufunc) for x in operands):
+            out[...] = blocked(*operands)
+        else:
+            blocked.fill([out], operands)
+
+    return fill
 
 
 def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
@@ -33,8 +51,8 @@ def _loop(op: CallOp, listed: tuple[bool, ...]) -> Rule:
     varying = {x for x, is_list in zip(graph.inputs, listed, strict=True) if is_list}
     items = ", ".join(code.name(x) for x in graph.inputs if x in varying)
     # Large temporaries are better made block by block.
-    in_blocks = f"if out.size > {BLOCK}: out[...] = {code.call(op.run, graph.inputs)}; continue"
-    body = [in_blocks] if len(nodes) > 1 else []
+    in_blocks = code.call(_in_blocks(op), graph.inputs, out="out")
+    body = [f"if out.size > {_LARGE}: {in_blocks}; continue"] if len(nodes) > 1 else []
     write = f"out[...] = {code.name(output)}"
     for node in nodes:
         varies = [isinstance(x, Variable) and x in varying for x in node.args]

@@ -63,3 +63,14 @@ def test_each_item_of_the_loop_sees_what_earlier_ones_wrote():
     a, b, c = (refs.full((2,), float(k)) for k in (0, 0, 8))
     foreach.lerp_([a, b, a], [c, a, c], 0.5)
     assert (a.tolist(), b.tolist()) == ([6, 6], [2, 2])
+
+
+def test_large_items_that_overlap_read_their_operands_before_they_are_written():
+    data = np.random.default_rng(0).normal(size=200_001)
+    x, end = refs.tensor(data), refs.tensor(data[::-1].copy())
+    foreach.lerp_([x], [end], 0.25)
+    np.testing.assert_allclose(x, (moved := 0.75 * data + 0.25 * data[::-1]), atol=1e-14)
+    foreach.addcmul_([x[1:]], [x[:-1]], [x[1:]], 2)
+    np.testing.assert_allclose(x[1:], moved[1:] * (1 + 2 * moved[:-1]), atol=1e-13)
+    foreach.clamp_min_([end], 0.5)
+    np.testing.assert_array_equal(end, np.maximum(data[::-1], 0.5))
