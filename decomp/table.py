@@ -236,7 +236,7 @@ def define_op(name: str, *, replace: bool = False) -> Callable[[Callable[P, R]],
         if isinstance(taken, Ref) and not taken.is_built_in and not replace:
             raise DuplicateError(f"define_op: {name!r} is already defined. Pass replace=True.")
         takes_out = "out" not in inspect.signature(body).parameters
-        # A user's body may read anything, so no cached plan can stand for it.
+        # A user's body may read anything, so a plan stands for it only if it is evidently pure.
         function = ref(name=name, result=Result.VIEW, out=takes_out, cached=False)(body)
         function.op.is_built_in = False
         return function

@@ -16,6 +16,7 @@ from prims.core import Attrs, Shape, Value, spec_of
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves
 from prims.layout import Layout, dense_strides
 from prims.ops.conversions import stop_gradient
+from prims.ops.reductions import matmul
 from prims.ops.rules import OperandDims
 from prims.ops.shapes import broadcast_in_dim
 from prims.prim import Prim
@@ -56,6 +57,11 @@ def _largest(node: Node) -> int:
 
 def _may_be_view(node: Node) -> bool:
     return bool(node.op.layout) or node.op is stop_gradient
+
+
+def _shares_itself_out(node: Node) -> bool:
+    """Whether a node runs in blocks on threads anyway, as fused pointwise ops and BLAS do."""
+    return not isinstance(node.op, Prim) or (node.op is matmul and node.result.ndim == 2)
 
 
 def _has_symbols(node: Node) -> bool:
@@ -151,8 +157,8 @@ class _Tiler:
     def _step(self, tiling: Tiling) -> int | None:
         """How many parts make a tile, or None if tiles would gain nothing."""
         stored = [node for node in tiling.members if node not in self._views]
-        if len(stored) == 1 and stored[0].op.pointwise:
-            return None  # It runs in blocks by itself.
+        if len(stored) == 1 and _shares_itself_out(stored[0]):
+            return None
         cut, shared = [Cut(node.result, tiling.dims[node.result]) for node in stored], 0
         for x, dim in tiling.operands():
             if dim is None or not self._strides_of(x)[dim]:
@@ -209,7 +215,7 @@ def tiled(graph: FlatGraph, strides: Sequence[Shape] = ()) -> FlatGraph:
 
     A tile that is still large is tiled in turn, as the rows of one head of attention are.
     """
-    if all(is_symbolic(x) or _bytes(x) < TILE for x in graph.used()):
+    if all(is_symbolic(x) or _bytes(x) < 2 * TILE for x in graph.used()):
         return graph
     tiler, pending, done = _Tiler(graph, strides), list(graph.nodes), []
     needed = {x for x in graph.outputs if isinstance(x, Variable)}

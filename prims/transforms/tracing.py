@@ -44,7 +44,7 @@ class Trace(Interpreter):
         outer = active_trace()
         #: The symbols that the inputs of the outermost trace give values.
         self.symbols: dict[Hashable, Symbolic] = outer.symbols if outer else {}
-        #: A limit, which the traces inside this one inherit, for graphs that come from a file.
+        #: A limit, as on a graph that comes from a file. The traces inside this one inherit it.
         self.most_nodes: float = outer.most_nodes if outer else math.inf
 
     def recording(self, **changes: Any) -> Scope:

@@ -4,6 +4,7 @@ An expansion serves three ends: it is the plan that repeated calls run, it tells
 and aliasing of a ref that it keeps whole, and decompositions are held against it.
 """
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ from prims.values import array_under
 from refs.core.aliasing import View, ViewStep, unrolled
 from refs.core.orders import reordered
 from refs.core.results import shares_memory
-from refs.core.tensor import Tensor, wrap
+from refs.core.tensor import Tensor, wrap, wrap_new
 
 
 class NeedsRealTensorsError(TracingError):
@@ -56,7 +57,7 @@ class Returned:
     def attach(self, value: Value, tensors: Sequence[Tensor]) -> Tensor:
         """The Tensor for `value`, aliasing the real arguments as this output does the stand-ins."""
         if self.argument is None:
-            return wrap(value)
+            return wrap_new(value)
         parent = tensors[self.argument]
         if not self.steps:
             return parent
@@ -159,9 +160,11 @@ def expand(
     body: Callable[[Arguments], object],
     arguments: Arguments,
     data_dependent: bool = True,
+    most_nodes: float = math.inf,
 ) -> Expansion:
     """Run `body` on stand-ins for the tensors among `arguments`."""
     trace = Trace("fused", data_dependent)
+    trace.most_nodes = min(trace.most_nodes, most_nodes)
     stand_ins: list[Tensor] = []
     values: list[Value] = []
 
@@ -210,8 +213,8 @@ class Slot:
 _SLOTS: Cache[Slot] = Cache(2048)
 
 
-def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
-    """The cache slot of a call, and the tensors among its arguments."""
+def slot_for(op: Op, arguments: Arguments, context: Hashable = None) -> tuple[Slot, list[Tensor]]:
+    """The cache slot of a call, and its tensors. `context` is what else the body reads."""
     tensors: list[Tensor] = []
 
     def other(x: object) -> Hashable:
@@ -229,5 +232,5 @@ def slot_for(op: Op, arguments: Arguments) -> tuple[Slot, list[Tensor]]:
         other(x) if type(x) is Tensor else x if x is None else frozen(x, other)
         for x in arguments.values()
     ]
-    key = op, dtypes.get_default_dtype(), not STATE.get().vmaps, *each
+    key = op, context, dtypes.get_default_dtype(), not STATE.get().vmaps, *each
     return _SLOTS.recall(key) or _SLOTS.put(key, Slot()), tensors

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, Unpack, get_args
 
@@ -24,6 +25,7 @@ from refs.core.arguments import records_gradient, tensors_in
 from refs.core.expansion import Expansion, NeedsRealTensorsError, Slot, expand, slot_for
 from refs.core.orders import ordering
 from refs.core.parameters import Converter, converter_for, signature_of
+from refs.core.purity import ImpureError, constants_of
 from refs.core.results import Result, laid_out
 from refs.core.saving import saving
 from refs.core.tensor import Tensor, wrap
@@ -37,7 +39,9 @@ RESERVED: set[Op] = set()
 #: A call is planned once the body has accepted it this often: a plan costs several calls to make.
 _CALLS_TO_PLAN = 2
 #: A call on this many elements is planned at once, since only a plan runs in tiles.
-_ELEMENTS_TO_PLAN = 2**17
+_ELEMENTS_TO_PLAN = 2**19
+#: Planning a node takes as long as a few passes over this many elements.
+_ELEMENTS_PER_NODE = 2**12
 _OTHER_SPELLINGS = {
     "axis": "dim",
     "keepdims": "keepdim",
@@ -155,8 +159,12 @@ class Ref(Op):
         state = STATE.get()
         for name in self.nondifferentiable:
             refuse_gradient(self.name, name, arguments[name])
-        if self.cached and not (state.trace or state.overrides or state.inference):
+        # A plan does not know how inference mode marks a view.
+        is_marked = state.inference and self.result is not Result.FRESH
+        if self.cached and not (state.trace or state.overrides or is_marked):
             return self._planned(arguments, transformed=bool(state.vmaps))
+        if not self.is_built_in and state.direct and (context := self._pure_context(arguments)):
+            return self._planned(arguments, False, context)
         if self in state.overrides:
             return laid_out(state.overrides[self](arguments), self.result, tensors_in(arguments))
         if trace := active_trace():
@@ -167,14 +175,24 @@ class Ref(Op):
                     return self._recorded(arguments)
         return self.open(arguments)
 
-    def _planned(self, arguments: Arguments, transformed: bool) -> Any:
+    def _pure_context(self, arguments: Arguments) -> Hashable:
+        """What a user's body depends on beside its tensors, if the call is heavy and it is pure."""
+        with suppress(ImpureError):
+            if self._heavy_elements(values_in(tensors_in(arguments))):
+                others = tuple(x for x in arguments.values() if type(x) is not Tensor)
+                return constants_of((self.body, others))
+        return None
+
+    def _planned(self, arguments: Arguments, transformed: bool, context: Hashable = None) -> Any:
         """Run the plan of a call that has come often, or else the body."""
-        slot, tensors = slot_for(self, arguments)
+        slot, tensors = slot_for(self, arguments, context)
         values = [x._value for x in tensors]
-        if slot.calls == _CALLS_TO_PLAN or (not slot.calls and self._is_heavy(values)):
-            slot.calls = _CALLS_TO_PLAN + 1
+        if slot.calls == _CALLS_TO_PLAN:
+            slot.calls += 1
             transformed = transformed or any(type(x) is not np.ndarray for x in values)
             slot.plan = self._plan(arguments, transformed)
+        elif not (slot.calls or slot.plan) and (elements := self._heavy_elements(values)):
+            slot.plan = self._plan(arguments, transformed, elements // _ELEMENTS_PER_NODE)
         if slot.plan:
             try:
                 return slot.plan.run(tensors, values, self.result is Result.FRESH)
@@ -184,16 +202,19 @@ class Ref(Op):
         slot.calls += 1
         return result
 
-    def _is_heavy(self, values: Sequence[Value]) -> bool:
-        """Whether a plan pays at the first call. Tracers wait: a body may refuse a gradient."""
-        arrays = [x for x in values if type(x) is np.ndarray]
-        is_plain = self.result is Result.FRESH and len(arrays) == len(values)
-        return is_plain and sum(x.size for x in arrays) >= _ELEMENTS_TO_PLAN
+    def _heavy_elements(self, values: Sequence[Value]) -> int:
+        """The size of a call that is worth a plan at once, or 0. A body may refuse a tracer."""
+        sizes = [x.size for x in values if type(x) is np.ndarray]
+        computes = self.result is Result.FRESH or not self.is_built_in
+        is_heavy = computes and len(sizes) == len(values) and sum(sizes) >= _ELEMENTS_TO_PLAN
+        return sum(sizes) if is_heavy else 0
 
-    def _plan(self, arguments: Arguments, transformed: bool) -> Expansion | None:
+    def _plan(
+        self, arguments: Arguments, transformed: bool, most_nodes: float = math.inf
+    ) -> Expansion | None:
         """None for a call that depends on data, writes to an argument or cannot be traced."""
         try:
-            plan = expand(self.name, self.open, arguments, data_dependent=False)
+            plan = expand(self.name, self.open, arguments, False, most_nodes)
         except Exception:  # Running the body itself raises what the caller should see.
             return None
         suits = not transformed or (self.result is Result.FRESH and plan.is_transformable)

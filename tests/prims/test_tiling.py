@@ -168,3 +168,12 @@ def test_blas_is_serial_until_the_last_block_ends():
             other.join()
             assert counts() <= {1}
         assert counts() == before
+
+
+def test_a_planned_call_in_inference_mode_gives_an_inference_tensor():
+    x = refs.tensor(normal(1024, 1024), requires_grad=True)
+    for given in (x, x.detach()):
+        with refs.inference_mode():
+            inside = [refs.softmax(given, -1) for _ in range(4)]
+        assert all(y.is_inference() and not y.requires_grad for y in inside)
+        assert not refs.softmax(given, -1).is_inference() and not given.is_inference()
