@@ -5,7 +5,7 @@ import time
 import tracemalloc
 
 
-def best_times(functions, seconds=0.5, rounds=7):
+def best_times(functions, seconds=0.5, rounds=7, pause=0.02):
     """The seconds per call of each function in a dict: the best of `rounds` that take turns.
 
     Taking turns spreads a noisy machine's slow spells over all of them.
@@ -18,7 +18,7 @@ def best_times(functions, seconds=0.5, rounds=7):
     best = dict.fromkeys(functions, math.inf)
     for _ in range(rounds):
         for name, function in functions.items():
-            time.sleep(0.02)  # Let the threads of the last one stop spinning.
+            time.sleep(pause)  # Let the threads of the last one stop spinning.
             best[name] = min(best[name], _time(function, repeats[name]))
     return best
 

@@ -20,6 +20,8 @@ Kernel = Callable[..., Any]
 
 #: From this many elements on, selecting by bit masks beats `np.where` on an unpredictable mask.
 _BITWISE_SELECT = 4096
+#: From this many on, rounding to float16 by integer arithmetic is no slower than NumPy at its best.
+_BITWISE_CAST = 2**15
 
 
 def deliver(result: Any, out: Array | None) -> Any:
@@ -104,7 +106,9 @@ def where(condition: Array, a: Array, b: Array, out: Array | None = None) -> Any
             return np.where(condition, a, b)
         out = np.empty_like(condition, a.dtype)
     result = out.view(bits)
-    if not b.ndim and not second:
+    if not (count := np.count_nonzero(condition)) or count == condition.size:
+        result[...] = first if count else second  # As for a guard against rare values.
+    elif not b.ndim and not second:
         np.multiply(first, condition, out=result)
     elif not a.ndim and not first:
         np.multiply(second, ~condition, out=result)
@@ -157,6 +161,26 @@ def log2(x: Array, out: Array | None = None) -> Any:
     return make_complex(z.real / math.log(2), z.imag / math.log(2), out)
 
 
+def _to_half(x: Array) -> Array:
+    """float32 as float16. NumPy's cast takes 80 ns for each element that underflows or overflows.
+
+    Adding a power of two whose last place is that of the result rounds, and counts those places.
+    """
+    size = np.abs(x)
+    bits = np.minimum(size, 2.0**16, out=size).view(np.int32)
+    rounder = np.maximum(bits, 113 << 23)  # The least normal float16 is 2^(113 - 127).
+    rounder &= 0xFF << 23
+    rounder += 13 << 23
+    size += rounder.view(np.float32)
+    bits -= rounder
+    bits += (rounder >> 13) - (126 << 10)
+    bits |= x.view(np.int32) >> 16 & 0x8000
+    result: Array = bits.astype(np.uint16).view(np.float16)
+    if (is_nan := np.isnan(x)).any():
+        result[is_nan] = x[is_nan]
+    return result
+
+
 def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
     """`astype`, without its warning for complex numbers or its undefined narrow casts."""
     if x.dtype in dtypes.COMPLEX and dtype not in dtypes.COMPLEX:
@@ -168,6 +192,8 @@ def convert(x: Array, *, dtype: DType, out: Array | None = None) -> Any:
         x = x.astype(np.int64) if dtype.itemsize < 4 or dtype == dtypes.uint32 else x
     if out is None and 0 in x.strides:  # `astype` would put an expanded dim innermost.
         out = np.nditer([x, None], ["zerosize_ok"], op_dtypes=[x.dtype, dtype]).operands[1]
+    if x.size >= _BITWISE_CAST and (x.dtype, dtype) == (dtypes.float32, dtypes.float16):
+        return deliver(_to_half(x), out)
     return x.astype(dtype) if out is None else deliver(x, out)
 
 

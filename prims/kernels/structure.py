@@ -245,11 +245,16 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
 
 @widened
 def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -> Array:
-    """`ufunc.at` is quick only on flat arrays."""
+    """`ufunc.at` is quick only on flat arrays. Long rows that go to one place are quicker whole."""
     carried = _accumulation(x.dtype) if combiner in ("sum", "prod") else x.dtype
     result = np.array(x, carried, order="C")
-    if index.size:
-        _checked_index(index, x.shape[dim])
+    distinct = _checked_index(index, x.shape[dim])
+    is_by_rows = distinct.size == distinct.shape[dim] == index.shape[dim] and combiner != "set"
+    if index.size and is_by_rows and math.prod(x.shape[dim + 1 :]) >= _SMALL // 2:
+        targets, rows = (np.moveaxis(y, dim, 0) for y in (result, source.astype(carried)))
+        for place, row in zip(distinct.ravel().tolist(), rows, strict=True):
+            COMBINERS[combiner](target := targets[place], row, out=target)
+    elif index.size:
         flat, values = _flat_index(x.shape, index, dim).ravel(), source.astype(carried).ravel()
         if combiner == "set":
             result.put(flat, values)

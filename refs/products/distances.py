@@ -4,7 +4,7 @@ import math
 
 from prims.dtypes import finfo
 from prims.layout import broadcast_shapes
-from prims.symbolic import expect
+from prims.symbolic import definitely, expect
 from refs.core import (
     FLOATING,
     Tensor,
@@ -16,13 +16,16 @@ from refs.core import (
     standing_for,
     widened,
 )
+from refs.creation import ones_like
 from refs.indexing.advanced import is_large_and_plain
 from refs.reductions.norms import vector_norm
+from refs.shapes.joining import cat
 
 __all__ = ["cdist"]
 
 _IF_NECESSARY, _NEVER = "use_mm_for_euclid_dist_if_necessary", "donot_use_mm_for_euclid_dist"
 _MODES = _IF_NECESSARY, "use_mm_for_euclid_dist", _NEVER
+_MOST_DIFFERENCES = 2**22
 
 
 def _operands(x1: Tensor, x2: Tensor, p: float) -> tuple[Tensor, Tensor]:
@@ -36,6 +39,14 @@ def _operands(x1: Tensor, x2: Tensor, p: float) -> tuple[Tensor, Tensor]:
     require_dtype("cdist", x1.dtype, FLOATING)
     batch = broadcast_shapes("cdist", [x1.shape[:-2], x2.shape[:-2]])
     return widened(x1).expand(*batch, -1, -1), widened(x2).expand(*batch, -1, -1)
+
+
+def _norms(rows: Tensor, others: Tensor, p: float, dim: int) -> Tensor:
+    """The norms of `rows - others` along `dim`, for only so many rows at a time."""
+    count = rows.shape[-3]
+    if definitely(count > 1) and definitely(count * others.numel() > _MOST_DIFFERENCES):
+        return cat([_norms(half, others, p, dim) for half in rows.tensor_split(2, -3)], -2)
+    return vector_norm(rows - others, p, dim)
 
 
 @ref(name="cdist", modes={"compute_mode": _MODES})
@@ -54,21 +65,31 @@ def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECES
             [4.]])
     """
     a, b = _operands(x1, x2, p)
-    differences = a.unsqueeze(-1) - b.mT.contiguous().unsqueeze(-3)
-    return cast(vector_norm(differences, p if a.shape[-1] else 1, -2), x1.dtype)
+    # The longer of the two axes goes last, where a back end's vectors run along it.
+    if definitely(b.shape[-1] > b.shape[-2]):
+        a, b, dim = a.unsqueeze(-2), b.unsqueeze(-3), -1
+    else:
+        a, b, dim = a.unsqueeze(-1), b.mT.contiguous().unsqueeze(-3), -2
+    return cast(_norms(a, b, p if x1.shape[-1] else 1, dim), x1.dtype)
+
+
+def _squares(u: Tensor, v: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """`|u|^2 + |v|^2 - 2 u . v` for each two rows, and the indices at which that is unsound."""
+    rows, columns = (u * u).sum(-1, True), (v * v).sum(-1, True)
+    left, right = [u * -2, rows, ones_like(rows)], [v, ones_like(columns), columns]
+    squares = cat(left, -1) @ cat(right, -1).mT
+    # A square that is a quarter of its terms has lost two bits. Terms may also leave the range.
+    least = float(finfo(u.dtype).tiny / finfo(u.dtype).eps)
+    is_sound = (squares > rows / 2 + least) & (squares > columns.mT / 2) & (squares < math.inf)
+    return squares, is_sound.logical_not_().nonzero(as_tuple=True)
 
 
 def _by_product(a: Tensor, b: Tensor) -> Tensor | None:
-    """Euclidean distances from `|a|^2 + |b|^2 - 2 a . b`, or None if too many of them cancel."""
+    """Euclidean distances from a matrix product, or None if too many of them cancel."""
     centre = b.mean(-2, True)
-    u, v = a - centre, b - centre
-    rows, columns = (u * u).sum(-1, True), (v * v).sum(-1).unsqueeze(-2)
-    squares = ((u * -2) @ v.mT).add_(rows).add_(columns)
-    # A square that is a quarter of its terms has lost two bits. Terms may also leave the range.
-    least = float(finfo(a.dtype).tiny / finfo(a.dtype).eps)
-    is_sound = (squares > rows / 2 + least) & (squares > columns / 2) & (squares < math.inf)
-    *batch, i, j = pairs = is_sound.logical_not_().nonzero(as_tuple=True)
-    if len(i) * a.shape[-1] > squares.numel():
+    squares, pairs = _squares(a - centre, b - centre)
+    *batch, i, j = pairs
+    if len(i) * a.shape[-1] > squares.numel() + a.numel() + b.numel():
         return None
     return squares.sqrt_().index_put_(pairs, vector_norm(a[(*batch, i)] - b[(*batch, j)], 2, -1))
 

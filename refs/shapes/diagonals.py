@@ -63,9 +63,14 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     """
     pair = canonical_dims("diag_embed", (dim1, dim2), input.ndim + 1)
     (offset,) = sizes("diag_embed", offset)
-    row = constant_pad_nd(input, (max(offset, 0), max(-offset, 0)))
-    size = row.shape[-1]
-    return movedim(where(_heights(size, size) == offset, unsqueeze(row, -2), False), (-2, -1), pair)
+    *batch, count = input.shape
+    size = count + abs(offset)
+    # In row-major order, `size` zeros lie between each two elements of a diagonal.
+    first = offset if offset > 0 else -offset * size
+    after = size * size - first - (count + (count - 1) * size if count else 0)
+    low, high, gaps = ((*[0] * len(batch), n) for n in (first, after, size))
+    flat = prims.pad(input, low, high, gaps)
+    return movedim(flat.reshape(*batch, size, size), (-2, -1), pair)
 
 
 @ref(out=True, rounding=NEVER, method=True, saves={})

@@ -107,3 +107,24 @@ def test_a_small_product_is_rounded_only_once():
 def test_a_number_times_its_conjugate_is_real(dtype):
     z = (np.arange(1, 40) * (0.1 + 0.7j)).astype(dtype)
     assert not prims.mul(z, z.conj()).imag.any()
+
+
+def test_a_long_conversion_to_float16_has_the_bits_of_numpys():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    with np.errstate(all="ignore"):
+        middles = halves[:-1] / 2 + halves[1:] / 2
+        x = np.concatenate([halves, middles, np.float32([65519.99, 65520, 1e30, 1e-45, -1e-30])])
+        x = np.stack([x, np.nextafter(x, np.float32(np.inf)), np.nextafter(x, np.float32(-np.inf))])
+        expected = x.T.astype(np.float16)
+    assert prims.convert_element_type(x.T, np.dtype(np.float16)).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("combiner", ["sum", "prod", "max", "min"])
+def test_a_scatter_of_long_rows_combines_those_that_go_to_one_place(combiner):
+    rng = np.random.default_rng(0)
+    x, source, rows = rng.normal(size=(2, 4, 300)), rng.normal(size=(2, 5, 300)), [3, 0, 3, 1, 3]
+    expected = x.copy()
+    ufunc = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[combiner]
+    ufunc.at(expected, (slice(None), rows), source)
+    index = np.broadcast_to(np.array(rows)[:, None], source.shape)
+    np.testing.assert_array_equal(prims.scatter(x, index, source, 1, combiner), expected)

@@ -81,8 +81,10 @@ def _precise_ndtri(mp: MPContext, p: mpf) -> mpf:
 
 
 def _erfinv(x: Array, out: Array | None = None) -> Array:
-    """SciPy gives 0 at -0."""
-    return np.asarray(deliver(np.copysign(from_scipy("erfinv")(x), x), out))
+    """SciPy gives 0 at -0, and is a hundred times slower from magnitude 1 on."""
+    inside = np.abs(x) < 1
+    result = np.copysign(from_scipy("erfinv")(np.where(inside, x, 0)), x)
+    return np.asarray(deliver(np.where(inside, result, np.arctanh(x)), out))  # inf or NaN.
 
 
 def _gaussian(x: Value, scale: float) -> object:

@@ -66,11 +66,13 @@ def _zeta(s: Array, q: Array) -> Array:
     for each integer between a negative `q` and 0. Those are the difference of two tails.
     """
     series = scipy_special().zeta
-    below = (q < -1) & (q % 1 > 0) & (s > 1) & (s % 1 == 0)
-    result = np.where((s > 1e12) & (s < np.inf) & (q > 0), q**-s, series(s, np.where(below, 1, q)))
+    below = (q < -1) & (np.floor(q) < q) & (s > 1) & (s < np.inf) & (np.floor(s) == s)
+    result = np.asarray(series(s, np.where(below, 1, q)))
+    first = (s > 1e12) & (s < np.inf) & (q > 0)
+    result[first] = q[first] ** -s[first]
     result[(s == np.inf) & (q == np.inf)] = np.nan  # As in PyTorch.
     s, q, rest = s[below], q[below], q[below] % 1
-    sign = (-1) ** s
+    sign = 1 - 2 * (s % 2)
     result[below] = series(s, rest) + sign * series(s, 1 - rest) - sign * series(s, 1 - q)
     return result
 
@@ -201,13 +203,13 @@ def _factorial_times_zeta(n: Array, x: Array) -> Array:
 
 
 def _polygamma(n: Array, x: Array) -> Array:
-    n = np.where((n > 0) & (n < 2**31) & (n % 1 == 0), n, np.nan)
+    n = np.where((n > 0) & (n < 2**31) & (np.floor(n) == n), n, np.nan)
     factorial, series = scipy_special().gamma(n + 1), _zeta(n + 1, x)
     size = factorial * series
     # Either factor may leave the range where their product does not.
     if (apart := (x > 0) & ((series < 1e-300) | (factorial == np.inf) | (x == np.inf))).any():
         size[apart] = _factorial_times_zeta(n[apart], x[apart])
-    return np.asarray((-1) ** (n + 1) * size)
+    return np.asarray(np.where(np.floor(n / 2) == n / 2, -size, size))
 
 
 def _precise_polygamma(mp: MPContext, n: mpf, x: mpf) -> mpf:

@@ -191,3 +191,19 @@ REFUSED = [
 def test_bad_calls_are_refused(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e19])
+def test_a_large_cdist_keeps_near_points_and_extreme_ones(scale):
+    a = (normal(600, 128) + 50).astype(np.float32)
+    b = np.concatenate([a[:5], a[5:10] + np.float32(1e-3), normal(90, 128, seed=1) + 50])
+    a, b = (np.float32(x * scale) for x in (a, b))
+    got = refs.cdist(a[None], np.stack([b, b])).numpy()
+    np.testing.assert_allclose(got, np.stack([cdist(a, b)] * 2), rtol=2e-6)
+
+
+def test_a_nan_in_a_large_cdist_stays_in_its_row():
+    a, b = normal(600, 128), normal(40, 128, seed=1)
+    a[3, 7], b[5, 0] = np.nan, np.inf
+    np.testing.assert_allclose(refs.cdist(a, b[:5]).numpy(), cdist(a, b[:5]), rtol=1e-13)
+    np.testing.assert_allclose(refs.cdist(a, b).numpy(), cdist(a, b), rtol=1e-13)
