@@ -1,6 +1,10 @@
-"""The worst error of each jitted approximation over all 2^32 float32 values, against float64."""
+"""The worst error of each jitted approximation over all 2^32 float32 values, against float64.
+
+Arguments name the functions to sweep, if not all.
+"""
 
 import math
+import sys
 
 import numpy as np
 from scipy import special
@@ -11,7 +15,7 @@ import refs
 from benchmarks.timing import print_table
 
 TRUTHS = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "tanh")}
-TRUTHS["erf"] = special.erf
+TRUTHS |= {"erf": special.erf, "erfc": special.erfc}
 BLOCK = 2**15
 
 
@@ -40,4 +44,4 @@ def worst(name):
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        print_table(["function", "worst error, ULP", "at"], map(worst, TRUTHS))
+        print_table(["function", "worst error, ULP", "at"], map(worst, sys.argv[1:] or TRUTHS))

@@ -9,7 +9,7 @@ from prims import dtypes
 from prims.core import STATE, Array, Shape, Value, innermost
 from prims.errors import type_name
 from prims.layout import is_expanded
-from prims.memory import storage_of
+from prims.memory import Storage, storage_of
 from prims.ops.conversions import convert_element_type
 from prims.ops.shapes import reshape
 from prims.promotion import is_weakly_lesser_type
@@ -54,17 +54,18 @@ def copy_to(destination: Any, source: Any) -> Any:
     return destination
 
 
-def require_writable(array: Array, name: str, fill: bool = False) -> None:
-    """Refuse a write to memory that is read-only or, unless it is a `fill`, that repeats."""
+def require_writable(array: Array, name: str, fill: bool = False) -> Storage:
+    """The Storage of `array`. It refuses memory that is read-only or, but for a `fill`, repeats."""
     if not array.flags.writeable:
         raise RuntimeError(f"{name}: the target is read-only. Write to a clone() of it.")
     if not fill and 0 in array.strides:
         require_distinct(array.shape, array.strides, name)
-    if storage_of(array).inference and not STATE.get().inference:
+    if (storage := storage_of(array)).inference and not STATE.get().inference:
         raise RuntimeError(
             f"{name}: an inference tensor cannot be updated in-place outside inference mode. "
             "Write to a clone() of it."
         )
+    return storage
 
 
 def require_distinct(shape: Shape, strides: Shape, name: str) -> None:

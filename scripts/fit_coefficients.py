@@ -3,8 +3,6 @@
 python -m scripts.fit_coefficients > decomp/compiler/coefficients.py
 """
 
-import math
-
 import numpy as np
 from scipy import special
 
@@ -14,24 +12,43 @@ REDUCED = 0.347
 RATIO = 0.1716
 
 
-def minimax(variable, target, weight, terms):
-    """The coefficients that make the greatest weighted error least, the constant term first.
+def least_greatest(columns, target):
+    """The multiples of `columns` whose sum is nearest to `target` at its worst point.
 
     Lawson's iteration finds them. Each is rounded to float32 in turn, and the later ones are fitted
     again to make up for that.
     """
     coefficients = []
-    for first in range(terms):
-        powers = variable[:, None] ** np.arange(first, terms) * weight[:, None]
-        rest = (target - np.polyval(coefficients[::-1], variable)) * weight
-        emphasis = np.ones(len(variable))
+    for first in range(columns.shape[1]):
+        free, rest = columns[:, first:], target - columns[:, :first] @ coefficients
+        emphasis = np.ones(len(target))
         for _ in range(200):
             root = np.sqrt(emphasis)
-            fit = np.linalg.lstsq(powers * root[:, None], rest * root)[0]
-            emphasis *= np.abs(powers @ fit - rest) + 1e-30
+            fit = np.linalg.lstsq(free * root[:, None], rest * root)[0]
+            emphasis *= np.abs(free @ fit - rest) + 1e-30
             emphasis /= emphasis.sum()
         coefficients.append(float(np.float32(fit[0])))
     return coefficients
+
+
+def minimax(variable, target, weight, terms):
+    """The coefficients that make the greatest weighted error least, the constant term first."""
+    powers = variable[:, None] ** np.arange(terms)
+    return least_greatest(powers * weight[:, None], target * weight)
+
+
+def rational(x, target, degree):
+    """Two polynomials that start with 1, of `degree` and one more, whose ratio is near `target`.
+
+    `above - target * below` is linear in them. Divided by `above`, it is the relative error.
+    """
+    powers, above = x[:, None] ** np.arange(1, degree + 2), [1.0]
+    columns = np.hstack([powers[:, :degree], -target[:, None] * powers])
+    for _ in range(4):
+        weight = 1 / np.polyval(above[::-1], x)
+        found = least_greatest(columns * weight[:, None], (target - 1) * weight)
+        above = [1.0, *found[:degree]]
+    return above, [1.0, *found[degree:]]
 
 
 def nodes(low, high):
@@ -52,12 +69,10 @@ def polynomials():
     x = nodes(1, 4)
     tail = special.erfc(x)
     yield "ERF_FAR", "log(erfc(x)), in x - 1", minimax(x - 1, np.log(tail), tail, 7)
-    q = nodes(0, 10.1 / 12.1)
-    x = 2 * q / (1 - q)
-    scaled = special.erfcx(x)
-    condition = np.maximum(1, 2 * x / math.sqrt(math.pi) / scaled)
-    weight = q / scaled / condition
-    yield "ERFC", "(erfcx(x) - 1) / q, in q = x / (x + 2)", minimax(q, (scaled - 1) / q, weight, 8)
+    x = nodes(0, 10.1)
+    above, below = rational(x, special.erfcx(x), 4)
+    yield "ERFCX_ABOVE", "The numerator of erfcx(x)", above
+    yield "ERFCX_BELOW", "Its denominator", below
 
 
 def main():

@@ -72,18 +72,13 @@ def _reduced(x: Tensor, offset: int) -> tuple[Tensor, Tensor]:
     return r + r * r * polynomial(r, coefficients.EXP), bits(rounded)
 
 
-def _bounded_exp(x: Tensor) -> Tensor:
-    """`2^k` is applied in two halves, since it may itself be subnormal or overflow."""
-    p, exponent = _reduced(x, 2 * 127)
+@_approximates(prims.exp)
+def exp(x: Tensor) -> Tensor:
+    """A polynomial times `2^k`, in two halves, since that may itself be subnormal or overflow."""
+    p, exponent = _reduced(_at_least(_at_most(x, 89), -104), 2 * 127)
     half = exponent >> 1 << 23
     scale = _float(half)
     return (scale + scale * p) * _float((exponent << 23) - half)
-
-
-@_approximates(prims.exp)
-def exp(x: Tensor) -> Tensor:
-    """A power of two times a polynomial."""
-    return _bounded_exp(_at_least(_at_most(x, 89), -104))
 
 
 @_approximates(prims.expm1)
@@ -155,9 +150,16 @@ def erf(x: Tensor) -> Tensor:
 
 @_approximates(prims.erfc)
 def erfc(x: Tensor) -> Tensor:
-    """`e^(-x^2)` times a polynomial in a bounded variable; `2 - erfc(-x)` below zero."""
+    """`e^(-x^2)` times a rational function; `2 - erfc(-x)` below zero.
+
+    A fused multiply-add reduces `x^2` before it is rounded. Without one the error grows as `x^2`.
+    A factor of 2^64 moves from the ratio to the exponential, so only the result can be subnormal.
+    """
     a = _at_most(prims.abs(x), 10.1)
-    q = a / (a + 2)
-    gaussian = _bounded_exp(-(a * a))
-    tail = gaussian * (1 + q * polynomial(q, coefficients.ERFC))
+    rounded = a * (-1 / math.log(2)) * a + (_ROUNDER + 64)
+    k = rounded - (_ROUNDER + 64)
+    r = k * (_LOG2_HIGH - math.log(2)) - (a * a + k * _LOG2_HIGH)
+    gaussian = _float(bits(polynomial(r, (1, 1, *coefficients.EXP))) + (bits(rounded) << 23))
+    below = polynomial(a, [c * 2.0**64 for c in coefficients.ERFCX_BELOW])
+    tail = gaussian * (polynomial(a, coefficients.ERFCX_ABOVE) / below)
     return where(x < 0, 2 - tail, tail)

@@ -72,9 +72,9 @@ class Assembly:
         return self.let(f"inttoptr i64 {address} to ptr")
 
     def integer(self, operation: str, a: int | str, b: int | str) -> str:
-        """An instruction on two counts, such as 'add' or 'icmp eq', or their 'min'."""
-        if operation == "min":
-            return self.let(f"call i64 @llvm.smin(i64 {a}, i64 {b})")
+        """An instruction on two counts, such as 'add' or 'icmp eq', or their 'min' or 'max'."""
+        if operation in ("min", "max"):
+            return self.let(f"call i64 @llvm.s{operation}(i64 {a}, i64 {b})")
         return self.let(f"{operation} i64 {a}, {b}")
 
     def label(self) -> str:

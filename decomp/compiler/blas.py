@@ -120,7 +120,7 @@ class ProductJob:
         wanted = 1 if matrices >= 4 * cores else cores // math.gcd(cores, matrices)
         self._tiles = _tiles(m, n, max(min(wanted, work // _LEAST_TILE), -(-m // 2**30)))
         self.kernel, self.units = _caller(), matrices * len(self._tiles)
-        self.is_large = matrices * work >= 2 * _LEAST_TILE
+        self.work = matrices * work / (2 * _LEAST_TILE)
 
     def may_overwrite(self, result: Value, operand: Value) -> bool:
         """BLAS reads each element many times."""

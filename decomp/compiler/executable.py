@@ -9,7 +9,7 @@ from decomp.compiler.sizes import specialised
 from decomp.compiler.tracing import FunctionTrace
 from decomp.graphs.calling import Convention, Input, Output, own
 from prims.core import Array
-from prims.memory import owner_of, storage_of
+from prims.memory import owner_of
 from prims.values import quiet
 from prims.writing import require_writable
 from refs import Tensor
@@ -54,14 +54,14 @@ class Executable:
     def call(self, given: Sequence[Any], arrays: list[Array]) -> Any:
         """Run on `arrays`, the data of the Tensors and arrays that were `given`."""
         program = self._program
+        storages = {}
         for index in self._convention.written:
             # With no gradient in play, only a view's ties can add to what its array forbids.
             if isinstance(x := given[index], Tensor) and is_alias(x):
                 require_tensor_writable(x, "jit")
-            else:
-                require_writable(arrays[index], "jit")
+            storages[index] = require_writable(arrays[index], "jit")
         for index in self._in_place:
-            storage_of(arrays[index]).write(arrays[index], arrays[index])
+            storages[index].write(arrays[index], arrays[index])
         found = quiet().run(program.run, *arrays, *self._captured)
         if self._is_single:
             return wrap_new(found[0])
@@ -73,7 +73,7 @@ class Executable:
             for position in program.borrowed:
                 outputs[position] = own(outputs[position], taken)
         for position, index in self._copied:
-            storage_of(arrays[index]).write(arrays[index], value_of(outputs[position]))
+            storages[index].write(arrays[index], value_of(outputs[position]))
         return assembled(self._convention, given, outputs)
 
     def explain(self) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from decomp.compiler.blas import ProductJob
 from decomp.compiler.loops import NestJob
 from decomp.compiler.placement import Placement
-from decomp.compiler.runtime import Queue, Task
+from decomp.compiler.runtime import Queue, Task, side_by_side
 from prims.core import Array, Op, Rule, Shape, Value
 from prims.graph import Node, Variable
 from prims.kernels.shapes import restride
@@ -62,6 +62,24 @@ def _arena(jobs: Sequence[Job], outside: Collection[int]) -> _Arena:
             if last_use[id(x)] is job:
                 arena.live.pop(id(x), None)
     return arena
+
+
+def _independent(
+    jobs: Sequence[Job], locate: Callable[[Value], tuple[int, int]]
+) -> Iterator[list[Job]]:
+    """`jobs` in runs of one kernel, in which none writes to an array that another uses."""
+    run: list[Job] = []
+    used: set[int] = set()
+    written: set[int] = set()
+    for job in jobs:
+        reads, writes = ({locate(x)[0] for x in values} for values in (job.reads, job.writes))
+        if run and (job.kernel is not run[0].kernel or writes & used or reads & written):
+            yield run
+            run, used, written = [], set(), set()
+        run.append(job)
+        used |= reads | writes
+        written |= writes
+    yield run
 
 
 def _aligned(size: int) -> Array:
@@ -120,9 +138,10 @@ class Launch(Op):
         def locate(x: Value) -> tuple[int, int]:
             return (positions[id(x)], 0) if id(x) in positions else (count, arena.offsets[id(x)])
 
-        self._queue = Queue(
-            [Task(x.kernel, np.array(x.table(locate), np.int64), x.units, x.is_large) for x in jobs]
-        )
+        def task(job: Job) -> Task:
+            return Task(job.kernel, np.array(job.table(locate), np.int64), job.units, job.work)
+
+        self._queue = Queue([side_by_side([*map(task, run)]) for run in _independent(jobs, locate)])
         self._allocators = [_allocator(x, places[x].strides) for x in self._results]
         self._scratch = arena.size
         self._unsure = [

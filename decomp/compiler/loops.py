@@ -23,15 +23,14 @@ from decomp.compiler.description import (
 )
 from decomp.compiler.indices import Affine, Loop, dot
 from decomp.compiler.kernel import compiled
+from decomp.compiler.native import has_avx512
 from decomp.compiler.nests import Nest, NestTerm
 from decomp.compiler.placement import Placement
 from decomp.compiler.totals import RUN
 from prims.core import Array, Value
 from prims.dtypes import HALF
 
-#: The lanes of a vector. LLVM splits it over several registers, whose work then overlaps.
-_WIDTH = 32
-#: The lanes for a loop that is no longer than this.
+#: The fewest lanes of a vector.
 _NARROW = 16
 #: The elements in a unit of work.
 _UNIT = 2**12
@@ -69,6 +68,13 @@ def _in_order(roots: Sequence[NestTerm]) -> Iterator[NestTerm]:
 def _is_plain(x: Array) -> bool:
     """Whether `x` is a number with which LLVM can save instructions, such as a division."""
     return x.dtype not in HALF and repr(x.item()) in ("0", "0.0", "0.5", "1.0", "2.0")
+
+
+def _width(length: int) -> int:
+    """The lanes for a loop. LLVM splits them over several registers, whose work then overlaps."""
+    if length >= 16 * _NARROW and has_avx512():
+        return 4 * _NARROW
+    return 2 * _NARROW if length > _NARROW else _NARROW
 
 
 def _merged(dims: Sequence[Dim]) -> list[Dim]:
@@ -142,6 +148,9 @@ class NestJob:
             base, strides, offset = self._places[source]
             cursor = self._cursor(base, dot(term.index, strides, offset), dtype.itemsize)
             mask, shift = (self._step_of[x] if x else None for x in (term.mask, term.shift))
+            dims = zip(term.index, source.shape, strides, strict=True)
+            if shift is None and all(at.is_within(size) or not n for at, size, n in dims):
+                mask = None  # It leaves the bounds only along dims that are broadcast.
             step = Load(dtype, cursor, mask, shift)
         if self._known.setdefault(step, len(self._steps)) == len(self._steps):
             self._steps.append(step)
@@ -213,7 +222,7 @@ class NestJob:
             )
             for k, (access, step) in enumerate(zip(self._accesses, lane_steps, strict=True))
         )
-        width = _NARROW if lanes.size <= _NARROW else _WIDTH
+        width = _width(lanes.size)
         length = math.prod(dim.size for dim in inner)
         vectors = length // lanes.size * -(-lanes.size // width) if in_row else length
         self.kernel = compiled(
@@ -242,4 +251,4 @@ class NestJob:
         grid = [*reversed(tiles), *reversed(others)]
         self._plan = Schedule(grid, tile, [rows, columns, *inner], self._numbers)
         self.units = math.prod(dim.size for dim in grid)
-        self.is_large = math.prod(dim.size for dim in outer) * length >= _SHARED_FROM
+        self.work = math.prod(dim.size for dim in outer) * length / _SHARED_FROM

@@ -41,6 +41,12 @@ def llvm() -> Any:
     return binding
 
 
+@functools.cache
+def has_avx512() -> bool:
+    """Whether this processor has 32 registers of 512 bits."""
+    return bool(llvm().get_host_cpu_features().get("avx512f"))
+
+
 class Library:
     """The machine code for some assembly. It lives as long as this object."""
 

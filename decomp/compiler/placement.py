@@ -3,7 +3,6 @@
 Strides are decided here as if every value were stored. Fusion then stores only some.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,7 @@ from decomp.compiler.totals import COMBINERS
 from prims import dtypes
 from prims.core import Array, Op, Rule, Shape, Value, spec_of
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves
-from prims.kernels.structure import _BLAS_RUN as BLAS_RUN
-from prims.kernels.structure import _CHEAP_PRODUCT as CHEAP_PRODUCT
-from prims.kernels.structure import _checked_index as checked_index
+from prims.kernels.structure import BLAS_RUN, checked_index, is_carried_in_double
 from prims.layout import Layout, dense_strides, memory_order
 from prims.ops.rules import replaced
 from prims.prim import Prim
@@ -63,7 +60,7 @@ def _product_obstacle(a: Value, b: Value) -> str | None:
     (m, k), n = a.shape[-2:], b.shape[-1]
     if a.dtype not in (dtypes.float32, dtypes.float64):
         return f"BLAS has no product of {a.dtype}"
-    if math.prod(a.shape) * n <= CHEAP_PRODUCT and min(m, n) > 1:
+    if is_carried_in_double(a.shape, b.shape) and min(m, n) > 1:
         return "it is small"
     return "its matrices are tiny" if min(m, n) > 1 and m * k * n < _LEAST_PRODUCT else None
 
@@ -156,7 +153,7 @@ class Placement:
         """As the prim's own kernel does, it carries a cheap product in double precision."""
         (m, k), n = a.shape[-2:], b.shape[-1]
         if min(m, n) == 1 or k == 1:
-            is_cheap = k > 1 and math.prod(a.shape) * n <= CHEAP_PRODUCT
+            is_cheap = is_carried_in_double(a.shape, b.shape)
             self._add_sum_of_products(result, a, b, dtypes.float64 if is_cheap else a.dtype)
         elif k > BLAS_RUN:
             halves = [Variable(result.owner, result.shape, result.dtype) for _ in range(2)]

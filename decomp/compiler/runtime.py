@@ -6,8 +6,9 @@ once, helpers claim parts of each job as they arrive, and then they spin a momen
 
 import ctypes
 import functools
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,19 +180,50 @@ class Task(NamedTuple):
     kernel: Kernel
     plan: Array
     units: int
-    #: Whether it is worth sharing among threads.
-    is_large: bool
+    #: As a multiple of the least that is worth sharing among threads.
+    work: float
+    #: The tasks whose kernels and tables it refers to.
+    parts: Sequence["Task"] = ()
+
+
+@functools.cache
+def _dispatcher() -> Kernel:
+    """Runs the units of several tasks. Its table has their number, and four entries for each."""
+    code = Assembly()
+    with code.loop(0, code.load("i64", "%plan")) as task:
+        entries = code.offset("%plan", task, 32)
+        kernel, plan = (code.load("ptr", code.offset(entries, k, 8)) for k in (1, 2))
+        units, before = (code.load("i64", code.offset(entries, k, 8)) for k in (3, 4))
+        first = code.integer("max", code.integer("sub", "%first", before), 0)
+        last = code.integer("min", code.integer("sub", "%last", before), units)
+        with code.when(code.integer("icmp slt", first, last)):
+            code.do(f"call void {kernel}(ptr %arrays, ptr {plan}, i64 {first}, i64 {last})")
+    return Kernel(code)
+
+
+def _listed(tasks: Sequence[Task], numbers: Iterable[int]) -> Array:
+    """The count of `tasks`, and for each its kernel, its table, its units and one of `numbers`."""
+    pairs = zip(tasks, numbers, strict=True)
+    rows = ((x.kernel.address, x.plan.ctypes.data, x.units, number) for x, number in pairs)
+    return np.array([len(tasks), *itertools.chain(*rows)], np.int64)
+
+
+def side_by_side(tasks: Sequence[Task]) -> Task:
+    """Independent tasks as one, so that threads share them all and wait only at the end."""
+    if len(tasks) == 1:
+        return tasks[0]
+    *starts, units = itertools.accumulate((task.units for task in tasks), initial=0)
+    return Task(_dispatcher(), _listed(tasks, starts), units, sum(x.work for x in tasks), tasks)
 
 
 class Queue:
     """Tasks that run in turn. Each unit is computed alike, whichever thread takes it."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self._tasks = tasks
-        rows = ((x.kernel.address, x.plan.ctypes.data, x.units, x.is_large) for x in tasks)
-        self._table = np.array([len(tasks), *(entry for row in rows for entry in row)], np.int64)
+        threads = [task.units if task.work >= 1 else 1 for task in tasks]
+        self._tasks, self._table = tasks, _listed(tasks, (count > 1 for count in threads))
         self._address = self._table.ctypes.data
-        self._most_threads = max(task.units if task.is_large else 1 for task in tasks)
+        self._most_threads = max(threads)
         self._lead, self._help = _entry_points()
 
     def run(self, arrays: tuple[Array, ...]) -> None:

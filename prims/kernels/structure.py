@@ -23,7 +23,7 @@ COMBINERS: dict[str, np.ufunc] = {
 #: The most terms that are added one after another, which bounds how far a sum can be off.
 RUN = 16
 #: The most terms that BLAS is given to add up at once, for the same reason.
-_BLAS_RUN = 8192
+BLAS_RUN = 8192
 #: So many terms of a dot product, which BLAS spreads over 32 lanes or more, make runs of RUN.
 _DOT_RUN = 512
 #: The most multiplications in a product that is carried in double precision.
@@ -210,7 +210,8 @@ def argsort(x: Array, *, dim: int, descending: bool, dtype: dtypes.DType = dtype
     return order.astype(dtype, copy=False).swapaxes(dim, -1)
 
 
-def _checked_index(index: Array, size: int) -> Array:
+def checked_index(index: Array, size: int) -> Array:
+    """`index` with its broadcast dims cut to one element. It raises unless all are in range."""
     index = unbroadcast_view(index)
     # Read as unsigned, a negative index is a huge one.
     if index.size and int(index.view(f"u{index.itemsize}").max()) >= min(
@@ -233,7 +234,7 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
     """An index that is broadcast along the other dimensions copies whole rows."""
     if not index.size:
         return np.empty(index.shape, x.dtype)
-    distinct = _checked_index(index, x.shape[dim])
+    distinct = checked_index(index, x.shape[dim])
     if distinct.size == distinct.shape[dim] == index.shape[dim]:
         if x.flags.c_contiguous:  # Otherwise `take` would first copy all of it.
             return x.take(distinct.ravel(), dim, mode="wrap")
@@ -248,7 +249,7 @@ def scatter(x: Array, index: Array, source: Array, *, dim: int, combiner: str) -
     """`ufunc.at` is quick only on flat arrays. Long rows that go to one place are quicker whole."""
     carried = _accumulation(x.dtype) if combiner in ("sum", "prod") else x.dtype
     result = np.array(x, carried, order="C")
-    distinct = _checked_index(index, x.shape[dim])
+    distinct = checked_index(index, x.shape[dim])
     is_by_rows = distinct.size == distinct.shape[dim] == index.shape[dim] and combiner != "set"
     if index.size and is_by_rows and math.prod(x.shape[dim + 1 :]) >= _SMALL // 2:
         targets, rows = (np.moveaxis(y, dim, 0) for y in (result, source.astype(carried)))
@@ -272,16 +273,21 @@ def _for_blas(x: Array, dtype: dtypes.DType) -> Array:
     return x.astype(dtype, order="C")
 
 
+def is_carried_in_double(a: Shape, b: Shape) -> bool:
+    """Whether a product of these shapes is so cheap that it is computed in double precision."""
+    left, right = math.prod(a), math.prod(b)
+    # Converting a large operand costs more than its product, and short sums gain little by it.
+    is_worth = a[-1] > (1 if left + right <= 2 * _MANY else 4 * RUN)
+    return is_worth and left * b[-1] <= _CHEAP_PRODUCT
+
+
 def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
     """Double precision where that costs only microseconds.
 
     Also for integers if it holds every partial sum exactly, since NumPy's own loop is slow.
     """
     info = dtypes.INFO[a.dtype]
-    is_cheap = a.size * b.shape[-1] <= _CHEAP_PRODUCT
-    # Converting a large operand costs more than its product, and short sums gain little by it.
-    is_worth = a.shape[-1] > (1 if a.size + b.size <= 2 * _MANY else 4 * RUN)
-    if info.accumulation != a.dtype and is_cheap and is_worth:
+    if info.accumulation != a.dtype and is_carried_in_double(a.shape, b.shape):
         return info.accumulation
     if a.dtype not in dtypes.INTEGER or a.size < _SMALL or b.size < _SMALL:
         return info.computation
@@ -291,7 +297,7 @@ def _blas_dtype(a: Array, b: Array) -> dtypes.DType:
 
 def _product(a: Array, b: Array) -> Any:
     length = a.shape[-1]
-    if length > _BLAS_RUN:
+    if length > BLAS_RUN:
         half = length // 2
         return _product(a[..., :half], b[..., :half, :]) + _product(a[..., half:], b[..., half:, :])
     return a * b + a.dtype.type(0) if length == 1 else np.matmul(a, b)

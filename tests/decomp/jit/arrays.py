@@ -2,9 +2,11 @@
 
 import ctypes
 import mmap
+import os
 
 import numpy as np
 
+import refs
 from prims import dtypes
 
 
@@ -19,15 +21,22 @@ def assert_identical(found, expected, signed_zeros=True):
     np.testing.assert_array_equal(found, expected)
 
 
-def fenced(count, at_end):
-    """An array that touches a page which cannot be read."""
-    page = mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, 4 * page), np.float32)
+def whole(*shape, seed=0):
+    """Small whole numbers, whose sums are exact in any order."""
+    return refs.tensor(np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float32))
+
+
+def fenced(count, at_end, dtype=np.float32):
+    """An array that touches a page which cannot be read. Without mprotect, a plain array."""
+    if os.name == "nt":
+        return np.zeros(count, dtype)
+    page, size = mmap.PAGESIZE, count * np.dtype(dtype).itemsize
+    end = page + -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, end + page), np.uint8)
     protect = ctypes.CDLL(None).mprotect
-    for start in (0, 3 * page):
+    for start in (0, end):
         assert protect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
-    usable = memory[page // 4 : 3 * page // 4]
-    return usable[len(usable) - count :] if at_end else usable[:count]
+    return memory[end - size if at_end else page :][:size].view(dtype)
 
 
 def strided(choose, shape):

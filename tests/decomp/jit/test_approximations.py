@@ -15,6 +15,7 @@ TRUTHS = {
     "log1p": (np.log1p, 2),
     "tanh": (np.tanh, 3),
     "erf": (special.erf, 1.5),
+    "erfc": (special.erfc, 7),
 }
 SPECIAL = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 3.4e38, 88.72, -103])
 
@@ -29,6 +30,8 @@ def test_approximations_hold_with_and_without_fused_multiply_adds(name, jitted):
         exact = truth(x.astype(np.float64))
         rounded = exact.astype(np.float32)
         errors = np.abs(found - exact) / np.spacing(np.abs(rounded))
+        if name == "erfc" and not jitted:  # Its argument's square is then rounded.
+            errors -= np.clip(x, 0, 10) ** 2
     finite = np.isfinite(rounded)
     assert errors[finite].max() <= bound
     np.testing.assert_array_equal(found[~finite], rounded[~finite])

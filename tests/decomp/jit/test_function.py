@@ -14,9 +14,9 @@ from refs.nn import functional as F
 
 def test_a_new_shape_or_number_reuses_the_kernel():
     fast = decomp.jit(lambda x, y, alpha: F.elu(x, alpha) * y)
-    fast(np.ones(77, np.float32), np.ones(77, np.float32), 0.3)
+    fast(np.ones(777, np.float32), np.ones(777, np.float32), 0.3)
     before = compiled.cache_info().misses
-    for shape, alpha in (((17,), 1.0), ((3, 40), 2.0), ((2, 3, 50), 0.0), ((70_000,), -0.3)):
+    for shape, alpha in (((257,), 1.0), ((3, 400), 2.0), ((2, 3, 500), 0.0), ((70_000,), -0.3)):
         x = np.full(shape, -1, np.float32)
         found = fast(x, np.ones(x.shape[-1], np.float32), alpha)
         np.testing.assert_allclose(found, alpha * np.expm1(x), rtol=3e-7)

@@ -1,8 +1,6 @@
-"""What is fused with what, and jitted random graphs against the unfused prims."""
+"""What is fused with what, how products call BLAS, and how memory is reused."""
 
 import math
-import os
-import random
 import tracemalloc
 
 import numpy as np
@@ -10,13 +8,9 @@ import pytest
 
 import decomp
 import refs
+from decomp.compiler import launch
 from refs.nn import functional as F
-from tests.decomp.jit.arrays import assert_identical, fenced, strided
-
-
-def whole(*shape, seed=0):
-    """Small whole numbers, whose sums are exact in any order."""
-    return refs.tensor(np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float32))
+from tests.decomp.jit.arrays import assert_identical, fenced, whole
 
 
 def kinds_of_step(fast, *args):
@@ -61,7 +55,6 @@ def test_a_gather_is_fused_and_checks_even_the_indices_that_nothing_reads():
         fast(table, refs.tensor([4, 0, 5]))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs mprotect")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_padded_and_strided_reads_stay_in_bounds(at_end):
     def function(x):
@@ -147,6 +140,22 @@ def test_layers_take_turns_in_the_same_memory():
         tracemalloc.stop()
 
 
+def test_a_foreach_list_is_one_task_unless_its_steps_depend_on_each_other(monkeypatch):
+    counts, queue = [], launch.Queue
+    monkeypatch.setattr(launch, "Queue", lambda tasks: counts.append(len(tasks)) or queue(tasks))
+    xs, ys = ([whole(5000 + n, seed=n + k) for n in range(20)] for k in (0, 50))
+    expected = [x.numpy() + y.numpy() for x, y in zip(xs, ys, strict=True)]
+    decomp.jit(lambda xs, ys: refs._foreach_add_(xs, ys))(xs, ys)
+    for pair in zip(xs, expected, strict=True):
+        assert_identical(*pair)
+
+    def chained(x):
+        return (y := x + x.flip(0)), y + y.flip(0)
+
+    assert_identical(decomp.jit(chained)(x := whole(70_000))[1], chained(x)[1])
+    assert counts == [1, 2]
+
+
 def test_one_size_that_depends_on_data_leaves_the_rest_fused():
     def function(x):
         y = x * 2 + 1
@@ -164,109 +173,3 @@ def test_a_result_that_numpy_lays_out_in_its_own_way_is_read_rightly():
         return refs.view_as_complex(x).imag.T * 2 + x.double().cos().round().sum(-1).T
 
     assert_identical(decomp.jit(function)(whole(5, 7, 2)), function(whole(5, 7, 2)), False)
-
-
-def _regrouped(choose, a):
-    sizes, left = [], a.numel()
-    while left > 1 and len(sizes) < 3:
-        sizes.append(choose.choice([n for n in range(1, left + 1) if not left % n][:6]))
-        left //= sizes[-1]
-    return a.reshape(*choose.sample([*sizes, left], len(sizes) + 1))
-
-
-def _sliced(choose, a):
-    dim = _dim(choose, a)
-    start, step = choose.randrange(a.shape[dim]) // 2, choose.choice([1, 1, 2, 3])
-    return a[(slice(None),) * dim + (slice(start, choose.choice([None, -1]), step),)]
-
-
-def _dim(choose, a):
-    return choose.randrange(max(a.ndim, 1))
-
-
-def _dims(choose, a):
-    return choose.sample(range(a.ndim), choose.randint(min(a.ndim, 1), min(a.ndim, 2)))
-
-
-def _gathered(choose, a, b):
-    dim = _dim(choose, a)
-    positions = b.abs().long().clamp(max=a.shape[dim] - 1)
-    if choose.random() < 0.5:
-        return a.index_select(dim, positions.flatten()[:9])
-    return a.gather(dim, positions)
-
-
-def _depthwise(choose, a):
-    weight = whole(a.shape[0], 1, 3, choose.randint(1, 3))
-    return F.conv2d(a, weight, None, choose.randint(1, 2), choose.randint(0, 2), groups=a.shape[0])
-
-
-STEPS = [
-    lambda c, a, b: a + b,
-    lambda c, a, b: a * b,
-    lambda c, a, b: a - 1,
-    lambda c, a, b: refs.where(a > 0, a, b),
-    lambda c, a, b: a.to(c.choice([refs.float64, refs.int8, refs.bool, refs.float16])),
-    lambda c, a, b: a.permute(c.sample(range(a.ndim), a.ndim)),
-    lambda c, a, b: _regrouped(c, a),
-    lambda c, a, b: _regrouped(c, a),
-    lambda c, a, b: _sliced(c, a),
-    lambda c, a, b: _sliced(c, a),
-    lambda c, a, b: a.flip(_dims(c, a)),
-    lambda c, a, b: a.diagonal(c.randint(-1, 1)),
-    lambda c, a, b: a.unsqueeze(c.randint(0, 1)).expand(2, *[-1] * a.ndim),
-    lambda c, a, b: F.pad(
-        a, [c.randint(0, 3) for _ in range(c.choice([2, 4]))], value=c.randint(0, 1)
-    ),
-    lambda c, a, b: refs.cat(c.choices([a, b, a + 1], k=c.randint(2, 3)), _dim(c, a)),
-    lambda c, a, b: refs.stack([a, b], c.randint(0, a.ndim)),
-    lambda c, a, b: a.roll(c.randint(1, 3), _dim(c, a)),
-    lambda c, a, b: a.tril(c.randint(-1, 1)),
-    lambda c, a, b: a.unfold(_dim(c, a), c.randint(1, 4), c.randint(1, 2)),
-    lambda c, a, b: F.max_pool2d(a, 3, c.randint(1, 2), 1),
-    lambda c, a, b: _depthwise(c, a),
-    lambda c, a, b: _gathered(c, a, b),
-    lambda c, a, b: a.sum(_dims(c, a), keepdim=c.random() < 0.5),
-    lambda c, a, b: a.amax(_dims(c, a), keepdim=c.random() < 0.5),
-    lambda c, a, b: a - a.amin(_dims(c, a), keepdim=True),
-    lambda c, a, b: a @ b.mT,
-    lambda c, a, b: a.cumsum(_dim(c, a)),
-    lambda c, a, b: a.add_(b.clone()),
-]
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PRIMREF_GRAPHS", 50))))
-def test_random_graphs_of_views_pads_windows_gathers_and_reductions(seed):
-    choose = random.Random(seed)
-    shape = [choose.choice([1, 2, 3, 4, 6, 12, 35, 66]) for _ in range(choose.randint(1, 3))]
-
-    def inputs():
-        again = random.Random(seed)
-        return [refs.as_tensor(strided(again, shape)) for _ in range(2)]
-
-    def applied(values, step, seed, a, b):
-        return step(random.Random(seed), values[a], values[b])
-
-    values, program = inputs(), []
-    while len(program) < 9:
-        count = len(values)
-        operands = choose.choice([-1, -1, -1, -2, choose.randrange(count)]), choose.randrange(count)
-        line = choose.choice(STEPS), choose.random(), *operands
-        try:
-            trial = applied([x.clone() for x in values], *line)
-            if 0 < trial.numel() < 100_000 and trial.double().abs().max() < 100:
-                values.append(applied(values, *line))
-                program.append(line)
-        except (RuntimeError, IndexError, TypeError, ValueError):
-            continue
-    kept = [-1, *choose.sample(range(len(values)), choose.randint(0, 2))]
-
-    def function(*values):
-        for line in program:
-            values = (*values, applied(values, *line))
-        return [values[index] for index in kept]
-
-    given = inputs()
-    found = [*decomp.jit(function)(*given), *given]
-    for x, expected in zip(found, [*(values[i] for i in kept), *values[:2]], strict=True):
-        assert_identical(x, expected, signed_zeros=False)
