@@ -26,6 +26,7 @@ from prims.core import Op, Rule, Tracer
 from prims.dtypes import DType
 from prims.errors import TracingError
 from prims.prim import Prim
+from prims.values import SCALAR
 from refs.core import wrap
 from refs.core.roles import Role
 
@@ -96,8 +97,8 @@ class Specification:
 
 
 def every_op() -> list[Op]:
-    """The refs, the prims and the control flow."""
-    return [*map(resolve, all_names()), *CONTROL.values()]
+    """The refs, the prims, `prims.scalar` and the control flow."""
+    return [*map(resolve, all_names()), SCALAR, *CONTROL.values()]
 
 
 def public_function(op: Op) -> Rule:
@@ -108,7 +109,7 @@ def public_function(op: Op) -> Rule:
 def specify(name: object, dtype: DType | None = None) -> Specification:
     """The specification of an op. Its example and its special values are in `dtype`."""
     op = resolve(name)
-    examples = {} if isinstance(op, ControlOp) else examples_of(op)
+    examples = {} if isinstance(op, ControlOp) or op is SCALAR else examples_of(op)
     taken = {key: x for key, x in examples.items() if x.error is None}
     example, short = (
         next((taken[x] for x in ([dtype] if dtype else order) if x in taken), None)
@@ -151,8 +152,10 @@ def specify(name: object, dtype: DType | None = None) -> Specification:
 
 
 def _kind(op: Op) -> str:
-    if isinstance(op, Prim | ControlOp):
-        return "prim" if isinstance(op, Prim) else "control flow"
+    if isinstance(op, ControlOp):
+        return "control flow"
+    if isinstance(op, Prim) or op is SCALAR:
+        return "prim"
     return "ref" if getattr(op, "is_built_in", False) else "user"
 
 

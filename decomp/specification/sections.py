@@ -12,6 +12,7 @@ from decomp.specification.dtype_rules import VARIABLE
 from decomp.specification.facts import Specification
 from decomp.specification.special_values import EITHER_ZERO, UNJUDGED
 from prims import dtypes
+from prims.values import SCALAR
 
 
 class Docstring(NamedTuple):
@@ -200,6 +201,8 @@ def _sources(spec: Specification) -> Iterator[Block]:
 def _lowering(spec: Specification) -> Iterator[Block]:
     if spec.kind == "control flow":
         yield "Every target keeps the node, and the graphs that it holds are lowered."
+    elif spec.op == SCALAR.name:
+        yield "Every target keeps the node."
     elif spec.graph is None and spec.dtypes.rules:
         yield "An ordinary call has no graph: it cannot be traced without its data."
     elif spec.graph is None:

@@ -202,6 +202,15 @@ KNOWN = [
         _within(2e-4, 1e-5),
         dtypes=(torch.float32,),
     ),
+    Known(
+        "grid_sampler_3d",
+        "vmap",
+        r"\(float32",
+        "Long sums that cancel",
+        _within(2e-7),
+        dtypes=(torch.float32,),
+        is_certain=False,
+    ),
     Known("stft", _VALUES, "return_complex=False", "Long sums that cancel", _within(2e-14)),
     Known(_ATTENTION, "gradients", "reverse", "Long sums that cancel", _within(2e-13)),
     Known(
