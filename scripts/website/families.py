@@ -42,6 +42,7 @@ def families_of(specs: Iterable[Specification]) -> list[Family]:
     for spec in sorted(specs, key=lambda spec: (spec.sources[0].file, spec.sources[0].line)):
         parts = spec.sources[0].file.removesuffix(".py").split("/")
         package = ".".join(parts[: 3 if "functional" in parts[:-1] else 2])
+        package = "prims.ops" if spec.kind == "prim" else package
         found.setdefault(package, Family(package)).modules[".".join(parts)].append(spec)
     return sorted(found.values(), key=lambda family: (family.title != "prims", family.title))
 
