@@ -4,6 +4,8 @@ Each prim's `tile` rule says which dim of each operand a dim of its result comes
 a large node, a dim is followed back through the nodes that feed it, as far as it stays independent.
 """
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,14 +17,14 @@ from prims.compile.tiles import Cut, Tiled, Tiling
 from prims.core import Attrs, Shape, Value, spec_of
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves
 from prims.layout import Layout, dense_strides
-from prims.ops.conversions import stop_gradient
+from prims.ops.conversions import clone, stop_gradient
 from prims.ops.reductions import matmul
 from prims.ops.rules import OperandDims
 from prims.ops.shapes import broadcast_in_dim
 from prims.prim import Prim
 
 #: The bytes of a tile's largest value. Smaller tiles leave threads waiting for the interpreter.
-TILE = 2**19
+TILE = 2**20
 #: The fewest elements of a tile that should be adjacent in memory.
 _RUN = 256
 #: A product that makes fewer tiles than this is better shared among the threads of BLAS.
@@ -154,6 +156,23 @@ class _Tiler:
         span = 1 + sum((n - 1) * s for n, s in zip(x.shape, self._strides_of(x), strict=True))
         return min(_bytes(x), span * x.dtype.itemsize)
 
+    def packed(self, graph: FlatGraph) -> FlatGraph:
+        """`graph` with a copy of each view that has gaps in its rows and is read more than once.
+
+        NumPy's loops take vector instructions only on adjacent elements.
+        """
+        reads = collections.Counter(x for n in graph.nodes if n.op.pointwise for x in n.reads())
+        nodes = []
+        for node in graph.nodes:
+            x = node.result
+            steps = self._strides_of(x) if node in self._views and reads[x] > 1 else ()
+            if steps and all(s > 1 for s, n in zip(steps, x.shape, strict=True) if n > 1):
+                view = Variable(x.owner, x.shape, x.dtype)
+                nodes += [replace(node, result=view), Node(clone, (view,), {}, x)]
+            else:
+                nodes.append(node)
+        return replace(graph, nodes=nodes)
+
     def _step(self, tiling: Tiling) -> int | None:
         """How many parts make a tile, or None if tiles would gain nothing."""
         stored = [node for node in tiling.members if node not in self._views]
@@ -206,7 +225,7 @@ class _Tiler:
                 wanted.update(node.reads())
         results = [node.result for node in tiling.members if node.result in wanted]
         strides = [self._strides_of(x.value) for x in tiling.operands()]
-        op = Tiled(tiling, results, step, lambda tile: _in_prims(tiled(tile, strides)))
+        op = Tiled(tiling, results, step, functools.partial(_prepared, strides=strides))
         return [*before, op.node(root), *after]
 
 
@@ -226,6 +245,12 @@ def tiled(graph: FlatGraph, strides: Sequence[Shape] = ()) -> FlatGraph:
             done.append(pending.pop())
             needed.update(done[-1].reads())
     return replace(graph, nodes=done[::-1])
+
+
+def _prepared(tile: FlatGraph, strides: Sequence[Shape]) -> FlatGraph:
+    """The graph of a tile as it is best run, on operands that have these strides."""
+    tile = _in_prims(tiled(tile, strides))
+    return _Tiler(tile, strides).packed(tile)
 
 
 def _in_prims(tile: FlatGraph) -> FlatGraph:
