@@ -39,7 +39,7 @@ models: .venv/conformance
 	$(BIN)/python -m benchmarks.handover
 
 benchmarks: .venv/benchmarks .venv/conformance
-	for name in refs autograd growth vmap foreach operators linalg lowering jit jit_models; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in refs autograd growth vmap foreach operators every_operator linalg lowering jit jit_models; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 triton: .venv/triton
 	TRITON_INTERPRET=1 $(BIN)/python examples/triton_rms_norm.py
