@@ -59,7 +59,7 @@ def _at_once(graph: FlatGraph, otherwise: Rule) -> Rule:
     return code.define()
 
 
-class Blocked:
+class Blockwise:
     """The general way to run a pointwise graph of prims."""
 
     def __init__(self, graph: FlatGraph) -> None:
@@ -122,4 +122,4 @@ class Blocked:
 def compile_pointwise(graph: FlatGraph) -> Rule:
     """A graph of pointwise prims on 0-d variables, as a function of arrays that broadcast."""
     # Large runs keep the shields, which spare NumPy's loops their slow paths for overflow and NaN.
-    return _at_once(without_shields(graph), Blocked(graph))
+    return _at_once(without_shields(graph), Blockwise(graph))

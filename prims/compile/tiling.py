@@ -43,7 +43,7 @@ class _Split(NamedTuple):
     after: list[Node]
 
 
-class _Fused(Protocol):
+class _Inlinable(Protocol):
     """A pointwise op that is no prim."""
 
     inlined: FlatGraph
@@ -269,7 +269,7 @@ def _in_prims(tile: FlatGraph) -> FlatGraph:
         if isinstance(node.op, Prim | Tiled):
             nodes.append(replace(node, args=args))
             return node.result
-        (x,) = cast(_Fused, node.op).inlined.evaluate(*args, step=broadcasting)
+        (x,) = cast(_Inlinable, node.op).inlined.evaluate(*args, step=broadcasting)
         if x.shape == (shape := node.result.shape):
             return x
         dims = tuple(range(len(shape) - x.ndim, len(shape)))

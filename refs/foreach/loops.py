@@ -11,7 +11,7 @@ import numpy as np
 
 import prims
 from prims import dtypes
-from prims.compile.blocks import Blocked
+from prims.compile.blocks import Blockwise
 from prims.compile.call import CallOp
 from prims.compile.emitter import Emitter
 from prims.compile.passes import without_shields
@@ -29,15 +29,15 @@ _LARGE = 2**14
 
 def _in_blocks(op: CallOp) -> Rule:
     """`fill(*operands, out)`, where `out` may overlap an operand."""
-    blocked, last = Blocked(op.inlined), op.inlined.nodes[-1:]
+    blockwise, last = Blockwise(op.inlined), op.inlined.nodes[-1:]
     # A ufunc alone reads each element before it writes that element.
     is_ufunc = all(isinstance(node.kernel(), np.ufunc) for node in last)
 
     def fill(*operands: Array, out: Array) -> None:
         if any(np.may_share_memory(x, out) and not (x is out and is_ufunc) for x in operands):
-            out[...] = blocked(*operands)
+            out[...] = blockwise(*operands)
         else:
-            blocked.fill([out], operands)
+            blockwise.fill([out], operands)
 
     return fill
 

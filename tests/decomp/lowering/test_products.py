@@ -53,7 +53,8 @@ def test_a_layer_multiplies_in_half_precision_and_no_value_changes(layer, dtype,
 def test_the_sum_is_not_rounded_before_the_bias_is_added():
     x, w, b = (np.array(v, refs.bfloat16) for v in ([[256, 1]], [[1, 1]], [-256]))
     low = decomp.lower(decomp.trace(F.linear, x, w, b))
-    assert "dtype=f32)  # nn.functional.linear > matmul" in str(low) and low(x, w, b).item() == 1
+    (product,) = (node for node in low.nodes if node.op == "prims.matmul")
+    assert product.attributes == {"dtype": refs.float32} and low(x, w, b).item() == 1
     assert prims.matmul(x, w.T, dtype=refs.float32).item() == 257
     assert prims.matmul(x, w.T).item() == 256
     with pytest.raises(RuntimeError, match="summed in float32, not float64"):
