@@ -105,8 +105,8 @@ def test_tiles_give_the_values_of_the_whole_for_a_slice_of_the_ops():
 
 LAYERS = {
     "softmax": (lambda x: refs.softmax(x, -1), [(67, 129, 131)]),
-    "layer_norm": (lambda x: F.layer_norm(x, (771,)), [(1501, 771)]),
-    "cumsum": (lambda x: refs.cumsum(x, -1), [(1031, 1033)]),
+    "layer_norm": (lambda x: F.layer_norm(x, (771,)), [(3001, 771)]),
+    "cumsum": (lambda x: refs.cumsum(x, -1), [(2063, 1033)]),
     "conv2d": (lambda x, w: F.conv2d(x, w, padding=1), [(6, 32, 75, 75), (16, 32, 3, 3)]),
     "attention": (F.scaled_dot_product_attention, [(1, 6, 1030, 64)] * 3),
 }
