@@ -17,7 +17,7 @@ class Cursor(NamedTuple):
     is_address: bool
     #: The bytes of an element, or 1 for a position.
     itemsize: int
-    #: How many elements it moves from one lane to the next, if that is 0, 1 or 2.
+    #: How many elements it moves from one lane to the next, if that is from -1 to 2.
     lane_step: int | None
     #: Whether it moves within a row.
     is_inner: bool

@@ -25,6 +25,8 @@ from prims.values import cast_number
 _MOST_REPEATS = 2
 #: The most prims in one kernel, which bounds the time to compile it and its use of the stack.
 _MOST_PRIMS = 128
+#: A concatenation that is computed where it is used reads all its operands for each element.
+_MOST_INLINED_PARTS = 3
 
 
 def fused(placement: Placement, outputs: Sequence[object]) -> list[Nest | Node]:
@@ -85,6 +87,8 @@ def _operand_index(node: Node, term: NestTerm) -> Index | None:
 
 
 def _can_compute(node: Node, term: NestTerm) -> bool:
+    if node.op is prims.cat and len(node.args) > _MOST_INLINED_PARTS:
+        return False
     return len(term.nest.members) < _MOST_PRIMS and _operand_index(node, term) is not None
 
 
@@ -165,7 +169,10 @@ class _Fuser:
                 self._store(x, term)
                 self._compute(node, term)
                 return
-        self._start_nest(node, time)
+        if node.op is prims.cat:
+            self._store_parts(node, time)
+        else:
+            self._start_nest(node, time)
 
     def _is_worth_inlining(self, node: Node, uses: Sequence[NestTerm]) -> bool:
         x = node.result
@@ -208,6 +215,18 @@ class _Fuser:
             self._store(x, term := NestTerm(nest, x.dtype, index=nest.index))
             self._compute(node, term)
         self.steps.append(nest)
+
+    def _store_parts(self, node: Node, time: int) -> None:
+        """A nest for each operand of a concatenation, which writes its part of the result."""
+        x, dim = node.result, node.kwargs["dim"]
+        strides, start = self.places[x].strides, x.shape[dim]
+        for operand in reversed(node.args):
+            nest, start = Nest(operand.shape, time), start - operand.shape[dim]
+            term = self._read(nest, operand, nest.index, None)
+            address = dot(nest.index, strides, start * strides[dim])
+            nest.stores.append(Store(term, x, address, is_part=True))
+            nest.members.append(node)
+            self.steps.append(nest)
 
     def _store(self, x: Variable, term: NestTerm) -> None:
         term.nest.stores.append(Store(term, x, dot(term.index, self.places[x].strides)))

@@ -103,6 +103,8 @@ class Lanes:
 
     def shuffled(self, x: Vector, lanes: Sequence[int], beyond: Vector | None = None) -> Vector:
         """The given lanes of `x`, which those of `beyond` follow."""
+        if list(lanes) == list(range(self.width)):
+            return x
         other = self.typed(beyond) if beyond else f"{self.type(x.dtype)} poison"
         chosen = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self._let(f"shufflevector {self.typed(x)}, {other}, {chosen}", x.dtype)

@@ -51,7 +51,7 @@ def _arena(jobs: Sequence[Job], outside: Collection[int]) -> _Arena:
     last_use = {id(x): job for job in jobs for x in (*job.writes, *job.reads)}
     for job in jobs:
         dying = [x for x in job.reads if last_use[id(x)] is job]
-        for x in (x for x in job.writes if id(x) not in outside):
+        for x in (x for x in job.writes if id(x) not in outside and id(x) not in arena.offsets):
             # An operand that dies here is already in the cache.
             spare = (a for a in dying if id(a) in arena.live and job.may_overwrite(x, a))
             if (old := next(spare, None)) is None:
@@ -129,7 +129,8 @@ class Launch(Op):
         made = {id(x) for job in jobs for x in job.writes}
         read = [*(x for job in jobs for x in job.reads), *targets.values()]
         self._operands = list({id(x): x for x in read if id(x) not in made}.values())
-        self._results = [x for job in jobs for x in job.writes if x in needed and x not in targets]
+        written = dict.fromkeys(x for job in jobs for x in job.writes)
+        self._results = [x for x in written if x in needed and x not in targets]
         positions = {id(x): k for k, x in enumerate((*self._operands, *self._results))}
         count = len(positions)
         positions |= {id(new): positions[id(old)] for new, old in targets.items()}

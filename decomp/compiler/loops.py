@@ -29,6 +29,7 @@ from decomp.compiler.placement import Placement
 from decomp.compiler.totals import RUN
 from prims.core import Array, Value
 from prims.dtypes import HALF
+from prims.graph import Variable
 
 #: The fewest lanes of a vector.
 _NARROW = 16
@@ -36,6 +37,7 @@ _NARROW = 16
 _UNIT = 2**12
 #: The lanes of a tile in which some array is read across its rows, so that those stay in cache.
 _TRANSPOSED_TILE = 64
+_CACHE_LINE = 64
 #: The fewest elements that are worth a second thread.
 _SHARED_FROM = 2**15
 #: As so many arithmetic instructions: a scattered access, and combining the lanes of a vector.
@@ -104,9 +106,10 @@ class NestJob:
             self._step_of[term] = self._translated(term)
         self._stores = tuple(
             (self._step_of[term], self._cursor(base, at, base.dtype.itemsize))
-            for term, base, at in reversed(nest.stores)
+            for term, base, at, _ in reversed(nest.stores)
         )
         self.writes = [store.base for store in reversed(nest.stores)]
+        self._parts = {store.base for store in nest.stores if store.is_part}
         self.reads = [x.base for x in self._accesses[: -len(self.writes)] if x.base is not None]
         self._lay_out(self._dims(nest.outer), self._dims(nest.inner))
 
@@ -118,8 +121,10 @@ class NestJob:
             starts.append((array, offset + at.offset))
         return self._plan.table(starts)
 
-    def may_overwrite(self, result: Value, operand: Value) -> bool:
+    def may_overwrite(self, result: Variable, operand: Value) -> bool:
         """Whether it reads each element of `operand` only where it writes that of `result`."""
+        if result in self._parts:
+            return False
         shifted = {x.cursor for x in self._steps if isinstance(x, Load) and x.shift is not None}
         places = {
             None if cursor in shifted else (at.key(), itemsize)
@@ -177,7 +182,8 @@ class NestJob:
 
     def _lane_steps(self, lanes: Dim) -> list[int | None]:
         pairs = zip(self._accesses, lanes.strides, strict=True)
-        return [n // x.itemsize if n in (0, x.itemsize, 2 * x.itemsize) else None for x, n in pairs]
+        quotients = (divmod(stride, x.itemsize) for x, stride in pairs)
+        return [n if -1 <= n <= 2 and not rest else None for n, rest in quotients]
 
     def _cost(self, lanes: Dim, inner: Sequence[Dim]) -> float:
         """About how many instructions a row takes if the lanes lie along `lanes`."""
@@ -197,9 +203,7 @@ class NestJob:
         stored = {cursor for _, cursor in self._stores}
         for cursor, n in enumerate(self._lane_steps(lanes)):
             if self._accesses[cursor].base is not None and n not in (0, 1):
-                price = (
-                    2 if n and cursor not in stored else _SCATTERED_COST * (1 + (cursor in stored))
-                )
+                price = (2 if n else _SCATTERED_COST) * (1 + (cursor in stored))
                 cost += price * share * (length if any(d.strides[cursor] for d in inner) else 1)
         return cost
 
@@ -240,7 +244,7 @@ class NestJob:
         *others, rows, columns = [once] * (2 - len(outer)) + outer
         piece = max(_UNIT // length, 1)
         if not in_row:
-            is_transposed = any(x.is_address and x.lane_step is None for x in cursors)
+            is_transposed = max(map(abs, lanes.strides)) >= _CACHE_LINE
             piece = min(piece, _TRANSPOSED_TILE) if is_transposed else piece
             piece = -(-piece // width) * width
         tile = max(_UNIT // (length * min(piece, columns.size)), 1), piece

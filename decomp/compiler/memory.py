@@ -13,7 +13,7 @@ class Access(NamedTuple):
     #: The address of the first lane and the bytes from one to the next, as int64s.
     address: str
     stride: str
-    #: That stride in elements, if it is known to be 0, 1 or 2.
+    #: That stride in elements, if it is known to be from -1 to 2.
     step: int | None
     #: The lanes that may be touched, if not all.
     mask: Vector | None = None
@@ -24,38 +24,59 @@ class Access(NamedTuple):
 def load(lanes: Lanes, access: Access, dtype: DType) -> Vector:
     """The elements of `dtype` at `access`, and 0 in the lanes that its mask leaves out."""
     code, stored = lanes.code, uint8 if dtype == bool_ else dtype
-    pointer, mask = code.pointer(access.address), access.mask or lanes.constant(True, bool_)
-    if access.shift is None and access.step == 1 and access.mask is None:
-        found = code.load(lanes.type(stored), pointer)
-    elif access.shift is None and access.step == 1:
-        found = _masked(lanes, "load", pointer, mask, stored)
-    elif access.shift is None and access.step == 2:  # Every other lane of twice as many.
-        twice, none = Lanes(code, 2 * lanes.width), lanes.constant(False, bool_)
-        spaced = [n for lane in range(lanes.width) for n in (lane, lanes.width)]
-        both = _masked(twice, "load", pointer, lanes.shuffled(mask, spaced, none), stored)
-        found = twice.shuffled(Vector(both, stored), range(0, twice.width, 2)).name
+    if access.step and access.shift is None:
+        span, pointer, mask, order = _span(lanes, access, stored)
+        name = (
+            _masked(span, "load", pointer, mask, stored)
+            if mask
+            else code.load(span.type(stored), pointer)
+        )
+        found = span.shuffled(Vector(name, stored), [*map(order.index, range(lanes.width))])
     else:
-        found = _masked(lanes, "gather", _pointers(lanes, pointer, access), mask, stored)
-    return lanes.apply(prims.convert_element_type, [Vector(found, stored)], dtype)
+        mask = access.mask or lanes.constant(True, bool_)
+        found = Vector(_masked(lanes, "gather", _pointers(lanes, access), mask, stored), stored)
+    return lanes.apply(prims.convert_element_type, [found], dtype)
 
 
 def store(lanes: Lanes, access: Access, x: Vector) -> None:
     """Write `x` at `access`."""
-    code = lanes.code
+    code, name = lanes.code, "store" if access.step else "scatter"
     x = lanes.apply(prims.convert_element_type, [x], uint8 if x.dtype == bool_ else x.dtype)
-    pointer, mask = code.pointer(access.address), access.mask or lanes.constant(True, bool_)
-    if access.step == 1 and access.mask is None:
-        code.store(lanes.type(x.dtype), x.name, pointer)
+    if access.step:
+        span, place, mask, order = _span(lanes, access, x.dtype)
+        x, lanes = lanes.shuffled(x, order), span
+    else:
+        place, mask = _pointers(lanes, access), access.mask or lanes.constant(True, bool_)
+    if mask is None:
+        code.store(lanes.type(x.dtype), x.name, place)
         return
-    name = "store" if access.step == 1 else "scatter"
-    place = pointer if access.step == 1 else _pointers(lanes, pointer, access)
     intrinsic, place_type = _intrinsic(lanes, name, x.dtype)
     types = lanes.type(x.dtype), place_type, "i32", lanes.type(bool_)
     code.call("void", intrinsic, zip(types, (x.name, place, "1", mask.name), strict=True))
 
 
-def _pointers(lanes: Lanes, first: str, access: Access) -> str:
-    distances = lanes.ramp("0", access.stride, int64)
+def _span(
+    lanes: Lanes, access: Access, dtype: DType
+) -> tuple[Lanes, str, Vector | None, list[int]]:
+    """The run of memory that holds lanes a known step apart, as one vector.
+
+    It comes with its address, its mask, and the lane of each element, or the width for a gap.
+    """
+    code, width, step, mask = lanes.code, lanes.width, access.step, access.mask
+    assert step
+    order = [n for lane in range(width) for n in (lane, *[width] * (abs(step) - 1))]
+    order = order if step > 0 else order[::-1]
+    before = (len(order) - 1) * dtype.itemsize if step < 0 else 0
+    if mask or abs(step) > 1:
+        mask = lanes.shuffled(
+            mask or lanes.constant(True, bool_), order, lanes.constant(False, bool_)
+        )
+    pointer = code.pointer(code.integer("sub", access.address, before))
+    return Lanes(code, len(order)), pointer, mask, order
+
+
+def _pointers(lanes: Lanes, access: Access) -> str:
+    first, distances = lanes.code.pointer(access.address), lanes.ramp("0", access.stride, int64)
     if access.shift:
         distances = lanes.apply(prims.add, [distances, access.shift], int64)
     return lanes.code.let(f"getelementptr i8, ptr {first}, {lanes.typed(distances)}")

@@ -54,6 +54,8 @@ class Store(NamedTuple):
     term: NestTerm
     base: Variable
     address: Affine
+    #: Whether other nests write the rest of `base`.
+    is_part: bool = False
 
 
 def _leaves(loops: Iterable[Loop]) -> list[Loop]:

@@ -3,6 +3,7 @@
 Strides are decided here as if every value were stored. Fusion then stores only some.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,14 @@ from decomp.compiler.totals import COMBINERS
 from prims import dtypes
 from prims.core import Array, Op, Rule, Shape, Value, spec_of
 from prims.graph import FlatGraph, Node, Variable, is_symbolic, leaves
-from prims.kernels.structure import BLAS_RUN, checked_index, is_carried_in_double
+from prims.kernels.structure import BLAS_RUN, RUN, checked_index, is_carried_in_double
 from prims.layout import Layout, dense_strides, memory_order
 from prims.ops.rules import replaced
 from prims.prim import Prim
+from prims.values import cast_number
 
-#: A kernel reads every operand of a concatenation for each element, so it takes only so many.
-_MOST_JOINED = 8
+#: Each operand of a concatenation may take a job, so beyond this many NumPy is quicker.
+_MOST_JOINED = 64
 #: The fewest multiplications in one product of a batch that are worth a call of BLAS.
 _LEAST_PRODUCT = 2**9
 
@@ -57,12 +59,10 @@ _BOUNDS_CHECK = _BoundsCheck()
 
 
 def _product_obstacle(a: Value, b: Value) -> str | None:
-    (m, k), n = a.shape[-2:], b.shape[-1]
     if a.dtype not in (dtypes.float32, dtypes.float64):
         return f"BLAS has no product of {a.dtype}"
-    if is_carried_in_double(a.shape, b.shape) and min(m, n) > 1:
-        return "it is small"
-    return "its matrices are tiny" if min(m, n) > 1 and m * k * n < _LEAST_PRODUCT else None
+    is_small = is_carried_in_double(a.shape, b.shape) and min(a.shape[-2], b.shape[-1]) > 1
+    return "it is small" if is_small else None
 
 
 def _obstacle(node: Node) -> str | None:
@@ -90,6 +90,10 @@ def _obstacle(node: Node) -> str | None:
         return "it pads between the elements"
     if op is prims.cat and len(node.args) > _MOST_JOINED:
         return f"it joins more than {_MOST_JOINED} tensors"
+    if op is prims.fold:
+        if node.args[0].shape[-1] > RUN:
+            return f"its windows have more than {RUN} elements"
+        return obstacle(prims.add, result.dtype, result.dtype)
     if rearranges(node) or op in (prims.pad, prims.cat, prims.gather, prims.iota):
         return obstacle(prims.where, result.dtype, result.dtype)  # These only choose elements.
     if not op.pointwise:
@@ -111,6 +115,8 @@ class Placement:
                 self._add(node, reason)
             elif node.op is prims.matmul:
                 self._add_product(node.result, *node.args)
+            elif node.op is prims.fold:
+                self._add_fold(node.result, node.args[0], **node.kwargs)
             else:
                 if node.op is prims.gather:
                     x, index = node.args
@@ -152,7 +158,7 @@ class Placement:
     def _add_product(self, result: Variable, a: Value, b: Value) -> None:
         """As the prim's own kernel does, it carries a cheap product in double precision."""
         (m, k), n = a.shape[-2:], b.shape[-1]
-        if min(m, n) == 1 or k == 1:
+        if min(m, k, n) == 1 or m * k * n < _LEAST_PRODUCT:
             is_cheap = is_carried_in_double(a.shape, b.shape)
             self._add_sum_of_products(result, a, b, dtypes.float64 if is_cheap else a.dtype)
         elif k > BLAS_RUN:
@@ -182,7 +188,38 @@ class Placement:
         factors = []
         for x, dims in ((a, range(k + 1)), (b, (*range(k - 1), k, k + 1))):
             x = self._apply(prims.broadcast_in_dim, x, like=result, shape=shape, dims=tuple(dims))
-            factors.append(self._apply(prims.convert_element_type, x, like=result, dtype=dtype))
+            if dtype != x.dtype:
+                x = self._apply(prims.convert_element_type, x, like=result, dtype=dtype)
+            factors.append(x)
         products = self._apply(prims.mul, *factors, like=result)
-        total = self._apply(prims.reduce, products, like=result, dims=(k,), combiner="sum")
-        self._add(Node(prims.convert_element_type, (total,), {"dtype": result.dtype}, result))
+        if shape[k] == 1:  # With no reduction, it can be computed where it is used.
+            only = self._apply(prims.reshape, products, like=result, shape=result.shape)
+            self._add(Node(prims.add, (only, cast_number(0, dtype)), {}, result))
+        elif dtype == result.dtype:
+            self._add(Node(prims.reduce, (products,), {"dims": (k,), "combiner": "sum"}, result))
+        else:
+            total = self._apply(prims.reduce, products, like=result, dims=(k,), combiner="sum")
+            self._add(Node(prims.convert_element_type, (total,), {"dtype": result.dtype}, result))
+
+    def _add_fold(
+        self, result: Variable, x: Value, dim: int, length: int, step: int, dilation: int
+    ) -> None:
+        """The sum over the places in a window, each padded to where it lands in rows of `step`."""
+        before, (count, *after, size) = x.shape[:dim], x.shape[dim:]
+        rows = -(-length // step)
+        total: Value = cast_number(0, x.dtype)
+        apply = functools.partial(self._apply, like=result)
+
+        def at_dim(*pair: int) -> Shape:
+            return (*[0] * len(before), *pair, *[0] * len(after))
+
+        for place in range(size):
+            part = self._sliced(x, x.ndim - 1, place, place + 1, result)
+            part = apply(prims.reshape, part, shape=(*before, count, 1, *after))
+            row, column = divmod(place * dilation, step)
+            low, high = at_dim(row, column), at_dim(rows - row - count, step - column - 1)
+            part = apply(prims.pad, part, low=low, high=high, interior=at_dim(0, 0), value=0)
+            total = apply(prims.add, total, part)
+        total = apply(prims.reshape, total, shape=(*before, rows * step, *after))
+        whole = {"starts": (0,) * result.ndim, "stops": result.shape, "steps": (1,) * result.ndim}
+        self._add(Node(prims.slice, (total,), whole, result))

@@ -251,6 +251,11 @@ def _same(a: Any, b: Any) -> bool:
     return repr(a) == repr(b) if isinstance(a, float | complex) else bool(a == b)
 
 
+def _is_permuted(array: Array) -> bool:
+    """Whether it is row-major in some order of its dims, and so shows no element twice."""
+    return bool(array.transpose(np.argsort(array.strides)[::-1]).flags.c_contiguous)
+
+
 def own(value: Array | Tracer, taken: set[int]) -> Any:
     """A Tensor for `value`, copied unless it has a whole buffer to itself.
 
@@ -260,7 +265,8 @@ def own(value: Array | Tracer, taken: set[int]) -> Any:
     if array is None:
         return wrap(value)
     owner = owner_of(array)
-    if id(owner) in taken or not array.flags.writeable or owner.nbytes != array.nbytes:
+    is_whole = owner.nbytes == array.nbytes and (array.flags.forc or _is_permuted(array))
+    if id(owner) in taken or not array.flags.writeable or not is_whole:
         return wrap_new(prims.clone(value))
     taken.add(id(owner))
     return wrap_new(value)

@@ -23,6 +23,12 @@ def test_a_new_shape_or_number_reuses_the_kernel():
     assert compiled.cache_info().misses == before
 
 
+def test_a_clone_of_overlapping_windows_does_not_overlap():
+    windows = decomp.jit(lambda x: (x + 1)[:3].unfold(0, 2, 1).clone())(refs.zeros(4))
+    windows[0, 1] = 5
+    assert windows.tolist() == [[1, 5], [1, 1]]
+
+
 def test_numbers_that_compare_equal_are_told_apart():
     fast, x = decomp.jit(refs.mul), np.ones(2, np.int32)
     assert [str(fast(x, k).tolist()[0]) for k in (0, 0.0, -0.0)] == ["0", "0.0", "-0.0"]

@@ -34,6 +34,8 @@ ONE_KERNEL = {
     "two reductions": lambda x, y: (x.sum(1), x.amin(1)),
     "window": lambda x, y: x.unfold(1, 3, 2).sum(-1) + 1,
     "depthwise": lambda x, y: F.conv2d(x[None], y[:, None, :3, :3], groups=6).relu(),
+    "overlapping windows": lambda x, y: F.fold(x[:, :9], (4, 19), 3) * 2,
+    "outer product": lambda x, y: x.reshape(-1, 1) @ y.reshape(1, -1)[:, :200] + 1,
     "positions": lambda x, y: refs.arange(6120) * x.repeat(3, 1, 1).flatten(),
 }
 
@@ -47,6 +49,15 @@ def test_what_takes_one_kernel(name):
         assert_identical(found, expected, signed_zeros=False)
 
 
+def test_each_operand_of_a_long_concatenation_is_computed_into_its_part():
+    def function(x, y):
+        return y.copy_(refs.cat([y[20:].flip(0), x.sum(1), x.amax(1) * 2, y[:8] + 1]))
+
+    fast, args = decomp.jit(function), (whole(6, 40), whole(40))
+    assert kinds_of_step(fast, *args) == ["kernel"] * 4
+    assert_identical(fast(*args), function(whole(6, 40), whole(40)), signed_zeros=False)
+
+
 def test_a_gather_is_fused_and_checks_even_the_indices_that_nothing_reads():
     fast, table = decomp.jit(lambda x, i: F.embedding(i, x)[:2] * 2), whole(5, 40)
     assert kinds_of_step(fast, table, refs.tensor([4, 0, 1])) == ["NumPy", "kernel"]
@@ -58,7 +69,7 @@ def test_a_gather_is_fused_and_checks_even_the_indices_that_nothing_reads():
 @pytest.mark.parametrize("at_end", [False, True])
 def test_padded_and_strided_reads_stay_in_bounds(at_end):
     def function(x):
-        return F.pad(x, (40, 40)) + 1, x[::2] + 1, x[::3] + 1, refs.cat([x, x]).sum()
+        return F.pad(x, (40, 40)) + 1, x[::2] + 1, x[::3] + 1, x.flip(0), refs.cat([x, x]).sum()
 
     fast = decomp.jit(function)
     for count in (1, 7, 31, 33, 63, 64, 97):

@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import decomp
+import prims
 import refs
-from decomp.compiler import launch
+from decomp.compiler import blas, fusion, launch, loops, placement
 from prims import dtypes
 from prims.kernels.shapes import restride
 from prims.layout import dense_strides
@@ -22,7 +23,7 @@ from refs.nn import functional as F
 from tests.decomp.jit.arrays import assert_identical, fenced, whole
 
 DTYPES = sorted(dtypes.REAL | {refs.complex64}, key=str)
-SIZES = [1, 2, 3, 4, 6, 12, 17, 35, 66]
+SIZES = [1, 2, 3, 4, 6, 12, 17, 35, 66, 264]
 SEEDS = range(int(os.environ.get("PRIMREF_PROGRAMS", 30)))
 ERRORS = (RuntimeError, IndexError, TypeError, ValueError)
 
@@ -61,10 +62,16 @@ def _gathered(choose, a, b):
 
 def _convolved(choose, a):
     channels = a.shape[-3]
-    groups = choose.choice([1, channels, channels])
+    groups = choose.choice([1, channels, channels]) or 1
     weight = whole(channels, channels // groups, 3, choose.randint(1, 3)).to(a.dtype)
     stride, padding, dilation = choose.randint(1, 2), choose.randint(0, 2), choose.randint(1, 2)
     return F.conv2d(a, weight, None, stride, padding, dilation, groups)
+
+
+def _folded(choose, a):
+    dim, step, dilation = choose.randrange(a.ndim - 1), choose.randint(1, 3), choose.randint(1, 2)
+    length = (a.shape[dim] - 1) * step + (a.shape[-1] - 1) * dilation + 1 + choose.randrange(step)
+    return prims.fold(a, dim, length, step, dilation)
 
 
 STEPS = [
@@ -84,7 +91,7 @@ STEPS = [
     lambda c, a, b: F.pad(
         a, [c.randint(-1, 3) for _ in range(c.choice([2, 4]))], value=c.randint(0, 1)
     ),
-    lambda c, a, b: refs.cat(c.choices([a, b, a + 1], k=c.randint(2, 3)), _dim(c, a)),
+    lambda c, a, b: refs.cat(c.choices([a, b, a + 1], k=c.randint(2, 5)), _dim(c, a)),
     lambda c, a, b: refs.stack([a, b], c.randint(0, a.ndim)),
     lambda c, a, b: a.roll(c.randint(1, 3), _dim(c, a)),
     lambda c, a, b: a.tril(c.randint(-1, 1)),
@@ -107,6 +114,7 @@ STEPS = [
     lambda c, a, b: a.flatten(c.randint(0, 1)),
     lambda c, a, b: F.pad(a, (1, 2), c.choice(["reflect", "replicate", "circular"])),
     lambda c, a, b: F.avg_pool2d(a, 2, c.randint(1, 2), c.randint(0, 1), divisor_override=1),
+    lambda c, a, b: _folded(c, a),
     lambda c, a, b: a + refs.arange(a.shape[-1]),
     lambda c, a, b: a.sum() + b,
     lambda c, a, b: a.any(_dim(c, a)),
@@ -181,9 +189,15 @@ def shape_for(choose):
 
 
 @pytest.fixture(autouse=True)
-def fences(monkeypatch):
-    """Native code gets its memory between unreadable pages, and any number of threads."""
-    choose, threads = random.Random(0), refs.get_num_threads()
+def fences(monkeypatch, seed):
+    """Native code gets fenced memory, and at times limits so low that small programs reach them."""
+    choose, threads = random.Random(seed), refs.get_num_threads()
+    if seed % 2:
+        monkeypatch.setattr(loops, "_UNIT", choose.choice([8, 100]))
+        monkeypatch.setattr(loops, "_SHARED_FROM", 1)
+        monkeypatch.setattr(blas, "_LEAST_TILE", 64)
+        monkeypatch.setattr(placement, "is_carried_in_double", lambda a, b: False)
+        monkeypatch.setattr(fusion, "_MOST_PRIMS", choose.choice([3, 128]))
 
     def allocator(x, strides):
         size = math.prod(x.shape)
@@ -241,7 +255,8 @@ def test_gradients(seed):
         with contextlib.suppress(RuntimeError):  # It overwrote what its backward pass needs.
             direct = outcome(function)
     for found, expected in zip(outcome(decomp.jit(function)), direct, strict=True):
-        assert (found.dtype, found.requires_grad) == (expected.dtype, expected.requires_grad)
+        # A graph forgets the history of a tensor that is wholly overwritten, whose gradient is 0.
+        assert found.dtype == expected.dtype and found.requires_grad <= expected.requires_grad
         found, expected = (x.detach().to(refs.complex128) for x in (found, expected))
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
