@@ -32,7 +32,7 @@ from prims.graph import leaves
 ELEMENTS, SHAPE = 10**6, (1000, 1000)
 DTYPES = refs.float32, refs.int64, refs.complex64, refs.int8, refs.bool
 #: The axes that grow beside those that kernels cut into tiles. A batch or a window stays small.
-GROWN = {"output", "lines", "points", "rows", "length", "steps", "labels", "bags", "classes", "k"}
+GROWN = {"output", "lines", "points", "length", "steps", "labels", "bags", "classes"}
 #: In less time than this, eager has not touched a million elements: it made a view, or the like.
 CONSTANT_TIME = 15e-6
 
@@ -72,7 +72,9 @@ def largest(op, call):
 def grown_call(op, dtype):
     """The usual call of an op that has inputs, at about a million elements if it can grow."""
     inputs, rng = entry_of(op).inputs, np.random.default_rng(0)
-    forward, family = (inputs.forward, inputs.inputs) if type(inputs) is Backward else (op, inputs)
+    forward, family = op, inputs
+    if type(inputs) is Backward:
+        forward, family, inputs = inputs.forward, inputs.inputs, replace(inputs, leaves_out=None)
 
     def call_at(sizes):
         plan = CallPlan(sizes=sizes, budget=8 * ELEMENTS)

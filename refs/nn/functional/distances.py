@@ -73,7 +73,8 @@ def pairwise_distance(
     return cast(distance, INFO[dtype].real if dtype in INEXACT else None)
 
 
-@ref()
+# A plan would lose the matrix product from which a large `cdist` starts.
+@ref(cached=False)
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of `input[i] - input[j]` for each pair of rows `i < j`, in row-major order.
 
