@@ -1,4 +1,4 @@
-"""An Adam step written with foreach ops, beside PyTorch's. The target is 1.5 times its time."""
+"""An Adam step written with foreach ops, beside PyTorch's."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ import torch
 import refs
 from benchmarks.timing import best_times, duration, print_table
 
-CASES = (200, 1000, "mul_ and add_"), (200, 1000, "lerp_"), (20, 100_000, "lerp_")
+CASES = [(*size, x) for size in ((200, 1000), (20, 100_000)) for x in ("mul_ and add_", "lerp_")]
 
 
 def adam_step(lib, count, size, spelling):

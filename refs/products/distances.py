@@ -94,11 +94,16 @@ def _by_product(a: Tensor, b: Tensor) -> Tensor | None:
     return squares.sqrt_().index_put_(pairs, vector_norm(a[(*batch, i)] - b[(*batch, j)], 2, -1))
 
 
+def _has_many_points(x: object) -> bool:
+    """Preparing a product takes a dozen passes over the points, which a few would not repay."""
+    return is_tensor(x) and x.ndim > 1 and x.shape[-2] >= 16 and x.numel() > 0
+
+
 @standing_for(_cdist)
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY) -> Tensor:
     is_euclidean = type(p) in (int, float) and p == 2 and compute_mode in _MODES[:2]
-    is_direct = is_euclidean and is_tensor(x1) and is_tensor(x2) and x1.numel() and x2.numel()
-    if is_direct and (is_large_and_plain(x1, x2) or is_large_and_plain(x2, x1)):
+    is_direct = is_euclidean and (is_large_and_plain(x1, x2) or is_large_and_plain(x2, x1))
+    if is_direct and all(map(_has_many_points, (x1, x2))):
         distances = _by_product(*_operands(x1, x2, p))
         if distances is not None:
             return cast(distances, x1.dtype)

@@ -205,5 +205,5 @@ def test_a_large_cdist_keeps_near_points_and_extreme_ones(scale):
 def test_a_nan_in_a_large_cdist_stays_in_its_row():
     a, b = normal(600, 128), normal(40, 128, seed=1)
     a[3, 7], b[5, 0] = np.nan, np.inf
-    np.testing.assert_allclose(refs.cdist(a, b[:5]).numpy(), cdist(a, b[:5]), rtol=1e-13)
+    np.testing.assert_allclose(refs.cdist(a, b[6:]).numpy(), cdist(a, b[6:]), rtol=1e-13)
     np.testing.assert_allclose(refs.cdist(a, b).numpy(), cdist(a, b), rtol=1e-13)
