@@ -101,6 +101,14 @@ def blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: Iterable[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+    # Once a thread has set a count, threadpoolctl ignores all others until it leaves a `with`.
+    with blas_libraries().select(user_api=[]).limit():
+        pass
+
+
 class _SerialBlas:
     """A block in which BLAS computes on the thread that calls it, so that ours have the cores.
 
@@ -113,14 +121,16 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._blocks:
-                self._limit = blas_libraries().limit(limits=1)
+                libraries = blas_libraries().lib_controllers
+                self._counts = [(x, x.get_num_threads()) for x in libraries]
+                _set_blas_threads((x, 1) for x in libraries)
             self._blocks += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._blocks -= 1
             if not self._blocks:
-                self._limit.restore_original_limits()
+                _set_blas_threads(self._counts)
 
 
 serial_blas = _SerialBlas()

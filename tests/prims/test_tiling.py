@@ -170,6 +170,19 @@ def test_blas_is_serial_until_the_last_block_ends():
         assert counts() == before
 
 
+def test_any_thread_can_make_blas_serial_after_another_has():
+    def note_counts():
+        with threads.serial_blas:
+            counts.extend(x["num_threads"] for x in threads.blas_libraries().info())
+
+    counts = []
+    note_counts()
+    other = threading.Thread(target=note_counts)
+    other.start()
+    other.join()
+    assert set(counts) <= {1}
+
+
 def test_a_planned_call_in_inference_mode_gives_an_inference_tensor():
     x = refs.tensor(normal(1024, 1024), requires_grad=True)
     for given in (x, x.detach()):
