@@ -119,6 +119,7 @@ def _incomplete_gamma(d: Draw) -> Calls:
     yield from _shapes(d)
 
 
+@np.errstate(over="ignore")
 def _rounds_at_each_step(expected: Expected, n: Operand, nearness: Array | float = 0) -> Expected:
     """A recurrence rounds `n` times, and the sign of a zero is an accident of its steps."""
     degree = np.clip(np.nan_to_num(real_part(n)), 0, MOST_DEGREE)

@@ -8,6 +8,7 @@ from prims.symbolic import definitely
 from refs.core import (
     FLOATING,
     OP_MATH,
+    Shape,
     Tensor,
     cast,
     is_tensor,
@@ -42,7 +43,12 @@ def _variance(input: Tensor, var: Tensor) -> Tensor:
     return var
 
 
-@ref(order=lambda out, var, input, target: pointwise_order(out, var, input, target), notes=REDUCED)
+def _variance_first(out: Tensor, var: Tensor | float, input: Tensor, target: Tensor) -> Shape:
+    """The order in memory of the terms, whose formula in PyTorch starts from the variance."""
+    return pointwise_order(out, *[_variance(input, var)] if is_tensor(var) else [], input, target)
+
+
+@ref(order=_variance_first, notes=REDUCED)
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
