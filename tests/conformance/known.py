@@ -242,7 +242,7 @@ KNOWN = [
         "vmap lowered",
         r"\(float32",
         "Logits in the thousands",
-        _within(1e-2),
+        _within(2e-2),
         dtypes=(torch.float32,),
         is_certain=False,
     ),

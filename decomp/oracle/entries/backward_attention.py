@@ -29,6 +29,12 @@ def _logsumexp(
     return attention(*given, 0.0, is_causal, optional_tensor(attn_mask), scale)[1]
 
 
+def _is_unresolved(query: Array, key: Array, scale: float | None, **_: object) -> bool:
+    """Whether the scores are so large that a float32 `logsumexp` does not determine the weights."""
+    q, k = (np.abs(x[np.isfinite(x)]).max(initial=0) for x in (query, key))
+    return float(q) * float(k) * abs(scale or 1) > 2**20
+
+
 def _attention(kernel: str, pins: Mapping[str, object], **derived: object) -> None:
     """The kernels take four dims, values as wide as the keys, and a mask that is added."""
     seeds = dict.fromkeys(("philox_seed", "philox_offset"), np.zeros((), np.int64))
@@ -39,6 +45,7 @@ def _attention(kernel: str, pins: Mapping[str, object], **derived: object) -> No
         pins={"rank": 2, "values are": None, **pins},
         results=["out"],
         strided=False,
+        leaves_out=_is_unresolved,
         masked=("query", "key", "value", "attn_mask"),
         attn_mask=_additive,
         attn_bias=lambda attn_mask, out, key, **_: _spread(attn_mask, out, key),
