@@ -494,6 +494,7 @@ KNOWN = [
         dtypes=(torch.complex128,),
     ),
     Known("linalg.lstsq", "layouts", "result 0 .* has strides", "The solution of `linalg.lstsq`"),
+    Known("unravel_index", "layouts", "has strides", "The coordinates from `unravel_index`"),
     Known("linalg.ldl_solve", "vmap", "raised .*an earlier row", "Pivots of `linalg.ldl_solve`"),
     Known("lu", "forms", r"True.*(out=|\.lu).*the result is \(\('LU'", "`lu` with `get_infos`"),
     Known("cholesky_inverse", "vmap", "the other zero", "The sign of a zero", _within()),
