@@ -101,3 +101,37 @@ def test_a_finding_of_the_audit_is_confirmed_by_mpmath(op, args, kwargs, formula
         exact = float(formula(*(mp.mpf(float(v)) for x in args for v in x)))
     assert not abs(float(eager) - exact) <= 0.1 * abs(exact)
     assert not audit(op, dtypes=[], inputs=(args, kwargs)).ok
+
+
+aten, tensor = torch.ops.aten, torch.tensor
+#: The calls of docs/pytorch-audit.md on which a rule of `torch._decomp` departs from eager.
+DEPARTURES = [
+    (aten.multilabel_margin_loss_forward, (torch.zeros(3), tensor([1, 0, -1]), 1)),
+    (aten.multi_margin_loss, (tensor([[0.0, np.nan, 0.0]]), tensor([2]))),
+    (aten._weight_norm_interface, (tensor([3.0, 4.0]), tensor([1.0, 1.0]), 0)),
+    (aten.pdist, (tensor([[9000.0], [9001.0]]),)),
+    (aten.nll_loss, (torch.ones(2, 5), tensor([0, 4]), None, 2)),
+    (aten.hinge_embedding_loss, (tensor([1.0]), tensor([1.0]), 1.0, 2)),
+    (aten.logit_backward, (tensor([1.0]), tensor([-1.0]), -1.0)),
+    (aten.smooth_l1_loss_backward, (tensor([1.0]), tensor([0.0]), tensor([np.nan]), 0, 1.0)),
+    (aten.soft_margin_loss_backward, (tensor([1.0]), tensor([30.0]), tensor([1.0]), 0)),
+    (aten.mse_loss_backward, (tensor(1.0), tensor([]), tensor([]), 1)),
+    (aten.max_pool2d_with_indices, (tensor([[[-np.inf]]]), [2, 3], [2, 3], [1, 1])),
+    (aten.view_copy, (torch.ones(3, 4).t(), (12,))),
+    (aten.eye, (528,)),
+]
+
+
+@pytest.mark.parametrize(("packet", "args"), DEPARTURES, ids=[str(x[0]) for x in DEPARTURES])
+def test_a_decomposition_of_pytorchs_departs_from_its_own_kernel(packet, args):
+    rule, eager = torch._decomp.decomposition_table[packet.default], packet.default(*args)
+    with pytest.raises((AssertionError, RuntimeError, ValueError, ZeroDivisionError)):
+        torch.testing.assert_close(rule(*args), eager, rtol=1e-3, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["hardswish", "softplus"])
+def test_a_decomposition_of_pytorchs_that_is_proved_still_overflows(name):
+    op = getattr(aten, name).default
+    rule = torch._decomp.decomposition_table[op]
+    assert decomp.prove(op, rule).status == "proved"
+    assert [x.actual for x in decomp.check(op, rule, dtypes=["float32"]).failures] == ["np.inf"]
