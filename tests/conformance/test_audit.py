@@ -80,6 +80,8 @@ FINDINGS = [
     ("glu", (f32(100, -90),), {}, lambda a, b: a * sigmoid(b)),
     ("gelu", (f32(-6, -6),), {}, lambda x, _: x * mp.ncdf(x)),
     ("special.ndtr", (f32(-10),), {}, mp.ncdf),
+    ("i0", (f32(90),), {}, lambda x: mp.besseli(0, x)),
+    ("special.airy_ai", (f32(26),), {}, mp.airyai),
     ("tanhshrink", (f32(1e-4),), {}, lambda x: x - mp.tanh(x)),
     ("softplus", (f32(90),), {"threshold": 1024.0}, lambda x: mp.log1p(mp.exp(x))),
     ("hardswish", (f32(2e38),), {}, lambda x: x),
