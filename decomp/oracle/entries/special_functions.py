@@ -82,9 +82,9 @@ def _pairs(d: Draw, first: object, second: object) -> list[Array]:
     return [d.of(x.ravel()) for x in np.meshgrid(np.array(first), np.array(second))]
 
 
-def _shapes(d: Draw, **options: object) -> Calls:
-    """Ranks, a number beside a tensor, and shapes that do and do not broadcast."""
-    yield from (call(d.between(2, 3, *shape), 2.0, **options) for shape in ((), (0,), (2, 3)))
+def _shapes(d: Draw, other: Array | float = 2.0, **options: object) -> Calls:
+    """Ranks, a scalar beside a tensor, and shapes that do and do not broadcast."""
+    yield from (call(d.between(2, 3, *shape), other, **options) for shape in ((), (0,), (2, 3)))
     yield from (call(d.between(2, 3, 2), d.between(2, 3, *s), **options) for s in ((3,), (3, 1)))
 
 
@@ -116,7 +116,7 @@ def _incomplete_gamma(d: Draw) -> Calls:
     yield call(d.of(a), d.of(np.abs(a + 3 * np.sqrt(a) * d.rng.standard_normal(40))))
     yield call(d.of([2048, 2048, 30000]), d.of([1984, 2176, 30000]))
     yield call(*_pairs(d, _EDGES, _EDGES))
-    yield from _shapes(d)
+    yield from _shapes(d, d.of(2))  # PyTorch takes no number here.
 
 
 @np.errstate(over="ignore")
