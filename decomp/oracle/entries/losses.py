@@ -109,7 +109,8 @@ def _triplet(d: Draw) -> Calls:
 def _classification(d: Draw) -> Calls:
     classes, rank = d.size("classes", least=1), d.pick("rank", 2, 1, 3, 4)
     batch = [d.size("batch", usual=6)] if rank > 1 else []
-    space = [d.count("positions", least=1, usual=3), 2][: rank - 2] if rank > 2 else []
+    space = [d.count("positions", least=1, usual=3)] if rank > 2 else []
+    space += [d.count("width", least=1)] if rank > 3 else []
     x = d(*batch, classes, *space)
     options = d.optional(weight=d.between(0.25, 2, classes)) | d.options(
         label_smoothing=(0.25, 1.0)

@@ -139,8 +139,10 @@ def _adaptive_pooling(d: Draw, rank: int) -> Calls:
 
 @_by_rank(F.max_unpool1d, F.max_unpool2d, F.max_unpool3d)
 def _unpooling(d: Draw, rank: int) -> Calls:
-    kernel, space = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank), _space(d, (2,) * rank)
-    options = d.options(stride=[(3,) * rank], padding=[(1, 0, 1)[:rank]])
+    kernel = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank, (1,) * rank)
+    options = d.options(stride=[(3, 3, 4)[-rank:]])
+    options |= d.options(padding=[(1, 0, 0)[:rank]]) if min(kernel) > 1 else {}
+    space = _space(d, (2 if "padding" in options else 1,) * rank)
     steps = _each(options.get("stride", kernel), rank), _each(options.get("padding"), rank)
     size = [(n - 1) * s + k - 2 * p for n, k, s, p in zip(space, kernel, *steps, strict=True)]
     if d.has("output_size"):
@@ -155,8 +157,10 @@ def _unpooling(d: Draw, rank: int) -> Calls:
 
 def _fractional_pooling(d: Draw, rank: int) -> Calls:
     """The samples and the steps between windows are short binary fractions, which do not round."""
-    kernel = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank)
-    counts, step = d.pick("counts", (3, 1, 5)[-rank:], (3, 3, 9)[-rank:]), d.pick("step", 1.5, 2.5)
+    kernel = d.pick("window", (2, 2, 3)[-rank:], (2,) * rank, (1,) * rank)
+    # An odd count of windows spans a whole number of steps.
+    counts = tuple(n | 1 for n in _space(d, (1,) * rank))
+    step = d.pick("step", 1.5, 2.5)
     space = [k + max(int((m - 1) * step), 1) for k, m in zip(kernel, counts, strict=True)]
     x = _images(d, d.size("channels", 1), tuple(space))
     samples = d.of(d.index(4, *(1, *x.shape[:-rank])[-2:], rank) / 4)
@@ -245,7 +249,8 @@ def _interpolate(d: Draw) -> Calls:
         options["size"] = tuple(map(_coprime, wanted, space))
     else:
         factors = (3.0, 1.75, 2.5) if blends else (1.0, 4.0, 2.0)
-        options["scale_factor"] = d.pick("factor", factors[-rank:], 2.0)
+        # The reciprocal of 1.6 is exact, and few sizes grow by just that factor.
+        options["scale_factor"] = d.pick("factor", factors[-rank:], 2.0, 2.0 if blends else 1.6)
         options |= d.options(recompute_scale_factor=[True])
     yield call(d(d.count("batch", 1), d.size("channels", 1), *space), mode=mode, **options)
     yield call(d(1, 2, 4, 4), scale_factor=(1.2, 2.2))
@@ -270,7 +275,7 @@ def _upsample(d: Draw) -> Calls:
     if d.takes("size"):
         yield from (call(x, size) if by_size else call(x, scale_factor=2.0), call(x))
     else:
-        size, scales = (size, ()) if by_size else (tuple(2 * n for n in space), (2.0, 2.0))
+        size, scales = (size, ()) if by_size else (tuple(2 * n for n in space), (2.25, 2.5))
         yield call(x, size, d.pick("align_corners", False, True), *scales)
         yield call(x, None, False, scale_factors=(2.0, 2.0))
 
@@ -300,7 +305,8 @@ def _grid_sampler(d: Draw) -> Calls:
 
 def _sampled(d: Draw, rank: int) -> tuple[Array, Array]:
     """An image, and a grid of points in and around it."""
-    batch, points = d.count("batch", 1), (2, d.count("lines", 1), d.count("points", 1, usual=5))
+    batch, planes = d.count("batch", 1), d.count("planes", 1) if rank == 3 else 1
+    points = planes, d.count("lines", 1), d.count("points", 1, usual=5)
     x = d(batch, d.size("channels", 1), *_space(d, (1,) * rank))
     # Sixteenths scale without rounding, so that a tie between two pixels is a true one.
     grid = d.index(24, batch, *points[-rank:], rank, low=-24) / 16

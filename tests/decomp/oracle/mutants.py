@@ -28,6 +28,22 @@ NO_EFFECT = {
     *("sparse", "sparse_grad", "scale_grad_by_freq", "compute_mode", "stable"),
     *("scale_result", "use_fast_accum", "_grouped_mm.bias", "_grouped_mm.out_dtype"),
     *("pivot", "check_errors", "hermitian", "linalg.svd.driver", "linalg.svdvals.driver"),
+    *("grad_factor", "copy", "unsafe", "options", "repeat_interleave.output_size"),
+    "nn.functional.embedding.padding_idx",
+}
+_GRIDS = ("nn.functional.grid_sample", "grid_sampler_2d", "grid_sampler_3d")
+#: The axes that hold coordinates or the parts of a number. No valid call makes one a tile long.
+FIXED = {
+    *(f"{op} reads_one_tile(1, -1" for op in _GRIDS),
+    *(f"{op}_backward reads_one_tile(2, -1" for op in _GRIDS[1:]),
+    *(f"{op}_backward writes_one_tile(1, -1" for op in _GRIDS[1:]),
+    *(f"nn.functional.fractional_max_pool{n}d reads_one_tile(1, -1" for n in (2, 3)),
+    *(f"nn.functional.affine_grid reads_one_tile(0, {axis}" for axis in (-1, -2)),
+    *(f"view_as_complex{x} reads_one_tile(0, -1" for x in ("", "_copy")),
+    *(f"view_as_real{x} writes_one_tile(0, -1" for x in ("", "_copy")),
+    *(f"{op} writes_one_tile(0, -1" for op in ("argwhere", "nonzero_static")),
+    "nn.functional.affine_grid writes_one_tile(0, -1",
+    *(f"{op}_indices writes_one_tile(0, -2" for op in ("triu", "tril")),
 }
 
 
@@ -97,8 +113,8 @@ def accepted(op):
 def mutants_of(op, runs):
     """By name, the mutants that differ from the ref, whether or not a call can show it.
 
-    An axis counts if the result depends on more than its first element, even where it cannot be
-    long. A tuple counts unless unequal entries were swapped, and to no effect.
+    An axis counts if the result depends on more than its first element, unless it is one of
+    `FIXED`. A tuple counts unless unequal entries were swapped, and to no effect.
     """
 
     def matters(mutant, tried=runs):
@@ -109,9 +125,11 @@ def mutants_of(op, runs):
     for rule, tensors in ((reads_one_tile, call.arrays()), (writes_one_tile, right.results)):
         for place, x in enumerate(tensors[:4]):
             for axis, tile in itertools.product(range(-np.ndim(x), 0), tiles):
+                name = f"{rule.__name__}({place}, {axis}"
+                if f"{op.name} {name}" in FIXED:
+                    continue
                 if matters(partial(rule, place, axis, 1), runs[:12]):
-                    name = f"{rule.__name__}({place}, {axis}, {tile})"
-                    found[name] = partial(rule, place, axis, tile)
+                    found[f"{name}, {tile})"] = partial(rule, place, axis, tile)
     arguments = [op.arguments(call.args, call.kwargs) for call, _ in runs]
     for name, p in op.signature.parameters.items():
         if p.default is not p.empty and NO_EFFECT.isdisjoint((name, f"{op.name}.{name}")):
