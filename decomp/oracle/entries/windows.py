@@ -228,6 +228,10 @@ def _by_the_sizes(
     ]
 
 
+#: Past this length, correct kernels differ by how they round the coordinates of aligned corners.
+_MOST_ALIGNED = 131
+
+
 def _coprime(n: int, to: int) -> int:
     """No sample then falls on the border between two pixels, where rounding picks the side."""
     return n if math.gcd(n, to) == 1 else _coprime(n + 1, to)
@@ -242,7 +246,8 @@ def _interpolate(d: Draw) -> Calls:
     space, blends = _space(d, (1,) * rank), "linear" in mode or "cubic" in mode
     options = d.options(align_corners=(True, False)) if blends else {}
     options |= d.options("antialias") if mode.startswith(("bi", "lanczos")) else {}
-    if blends and max(space) > 1031:  # Only doubling leaves such large coordinates unrounded.
+    if blends and max(space) > (_MOST_ALIGNED if options.get("align_corners") else 1031):
+        # Only doubling leaves such large coordinates unrounded.
         options = {"scale_factor": 2.0}
     elif d.pick("by", "size", "factor") == "size":
         wanted = (2, 3, d.count("output", 1, 1031, usual=7))[-rank:]
@@ -275,8 +280,9 @@ def _upsample(d: Draw) -> Calls:
     if d.takes("size"):
         yield from (call(x, size) if by_size else call(x, scale_factor=2.0), call(x))
     else:
-        size, scales = (size, ()) if by_size else (tuple(2 * n for n in space), (2.25, 2.5))
-        yield call(x, size, d.pick("align_corners", False, True), *scales)
+        size, scales = (size, ()) if by_size else (tuple(2 * n for n in space), (3.2, 4.0))
+        is_aligned = d.pick("align_corners", False, True) and max(space) <= _MOST_ALIGNED
+        yield call(x, size, is_aligned, *scales)
         yield call(x, None, False, scale_factors=(2.0, 2.0))
 
 
