@@ -1,12 +1,11 @@
 """decomp.jit on five whole models with random weights, beside eager, torch.compile and onnxruntime.
 
-Arguments keep only the models whose names hold one of them. The status is 1 if a result is wrong.
+Arguments keep only the models whose names hold one of them. The status is 1 if a result is more
+than three times as far from the model in float64 as eager's is.
 """
 
-import io
 import sys
 import time
-import warnings
 from statistics import geometric_mean
 
 import numpy as np
@@ -15,7 +14,7 @@ import torch
 import transformers
 
 import decomp
-from benchmarks.models import TOLERANCE, graph_of
+from benchmarks.models import graph_of
 from benchmarks.timing import best_times, duration, print_table
 
 
@@ -73,19 +72,17 @@ def built(name):
 
 
 def on_onnxruntime(model, x):
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
+    exported = torch.onnx.export(model, (x,), input_names=["x"], verbose=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Its threads would otherwise spin on into the next one's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    session = onnxruntime.InferenceSession(exported.model_proto.SerializeToString(), options)
     return lambda: session.run(None, {"x": x.numpy()})[0]
 
 
 def compare(name):
-    """The times, our time to compile, and our largest error as a share of the largest output."""
+    """The times, our first call's, and our error and eager's as shares of the largest output."""
     model, x = built(name)
     fast, compiled = decomp.jit(graph_of(model, {"x": x})[0]), torch.compile(model)
     calls = {
@@ -96,24 +93,26 @@ def compare(name):
     }
     start = time.perf_counter()
     found = calls["decomp.jit"]().numpy()
-    compiling, expected = time.perf_counter() - start, model(x).numpy()
-    error = np.abs(found - expected).max() / np.abs(expected).max()
-    return best_times(calls, rounds=10), compiling, error
+    compiling = time.perf_counter() - start
+    times, theirs = best_times(calls, rounds=10), model(x).numpy()
+    exact = model.double()(x.double() if x.is_floating_point() else x).numpy()
+    errors = [np.abs(y - exact).max() / np.abs(exact).max() for y in (found, theirs)]
+    return times, compiling, errors
 
 
 def main(words):
     names = [name for name in MODELS if not words or any(word in name for word in words)]
-    rows, ratios, errors = [], [], []
+    rows, ratios, is_right = [], [], True
     for name in names:
         with torch.no_grad():
-            times, compiling, error = compare(name)
+            times, compiling, errors = compare(name)
         ratios.append(times["decomp.jit"] / times["eager"])
-        errors.append(error)
-        timed = map(duration, times.values())
-        rows.append([name, *timed, f"{ratios[-1]:.2f}", duration(compiling), f"{error:.0e}"])
-    rows.append(["geometric mean", *[""] * len(times), f"{geometric_mean(ratios):.2f}", "", ""])
-    print_table(["model", *times, "ours / eager", "first call", "error"], rows)
-    return int(not np.max(errors) <= TOLERANCE)
+        is_right &= errors[0] <= 3 * errors[1]
+        row = [name, *map(duration, times.values()), f"{ratios[-1]:.2f}", duration(compiling)]
+        rows.append([*row, *(f"{error:.0e}" for error in errors)])
+    rows.append(["geometric mean", *[""] * len(times), f"{geometric_mean(ratios):.2f}", "", "", ""])
+    print_table(["model", *times, "ours / eager", "first call", "error", "eager's error"], rows)
+    return int(not is_right)
 
 
 if __name__ == "__main__":

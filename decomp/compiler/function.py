@@ -1,6 +1,7 @@
 """`jit`: the function that users call, and its cache of programs."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
@@ -81,15 +82,9 @@ class Jitted(Generic[P, R]):
         if state.trace or state.vmaps or state.overrides:
             return "it is called under a transform or a table", [], []
         is_flat = not kwargs and _LEAVES.issuperset(map(type, args))
-        leaves, structure, orders = (args, None, None) if is_flat else _flattened(args, kwargs)
+        leaves, nesting = (args, None) if is_flat else _leaves(args, kwargs)
         # All that tells calls apart: first what is not a shape or a stride, and then those.
-        kind: list[Any] = [
-            structure,
-            orders,
-            state.grad,
-            state.inference,
-            dtypes.get_default_dtype(),
-        ]
+        kind: list[Any] = [nesting, state.grad, state.inference, dtypes.get_default_dtype()]
         layouts: list[Shape] = []
         given, arrays = [], []
         for x in leaves:
@@ -125,8 +120,8 @@ class Jitted(Generic[P, R]):
         at_start, written = traced.convention.guards.at_start, traced.convention.written
         if at_start and any(as_tensor(given[i]).storage_offset() for i in at_start):
             return "it reads a storage offset that is not 0", [], []
-        if written and (why := _unwritable([*arrays, *traced.captured], written)):
-            return why, [], []
+        if written and _overlap([*arrays, *traced.captured], written):
+            return "an argument that it writes to shares memory with another", [], []
         return program, given, arrays
 
     def _compile(self, args: Any, kwargs: Any, arrays: list[Array], family: SizeFamily) -> _Entry:
@@ -163,6 +158,8 @@ def _program(
 ) -> Executable | Differentiated | str:
     """The program for a trace in the present grad mode, or why there is none."""
     assumed, requires_grad = traced.assumed, any(tracked) or traced.assumed.histories
+    if any(is_expanded(arrays[i].shape, arrays[i].strides) for i in traced.convention.written):
+        return "an argument that it writes to is expanded"
     if STATE.get().inference and assumed.reads_grad_mode:
         return "it asks whether inference mode is on"
     if requires_grad and AMBIENT.is_recording():
@@ -194,20 +191,21 @@ def _flattened(*arguments: Any) -> tuple[list[Any], optree.PyTreeSpec, Hashable]
     return *optree.tree_flatten(arguments, note, none_is_leaf=True), tuple(orders)  # type: ignore[arg-type]
 
 
-def _unwritable(arrays: Sequence[Array], written: Collection[int]) -> str | None:
-    """Why a kernel could not write to the arrays at the places `written`, if it could not."""
-    if _overlap(arrays, written):
-        return "an argument that it writes to shares memory with another"
-    if any(0 in (x := arrays[i]).strides and is_expanded(x.shape, x.strides) for i in written):
-        return "an argument that it writes to is expanded"
-    return None
+def _leaves(args: Any, kwargs: Any) -> tuple[Sequence[Any], Hashable]:
+    """The leaves of a call, and a key for how they are nested. Plain lists take a shortcut."""
+    if not kwargs and set(map(type, args)) == {list}:
+        leaves = list(itertools.chain(*args))
+        if _LEAVES.issuperset(map(type, leaves)):
+            return leaves, tuple(map(len, args))
+    leaves, *nesting = _flattened(args, kwargs)
+    return leaves, tuple(nesting)
 
 
 def _overlap(arrays: Sequence[Array], written: Collection[int]) -> bool:
     """Whether the span in memory of a written array meets that of another."""
-    owners = [x if x.base is None else owner_of(x) for x in arrays]
     # An array on a foreign buffer does not own it, and another may lie on the same one.
-    if len({id(x) for x in owners if x.base is None}) == len(arrays):
+    owners = {id(x) for a in arrays if (x := a).base is None or (x := owner_of(a)).base is None}
+    if len(owners) == len(arrays):
         return False
     spans = sorted((*np.lib.array_utils.byte_bounds(x), i in written) for i, x in enumerate(arrays))
     end_of_any = end_of_written = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from decomp.compiler.blas import ProductJob
 from decomp.compiler.loops import NestJob
+from decomp.compiler.memory import CACHE_LINE
 from decomp.compiler.placement import Placement
 from decomp.compiler.runtime import Queue, Task, side_by_side
 from prims.core import Array, Op, Rule, Shape, Value
@@ -18,9 +19,6 @@ from prims.layout import inverse_permutation
 from prims.threads import serial_blas
 
 Job: TypeAlias = NestJob | ProductJob
-
-#: The bytes in a line of the cache, at which each temporary starts.
-_LINE = 64
 
 
 class _Arena:
@@ -33,7 +31,7 @@ class _Arena:
         self.live: dict[int, tuple[int, int]] = {}
 
     def add(self, x: Value) -> None:
-        size, offset = -(-math.prod(x.shape) * x.dtype.itemsize // _LINE) * _LINE, 0
+        size, offset = -(-math.prod(x.shape) * x.dtype.itemsize // CACHE_LINE) * CACHE_LINE, 0
         for start, stop in sorted(self.live.values()):
             if start - offset >= size:
                 break
@@ -83,8 +81,8 @@ def _independent(
 
 
 def _aligned(size: int) -> Array:
-    memory = np.empty(size + _LINE, np.uint8)
-    return memory[-memory.ctypes.data % _LINE :]
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :]
 
 
 def _allocator(x: Value, strides: Shape) -> Callable[[], Array]:

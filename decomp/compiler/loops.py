@@ -23,6 +23,7 @@ from decomp.compiler.description import (
 )
 from decomp.compiler.indices import Affine, Loop, dot
 from decomp.compiler.kernel import compiled
+from decomp.compiler.memory import CACHE_LINE
 from decomp.compiler.native import has_avx512
 from decomp.compiler.nests import Nest, NestTerm
 from decomp.compiler.placement import Placement
@@ -37,7 +38,6 @@ _NARROW = 16
 _UNIT = 2**12
 #: The lanes of a tile in which some array is read across its rows, so that those stay in cache.
 _TRANSPOSED_TILE = 64
-_CACHE_LINE = 64
 #: The fewest elements that are worth a second thread.
 _SHARED_FROM = 2**15
 #: As so many arithmetic instructions: a scattered access, and combining the lanes of a vector.
@@ -244,7 +244,7 @@ class NestJob:
         *others, rows, columns = [once] * (2 - len(outer)) + outer
         piece = max(_UNIT // length, 1)
         if not in_row:
-            is_transposed = max(map(abs, lanes.strides)) >= _CACHE_LINE
+            is_transposed = max(map(abs, lanes.strides)) >= CACHE_LINE
             piece = min(piece, _TRANSPOSED_TILE) if is_transposed else piece
             piece = -(-piece // width) * width
         tile = max(_UNIT // (length * min(piece, columns.size)), 1), piece

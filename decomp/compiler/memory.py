@@ -6,6 +6,10 @@ import prims
 from decomp.compiler.instructions import Lanes, Vector, scalar_type
 from prims.dtypes import DType, bool_, int64, uint8
 
+CACHE_LINE = 64
+#: Vectors of so many lanes belong to long loops, which ask for their memory this many bytes ahead.
+_STREAMING_WIDTH, _AHEAD = 64, 4096
+
 
 class Access(NamedTuple):
     """Where the lanes of a vector lie."""
@@ -25,6 +29,7 @@ def load(lanes: Lanes, access: Access, dtype: DType) -> Vector:
     """The elements of `dtype` at `access`, and 0 in the lanes that its mask leaves out."""
     code, stored = lanes.code, uint8 if dtype == bool_ else dtype
     if access.step and access.shift is None:
+        _prefetch(lanes, access, stored, to_write=False)
         span, pointer, mask, order = _span(lanes, access, stored)
         name = (
             _masked(span, "load", pointer, mask, stored)
@@ -43,6 +48,7 @@ def store(lanes: Lanes, access: Access, x: Vector) -> None:
     code, name = lanes.code, "store" if access.step else "scatter"
     x = lanes.apply(prims.convert_element_type, [x], uint8 if x.dtype == bool_ else x.dtype)
     if access.step:
+        _prefetch(lanes, access, x.dtype, to_write=True)
         span, place, mask, order = _span(lanes, access, x.dtype)
         x, lanes = lanes.shuffled(x, order), span
     else:
@@ -53,6 +59,15 @@ def store(lanes: Lanes, access: Access, x: Vector) -> None:
     intrinsic, place_type = _intrinsic(lanes, name, x.dtype)
     types = lanes.type(x.dtype), place_type, "i32", lanes.type(bool_)
     code.call("void", intrinsic, zip(types, (x.name, place, "1", mask.name), strict=True))
+
+
+def _prefetch(lanes: Lanes, access: Access, dtype: DType, to_write: bool) -> None:
+    """A hint, which cannot fault. The processor's own prefetching stops at the end of a page."""
+    if lanes.width >= _STREAMING_WIDTH and access.step == 1 and access.mask is None:
+        for line in range(0, lanes.width * dtype.itemsize, CACHE_LINE):
+            ahead = lanes.code.pointer(lanes.code.integer("add", access.address, _AHEAD + line))
+            options = [("i32", str(n)) for n in (int(to_write), 3, 1)]  # Keep it, as data.
+            lanes.code.call("void", "llvm.prefetch.p0", [("ptr", ahead), *options])
 
 
 def _span(
