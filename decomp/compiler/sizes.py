@@ -1,6 +1,9 @@
 """One trace for many sizes: those that have changed from call to call become symbols."""
 
+import dis
+import sys
 from collections.abc import Callable, Hashable, Sequence
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,48 @@ from prims.symbolic import Symbolic
 
 #: How often a function is traced with symbols, before each new size gets a trace of its own.
 _MOST_ATTEMPTS = 4
+#: The packages that a trace runs and that know of symbols, or never act on a size.
+_TRUSTED = sys.stdlib_module_names.union(
+    ["prims", "refs", "decomp", "numpy", "optree", "sympy", "mpmath"]
+)
+
+
+def _package(frame: FrameType | None) -> str:
+    return str(frame and frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _tests_types(code: CodeType) -> bool:
+    opcodes = code.co_code[::2]
+    names = {"isinstance", "type", "__class__"}
+    return dis.opmap["MATCH_CLASS"] in opcodes or not names.isdisjoint(code.co_names)
+
+
+def _blind_to_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which raises if it has run code that could tell a symbol from an int.
+
+    No guard would record the outcome of a test such as `isinstance(n, int) and n > 100`.
+    """
+
+    def call(*tensors: object) -> object:
+        called: set[CodeType] = set()
+
+        def note(frame: FrameType, event: str, _: object) -> None:
+            is_foreign = event == "call" and _package(frame) not in _TRUSTED
+            if is_foreign and _package(frame.f_back) != "importlib":  # A hook sees no size.
+                called.add(frame.f_code)
+
+        if sys.getprofile():
+            raise TracingError("a profiler is running, so its calls cannot be followed.")
+        sys.setprofile(note)
+        try:
+            result = function(*tensors)
+        finally:
+            sys.setprofile(None)
+        if any(map(_tests_types, called)):
+            raise TracingError("it tests the type of a value, which may be a size.")
+        return result
+
+    return call
 
 
 def without_sizes(x: Array) -> Hashable:
@@ -123,7 +168,7 @@ class SizeFamily:
             for x, dims in zip(arrays, columns, strict=True)
         ]
         try:
-            general = FunctionTrace(function, inputs)
+            general = FunctionTrace(_blind_to_symbols(function), inputs)
             return general if _serves(general, history[-1]) else None
         except Exception:  # If the function is at fault, it raises again at fixed sizes.
             return None
@@ -131,7 +176,7 @@ class SizeFamily:
     def _agrees(self, general: FunctionTrace) -> bool:
         """Whether it did what the latest fixed trace did.
 
-        No guard sees a function tell a symbol from an int, as `isinstance` does.
+        A library may tell a symbol from an int on its behalf, as `functools.singledispatch` does.
         """
         if self._latest is None:
             return False

@@ -28,7 +28,7 @@ class Emitter:
     """The lines of one function, and the objects that they name."""
 
     def __init__(self, inputs: Sequence[object] = ()) -> None:
-        self.globals: dict[str, Any] = {}
+        self.globals: dict[str, Any] = {"__name__": __name__}
         self._constants: dict[int, str] = {}
         self.lines: list[str] = []
         self.parameters = [f"a{i}" for i in range(len(inputs))]

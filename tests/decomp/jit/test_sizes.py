@@ -40,9 +40,19 @@ def test_a_new_batch_size_needs_no_trace_for_its_gradient_either():
     assert len(runs) == 2
 
 
+def is_long(size):
+    match size:
+        case int() if size > 5:
+            return True
+    return False
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x, y: x * (2 if isinstance(x.shape[0], int) and x.shape[0] > 5 else 3),
+        lambda x, y: x * (2 if type(x.shape[0]) is int and x.shape[0] > 5 else 3),
+        lambda x, y: x * (2 if is_long(x.shape[0]) else 3),
         lambda x, y: x * 2 if x.shape[0] > 4 else x * 3,
         lambda x, y: x * 2 if x.shape == y.shape else x * 3,
         lambda x, y: x * (2 if isinstance(x.shape[0], int) else 3),
