@@ -275,10 +275,7 @@ def _for_blas(x: Array, dtype: dtypes.DType) -> Array:
 
 def is_carried_in_double(a: Shape, b: Shape) -> bool:
     """Whether a product of these shapes is so cheap that it is computed in double precision."""
-    left, right = math.prod(a), math.prod(b)
-    # Converting a large operand costs more than its product, and short sums gain little by it.
-    is_worth = a[-1] > (1 if left + right <= 2 * _MANY else 4 * RUN)
-    return is_worth and left * b[-1] <= _CHEAP_PRODUCT
+    return a[-1] > 1 and math.prod(a) * b[-1] <= _CHEAP_PRODUCT
 
 
 def _blas_dtype(a: Array, b: Array) -> dtypes.DType:

@@ -98,9 +98,10 @@ def test_copy_to_refuses_a_higher_category_or_another_count(source):
     assert not target.any()
 
 
-def test_a_small_product_is_rounded_only_once():
-    row, ones = np.float32([[1e8, 1, -1e8]]), np.ones((3, 1), np.float32)
-    assert prims.matmul(row, ones).item() == 1
+@pytest.mark.parametrize("count", [1, 2**16])
+def test_a_small_product_is_rounded_only_once(count):
+    rows, ones = np.float32([[1e8, 1, -1e8]] * count), np.ones((3, 1), np.float32)
+    assert (prims.matmul(rows, ones) == 1).all()
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
