@@ -195,6 +195,24 @@ KNOWN = [
         _within(2e-4),
     ),
     Known(
+        "nn.functional.conv_transpose3d",
+        "noncontiguous",
+        r"\(float16",
+        "Long sums that cancel",
+        _within(2e-5),
+        dtypes=(torch.float16,),
+        is_certain=False,
+    ),
+    Known(
+        _ATTENTION,
+        "lowered",
+        r"\(bfloat16",
+        "Attention in half precision",
+        _within(9 * 2**-9),  # The samples' values reach 9.
+        dtypes=(torch.bfloat16,),
+        is_certain=False,
+    ),
+    Known(
         "nn.functional.multi_head_attention_forward",
         _VALUES,
         r"\(float32",
