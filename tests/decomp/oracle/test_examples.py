@@ -192,7 +192,9 @@ class TestMemory:
     @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc fills new memory")
     def test_output_that_is_left_unwritten_is_caught_where_it_should_be_zero(self):
         def lower_half_only(x):
-            out = np.empty((len(x) + 1, 2**16), f32)[1:, : len(x)]  # So large that it is zeros.
+            out = np.empty((len(x) + 1, 2**16), f32)[1:, : len(x)]  # Too large for malloc's caches.
+            if not np.isnan(out).all():
+                out[...] = 0  # As on fresh pages, whatever earlier tests left on the heap.
             np.copyto(out, x, where=np.tri(len(x), dtype=bool))
             return out
 
