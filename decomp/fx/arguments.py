@@ -6,6 +6,7 @@ It stands before the nodes, which can therefore be calls of ATen alone.
 from __future__ import annotations
 
 import keyword
+import math
 import operator
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import torch
 
 #: What FX's code refers to, and so no parameter may hide.
-_TAKEN = ("self", "torch", "operator", "math", "inf", "nan", "getattr", "len", "Record")
+_TAKEN = "self torch operator math inf nan getattr len repr type Record"
 _PLAIN = (bool, int, float, str, type(None))
 
 
@@ -76,7 +77,7 @@ class Prologue:
 
     def _placeholders(self) -> list[object]:
         """The last arguments may be left out, as far as they are constants."""
-        parameters, names, found = self._convention.parameters, [*_TAKEN], []
+        parameters, names, found = self._convention.parameters, _TAKEN.split(), []
         for index, (name, _, leaves) in enumerate(parameters):
             name = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
             while name in names or keyword.iskeyword(name):
@@ -104,10 +105,25 @@ class Prologue:
         if isinstance(traced, Variable | Symbolic):
             self.inputs.append(x)
             self._sizes.define(traced, x)
-        elif isinstance(traced, np.dtype) or type(traced) in (*_PLAIN, complex):
-            # NaN alone differs from itself.
-            test = (operator.eq, x, as_torch(traced)) if traced == traced else (operator.ne, x, x)
-            self._require(self._call(*test), f"takes {label} = {traced!r}")
+        else:
+            for found, wanted in self._comparisons(x, as_torch(traced)):
+                self._require(self._call(operator.eq, found, wanted), f"takes {label} = {traced!r}")
+
+    def _comparisons(self, x: object, constant: object) -> Iterator[tuple[object, object]]:
+        """The pairs that are equal if the argument `x` is the `constant` of the trace."""
+        constant = constant.item() if isinstance(constant, np.generic) else constant
+        if type(constant) in dtypes.TYPES:  # 1, 1.0 and True are equal, but promote differently.
+            others = tuple(kind.__name__ for kind in dtypes.TYPES if kind is not type(constant))
+            name = self._call(getattr, self._call(type, x), "__name__")
+            yield self._call(operator.contains, others, name), False
+        if type(constant) not in (*_PLAIN, complex, library().dtype):
+            yield self._call(repr, x), repr(constant)  # FX's code cannot hold every object.
+        elif constant != constant:  # NaN alone differs from itself.
+            yield self._call(operator.ne, x, x), True
+        else:
+            yield x, constant
+            if type(constant) is float and constant == 0:
+                yield self._call(math.copysign, 1.0, x), math.copysign(1.0, constant)
 
     def _check(self, index: int, name: str, traced: Variable) -> None:
         x, read, guards = self.inputs[index], self._sizes.read, self._convention.guards

@@ -147,6 +147,37 @@ def test_a_constant_argument_of_any_plain_kind_must_be_the_traced_one():
             module(**call | {name: other})
 
 
+@pytest.mark.parametrize(
+    ("function", "traced", "other"),
+    [
+        (lambda x, c: x[c], slice(0, 2), slice(1, 3)),
+        (lambda x, c: x[list(c)], range(2), range(1, 3)),
+        (lambda x, c: x[c, None], ..., 0),
+        (lambda x, c: x * c, np.float32(2), np.float32(3)),
+        (lambda x, c: x / c, 0.0, -0.0),
+        (lambda x, c: x / c, -0.0, 0.0),
+        (lambda x, c: x[c], 1, True),
+        (lambda x, c: x.long() * c, 2, 2.0),
+        (lambda x, c: c(x), operator.neg, operator.abs),
+    ],
+)
+def test_a_constant_argument_of_any_other_kind_must_be_the_traced_one(function, traced, other):
+    x = f(4)
+    module = decomp.trace(function, x.numpy(), traced).to_fx()
+    assert torch.equal(module(x, traced), function(x, traced))
+    with pytest.raises(AssertionError, match="takes c = "):
+        module(x, other)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_module_that_checks_the_sign_of_a_zero_can_be_exported(strict):
+    x = f(4)
+    module = decomp.trace(operator.truediv, x.numpy(), -0.0).to_fx()
+    assert torch.equal(
+        torch.export.export(module, (x, -0.0), strict=strict).module()(x, -0.0), x / -0.0
+    )
+
+
 @pytest.mark.parametrize("zero_infinity", [False, True])
 def test_the_kernel_of_ctc_loss_is_not_taken_to_zero_an_infinite_loss(zero_infinity):
     def loss(x, targets):
