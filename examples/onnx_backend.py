@@ -77,8 +77,9 @@ class Writer:
     def compute(self, x):
         if isinstance(x, sympy.Ne):
             return self.emit("Not", self.emit("Equal", *map(self.number, x.args)))
-        if isinstance(x, sympy.Mod):
-            return self.number(x.rewrite(sympy.floor))
+        if type(x).__name__ in ("Mod", "mod"):
+            a, b = x.args
+            return self.number(a - b * sympy.floor(a / b))
         if isinstance(x, sympy.Add | sympy.Mul) and x.as_numer_denom()[1] != 1:
             return self.emit("Div", *map(self.number, x.as_numer_denom()))
         apply = functools.partial(self.emit, ARITHMETIC[type(x).__name__])

@@ -85,8 +85,8 @@ def _floor_divide(a: Expr, b: Expr) -> Expr:
 
 
 def _remainder(a: Expr, b: Expr) -> Expr:
-    """`a % b`. SymPy may simplify a nested Mod wrongly, so such a one is left to Python."""
-    if any(x.has(sympy.Mod, sympy.floor) for x in (a, b)):
+    """`a % b`. SymPy may get a nested Mod wrong, or one by a symbol, so Python does those."""
+    if b.free_symbols or a.has(sympy.Mod, sympy.floor):
         return sympy.S.Zero if (a / b).is_integer else computed(operator.mod, int, a, b)
     return sympy.Mod(a, b)
 

@@ -22,6 +22,7 @@ FUNCTIONS = {
     "scattering": lambda x: x.index_add(1, refs.tensor([2, 2, 0]), x).cumsum(1),
     "integers": lambda x: ((x * 9).long() // 4 % 3, x.argmax(1)),
     "padding": lambda x: F.pad(x, (1, 2), value=3).flip(0),
+    "remainders of sizes": lambda x: (x.roll(2, 0), x * (x.shape[0] % 3)),
 }
 
 
