@@ -73,7 +73,7 @@ def tiled_calls(name):
             slack = 1e-10 if want.dtype in (refs.float64, refs.complex128) else 1e-5
             np.testing.assert_allclose(got, want, slack, slack * size, err_msg=call.source(name))
         for x, kept in zip(arrays, before, strict=True):
-            np.testing.assert_array_equal(x, kept)
+            assert x.tobytes() == kept.tobytes()
     return count
 
 
