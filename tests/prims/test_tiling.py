@@ -11,6 +11,7 @@ import pytest
 import refs
 import refs.nn.functional as F
 from decomp.names import all_names, resolve
+from decomp.oracle.arrays import all_same_bits
 from decomp.oracle.entries import calls_for, has_inputs
 from prims import threads
 from prims.compile import tiling
@@ -72,8 +73,7 @@ def tiled_calls(name):
             size = max(1, *map(largest, [want, *arrays]))
             slack = 1e-10 if want.dtype in (refs.float64, refs.complex128) else 1e-5
             np.testing.assert_allclose(got, want, slack, slack * size, err_msg=call.source(name))
-        for x, kept in zip(arrays, before, strict=True):
-            assert x.tobytes() == kept.tobytes()
+        assert all_same_bits(arrays, before)
     return count
 
 
